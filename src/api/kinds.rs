@@ -1,0 +1,123 @@
+//! The table of served kinds, which drives the one generic request path.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+
+use super::{bootstrap, control_plane, member, project};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Project,
+    ControlPlane,
+    BootstrapConfig,
+    Member,
+}
+
+pub struct KindInfo {
+    pub kind: &'static str,
+    pub plural: &'static str,
+    pub singular: &'static str,
+    pub short_names: &'static [&'static str],
+    pub namespaced: bool,
+    /// The CRD that holds the objects on a member. A kind without one is read-only.
+    pub backing: Option<Backing>,
+    pub subresources: &'static [Subresource],
+    /// Fields that a field selector may name, beside name and namespace.
+    pub selectable: &'static [&'static str],
+    /// The source of the kind's schema and table columns.
+    pub definition: fn() -> CustomResourceDefinition,
+}
+
+#[derive(Clone, Copy)]
+pub struct Backing {
+    pub kind: &'static str,
+    pub plural: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subresource {
+    Status,
+    Scale,
+    Kubeconfig,
+    Proxy,
+    Log,
+}
+
+impl Subresource {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Status => "status",
+            Self::Scale => "scale",
+            Self::Kubeconfig => "kubeconfig",
+            Self::Proxy => "proxy",
+            Self::Log => "log",
+        }
+    }
+}
+
+impl Kind {
+    pub const ALL: [Kind; 4] = [Self::Project, Self::ControlPlane, Self::BootstrapConfig, Self::Member];
+    /// The kinds that members store.
+    pub const STORED: [Kind; 3] = [Self::Project, Self::ControlPlane, Self::BootstrapConfig];
+
+    pub fn from_plural(plural: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.info().plural == plural)
+    }
+
+    pub fn info(self) -> &'static KindInfo {
+        &KINDS[self as usize]
+    }
+}
+
+static KINDS: [KindInfo; 4] = [
+    KindInfo {
+        kind: "Project",
+        plural: "projects",
+        singular: "project",
+        short_names: &["proj"],
+        namespaced: false,
+        backing: Some(Backing { kind: "LocalProject", plural: "localprojects" }),
+        subresources: &[Subresource::Status, Subresource::Proxy],
+        selectable: &["spec.member"],
+        definition: project::LocalProject::crd,
+    },
+    KindInfo {
+        kind: "ControlPlane",
+        plural: "controlplanes",
+        singular: "controlplane",
+        short_names: &["cp"],
+        namespaced: true,
+        backing: Some(Backing { kind: "LocalControlPlane", plural: "localcontrolplanes" }),
+        subresources: &[
+            Subresource::Status,
+            Subresource::Scale,
+            Subresource::Kubeconfig,
+            Subresource::Proxy,
+            Subresource::Log,
+        ],
+        selectable: &["spec.version", "spec.member"],
+        definition: control_plane::LocalControlPlane::crd,
+    },
+    KindInfo {
+        kind: "BootstrapConfig",
+        plural: "bootstrapconfigs",
+        singular: "bootstrapconfig",
+        short_names: &[],
+        namespaced: true,
+        backing: Some(Backing { kind: "LocalBootstrapConfig", plural: "localbootstrapconfigs" }),
+        subresources: &[Subresource::Status],
+        selectable: &["spec.member"],
+        definition: bootstrap::LocalBootstrapConfig::crd,
+    },
+    KindInfo {
+        kind: "Member",
+        plural: "members",
+        singular: "member",
+        short_names: &[],
+        namespaced: false,
+        backing: None,
+        subresources: &[],
+        selectable: &[],
+        definition: member::Member::crd,
+    },
+];

@@ -1,0 +1,18 @@
+//! The API's types, names and CRDs. Nothing here does I/O.
+
+pub mod bootstrap;
+pub mod conditions;
+pub mod control_plane;
+pub mod kinds;
+pub mod member;
+pub mod names;
+pub mod project;
+pub mod selector;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+
+/// Every CRD that a member needs.
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    vec![project::LocalProject::crd(), control_plane::LocalControlPlane::crd(), bootstrap::LocalBootstrapConfig::crd()]
+}

@@ -1,0 +1,60 @@
+//! Names, labels and annotations that more than one component relies on.
+
+pub const FLEET_GROUP: &str = "fleet.airfield.dev";
+pub const FLEET_API_VERSION: &str = "fleet.airfield.dev/v1alpha1";
+pub const CORE_GROUP: &str = "core.airfield.dev";
+pub const CORE_API_VERSION: &str = "core.airfield.dev/v1alpha1";
+pub const VERSION: &str = "v1alpha1";
+
+/// Where Airfield's own objects live, on hub and members.
+pub const SYSTEM_NAMESPACE: &str = "airfield-system";
+
+/// Label that the view adds to every served object. Never stored.
+pub const MEMBER_LABEL: &str = "fleet.airfield.dev/member";
+/// Annotation that the view adds to the Projects of an unreachable member. Never stored.
+pub const STALE_SINCE: &str = "fleet.airfield.dev/stale-since";
+/// Annotation that the view adds to say why an object cannot be written. Never stored.
+pub const READ_ONLY: &str = "fleet.airfield.dev/read-only";
+
+/// Label (`"true"`) of a hub Secret whose key `kubeconfig` reaches a member.
+pub const KUBECONFIG_LABEL: &str = "fleet.airfield.dev/kubeconfig";
+/// Annotation (`"true"`) on a member's source object: place no new project there.
+pub const CORDONED: &str = "fleet.airfield.dev/cordoned";
+
+/// Label (`"true"`) of a hub Namespace that claims a project's name.
+pub const CLAIM_LABEL: &str = "fleet.airfield.dev/claim";
+/// Annotation of a claim: the member's name when it was made.
+pub const CLAIM_MEMBER: &str = "fleet.airfield.dev/member";
+/// Annotation of a claim: the UID of the member's `kube-system` namespace.
+pub const CLAIM_MEMBER_UID: &str = "fleet.airfield.dev/member-uid";
+/// Annotation of a claim: the project's UID. Absent until the project exists.
+pub const CLAIM_PROJECT_UID: &str = "fleet.airfield.dev/project-uid";
+/// Annotation (`"true"`) of a claim: the project's bindings are withdrawn.
+pub const SUSPENDED: &str = "fleet.airfield.dev/suspended";
+/// Annotation of a project: whether it won or lost its name.
+pub const CLAIM_OUTCOME: &str = "fleet.airfield.dev/claim";
+/// Annotation of a project: the user who made it, and so administers it.
+pub const CREATOR: &str = "fleet.airfield.dev/creator";
+
+/// Label of a member's namespace that belongs to a project: the project's name.
+pub const PROJECT_LABEL: &str = "airfield.dev/project";
+/// Label of a member's namespace that belongs to a project: the project's UID.
+pub const PROJECT_UID_LABEL: &str = "airfield.dev/project-uid";
+
+/// ConfigMap in a member's system namespace in which its manager describes it.
+pub const MEMBER_INFO: &str = "airfield-member-info";
+/// Key of [`MEMBER_INFO`]: the Kubernetes versions on offer, comma-separated.
+pub const MEMBER_INFO_VERSIONS: &str = "versions";
+
+/// Whether no project may have this name, whatever the configuration says.
+pub fn is_reserved(name: &str) -> bool {
+    name == "default" || name.starts_with("kube-") || name.starts_with("airfield-")
+}
+
+/// Whether `name` is an RFC 1123 label, as a namespace's name must be.
+pub fn is_dns_label(name: &str) -> bool {
+    (1..=63).contains(&name.len())
+        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+        && !name.starts_with('-')
+        && !name.ends_with('-')
+}

@@ -1,0 +1,13 @@
+//! One Kubernetes API for the projects and hosted control planes of a whole fleet.
+//!
+//! The product is the `airfield` binary. The public library is `multicluster`.
+
+// In import order: a module uses only those below it.
+#[doc(hidden)]
+pub mod cli;
+
+mod leader;
+
+mod telemetry;
+
+mod api;
