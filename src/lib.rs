@@ -8,6 +8,8 @@ pub mod cli;
 
 mod leader;
 
+mod pki;
+
 mod telemetry;
 
 mod api;

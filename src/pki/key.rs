@@ -1,0 +1,35 @@
+//! Private keys.
+
+use rcgen::KeyPair;
+use rustls::pki_types::PrivateKeyDer;
+use rustls::pki_types::pem::PemObject;
+
+use super::Error;
+
+/// A key pair that signs service-account tokens, as PEM.
+#[derive(Clone)]
+pub struct SigningKey {
+    pub private: String,
+    pub public: String,
+}
+
+impl SigningKey {
+    pub fn generate() -> Result<Self, Error> {
+        let key = KeyPair::generate()?;
+        Ok(Self { private: key.serialize_pem(), public: key.public_key_pem() })
+    }
+
+    pub fn load(private: &str) -> Result<Self, Error> {
+        Ok(Self { private: private.to_owned(), public: parse(private)?.public_key_pem() })
+    }
+}
+
+/// The first private key in `pem`. Other blocks, such as `EC PARAMETERS`, are skipped.
+pub(super) fn parse(pem: &str) -> Result<KeyPair, Error> {
+    let der = PrivateKeyDer::from_pem_slice(without_bom(pem)).map_err(|_| Error::NoKey)?;
+    KeyPair::try_from(&der).map_err(|_| Error::BadKey)
+}
+
+pub(super) fn without_bom(pem: &str) -> &[u8] {
+    pem.trim_start_matches('\u{feff}').as_bytes()
+}

@@ -1,0 +1,49 @@
+//! Kubeconfigs with embedded credentials.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::Identity;
+
+/// A kubeconfig whose one context, `<user>@<cluster>`, reaches `server` with a client certificate.
+pub fn kubeconfig(cluster: &str, server: &str, ca_pem: &str, user: &str, identity: &Identity) -> String {
+    // A JSON string is a YAML scalar, whatever it holds.
+    let quote = |text: &str| serde_json::Value::from(text).to_string();
+    let context = quote(&format!("{user}@{cluster}"));
+    let [cluster, server, user] = [cluster, server, user].map(quote);
+    let [ca, cert, key] = [ca_pem, &identity.cert, &identity.key].map(|pem| BASE64_STANDARD.encode(pem));
+    format!(
+        "apiVersion: v1
+kind: Config
+current-context: {context}
+contexts:
+- name: {context}
+  context:
+    cluster: {cluster}
+    user: {user}
+clusters:
+- name: {cluster}
+  cluster:
+    server: {server}
+    certificate-authority-data: {ca}
+users:
+- name: {user}
+  user:
+    client-certificate-data: {cert}
+    client-key-data: {key}
+"
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_stay_text() {
+        let user = "airfield:a\"\n- name: b #";
+        let identity = Identity { cert: "cert".into(), key: "key".into() };
+        let text = kubeconfig("shop/a", "https://127.0.0.1:1", "ca", user, &identity);
+        let parsed = kube::config::Kubeconfig::from_yaml(&text).unwrap();
+        assert_eq!(parsed.auth_infos.iter().map(|entry| &entry.name).collect::<Vec<_>>(), [user]);
+    }
+}
