@@ -10,6 +10,10 @@ mod leader;
 
 mod pki;
 
+mod process;
+
+mod assets;
+
 mod telemetry;
 
 mod api;
