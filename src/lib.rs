@@ -6,6 +6,9 @@
 #[doc(hidden)]
 pub mod cli;
 
+#[warn(missing_docs)]
+pub mod multicluster;
+
 mod leader;
 
 mod pki;

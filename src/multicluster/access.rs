@@ -1,0 +1,83 @@
+//! An address with credentials, in a form that is cheap to compare.
+
+use std::fmt;
+use std::sync::Arc;
+
+use kube::Config;
+use serde_json::{Value, json};
+
+use super::{Unavailable, kubeconfig};
+
+/// How to reach a cluster. When a provider reports a different one, the cluster is engaged anew.
+#[derive(Clone, PartialEq)]
+pub struct Access {
+    credentials: Credentials,
+    server: Option<String>,
+}
+
+#[derive(Clone)]
+enum Credentials {
+    /// Parsed only when it has changed, since providers report all of their clusters every time.
+    Untrusted(Arc<[u8]>),
+    Trusted(Arc<Config>),
+}
+
+impl Access {
+    /// A kubeconfig that others can write. It may neither run a program nor read a file.
+    pub fn kubeconfig(bytes: impl Into<Arc<[u8]>>) -> Self {
+        Self { credentials: Credentials::Untrusted(bytes.into()), server: None }
+    }
+
+    /// A configuration of the program's own, which may use credential plugins and files.
+    pub fn trusted(config: impl Into<Arc<Config>>) -> Self {
+        Self { credentials: Credentials::Trusted(config.into()), server: None }
+    }
+
+    /// The same credentials, presented to the server at this URL.
+    #[must_use]
+    pub fn at(self, server: impl Into<String>) -> Self {
+        Self { server: Some(server.into()), ..self }
+    }
+
+    pub(crate) fn config(&self) -> Result<Config, Unavailable> {
+        let mut config = match &self.credentials {
+            Credentials::Untrusted(bytes) => kubeconfig::parse(bytes)?,
+            Credentials::Trusted(config) => Config::clone(config),
+        };
+        if let Some(server) = &self.server {
+            config.cluster_url = kubeconfig::server_url(server)?;
+        }
+        Ok(config)
+    }
+}
+
+impl PartialEq for Credentials {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Untrusted(ours), Self::Untrusted(theirs)) => ours == theirs,
+            (Self::Trusted(ours), Self::Trusted(theirs)) => {
+                Arc::ptr_eq(ours, theirs) || (ours.headers == theirs.headers && essence(ours) == essence(theirs))
+            }
+            _ => false,
+        }
+    }
+}
+
+/// What decides where a client connects and as whom.
+fn essence(config: &Config) -> Value {
+    json!([
+        config.cluster_url.to_string(),
+        config.root_cert,
+        config.root_cert_file.as_ref().map(|path| path.to_string_lossy()),
+        config.accept_invalid_certs,
+        config.tls_server_name,
+        config.auth_info,
+        config.auth_info.exec.as_ref().map(|plugin| &plugin.cluster),
+    ])
+}
+
+impl fmt::Debug for Access {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Access").finish_non_exhaustive()
+    }
+}

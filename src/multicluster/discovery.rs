@@ -1,0 +1,180 @@
+//! Merges the providers' reports and owns every connection.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use tokio::sync::watch;
+use tokio::task::{AbortHandle, JoinSet};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Access, Candidate, Cluster, Connection, Inventory, Provider, Unavailable, naming};
+use crate::telemetry::chain;
+
+const PLUGIN_RETRY: Duration = Duration::from_secs(10);
+
+/// A running discovery. When the last clone is dropped it stops, and every connection is closed.
+#[derive(Clone, Debug)]
+pub struct Clusters {
+    inventory: watch::Receiver<Inventory>,
+    _task: Arc<AbortOnDropHandle<()>>,
+}
+
+impl Clusters {
+    /// Starts the providers on the current Tokio runtime. A source that several report counts once.
+    pub fn discover(providers: Vec<Box<dyn Provider>>) -> Self {
+        let (sender, inventory) = watch::channel(Inventory::default());
+        Self { inventory, _task: Arc::new(AbortOnDropHandle::new(tokio::spawn(run(providers, sender)))) }
+    }
+
+    /// The current inventory, and word of every later one.
+    pub fn subscribe(&self) -> watch::Receiver<Inventory> {
+        self.inventory.clone()
+    }
+
+    /// A client of the cluster of this name, if it is engaged.
+    pub fn client(&self, name: &str) -> Option<kube::Client> {
+        self.inventory.borrow().get(name)?.connection().ok().map(Connection::client)
+    }
+}
+
+async fn run(providers: Vec<Box<dyn Provider>>, inventory: watch::Sender<Inventory>) {
+    let mut latest: Vec<Option<Vec<Candidate>>> = vec![None; providers.len()];
+    let numbered = |(index, provider): (usize, Box<dyn Provider>)| provider.watch().map(move |found| (index, found));
+    let mut reports = futures::stream::select_all(providers.into_iter().enumerate().map(numbered));
+    let mut engagements = Engagements::default();
+    loop {
+        let complete = latest.iter().all(Option::is_some);
+        let clusters = engagements.update(latest.iter().flatten().flatten(), inventory.borrow().complete);
+        inventory.send_if_modified(|current| {
+            let changed = current.complete != complete || *current.clusters != clusters;
+            *current = Inventory { clusters: Arc::new(clusters), complete };
+            changed
+        });
+        tokio::select! {
+            Some((index, found)) = reports.next() => latest[index] = Some(found),
+            Some(opened) = engagements.plugins.join_next_with_id() => {
+                if let Ok((task, outcome)) = opened {
+                    engagements.finish(task, outcome);
+                }
+            }
+            // Every provider has said its last word, which stands.
+            else => std::future::pending().await,
+        }
+    }
+}
+
+type Outcome = Result<Connection, Unavailable>;
+
+#[derive(Default)]
+struct Engagements {
+    by_source: HashMap<String, Engagement>,
+    /// Connections that wait for a credential plugin.
+    plugins: JoinSet<Outcome>,
+}
+
+struct Engagement {
+    access: Result<Access, Unavailable>,
+    connection: Outcome,
+    plugin: Option<AbortHandle>,
+    published: Option<Arc<Cluster>>,
+}
+
+impl Drop for Engagement {
+    fn drop(&mut self) {
+        self.connection.iter().for_each(Connection::close);
+        self.plugin.iter().for_each(AbortHandle::abort);
+    }
+}
+
+impl Engagements {
+    /// Of two sources that want one name, the older gets it. Once names are `settled`, a cluster keeps its own.
+    fn update<'a>(
+        &mut self,
+        candidates: impl Iterator<Item = &'a Candidate>,
+        settled: bool,
+    ) -> BTreeMap<String, Arc<Cluster>> {
+        let mut sources = HashSet::new();
+        let mut candidates: Vec<_> = candidates.filter(|candidate| sources.insert(&candidate.source)).collect();
+        self.by_source.retain(|source, _| sources.contains(source));
+        let is_new = |candidate: &Candidate| !settled || !self.by_source.contains_key(&candidate.source);
+        candidates.sort_by_cached_key(|candidate| (is_new(candidate), candidate.created, &candidate.source));
+
+        let mut clusters = BTreeMap::new();
+        for candidate in candidates {
+            let known = self.by_source.remove(&candidate.source);
+            let before = known.as_ref().and_then(|known| known.published.clone());
+            let unchanged = known.filter(|known| known.access == candidate.access);
+            let mut engagement = unchanged.unwrap_or_else(|| self.engage(candidate.access.clone()));
+            let name = match &before {
+                Some(before) if settled => before.name.clone(),
+                _ => naming::choose(&candidate.name, &candidate.source, |name| clusters.contains_key(name)),
+            };
+            let cluster = Cluster {
+                name: name.clone(),
+                source: candidate.source.clone(),
+                labels: candidate.labels.clone(),
+                annotations: candidate.annotations.clone(),
+                created: candidate.created,
+                connection: engagement.connection.clone(),
+            };
+            let cluster = before.filter(|before| **before == cluster).unwrap_or_else(|| Arc::new(cluster));
+            engagement.published = Some(cluster.clone());
+            self.by_source.insert(candidate.source.clone(), engagement);
+            clusters.insert(name, cluster);
+        }
+        clusters
+    }
+
+    fn engage(&mut self, access: Result<Access, Unavailable>) -> Engagement {
+        let mut plugin = None;
+        let connection = access.as_ref().map_err(Clone::clone).and_then(Access::config).and_then(|config| {
+            if config.auth_info.exec.is_none() && config.auth_info.auth_provider.is_none() {
+                return Connection::open(config).map_err(|error| Unavailable::bad_kubeconfig(chain(&error)));
+            }
+            plugin = Some(self.plugins.spawn(open_with_plugin(config, Duration::ZERO)));
+            Err(Unavailable::new("Connecting", "waiting for the credential plugin"))
+        });
+        Engagement { access, connection, plugin, published: None }
+    }
+
+    fn finish(&mut self, task: tokio::task::Id, outcome: Outcome) {
+        let waits = |engagement: &&mut Engagement| engagement.plugin.as_ref().is_some_and(|own| own.id() == task);
+        let Some(engagement) = self.by_source.values_mut().find(waits) else { return };
+        let retry =
+            engagement.access.as_ref().ok().filter(|_| outcome.is_err()).and_then(|access| access.config().ok());
+        engagement.plugin = retry.map(|config| self.plugins.spawn(open_with_plugin(config, PLUGIN_RETRY)));
+        engagement.connection = outcome;
+    }
+}
+
+async fn open_with_plugin(config: kube::Config, delay: Duration) -> Outcome {
+    tokio::time::sleep(delay).await;
+    let opened = tokio::task::spawn_blocking(|| Connection::open(config).ok()).await;
+    // kube's error quotes the plugin's output, which may be a credential.
+    opened.ok().flatten().ok_or_else(|| Unavailable::no_credentials("the credential plugin failed"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn candidate(name: &str, source: &str, created: i64) -> Candidate {
+        let mut candidate = Candidate::new(name, source, Err(Unavailable::no_credentials("none")));
+        candidate.created = jiff::Timestamp::from_second(created).ok();
+        candidate
+    }
+
+    #[test]
+    fn the_older_source_gets_a_contested_name_whichever_is_listed_first() {
+        let (old, young) = (candidate("edge", "Secret z/edge", 1), candidate("edge", "Cluster a/edge", 2));
+        let mut engagements = Engagements::default();
+        engagements.update([&young].into_iter(), false);
+        let clusters = engagements.update([&young, &old, &old].into_iter(), false);
+        assert_eq!((clusters.len(), clusters["edge"].source()), (2, "Secret z/edge"));
+
+        let left = engagements.update([&young].into_iter(), true);
+        assert!(left.iter().all(|(name, cluster)| Arc::ptr_eq(cluster, &clusters[name])));
+    }
+}

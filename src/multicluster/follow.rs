@@ -1,0 +1,181 @@
+//! Keeps a copy of a collection whose CRD may come, go or change its version.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use kube::api::{ApiResource, DynamicObject, ListParams, VersionMatch, WatchEvent, WatchParams};
+use kube::{Api, Client, ResourceExt};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::telemetry::chain;
+
+const LIST_TIMEOUT: Duration = Duration::from_secs(60);
+const WATCH_SECONDS: u32 = 240;
+const FIRST_RETRY: Duration = Duration::from_millis(200);
+const LAST_RETRY: Duration = Duration::from_secs(5);
+
+/// Objects by namespace (empty if they have none) and name.
+pub type Objects = imbl::OrdMap<(String, String), Arc<DynamicObject>>;
+
+/// What to follow.
+#[derive(Clone, Debug, Default)]
+pub struct Collection {
+    pub group: String,
+    /// The first of these that is served is used.
+    pub versions: Vec<String>,
+    pub plural: String,
+    pub namespace: Option<String>,
+    pub labels: Option<String>,
+    pub fields: Option<String>,
+}
+
+impl Collection {
+    pub fn new(group: &str, versions: &[&str], plural: &str) -> Self {
+        let versions = versions.iter().map(|&version| version.to_owned()).collect();
+        Self { group: group.to_owned(), versions, plural: plural.to_owned(), ..Self::default() }
+    }
+
+    fn api(&self, client: &Client, version: &str) -> Api<DynamicObject> {
+        let kind = kube::core::GroupVersionKind::gvk(&self.group, version, "");
+        let resource = ApiResource::from_gvk_with_plural(&kind, &self.plural);
+        match &self.namespace {
+            Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
+            None => Api::all_with(client.clone(), &resource),
+        }
+    }
+}
+
+/// The contents of every collection: first when all have been listed, then after changes, which may be merged.
+///
+/// A collection that is not served is empty. One that cannot be read keeps its last contents.
+pub fn follow(client: Client, collections: Vec<Collection>) -> BoxStream<'static, Vec<Objects>> {
+    let (sender, receiver) = watch::channel(vec![None; collections.len()]);
+    let start = |(slot, collection)| {
+        let follower = Follower { client: client.clone(), collection, slot, all: sender.clone(), version: None };
+        AbortOnDropHandle::new(tokio::spawn(follower.run()))
+    };
+    let tasks: Vec<_> = collections.into_iter().enumerate().map(start).collect();
+    futures::stream::unfold((receiver, tasks), |(mut receiver, tasks)| async move {
+        loop {
+            receiver.changed().await.ok()?;
+            let listed: Option<Vec<Objects>> = receiver.borrow_and_update().iter().cloned().collect();
+            if let Some(listed) = listed {
+                return Some((listed, (receiver, tasks)));
+            }
+        }
+    })
+    .boxed()
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Trouble {
+    #[error(transparent)]
+    Request(#[from] kube::Error),
+    #[error("no answer in time")]
+    Timeout(#[from] tokio::time::error::Elapsed),
+}
+
+struct Follower {
+    client: Client,
+    collection: Collection,
+    slot: usize,
+    all: watch::Sender<Vec<Option<Objects>>>,
+    /// The resource version of the copy.
+    version: Option<String>,
+}
+
+impl Follower {
+    async fn run(mut self) {
+        let mut pause = FIRST_RETRY;
+        let mut reported = None;
+        loop {
+            let started = tokio::time::Instant::now();
+            let trouble = self.list_and_watch().await.err().map(|trouble| chain(&trouble));
+            if let Some(error) = trouble.as_ref().filter(|_| trouble != reported) {
+                let Collection { group, plural, namespace, .. } = &self.collection;
+                tracing::warn!(group, resource = plural, namespace, error, "cannot follow; retrying");
+            }
+            reported = trouble;
+            pause = if started.elapsed() > LAST_RETRY { FIRST_RETRY } else { LAST_RETRY.min(pause * 2) };
+            sleep(pause).await;
+        }
+    }
+
+    async fn list_and_watch(&mut self) -> Result<(), Trouble> {
+        for version in self.collection.versions.clone() {
+            let api = self.collection.api(&self.client, &version);
+            match timeout(LIST_TIMEOUT, self.list(&api)).await? {
+                Ok(()) => return self.watch(&api).await,
+                Err(kube::Error::Api(status)) if status.code == 404 => {}
+                Err(kube::Error::Api(status)) if matches!(status.code, 410 | 504) => {
+                    // The server's versions went back, as after a restore.
+                    self.version = None;
+                    return Err(kube::Error::Api(status).into());
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        self.version = None;
+        self.all.send_if_modified(|all| all[self.slot].replace(Objects::new()).is_none_or(|old| !old.is_empty()));
+        Ok(())
+    }
+
+    /// Naming the copy's version makes a server that knows less than the copy refuse, rather than leave objects out.
+    async fn list(&mut self, api: &Api<DynamicObject>) -> Result<(), kube::Error> {
+        let parameters = ListParams {
+            label_selector: self.collection.labels.clone(),
+            field_selector: self.collection.fields.clone(),
+            resource_version: self.version.clone(),
+            version_match: self.version.as_ref().map(|_| VersionMatch::NotOlderThan),
+            ..ListParams::default()
+        };
+        let list = api.list(&parameters).await?;
+        self.version = list.metadata.resource_version;
+        let objects = list.items.into_iter().map(entry).collect();
+        self.all.send_modify(|all| all[self.slot] = Some(objects));
+        Ok(())
+    }
+
+    /// Returns when it is time to list again.
+    async fn watch(&mut self, api: &Api<DynamicObject>) -> Result<(), Trouble> {
+        let parameters = WatchParams {
+            label_selector: self.collection.labels.clone(),
+            field_selector: self.collection.fields.clone(),
+            timeout: Some(WATCH_SECONDS),
+            ..WatchParams::default()
+        };
+        let patience = Duration::from_secs(WATCH_SECONDS.into()) + LIST_TIMEOUT;
+        loop {
+            let from = self.version.clone().unwrap_or_default();
+            let mut events = timeout(LIST_TIMEOUT, api.watch(&parameters, &from)).await??.boxed();
+            while let Some(event) = timeout(patience, events.try_next()).await?? {
+                match event {
+                    WatchEvent::Added(object) | WatchEvent::Modified(object) => self.apply(object, true),
+                    WatchEvent::Deleted(object) => self.apply(object, false),
+                    WatchEvent::Bookmark(mark) => self.version = Some(mark.metadata.resource_version),
+                    WatchEvent::Error(status) if status.code == 410 => return Ok(()),
+                    WatchEvent::Error(status) => return Err(kube::Error::Api(status).into()),
+                }
+            }
+            sleep(FIRST_RETRY).await;
+        }
+    }
+
+    fn apply(&mut self, object: DynamicObject, exists: bool) {
+        self.version = object.resource_version();
+        let (key, object) = entry(object);
+        self.all.send_modify(|all| {
+            let objects = all[self.slot].get_or_insert_default();
+            let _replaced = if exists { objects.insert(key, object) } else { objects.remove(&key) };
+        });
+    }
+}
+
+fn entry(mut object: DynamicObject) -> ((String, String), Arc<DynamicObject>) {
+    object.metadata.managed_fields = None;
+    ((object.namespace().unwrap_or_default(), object.name_any()), Arc::new(object))
+}

@@ -1,0 +1,92 @@
+//! What the providers that read Kubernetes objects share.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use kube::api::DynamicObject;
+use kube::{Client, ResourceExt};
+
+use super::{Candidate, Provider};
+use crate::multicluster::follow::{Collection, Objects, follow};
+use crate::multicluster::{Access, Unavailable};
+
+/// Annotations in which deployment tools keep the whole object, a Secret's data included.
+const COPIES: [&str; 3] =
+    ["kubectl.kubernetes.io/last-applied-configuration", "kapp.k14s.io/original", "objectset.rio.cattle.io/applied"];
+
+/// One kind of source: which objects name clusters, and how each is reached.
+pub trait Source: Send + 'static {
+    fn kind(&self) -> &'static str;
+
+    /// The objects that name clusters.
+    fn objects(&self) -> Collection;
+
+    /// The Secrets, beside those objects, that hold their credentials.
+    fn secrets(&self) -> Option<Collection> {
+        None
+    }
+
+    fn access(&self, object: &DynamicObject, secrets: &Objects) -> Result<Access, Unavailable>;
+}
+
+/// The provider for any [`Source`].
+pub struct ObjectProvider {
+    pub client: Client,
+    pub source: Box<dyn Source>,
+    /// `None` stands for the whole cluster.
+    pub namespaces: Vec<Option<String>>,
+    pub selector: Option<String>,
+    /// Clusters whose source is in another namespace are named `<name>.<namespace>`.
+    pub home: String,
+}
+
+impl Provider for ObjectProvider {
+    fn watch(self: Box<Self>) -> BoxStream<'static, Vec<Candidate>> {
+        let mut objects = self.source.objects();
+        objects.labels = objects.labels.into_iter().chain(self.selector.clone()).reduce(|all, more| all + "," + &more);
+        let kinds: Vec<_> = [objects].into_iter().chain(self.source.secrets()).collect();
+        let collections = self.namespaces.iter().flat_map(|namespace| {
+            kinds.iter().map(|collection| Collection { namespace: namespace.clone(), ..collection.clone() })
+        });
+        follow(self.client.clone(), collections.collect())
+            .map(move |all| all.chunks(kinds.len()).flat_map(|namespace| self.candidates(namespace)).collect())
+            .boxed()
+    }
+}
+
+impl ObjectProvider {
+    fn candidates(&self, collections: &[Objects]) -> Vec<Candidate> {
+        let secrets = collections.get(1).cloned().unwrap_or_default();
+        collections[0].values().map(|object| self.candidate(object, &secrets)).collect()
+    }
+
+    fn candidate(&self, object: &DynamicObject, secrets: &Objects) -> Candidate {
+        let (kind, name) = (self.source.kind(), object.name_any());
+        let source = match object.namespace() {
+            Some(namespace) => format!("{kind} {namespace}/{name}"),
+            None => format!("{kind} {name}"),
+        };
+        let annotations = object.annotations().iter().filter(|(key, _)| !COPIES.contains(&key.as_str()));
+        Candidate {
+            name: match object.namespace() {
+                Some(namespace) if namespace != self.home => format!("{name}.{namespace}"),
+                _ => name,
+            },
+            source,
+            labels: object.labels().clone(),
+            annotations: annotations.map(|(key, value)| (key.clone(), value.clone())).collect(),
+            created: object.creation_timestamp().map(|time| time.0),
+            access: self.source.access(object, secrets),
+        }
+    }
+}
+
+pub fn labelled_secrets(selector: String) -> Collection {
+    Collection { labels: Some(selector), ..Collection::new("", &["v1"], "secrets") }
+}
+
+pub fn secret_value(secret: &DynamicObject, key: &str) -> Result<Vec<u8>, Unavailable> {
+    let value = secret.data["data"][key].as_str().and_then(|encoded| STANDARD.decode(encoded).ok());
+    value.ok_or_else(|| Unavailable::bad_kubeconfig(format!("Secret {} has no key {key:?}", secret.name_any())))
+}
