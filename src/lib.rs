@@ -9,6 +9,10 @@ pub mod cli;
 #[warn(missing_docs)]
 pub mod multicluster;
 
+mod manager;
+
+mod reconcile;
+
 mod leader;
 
 mod pki;

@@ -40,6 +40,13 @@ pub const CREATOR: &str = "fleet.airfield.dev/creator";
 pub const PROJECT_LABEL: &str = "airfield.dev/project";
 /// Label of a member's namespace that belongs to a project: the project's UID.
 pub const PROJECT_UID_LABEL: &str = "airfield.dev/project-uid";
+/// Label (`"true"`) of a project's namespace on a member while the project is being deleted.
+pub const PROJECT_DELETING_LABEL: &str = "airfield.dev/project-deleting";
+
+/// The namespace on a member in which a project's bootstrap Jobs run.
+pub fn job_namespace(project_uid: &str) -> String {
+    format!("airfield-jobs-{project_uid}")
+}
 
 /// ConfigMap in a member's system namespace in which its manager describes it.
 pub const MEMBER_INFO: &str = "airfield-member-info";

@@ -1,6 +1,7 @@
 //! Flags and wiring. Each command has its own file.
 
 mod cluster;
+mod manager;
 
 use std::process::ExitCode;
 
@@ -17,6 +18,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a member's controllers: projects, control planes and bootstrap
+    Manager(Box<manager::Args>),
     /// Print a shell completion script
     Completion { shell: clap_complete::Shell },
 }
@@ -24,6 +27,7 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Manager(args) => args.run().await,
             Self::Completion { shell } => {
                 clap_complete::generate(shell, &mut Cli::command(), "airfield", &mut std::io::stdout());
                 Ok(())

@@ -1,5 +1,9 @@
-//! Leader election on a Lease.
+//! Leader election on a Lease, and controllers that run under one.
 
+mod controllers;
 mod lease;
+mod migration;
 
+pub use controllers::{Campaign, ControllerStopped, Running};
 pub use lease::{Annotations, Elector, Holder, Term, Validity};
+pub use migration::{Migration, Plan};

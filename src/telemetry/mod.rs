@@ -1,5 +1,6 @@
 //! Logs and metrics.
 
+pub mod endpoint;
 pub mod logs;
 pub mod metrics;
 

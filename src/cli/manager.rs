@@ -1,0 +1,75 @@
+//! `airfield manager`
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context as _, bail};
+use futures::FutureExt;
+use tokio::net::TcpListener;
+
+use super::cluster::ClusterArgs;
+use crate::leader::{Migration, Plan};
+use crate::manager::settings::{Settings, read_yaml};
+use crate::manager::{self, Context, Runtime};
+use crate::telemetry;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    /// How control planes run
+    #[arg(long, value_enum, default_value = "pods")]
+    runtime: RuntimeName,
+    /// Where the processes runtime keeps data, logs and pid files
+    #[arg(long, value_name = "DIR", required_if_eq("runtime", "processes"))]
+    state_dir: Option<PathBuf>,
+    /// Address of /livez, /readyz and /metrics (plain HTTP)
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:8080")]
+    listen: SocketAddr,
+    /// Settings file
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Controllers to run: names, * for all, -NAME to leave one out
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "*", allow_hyphen_values = true)]
+    controllers: Vec<String>,
+    /// Name of this manager and of its Lease; replicas share it
+    #[arg(long, default_value = manager::NAME)]
+    name: String,
+    /// Tells replicas apart; a restart under the same one retakes the Lease at once [default: random]
+    #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    identity: Option<String>,
+    /// A LeaderMigrationConfiguration, for moving controllers between managers
+    #[arg(long, value_name = "FILE")]
+    leader_migration_config: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum RuntimeName {
+    /// As pods on the member
+    Pods,
+    /// As local processes on loopback
+    Processes,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<()> {
+        telemetry::logs::init();
+        let shutdown = super::shutdown_signal()?;
+        let settings = self.config.as_deref().map(Settings::load).transpose()?.unwrap_or_default();
+        let migration: Option<Migration> = self.leader_migration_config.as_deref().map(read_yaml).transpose()?;
+        let plan = Plan::new(&self.name, &manager::controller_names(), &self.controllers, migration.as_ref())?;
+        let runtime = match (self.runtime, self.state_dir) {
+            (RuntimeName::Pods, _) => Runtime::Pods,
+            (RuntimeName::Processes, Some(dir)) => Runtime::Processes { state_dir: std::path::absolute(dir)? },
+            (RuntimeName::Processes, None) => bail!("--runtime processes needs --state-dir"),
+        };
+        let identity = self.identity.unwrap_or_else(|| format!("{:016x}", rand::random::<u64>()));
+        let listener =
+            TcpListener::bind(self.listen).await.with_context(|| format!("cannot listen on {}", self.listen))?;
+        let cx = Arc::new(Context::new(self.cluster.config().await?, settings, runtime)?);
+        let watched = cx.clone();
+        tokio::spawn(telemetry::endpoint::serve(listener, move || watched.synced().now_or_never().is_some()));
+        Ok(manager::run(cx, identity, plan, &shutdown).await?)
+    }
+}

@@ -1,0 +1,84 @@
+//! Deleting a project: its contents, then its namespaces. Every decision here reads the member, not a cache.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions};
+use kube::core::DeserializeGuard;
+use kube::{Api, CustomResourceExt, ResourceExt};
+use serde_json::json;
+
+use super::status::{State, is_protected};
+use super::{FINALIZER, owns, report};
+use crate::api::bootstrap::LocalBootstrapConfig;
+use crate::api::control_plane::LocalControlPlane;
+use crate::api::names::{self, PROJECT_DELETING_LABEL};
+use crate::api::project::LocalProject;
+use crate::manager::Context;
+use crate::reconcile::{Next, delete_exactly, has_finalizer, is_deleting, remove_finalizer};
+
+/// Bootstrap configs are not watched here, and someone's finalizer may hold one.
+const RECHECK: Duration = Duration::from_secs(5);
+
+pub async fn proceed(cx: &Context, project: &LocalProject) -> kube::Result<Next> {
+    if !has_finalizer(project, FINALIZER) {
+        return Ok(Next::OnChange);
+    }
+    if is_uninstall(cx, project).await? {
+        tracing::info!(project = project.name_any(), "the CRD is being deleted; the project's namespaces stay");
+    } else {
+        let namespaces = Api::<Namespace>::all(cx.client.clone());
+        let home = namespaces.get_opt(&project.name_any()).await?.filter(|namespace| owns(project, namespace));
+        if let Some(home) = &home
+            && let Some(state) = empty(cx, home).await?
+        {
+            report(cx, project, &state).await?;
+            return Ok(Next::After(RECHECK));
+        }
+        // A control plane's own namespace is its finalizer's to delete or retain.
+        let jobs = namespaces.get_opt(&names::job_namespace(&project.uid().unwrap_or_default())).await?;
+        for namespace in jobs.iter().filter(|namespace| owns(project, namespace)).chain(&home) {
+            delete_exactly(&namespaces, namespace).await?;
+        }
+    }
+    remove_finalizer(&Api::all(cx.client.clone()), project, FINALIZER).await?;
+    Ok(Next::OnChange)
+}
+
+/// Whether the project is going because its CRD is, or was before it was installed again.
+async fn is_uninstall(cx: &Context, project: &LocalProject) -> kube::Result<bool> {
+    let definitions = Api::<CustomResourceDefinition>::all(cx.client.clone());
+    let definition = definitions.get_metadata_opt(LocalProject::crd_name()).await?;
+    Ok(definition.is_none_or(|crd| is_deleting(&crd) || crd.creation_timestamp() > project.metadata.deletion_timestamp))
+}
+
+/// Deletes what the namespace holds. `None` once nothing is left.
+async fn empty(cx: &Context, home: &Namespace) -> kube::Result<Option<State>> {
+    let name = home.name_any();
+    if !home.labels().contains_key(PROJECT_DELETING_LABEL) {
+        // The admission policy refuses creates from here on.
+        let patch = json!({"metadata": {"uid": home.uid(), "labels": {PROJECT_DELETING_LABEL: "true"}}});
+        Api::<Namespace>::all(cx.client.clone()).patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
+    }
+    let plane_api = Api::<DeserializeGuard<LocalControlPlane>>::namespaced(cx.client.clone(), &name);
+    let planes = plane_api.list(&ListParams::default()).await?.items;
+    // One that does not decode may be protected.
+    let guarded = |plane: &&DeserializeGuard<_>| plane.0.as_ref().map_or(!is_deleting(*plane), is_protected);
+    if let Some(plane) = planes.iter().find(guarded) {
+        return Ok(Some(State::Blocked(plane.name_any())));
+    }
+    for plane in planes.iter().filter(|plane| !is_deleting(*plane)) {
+        // Protection that was turned on since the list makes this a conflict.
+        let seen = Preconditions { uid: plane.uid(), resource_version: plane.resource_version() };
+        plane_api.delete(&plane.name_any(), &DeleteParams::background().preconditions(seen)).await?;
+    }
+    let config_api = Api::<DeserializeGuard<LocalBootstrapConfig>>::namespaced(cx.client.clone(), &name);
+    let mut configs = config_api.list(&ListParams::default()).await?.items;
+    if configs.iter().any(|config| !is_deleting(config)) {
+        config_api.delete_collection(&DeleteParams::background(), &ListParams::default()).await?;
+        configs = config_api.list(&ListParams::default()).await?.items;
+    }
+    let left = planes.len() + configs.len();
+    Ok((left > 0).then_some(State::Emptying(left)))
+}

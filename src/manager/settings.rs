@@ -1,0 +1,67 @@
+//! The manager's settings file, which the member's administrator owns.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+/// Every section and field is optional; an unknown one is an error.
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Settings {
+    pub projects: ProjectSettings,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct ProjectSettings {
+    /// Names that no project may have here, beside `default`, `kube-*` and `airfield-*`.
+    pub reserved_names: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SettingsError {
+    #[error("cannot read {}", .0.display())]
+    Read(PathBuf, #[source] std::io::Error),
+    #[error("{}: {}", .0.display(), .1)]
+    Parse(PathBuf, String),
+}
+
+impl Settings {
+    pub fn load(path: &Path) -> Result<Self, SettingsError> {
+        // A file with nothing but comments is a null document.
+        read_yaml::<Option<Self>>(path).map(Option::unwrap_or_default)
+    }
+}
+
+pub fn read_yaml<T: DeserializeOwned>(path: &Path) -> Result<T, SettingsError> {
+    let text = std::fs::read_to_string(path).map_err(|error| SettingsError::Read(path.to_owned(), error))?;
+    serde_saphyr::from_str(text.trim_start_matches('\u{feff}'))
+        .map_err(|error| SettingsError::Parse(path.to_owned(), error.without_snippet().to_string()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load(text: &str) -> Result<Settings, SettingsError> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text).unwrap();
+        Settings::load(file.path())
+    }
+
+    #[test]
+    fn reads_files_as_people_save_them() {
+        for empty in ["", "# nothing yet\n", "---\n", "{}"] {
+            assert!(load(empty).unwrap().projects.reserved_names.is_empty(), "{empty:?}");
+        }
+        let saved = load("\u{feff}projects:\r\n  reservedNames: [infra]\r\n").unwrap();
+        assert_eq!(saved.projects.reserved_names, ["infra"]);
+    }
+
+    #[test]
+    fn a_misspelt_field_is_named_with_its_line() {
+        let error = load("projects:\n  reservedName: [infra]\n").unwrap_err().to_string();
+        assert!(error.contains("reservedName") && error.contains("line 2"), "{error}");
+    }
+}

@@ -1,0 +1,204 @@
+//! One watch per kind, shared by every controller of a process.
+//!
+//! Unlike kube's shared reflector, it waits for no subscriber and survives an object that does not decode.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Debug};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use kube::core::DeserializeGuard;
+use kube::runtime::watcher::{self, Event, watcher};
+use kube::{Api, Resource, ResourceExt};
+use parking_lot::{Mutex, RwLock};
+use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::telemetry::chain;
+
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LAST_RETRY: Duration = Duration::from_secs(2);
+
+/// An object's namespace (empty if it has none) and name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Key {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+
+    pub fn cluster(name: &str) -> Self {
+        Self::new("", name)
+    }
+
+    pub fn of(object: &impl Resource) -> Self {
+        Self { namespace: object.namespace().unwrap_or_default(), name: object.name_any() }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => write!(out, "{}", self.name),
+            namespace => write!(out, "{namespace}/{}", self.name),
+        }
+    }
+}
+
+/// A kind that can be cached.
+pub trait Watched: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static {}
+impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Watched for K {}
+
+/// `None` stands for an object that exists but does not decode.
+type Objects<K> = BTreeMap<Key, Option<Arc<K>>>;
+/// Returns false once nobody listens.
+type Listener<K> = Box<dyn Fn(&K) -> bool + Send + Sync>;
+
+/// The objects of one watch. The watch ends with the last clone.
+#[derive(Clone)]
+pub struct Cache<K> {
+    shared: Arc<Shared<K>>,
+    _watch: Arc<AbortOnDropHandle<()>>,
+}
+
+struct Shared<K> {
+    objects: RwLock<Objects<K>>,
+    listeners: Mutex<Vec<Listener<K>>>,
+    synced: CancellationToken,
+}
+
+impl<K: Watched> Cache<K> {
+    /// Starts watching: `Cache::watch(Api::all(client), watcher::Config::default())`.
+    pub fn watch(api: Api<DeserializeGuard<K>>, config: watcher::Config) -> Self {
+        let shared = Arc::new(Shared::new());
+        let watch = tokio::spawn(shared.clone().follow(api, config));
+        Self { shared, _watch: Arc::new(AbortOnDropHandle::new(watch)) }
+    }
+
+    /// Waits for the first full list.
+    pub async fn synced(&self) {
+        self.shared.synced.cancelled().await;
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Arc<K>> {
+        self.shared.objects.read().get(key).cloned().flatten()
+    }
+
+    /// Also true of an object that does not decode. Ask this before cleaning up after one that seems gone.
+    pub fn contains(&self, key: &Key) -> bool {
+        self.shared.objects.read().contains_key(key)
+    }
+
+    pub fn all(&self) -> Vec<Arc<K>> {
+        self.filter(|_| true)
+    }
+
+    pub fn filter(&self, keep: impl Fn(&K) -> bool) -> Vec<Arc<K>> {
+        self.shared.objects.read().values().flatten().filter(|object| keep(object)).cloned().collect()
+    }
+
+    pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<K>> {
+        let objects = self.shared.objects.read();
+        let within = objects.range(Key::new(namespace, "")..).take_while(|(key, _)| key.namespace == namespace);
+        within.filter_map(|(_, object)| object.clone()).collect()
+    }
+
+    /// Calls `listener` with every present object, then with both sides of every change.
+    pub(super) fn listen(&self, listener: Listener<K>) {
+        let mut listeners = self.shared.listeners.lock();
+        if self.all().iter().all(|object| listener(object)) {
+            listeners.push(listener);
+        }
+    }
+}
+
+impl<K: Watched> Shared<K> {
+    fn new() -> Self {
+        Self { objects: RwLock::default(), listeners: Mutex::default(), synced: CancellationToken::new() }
+    }
+
+    async fn follow(self: Arc<Self>, api: Api<DeserializeGuard<K>>, config: watcher::Config) {
+        let mut events = pin!(watcher(api, config));
+        let (mut listing, mut pause) = (Objects::new(), FIRST_RETRY);
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(event) => {
+                    // Every attempt to list starts with Init, even one that fails.
+                    if !matches!(event, Event::Init) {
+                        pause = FIRST_RETRY;
+                    }
+                    self.apply(event, &mut listing);
+                }
+                Err(error) => {
+                    tracing::warn!(kind = %K::kind(&()), error = chain(&error), "cannot watch");
+                    tokio::time::sleep(pause).await;
+                    pause = LAST_RETRY.min(pause * 2);
+                }
+            }
+        }
+    }
+
+    fn apply(&self, event: Event<DeserializeGuard<K>>, listing: &mut Objects<K>) {
+        let touched: Vec<Arc<K>> = match event {
+            Event::Init => return listing.clear(),
+            Event::InitApply(object) => return listing.extend([decode(object)]),
+            Event::InitDone => {
+                let before = std::mem::replace(&mut *self.objects.write(), listing.clone());
+                self.synced.cancel();
+                before.into_values().chain(std::mem::take(listing).into_values()).flatten().collect()
+            }
+            Event::Apply(object) => {
+                let (key, after) = decode(object);
+                let before = self.objects.write().insert(key, after.clone());
+                before.flatten().into_iter().chain(after).collect()
+            }
+            Event::Delete(object) => self.objects.write().remove(&Key::of(&object)).flatten().into_iter().collect(),
+        };
+        self.listeners.lock().retain(|listener| touched.iter().all(|object| listener(object)));
+    }
+}
+
+fn decode<K: Watched>(object: DeserializeGuard<K>) -> (Key, Option<Arc<K>>) {
+    let key = Key::of(&object);
+    if let Err(invalid) = &object.0 {
+        tracing::warn!(kind = %K::kind(&()), object = %key, error = invalid.error, "skipping an unreadable object");
+    }
+    (key, object.0.ok().map(Arc::new))
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::ConfigMap;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn config_map(name: &str, data: Value) -> DeserializeGuard<ConfigMap> {
+        serde_json::from_value(json!({"metadata": {"namespace": "n", "name": name}, "data": data})).unwrap()
+    }
+
+    #[tokio::test]
+    async fn keeps_going_past_an_unreadable_object_and_reports_what_a_relist_dropped() {
+        let watch = Arc::new(AbortOnDropHandle::new(tokio::spawn(async {})));
+        let cache = Cache::<ConfigMap> { shared: Arc::new(Shared::new()), _watch: watch };
+        let mut listing = Objects::new();
+        let mut feed = |events: Vec<_>| events.into_iter().for_each(|event| cache.shared.apply(event, &mut listing));
+        let (good, bad) = (config_map("good", json!({})), config_map("bad", json!(7)));
+        feed(vec![Event::Init, Event::InitApply(bad), Event::InitApply(good), Event::InitDone]);
+        assert_eq!(cache.in_namespace("n").len(), 1);
+        assert!(cache.contains(&Key::new("n", "bad")) && cache.get(&Key::new("n", "bad")).is_none());
+
+        let (sender, heard) = std::sync::mpsc::channel();
+        cache.listen(Box::new(move |object| sender.send(object.name_any()).is_ok()));
+        feed(vec![Event::Init, Event::InitDone]);
+        assert_eq!(heard.try_iter().collect::<Vec<_>>(), ["good", "good"]);
+        assert!(cache.all().is_empty());
+    }
+}

@@ -1,0 +1,73 @@
+//! core/v1 Events, which the hub mirrors for `kubectl describe`.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
+use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
+use kube::{Api, Client, Resource};
+use serde_json::json;
+
+use crate::api::conditions::whole_seconds;
+use crate::telemetry::chain;
+
+const MAX_MESSAGE: usize = 1024;
+
+/// Records Events. A repeat raises the count; a failure is only logged.
+#[derive(Clone)]
+pub struct Recorder {
+    client: Client,
+    component: &'static str,
+}
+
+impl Recorder {
+    pub fn new(client: Client, component: &'static str) -> Self {
+        Self { client, component }
+    }
+
+    pub async fn normal(&self, object: &impl Resource<DynamicType = ()>, reason: &str, message: &str) {
+        self.record(object.object_ref(&()), "Normal", reason, message).await;
+    }
+
+    pub async fn warning(&self, object: &impl Resource<DynamicType = ()>, reason: &str, message: &str) {
+        self.record(object.object_ref(&()), "Warning", reason, message).await;
+    }
+
+    async fn record(&self, about: ObjectReference, type_: &str, reason: &str, message: &str) {
+        let message = &message[..message.floor_char_boundary(MAX_MESSAGE)];
+        let mut hash = DefaultHasher::new();
+        (&about.uid, type_, reason, message).hash(&mut hash);
+        let subject = about.name.as_deref().unwrap_or_default();
+        let subject = subject[..subject.floor_char_boundary(200)].trim_end_matches(['.', '-']);
+        let name = format!("{subject}.{:016x}", hash.finish());
+        // Kubernetes wants the Events of cluster-scoped objects in `default`.
+        let events = Api::namespaced(self.client.clone(), about.namespace.as_deref().unwrap_or("default"));
+        let now = Some(whole_seconds(Timestamp::now()));
+        let event = Event {
+            metadata: ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() },
+            involved_object: about,
+            type_: Some(type_.to_owned()),
+            reason: Some(reason.to_owned()),
+            message: Some(message.to_owned()),
+            source: Some(EventSource { component: Some(self.component.to_owned()), host: None }),
+            count: Some(1),
+            first_timestamp: now.clone(),
+            last_timestamp: now,
+            ..Event::default()
+        };
+        if let Err(error) = create_or_count(&events, &name, &event).await {
+            tracing::debug!(event = name, reason, error = chain(&error), "cannot record an event");
+        }
+    }
+}
+
+async fn create_or_count(events: &Api<Event>, name: &str, event: &Event) -> kube::Result<Event> {
+    match events.create(&PostParams::default(), event).await {
+        Err(kube::Error::Api(status)) if status.is_already_exists() => {
+            let count = events.get(name).await?.count.unwrap_or(1).saturating_add(1);
+            let repeat = json!({"count": count, "lastTimestamp": event.last_timestamp});
+            events.patch(name, &PatchParams::default(), &Patch::Merge(repeat)).await
+        }
+        other => other,
+    }
+}

@@ -1,0 +1,11 @@
+//! What every reconciler needs: caches, a work queue, Events and careful writes.
+
+mod cache;
+mod events;
+mod queue;
+mod write;
+
+pub use cache::{Cache, Key, Watched};
+pub use events::Recorder;
+pub use queue::{Next, Queue};
+pub use write::{add_finalizer, apply_status, delete_exactly, has_finalizer, is_deleting, remove_finalizer};

@@ -1,0 +1,140 @@
+//! Writes that touch only what they own, only the object that was seen, and nothing if nothing changed.
+
+use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::{Api, Resource, ResourceExt};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::cache::Watched;
+
+pub fn is_deleting(object: &impl Resource) -> bool {
+    object.meta().deletion_timestamp.is_some()
+}
+
+pub fn has_finalizer(object: &impl Resource, finalizer: &str) -> bool {
+    object.finalizers().iter().any(|present| present == finalizer)
+}
+
+/// Fails with a conflict if `object` is out of date.
+pub async fn add_finalizer<K: Watched>(api: &Api<K>, object: &K, finalizer: &str) -> kube::Result<()> {
+    if has_finalizer(object, finalizer) {
+        return Ok(());
+    }
+    set_finalizers(api, object, object.finalizers().iter().map(String::as_str).chain([finalizer]).collect()).await
+}
+
+/// Fails with a conflict if `object` is out of date. It may be gone.
+pub async fn remove_finalizer<K: Watched>(api: &Api<K>, object: &K, finalizer: &str) -> kube::Result<()> {
+    if !has_finalizer(object, finalizer) {
+        return Ok(());
+    }
+    let rest = object.finalizers().iter().map(String::as_str).filter(|other| *other != finalizer).collect();
+    unless_gone(set_finalizers(api, object, rest).await)
+}
+
+async fn set_finalizers<K: Watched>(api: &Api<K>, object: &K, finalizers: Vec<&str>) -> kube::Result<()> {
+    let patch = json!({"metadata": {"resourceVersion": object.resource_version(), "finalizers": finalizers}});
+    let params = PatchParams { field_manager: Some("airfield-manager".to_owned()), ..PatchParams::default() };
+    api.patch_metadata(&object.name_any(), &params, &Patch::Merge(patch)).await.map(drop)
+}
+
+/// Deletes `object` and its dependents, but never a later object of the same name. It may be gone.
+pub async fn delete_exactly<K: Watched>(api: &Api<K>, object: &impl Resource) -> kube::Result<()> {
+    if is_deleting(object) {
+        return Ok(());
+    }
+    let params = DeleteParams::background().preconditions(Preconditions { uid: object.uid(), resource_version: None });
+    unless_gone(api.delete(&object.name_any(), &params).await.map(drop))
+}
+
+fn unless_gone(result: kube::Result<()>) -> kube::Result<()> {
+    match result {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
+        other => other,
+    }
+}
+
+/// Makes `status` the fields of the object's status that `field_manager` owns, by server-side apply.
+///
+/// Returns whether it wrote: it does not if `object` shows exactly that already, or is gone.
+pub async fn apply_status<K: Watched + Serialize>(
+    api: &Api<K>,
+    object: &K,
+    field_manager: &str,
+    status: &impl Serialize,
+) -> kube::Result<bool> {
+    let status = serde_json::to_value(status).map_err(kube::Error::SerdeError)?;
+    let current = serde_json::to_value(object).map_err(kube::Error::SerdeError)?;
+    let entry = object.managed_fields().iter().find(|entry| {
+        entry.manager.as_deref() == Some(field_manager) && entry.subresource.as_deref() == Some("status")
+    });
+    let settled = match entry.and_then(|entry| entry.fields_v1.as_ref()) {
+        Some(fields) => is_applied(&status, &current["status"], &fields.0["f:status"]),
+        None => status == json!({}),
+    };
+    if settled {
+        return Ok(false);
+    }
+    let patch = json!({
+        "apiVersion": K::api_version(&()),
+        "kind": K::kind(&()),
+        "metadata": {"name": object.name_any(), "uid": object.uid()},
+        "status": status,
+    });
+    match api.patch_status(&object.name_any(), &PatchParams::apply(field_manager).force(), &Patch::Apply(patch)).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(false),
+        other => other.map(|_| true),
+    }
+}
+
+/// Whether the part of `current` that the managed-fields tree `owned` marks is exactly `wanted`.
+fn is_applied(wanted: &Value, current: &Value, owned: &Value) -> bool {
+    let Some(owned) = owned.as_object() else { return false };
+    let children: Vec<_> = owned.iter().filter(|(path, _)| *path != ".").collect();
+    match wanted {
+        Value::Object(fields) if !children.is_empty() => {
+            fields.len() == children.len()
+                && fields.iter().all(|(name, value)| {
+                    owned.get(&format!("f:{name}")).is_some_and(|owned| is_applied(value, &current[name], owned))
+                })
+        }
+        Value::Array(items) if !children.is_empty() => {
+            items.len() == children.len()
+                && children.iter().all(|(path, owned)| match (item_at(path, wanted), item_at(path, current)) {
+                    (Some(wanted), Some(current)) => is_applied(wanted, current, owned),
+                    _ => false,
+                })
+        }
+        _ => wanted == current,
+    }
+}
+
+/// The item that a managed-fields path element names: `k:{"type":"Ready"}` or `v:"value"`.
+fn item_at<'a>(path: &str, list: &'a Value) -> Option<&'a Value> {
+    let (form, id) = path.split_once(':')?;
+    let id: Value = serde_json::from_str(id).ok()?;
+    list.as_array()?.iter().find(|item| match (form, &id) {
+        ("k", Value::Object(keys)) => keys.iter().all(|(key, value)| item[key] == *value),
+        _ => **item == id,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_is_settled_when_the_owned_part_matches_whatever_others_wrote() {
+        let ready = json!({"type": "Ready", "status": "True"});
+        let current = json!({"count": 1, "theirs": 2, "conditions": [{"type": "Other", "status": "False"}, ready]});
+        let condition = json!({".": {}, "f:type": {}, "f:status": {}});
+        let owned = json!({"f:count": {}, "f:conditions": {r#"k:{"type":"Ready"}"#: condition}});
+        let settled = |wanted| is_applied(&wanted, &current, &owned);
+        assert!(settled(json!({"count": 1, "conditions": [ready]})));
+        assert!(!settled(json!({"count": 2, "conditions": [ready]})));
+        assert!(!settled(json!({"conditions": [ready]})), "a field must be given up");
+        assert!(!settled(json!({"count": 1, "theirs": 2, "conditions": [ready]})), "a field must be taken");
+        assert!(!settled(json!({"count": 1, "conditions": [{"type": "Ready", "status": "False"}]})));
+        assert!(!settled(json!({"count": 1, "conditions": []})));
+    }
+}
