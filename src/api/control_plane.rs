@@ -1,10 +1,12 @@
-//! Hosted control planes.
+//! Hosted control planes: what is asked for.
+
+use std::collections::BTreeMap;
 
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::conditions::Condition;
+pub use super::control_plane_status::*;
 
 /// What the control plane should be.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -16,6 +18,8 @@ use super::conditions::Condition;
     status = "ControlPlaneStatus",
     derive = "PartialEq",
     doc = "A control plane is a hosted Kubernetes API server with its datastore, controller-manager and scheduler.",
+    validation = Rule::new("self.metadata.name.size() <= 63")
+        .message("metadata.name must be at most 63 characters, because it is used as a label's value"),
     scale(
         spec_replicas_path = ".spec.replicas",
         status_replicas_path = ".status.replicas",
@@ -24,14 +28,23 @@ use super::conditions::Condition;
     printcolumn(name = "Version", type_ = "string", json_path = ".spec.version"),
     printcolumn(name = "Replicas", type_ = "integer", json_path = ".spec.replicas"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(name = "Provider", type_ = "string", json_path = ".status.provider"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Running", type_ = "string", json_path = ".status.version", priority = 1),
+    printcolumn(name = "Available", type_ = "integer", json_path = ".status.availableReplicas", priority = 1),
+    printcolumn(name = "Up-to-date", type_ = "integer", json_path = ".status.upToDateReplicas", priority = 1),
+    printcolumn(name = "Endpoint", type_ = "string", json_path = ".status.endpoint", priority = 1)
 )]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.pki) == has(oldSelf.pki)", "message": "field is immutable", "fieldPath": ".pki"},
+]))]
 pub struct ControlPlaneSpec {
-    /// The Kubernetes version, such as v1.34.3.
-    #[schemars(length(max = 64), regex(pattern = r"^v?\d+\.\d+\.\d+$"))]
+    /// The Kubernetes version, such as v1.34.3. Raise it to upgrade, by at most one minor version at a time.
+    #[schemars(length(max = 64), regex(pattern = r"^v?\d{1,4}\.\d{1,4}\.\d{1,4}$"))]
     pub version: String,
-    /// How many API servers run.
+    /// How many API servers run. At 0 everything stops and the data is kept.
     #[serde(default = "one")]
     #[schemars(range(min = 0, max = 9))]
     pub replicas: i32,
@@ -41,27 +54,207 @@ pub struct ControlPlaneSpec {
     /// While true, neither the control plane nor its project can be deleted.
     #[serde(default)]
     pub deletion_protection: bool,
+    /// What deleting the control plane does with its data and keys: Delete or Retain.
+    #[serde(default)]
+    pub deletion_policy: DeletionPolicy,
+    /// The address ranges and DNS domain of the hosted cluster.
+    #[serde(default)]
+    pub network: Network,
+    /// Where the control plane keeps its objects.
+    #[serde(default)]
+    pub datastore: Datastore,
+    /// Existing CAs and keys to adopt. What is left out is generated. Immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pki: Option<SuppliedPki>,
+    /// The type of the Service in front of the API servers. The default is the member's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service_type: Option<ServiceType>,
+    /// Options of kube-apiserver.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub api_server: ApiServer,
+    /// Options of kube-controller-manager.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub controller_manager: Controller,
+    /// Options of kube-scheduler.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scheduler: Controller,
+    /// What to install in the hosted cluster for its worker nodes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub addons: Addons,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    #[default]
+    Delete,
+    Retain,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ServiceType {
+    #[default]
+    ClusterIP,
+    NodePort,
+    LoadBalancer,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Network {
+    /// The range of Service addresses. Immutable.
+    #[serde(rename = "serviceCIDR")]
+    #[schemars(length(max = 43), extend("x-kubernetes-validations" = [
+        {"rule": "isCIDR(self)", "message": "must be a range such as 10.96.0.0/16"},
+        {"rule": "self == oldSelf", "message": "field is immutable"},
+    ]))]
+    pub service_cidr: String,
+    /// The range from which each node gets its pod addresses. Leave it out if the network plugin assigns them.
+    #[serde(rename = "podCIDR", skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 43), extend("x-kubernetes-validations" = [
+        {"rule": "isCIDR(self)", "message": "must be a range such as 10.244.0.0/16"},
+    ]))]
+    pub pod_cidr: Option<String>,
+    /// The DNS domain of Services. Immutable.
+    #[serde(rename = "dnsDomain")]
+    #[schemars(
+        length(max = 128),
+        regex(pattern = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$")
+    )]
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "field is immutable"}]))]
+    pub dns_domain: String,
+}
+
+impl Default for Network {
+    fn default() -> Self {
+        Self { service_cidr: "10.96.0.0/16".into(), pod_cidr: None, dns_domain: "cluster.local".into() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.external) == has(oldSelf.external)",
+    "message": "a control plane cannot move between its own etcd and an external one",
+    "fieldPath": ".external",
+}]))]
+pub struct Datastore {
+    /// How many members the control plane's own etcd has: 1 or 3. Immutable.
+    #[schemars(extend("enum" = [1, 3]))]
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "field is immutable"}]))]
+    pub replicas: i32,
+    /// Whether Secrets are encrypted when they are written.
+    pub encrypt_secrets: bool,
+    /// An existing etcd to use instead. Airfield never deletes anything from it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub external: Option<ExternalEtcd>,
+}
+
+impl Default for Datastore {
+    fn default() -> Self {
+        Self { replicas: 1, encrypt_secrets: true, external: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "has(self.prefix) == has(oldSelf.prefix)", "message": "field is immutable", "fieldPath": ".prefix"},
+]))]
+pub struct ExternalEtcd {
+    /// The client URLs, such as https://etcd.example.com:2379.
+    #[schemars(length(min = 1, max = 9))]
+    #[schemars(inner(length(max = 270), regex(pattern = r"^https://([-.a-zA-Z0-9]+|\[[:0-9a-fA-F]+\]):\d{1,5}$")))]
+    pub endpoints: Vec<String>,
+    /// A Secret beside the control plane, on its member, with ca.crt, tls.crt and tls.key.
+    pub secret_name: SecretName,
+    /// The prefix of this control plane's keys. The default is one of its own. Immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 128), regex(pattern = r"^(/[a-zA-Z0-9][-_.a-zA-Z0-9]*)+$"))]
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "field is immutable"}]))]
+    pub prefix: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "field is immutable"}]))]
+pub struct SuppliedPki {
+    /// A Secret beside the control plane, on its member, whose tls.crt and tls.key are the cluster's CA.
+    #[serde(rename = "clusterCA", skip_serializing_if = "Option::is_none")]
+    pub cluster_ca: Option<SecretName>,
+    /// Such a Secret for etcd's CA.
+    #[serde(rename = "etcdCA", skip_serializing_if = "Option::is_none")]
+    pub etcd_ca: Option<SecretName>,
+    /// Such a Secret for the front proxy's CA.
+    #[serde(rename = "frontProxyCA", skip_serializing_if = "Option::is_none")]
+    pub front_proxy_ca: Option<SecretName>,
+    /// Such a Secret whose tls.key signs service-account tokens.
+    #[serde(rename = "serviceAccountKey", skip_serializing_if = "Option::is_none")]
+    pub service_account_key: Option<SecretName>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct SecretName(#[schemars(length(max = 253), regex(pattern = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))] pub String);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ApiServer {
+    /// More DNS names and IP addresses for the serving certificate.
+    #[serde(default, rename = "extraSANs", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    #[schemars(inner(
+        length(max = 253),
+        regex(pattern = r"^((\*\.)?[-a-zA-Z0-9]+(\.[-a-zA-Z0-9]+)*|[:.0-9a-fA-F]*:[:.0-9a-fA-F]*)$")
+    ))]
+    pub extra_sans: Vec<String>,
+    /// More flags, by name without the dashes. Each must be on the member's allowlist.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "flags_schema")]
+    pub extra_args: Flags,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Controller {
+    /// Whether the component runs.
+    pub enabled: bool,
+    /// More flags, by name without the dashes. Each must be on the member's allowlist.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(schema_with = "flags_schema")]
+    pub extra_args: Flags,
+}
+
+impl Default for Controller {
+    fn default() -> Self {
+        Self { enabled: true, extra_args: Flags::new() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Addons {
+    /// Whether to run kube-proxy on every node.
+    #[serde(rename = "kubeProxy")]
+    pub kube_proxy: bool,
+    /// Whether to run CoreDNS.
+    #[serde(rename = "coreDNS")]
+    pub core_dns: bool,
+}
+
+/// Command-line flags by name, without the dashes.
+pub type Flags = BTreeMap<String, String>;
+
+fn flags_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({
+        "type": "object",
+        "maxProperties": 32,
+        "additionalProperties": {"type": "string", "maxLength": 2048, "pattern": r"^[^\x00]*$"},
+    })
 }
 
 fn one() -> i32 {
     1
 }
 
-/// What is running.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct ControlPlaneStatus {
-    /// The metadata.generation that this status describes.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub observed_generation: Option<i64>,
-    /// The label selector of the API server instances.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub selector: Option<String>,
-    /// How many API servers exist.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub replicas: Option<i32>,
-    /// Ready, Available, RollingOut, Paused and Deleting.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
-    pub conditions: Vec<Condition>,
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

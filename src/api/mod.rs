@@ -3,10 +3,13 @@
 pub mod bootstrap;
 pub mod conditions;
 pub mod control_plane;
+mod control_plane_status;
+pub mod hosting;
 pub mod kinds;
 pub mod member;
 pub mod names;
 pub mod project;
+pub mod release;
 pub mod selector;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -14,5 +17,10 @@ use kube::CustomResourceExt;
 
 /// Every CRD that a member needs.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![project::LocalProject::crd(), control_plane::LocalControlPlane::crd(), bootstrap::LocalBootstrapConfig::crd()]
+    vec![
+        project::LocalProject::crd(),
+        control_plane::LocalControlPlane::crd(),
+        bootstrap::LocalBootstrapConfig::crd(),
+        release::Release::crd(),
+    ]
 }
