@@ -6,6 +6,10 @@
 #[doc(hidden)]
 pub mod cli;
 
+mod dev;
+
+mod install;
+
 #[warn(missing_docs)]
 pub mod multicluster;
 

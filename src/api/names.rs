@@ -8,6 +8,10 @@ pub const VERSION: &str = "v1alpha1";
 
 /// Where Airfield's own objects live, on hub and members.
 pub const SYSTEM_NAMESPACE: &str = "airfield-system";
+/// The hub's Service in front of the server.
+pub const SERVER_SERVICE: &str = "airfield-server";
+/// The APIService that registers the fleet API.
+pub const API_SERVICE: &str = "v1alpha1.fleet.airfield.dev";
 
 /// Label that the view adds to every served object. Never stored.
 pub const MEMBER_LABEL: &str = "fleet.airfield.dev/member";

@@ -1,6 +1,7 @@
 //! Flags and wiring. Each command has its own file.
 
 mod cluster;
+mod dev;
 mod manager;
 
 use std::process::ExitCode;
@@ -20,6 +21,10 @@ struct Cli {
 enum Command {
     /// Run a member's controllers: projects, control planes and bootstrap
     Manager(Box<manager::Args>),
+    /// Run a local fleet: no root, no containers
+    Dev(dev::Args),
+    /// Print the CustomResourceDefinitions that a member needs
+    Crds,
     /// Print a shell completion script
     Completion { shell: clap_complete::Shell },
 }
@@ -28,6 +33,11 @@ impl Command {
     async fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Manager(args) => args.run().await,
+            Self::Dev(args) => args.run().await,
+            Self::Crds => {
+                let yaml = serde_saphyr::to_string_multiple(&crate::api::crds())?;
+                Ok(std::io::Write::write_all(&mut std::io::stdout(), yaml.as_bytes())?)
+            }
             Self::Completion { shell } => {
                 clap_complete::generate(shell, &mut Cli::command(), "airfield", &mut std::io::stdout());
                 Ok(())

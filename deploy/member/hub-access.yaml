@@ -1,0 +1,52 @@
+# What the hub may do on this member.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: airfield-hub
+  namespace: airfield-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: airfield-hub
+rules:
+  - apiGroups: [core.airfield.dev]
+    resources: [localprojects, localcontrolplanes, localbootstrapconfigs]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [core.airfield.dev]
+    resources: [localprojects/status, localcontrolplanes/status, localcontrolplanes/scale, localbootstrapconfigs/status]
+    verbs: [get, update, patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: airfield-hub
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: airfield-hub}
+subjects:
+  - {kind: ServiceAccount, name: airfield-hub, namespace: airfield-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: airfield-hub
+  namespace: airfield-system
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [airfield-member-info]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: airfield-hub
+  namespace: airfield-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: airfield-hub}
+subjects:
+  - {kind: ServiceAccount, name: airfield-hub, namespace: airfield-system}

@@ -1,0 +1,67 @@
+# What the manager may do. It gives each operator a part of these rights, within one namespace.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: airfield-manager
+  namespace: airfield-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: airfield-manager
+rules:
+  - apiGroups: [core.airfield.dev]
+    resources: [localprojects, localcontrolplanes, localbootstrapconfigs]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [core.airfield.dev]
+    resources: [localprojects/status, localcontrolplanes/status, localbootstrapconfigs/status]
+    verbs: [get, update, patch]
+  - apiGroups: [core.airfield.dev]
+    resources: [releases]
+    verbs: [get, list, watch]
+  # Data is retained when a CRD is being deleted.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [namespaces, secrets, configmaps, serviceaccounts]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create, patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: airfield-manager
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: airfield-manager}
+subjects:
+  - {kind: ServiceAccount, name: airfield-manager, namespace: airfield-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: airfield-manager
+  namespace: airfield-system
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: airfield-manager
+  namespace: airfield-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: airfield-manager}
+subjects:
+  - {kind: ServiceAccount, name: airfield-manager, namespace: airfield-system}

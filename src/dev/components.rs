@@ -1,0 +1,96 @@
+//! Airfield's own processes: the server and the managers.
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
+use kube::api::{DynamicObject, Patch, PatchParams};
+use kube::{Api, Client};
+use serde_json::{Value, json};
+
+use super::cluster::HUB;
+use super::folder::Folder;
+use super::service::{Probe, Program, Service, wait_for};
+use crate::api::names::{API_SERVICE, FLEET_GROUP, SERVER_SERVICE, SYSTEM_NAMESPACE};
+use crate::install::manifests;
+
+pub const SERVER: &str = "server";
+/// The names in the server's certificate.
+pub const SERVER_NAMES: [&str; 3] = ["airfield-server.airfield-system.svc", "localhost", "127.0.0.1"];
+
+const AGGREGATED_DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+
+pub fn is_component(name: &str) -> bool {
+    name == SERVER || name.starts_with("manager-")
+}
+
+pub fn server(folder: &Folder, port: u16) -> Service {
+    let pki = folder.cluster(HUB).join("pki");
+    let args = vec![
+        "serve".to_owned(),
+        format!("--tls-cert-file={}/airfield-server.crt", pki.display()),
+        format!("--tls-private-key-file={}/airfield-server.key", pki.display()),
+        format!("--advertise-address=127.0.0.1:{port}"),
+    ];
+    component(folder, SERVER.to_owned(), args, port, Probe::Ready { ca: Some(pki.join("ca.crt")) })
+}
+
+pub fn manager(folder: &Folder, number: usize, port: u16) -> Service {
+    let state = format!("--state-dir={}/member-{number}", folder.planes().display());
+    let args = vec!["manager".to_owned(), "--runtime=processes".to_owned(), state];
+    component(folder, format!("manager-{number}"), args, port, Probe::Ready { ca: None })
+}
+
+fn component(folder: &Folder, name: String, mut args: Vec<String>, port: u16, probe: Probe) -> Service {
+    args.extend([
+        format!("--kubeconfig={}", folder.credential(&name).display()),
+        format!("--listen=127.0.0.1:{port}"),
+        format!("--identity={name}"),
+    ]);
+    let config = folder.config(&name);
+    args.extend(config.exists().then(|| format!("--config={}", config.display())));
+    Service { folder: folder.clone(), name, program: Program::Airfield, args, ports: vec![port], probe }
+}
+
+/// The APIService of `apiservice/`, led to the server on loopback, and the Service that does so.
+pub fn registration(ca_pem: &str, port: u16) -> Result<[DynamicObject; 2]> {
+    let api_service = manifests::hub().into_iter().find(|object| manifests::kind(object) == "APIService");
+    let mut api_service = api_service.context("apiservice/ holds no APIService")?;
+    api_service.data["spec"]["caBundle"] = BASE64_STANDARD.encode(ca_pem).into();
+    api_service.data["spec"]["service"]["port"] = port.into();
+    let service = manifests::object(&json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": SERVER_SERVICE, "namespace": SYSTEM_NAMESPACE},
+        "spec": {"type": "ExternalName", "externalName": "localhost"},
+    }));
+    Ok([service, api_service])
+}
+
+/// Waits until the hub routes to the server and lists its resources.
+pub async fn await_api_service(hub: &Client) -> Result<()> {
+    let api = Api::<APIService>::all(hub.clone());
+    let check = || async {
+        let outcome = is_served(hub, &api).await;
+        if outcome.is_err() {
+            // The hub backs off for up to a minute, but looks again at once when the object changes.
+            let touch = json!({"metadata": {"annotations": {"airfield.dev/checked-at": jiff::Timestamp::now().as_second().to_string()}}});
+            api.patch(API_SERVICE, &PatchParams::default(), &Patch::Merge(touch)).await?;
+        }
+        outcome
+    };
+    wait_for("the APIService", check).await
+}
+
+async fn is_served(hub: &Client, api: &Api<APIService>) -> Result<()> {
+    let conditions = api.get(API_SERVICE).await?.status.and_then(|status| status.conditions);
+    let available = conditions.into_iter().flatten().find(|it| it.type_ == "Available").context("not checked yet")?;
+    if available.status != "True" {
+        bail!(available.message.unwrap_or_default());
+    }
+    let request = http::Request::get("/apis").header(http::header::ACCEPT, AGGREGATED_DISCOVERY).body(Vec::new())?;
+    let discovery: Value = hub.request(request).await?;
+    let mut groups = discovery["items"].as_array().into_iter().flatten();
+    let current = groups.any(|it| it["metadata"]["name"] == FLEET_GROUP && it["versions"][0]["freshness"] == "Current");
+    ensure!(current, "the hub's discovery is stale");
+    Ok(())
+}
