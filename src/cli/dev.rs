@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use crate::assets;
 use crate::dev::{self, Folder};
 
 #[derive(clap::Args)]
@@ -41,6 +42,11 @@ enum Command {
     Logs { name: String },
     /// Start a plain cluster that is no part of the fleet, for `member add` to install on
     Cluster { name: String },
+    /// Print the folder of a Kubernetes version's binaries, after installing them if need be
+    Binaries {
+        /// [default: the one that a new fleet gets]
+        version: Option<String>,
+    },
 }
 
 impl Args {
@@ -49,6 +55,13 @@ impl Args {
         let report = match self.command {
             Command::Up { members, empty } => dev::up(&folder, members.map(usize::from), empty).await?,
             Command::Cluster { name } => dev::plain_cluster(&folder, &name).await?,
+            Command::Binaries { version } => {
+                let binaries = match version {
+                    Some(version) => assets::find(&version).await?,
+                    None => assets::newest().await?,
+                };
+                format!("{}\n", binaries.api_server.parent().unwrap_or(&binaries.api_server).display())
+            }
             Command::Status => dev::status(&folder)?,
             Command::Down { purge } => return dev::down(&folder, purge).await,
             Command::Stop { name } => return dev::stop(&folder, &name).await,

@@ -1,0 +1,83 @@
+//! The `dev` contract.
+
+use std::fs;
+use std::net::TcpListener;
+use std::os::unix::fs::symlink;
+
+use rustix::process::Signal;
+
+use crate::harness::{Cluster, Fleet, airfield, binaries, scratch_dir};
+
+/// The pids that `dev status` shows as running, by name.
+async fn running(fleet: &Fleet) -> Vec<(String, u32)> {
+    let status = fleet.dev("status").ok().await;
+    let rows = status.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+    rows.filter(|row| row[1] == "running").map(|row| (row[0].to_owned(), row[2].parse().unwrap())).collect()
+}
+
+fn lives(pid: u32) -> bool {
+    fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| !line.is_empty())
+}
+
+#[tokio::test]
+async fn up_starts_only_what_is_down() {
+    let fleet = Fleet::exclusive().await;
+    let mut before = running(&fleet).await;
+    assert!(before.contains(&("member-2".to_owned(), fleet.pid("member-2"))));
+    let stopped = fleet.pid("manager-1");
+    fleet.signal("manager-1", Signal::STOP);
+    fleet.stop("manager-1").await;
+    assert!(!lives(stopped));
+
+    let taken = TcpListener::bind(("127.0.0.1", fleet.port("manager-1"))).unwrap();
+    let complaint = fleet.dev("up").fails().await;
+    assert!(complaint.contains(&format!("port {}, which manager-1 uses, is taken", fleet.port("manager-1"))));
+    drop(taken);
+
+    fleet.dev("up").ok().await;
+    let after = running(&fleet).await;
+    assert!(lives(fleet.pid("manager-1")));
+    before.retain(|(name, _)| name != "manager-1" && !name.starts_with("planes/"));
+    assert!(before.iter().all(|process| after.contains(process)), "{before:?} became {after:?}");
+    assert!(fleet.dev("logs manager-1").ok().await.contains("took the lease"));
+    assert!(fleet.dev("stop member-3").fails().await.contains("member-1, "));
+}
+
+#[tokio::test]
+async fn a_damaged_folder_says_how_to_start_over() {
+    let cluster = Cluster::bare().await;
+    cluster.dev("down").ok().await;
+    for file in ["clusters/bare/pki/ca.key", "fleet.json"] {
+        fs::write(cluster.dir.join(file), "").unwrap();
+        let complaint = cluster.dev("cluster bare").fails().await;
+        assert!(complaint.contains(file) && complaint.contains("airfield dev down --purge"), "{complaint}");
+    }
+    fs::write(cluster.dir.join("notes.txt"), "mine").unwrap();
+    cluster.dev("down --purge").ok().await;
+    let left: Vec<_> = fs::read_dir(&cluster.dir).unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    assert_eq!(left, ["notes.txt"]);
+}
+
+#[tokio::test]
+async fn a_folder_of_something_else_is_left_alone() {
+    let fleet = Fleet::unstarted();
+    fs::create_dir(fleet.dir.join("logs")).unwrap();
+    assert!(fleet.dev("up").fails().await.contains("choose another --dir"));
+    assert!(fleet.dev("status").fails().await.contains("airfield dev up"));
+    fleet.dev("down --purge").ok().await;
+    assert!(fleet.dir.join("logs").exists());
+}
+
+#[tokio::test]
+async fn a_missing_tool_is_named() {
+    let (fleet, assets) = (Fleet::unstarted(), scratch_dir("assets"));
+    let complete = binaries("v1.34.3");
+    for program in ["kube-apiserver", "kube-scheduler"] {
+        symlink(complete.join(program), assets.join(program)).unwrap();
+    }
+    let complaint = fleet.dev("up").env("AIRFIELD_ASSETS", &assets).fails().await;
+    assert!(complaint.contains("kube-controller-manager is missing from") && complaint.contains("AIRFIELD_ASSETS"));
+
+    let complaint = airfield("dev binaries 1.20.0").env("AIRFIELD_ASSETS", complete).fails().await;
+    assert!(complaint.contains("v1.20.0 is not on offer") && complaint.contains("v1.34.3"), "{complaint}");
+}

@@ -1,0 +1,149 @@
+//! Any cluster that a kubeconfig reaches.
+
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde_json::Value;
+
+use super::{Cmd, Http, airfield, repository, scratch_dir, scratch_file, tool};
+
+#[derive(Clone)]
+pub struct Cluster {
+    pub kubeconfig: PathBuf,
+}
+
+impl Cluster {
+    pub fn at(kubeconfig: impl Into<PathBuf>) -> Self {
+        Self { kubeconfig: kubeconfig.into() }
+    }
+
+    pub fn from_text(kubeconfig: &str) -> Self {
+        Self::at(scratch_file("kubeconfig", kubeconfig))
+    }
+
+    /// A cluster of the test's own, with nothing of Airfield's on it.
+    pub async fn bare() -> Bare {
+        let dir = scratch_dir("bare");
+        let bare = Bare { cluster: Self::at(dir.join("bare.kubeconfig")), dir };
+        bare.dev("cluster bare").ok().await;
+        bare
+    }
+
+    /// kubectl, with `words` split at white space.
+    pub fn kubectl(&self, words: &str) -> Cmd {
+        self.command(tool("kubectl")).words(words)
+    }
+
+    /// A program that finds this cluster by `KUBECONFIG`.
+    pub fn command(&self, program: impl AsRef<Path>) -> Cmd {
+        let cache = self.kubeconfig.with_extension("cache");
+        Cmd::new(program.as_ref()).env("KUBECONFIG", &self.kubeconfig).env("KUBECACHEDIR", cache)
+    }
+
+    /// The built binary, as a user of this cluster runs it.
+    pub fn airfield(&self, words: &str) -> Cmd {
+        self.command(env!("CARGO_BIN_EXE_airfield")).words(words)
+    }
+
+    /// Applies YAML text or a JSON value, server-side.
+    pub async fn apply(&self, manifest: impl ToString) {
+        self.kubectl("apply --server-side --force-conflicts -f -").stdin(manifest).ok().await;
+    }
+
+    /// `kubectl get WORDS -o json`, with an error where that fails: for `eventually`.
+    pub async fn get(&self, words: &str) -> anyhow::Result<Value> {
+        Ok(serde_json::from_str(&self.kubectl("get -o json").words(words).run().await?)?)
+    }
+
+    /// The same cluster, as `--as` and `--as-group` would reach it.
+    pub fn as_user(&self, user: &str, groups: &[&str]) -> Self {
+        self.with_user(|entry| {
+            entry["as"] = user.into();
+            entry["as-groups"] = groups.into();
+        })
+    }
+
+    /// The same cluster, with a real token of a ServiceAccount.
+    pub async fn as_service_account(&self, namespace: &str, name: &str) -> Self {
+        let token = self.kubectl(&format!("create token {name} -n {namespace} --duration 2h")).ok().await;
+        self.with_user(|entry| *entry = serde_json::json!({"token": token.trim()}))
+    }
+
+    fn with_user(&self, change: impl FnOnce(&mut Value)) -> Self {
+        let mut kubeconfig: Value = serde_saphyr::from_str(&self.kubeconfig_text()).unwrap();
+        change(&mut kubeconfig["users"][0]["user"]);
+        Self::from_text(&kubeconfig.to_string())
+    }
+
+    pub fn kubeconfig_text(&self) -> String {
+        std::fs::read_to_string(&self.kubeconfig).unwrap()
+    }
+
+    pub async fn config(&self) -> kube::Config {
+        let kubeconfig = Kubeconfig::read_from(&self.kubeconfig).unwrap();
+        let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
+        config.default_retry = false;
+        config
+    }
+
+    pub async fn client(&self) -> kube::Client {
+        self.config().await.try_into().unwrap()
+    }
+
+    pub async fn http(&self) -> Http {
+        Http::new(self.config().await)
+    }
+
+    /// Installs the CRDs, RBAC and policies of a member, but starts no manager.
+    pub async fn install_member(&self) {
+        self.apply(airfield("crds").ok().await).await;
+        self.kubectl("wait crd --all --for condition=Established --timeout 120s").ok().await;
+        let mut apply = self.kubectl("apply --server-side -f").arg(repository("deploy/member/namespace.yaml"));
+        for file in std::fs::read_dir(repository("deploy/member")).unwrap().map(|entry| entry.unwrap().path()) {
+            if !["kustomization.yaml", "manager.yaml"].iter().any(|left_out| file.ends_with(left_out)) {
+                apply = apply.arg("-f").arg(file);
+            }
+        }
+        apply.ok().await;
+    }
+}
+
+/// See [`Cluster::bare`]. Dropping it stops it, and every process with a pid file under `dir/planes`.
+pub struct Bare {
+    pub dir: PathBuf,
+    cluster: Cluster,
+}
+
+impl Bare {
+    /// `airfield dev WORDS` on its folder. Its API server is named `bare`.
+    pub fn dev(&self, words: &str) -> Cmd {
+        dev(&self.dir, words)
+    }
+}
+
+impl Deref for Bare {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+impl Drop for Bare {
+    fn drop(&mut self) {
+        tear_down(&self.dir);
+    }
+}
+
+pub(super) fn dev(dir: &Path, words: &str) -> Cmd {
+    airfield("dev").words(words).arg("--dir").arg(dir)
+}
+
+/// Stops what a test started, and keeps its files only if the test is failing.
+pub(super) fn tear_down(dir: &Path) {
+    match std::thread::panicking() {
+        true => drop(dev(dir, "down").run_blocking()),
+        false => drop(dev(dir, "down --purge").run_blocking().unwrap()),
+    }
+}

@@ -1,0 +1,60 @@
+//! Fleets, clusters and processes for tests, all driven through the built binary.
+//!
+//! | A test that | takes |
+//! |---|---|
+//! | only adds objects, under [`unique`] names | [`Fleet::shared`] |
+//! | stops, freezes, reconfigures or removes a part of the fleet | [`Fleet::exclusive`] |
+//! | does lasting damage, or needs another shape | [`Fleet::private`] (slow) |
+//! | needs one cluster with nothing on it | [`Cluster::bare`] |
+//!
+//! A test takes the shared fleet once: a second hold can deadlock. Whatever was started ends with the test binary,
+//! however that ends, and after a failure the logs are kept.
+
+mod cluster;
+mod command;
+mod fleet;
+mod http;
+mod scratch;
+mod tools;
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout_at};
+
+pub use self::http::{Caller, Http};
+pub use cluster::Cluster;
+pub use command::{Cmd, Process, airfield};
+pub use fleet::{Fleet, Server};
+pub use scratch::{scratch_dir, scratch_file};
+pub use tools::{binaries, free_port, go, repository, tool};
+
+/// How long anything may take. Only a failing test waits this long.
+pub const DEADLINE: Duration = Duration::from_secs(120);
+
+/// A name that no other test has. With a fixed-width number, none is the start of another.
+pub fn unique(prefix: &str) -> String {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    format!("{prefix}-{:04}", NEXT.fetch_add(1, Ordering::Relaxed))
+}
+
+/// Repeats `check` until it succeeds. At the deadline, panics with its last error.
+pub async fn eventually<T>(what: &str, check: impl AsyncFnMut() -> anyhow::Result<T>) -> T {
+    eventually_within(DEADLINE, what, check).await
+}
+
+pub async fn eventually_within<T>(limit: Duration, what: &str, mut check: impl AsyncFnMut() -> anyhow::Result<T>) -> T {
+    let deadline = Instant::now() + limit;
+    let mut pause = Duration::from_millis(25);
+    let mut last = anyhow::anyhow!("the check never returned");
+    while Instant::now() < deadline {
+        match timeout_at(deadline, check()).await {
+            Ok(Ok(value)) => return value,
+            Ok(Err(error)) => last = error,
+            Err(_) => break,
+        }
+        sleep(pause).await;
+        pause = (pause * 2).min(Duration::from_millis(500));
+    }
+    panic!("timed out waiting for {what}: {last:#}")
+}

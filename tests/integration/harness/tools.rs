@@ -1,0 +1,49 @@
+//! The programs and files that tests need from outside.
+
+use std::fs::File;
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU16, Ordering};
+
+use super::{Cmd, airfield};
+
+/// A path in the checkout.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// The folder of a Kubernetes version's binaries, which is installed if need be.
+pub fn binaries(version: &str) -> PathBuf {
+    airfield("dev binaries").arg(version).run_blocking().unwrap().trim_end().into()
+}
+
+/// A program such as kubectl or etcdctl: the one beside the fleet's binaries, else the one on `PATH`.
+pub fn tool(name: &str) -> PathBuf {
+    static FOLDER: LazyLock<PathBuf> =
+        LazyLock::new(|| airfield("dev binaries").run_blocking().unwrap().trim_end().into());
+    Some(FOLDER.join(name)).filter(|path| path.exists()).unwrap_or_else(|| name.into())
+}
+
+/// Builds the Go program in a folder of the checkout, such as `tests/go`, and returns a command that runs it.
+pub async fn go(folder: &str) -> Cmd {
+    static BUILT: tokio::sync::Mutex<Vec<PathBuf>> = tokio::sync::Mutex::const_new(Vec::new());
+    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(folder.replace('/', "-"));
+    let mut built = BUILT.lock().await;
+    if !built.contains(&program) {
+        // Another run may be building the same file.
+        let lock = File::create(program.with_extension("lock")).unwrap();
+        lock.lock().unwrap();
+        let build = Cmd::new("go").words("build -buildvcs=false -o").arg(&program).current_dir(repository(folder));
+        build.run_blocking().unwrap();
+        built.push(program.clone());
+    }
+    Cmd::new(program)
+}
+
+/// A free loopback port, below those that fleets and the kernel hand out.
+pub fn free_port() -> u16 {
+    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| AtomicU16::new(rand::random_range(4000..10000)));
+    let mut ports = std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed));
+    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
