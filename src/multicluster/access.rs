@@ -13,6 +13,8 @@ use super::{Unavailable, kubeconfig};
 pub struct Access {
     credentials: Credentials,
     server: Option<String>,
+    /// Tells a source from an earlier one of the same name, whose cluster had the same address.
+    source_uid: Option<String>,
 }
 
 #[derive(Clone)]
@@ -25,18 +27,22 @@ enum Credentials {
 impl Access {
     /// A kubeconfig that others can write. It may neither run a program nor read a file.
     pub fn kubeconfig(bytes: impl Into<Arc<[u8]>>) -> Self {
-        Self { credentials: Credentials::Untrusted(bytes.into()), server: None }
+        Self { credentials: Credentials::Untrusted(bytes.into()), server: None, source_uid: None }
     }
 
     /// A configuration of the program's own, which may use credential plugins and files.
     pub fn trusted(config: impl Into<Arc<Config>>) -> Self {
-        Self { credentials: Credentials::Trusted(config.into()), server: None }
+        Self { credentials: Credentials::Trusted(config.into()), server: None, source_uid: None }
     }
 
     /// The same credentials, presented to the server at this URL.
     #[must_use]
     pub fn at(self, server: impl Into<String>) -> Self {
         Self { server: Some(server.into()), ..self }
+    }
+
+    pub(super) fn of(self, source_uid: Option<String>) -> Self {
+        Self { source_uid, ..self }
     }
 
     pub(crate) fn config(&self) -> Result<Config, Unavailable> {

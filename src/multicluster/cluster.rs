@@ -97,6 +97,10 @@ impl Unavailable {
         Self::new("BadKubeconfig", message)
     }
 
+    pub(super) fn not_ready(message: impl Into<String>) -> Self {
+        Self::new("SourceNotReady", message)
+    }
+
     pub(super) fn no_credentials(message: impl Into<String>) -> Self {
         Self::new("NoCredentials", message)
     }

@@ -1,15 +1,22 @@
 //! The provider interface and the providers that ship.
 
+mod argo_cd;
+mod cluster_api;
+mod cluster_profiles;
 mod config;
+mod milo;
 mod objects;
+mod projects;
 mod secrets;
+mod selector;
 
 use std::collections::BTreeMap;
 
+use futures::StreamExt;
 use futures::stream::BoxStream;
 use jiff::Timestamp;
 
-pub use config::{ProviderConfig, Scope};
+pub use config::{Mode, ProviderConfig};
 
 use super::{Access, Unavailable};
 
@@ -20,6 +27,13 @@ pub trait Provider: Send + 'static {
     /// A cluster that is left out is disengaged, so a provider that cannot read its sources yields nothing. If the
     /// stream ends, its last report stands. Dropping the stream must stop all of the provider's work.
     fn watch(self: Box<Self>) -> BoxStream<'static, Vec<Candidate>>;
+}
+
+/// A fixed set of clusters.
+impl Provider for Vec<Candidate> {
+    fn watch(self: Box<Self>) -> BoxStream<'static, Vec<Candidate>> {
+        futures::stream::iter([*self]).boxed()
+    }
 }
 
 /// A cluster, as a provider reports it.

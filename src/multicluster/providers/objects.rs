@@ -6,6 +6,7 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use kube::api::DynamicObject;
 use kube::{Client, ResourceExt};
+use serde_json::Value;
 
 use super::{Candidate, Provider};
 use crate::multicluster::follow::{Collection, Objects, follow};
@@ -25,6 +26,11 @@ pub trait Source: Send + 'static {
     /// The Secrets, beside those objects, that hold their credentials.
     fn secrets(&self) -> Option<Collection> {
         None
+    }
+
+    /// Whether the object names a cluster at all.
+    fn admits(&self, _object: &DynamicObject) -> bool {
+        true
     }
 
     fn access(&self, object: &DynamicObject, secrets: &Objects) -> Result<Access, Unavailable>;
@@ -58,7 +64,11 @@ impl Provider for ObjectProvider {
 impl ObjectProvider {
     fn candidates(&self, collections: &[Objects]) -> Vec<Candidate> {
         let secrets = collections.get(1).cloned().unwrap_or_default();
-        collections[0].values().map(|object| self.candidate(object, &secrets)).collect()
+        collections[0]
+            .values()
+            .filter(|object| self.source.admits(object))
+            .map(|object| self.candidate(object, &secrets))
+            .collect()
     }
 
     fn candidate(&self, object: &DynamicObject, secrets: &Objects) -> Candidate {
@@ -77,7 +87,7 @@ impl ObjectProvider {
             labels: object.labels().clone(),
             annotations: annotations.map(|(key, value)| (key.clone(), value.clone())).collect(),
             created: object.creation_timestamp().map(|time| time.0),
-            access: self.source.access(object, secrets),
+            access: self.source.access(object, secrets).map(|access| access.of(object.uid())),
         }
     }
 }
@@ -89,4 +99,21 @@ pub fn labelled_secrets(selector: String) -> Collection {
 pub fn secret_value(secret: &DynamicObject, key: &str) -> Result<Vec<u8>, Unavailable> {
     let value = secret.data["data"][key].as_str().and_then(|encoded| STANDARD.decode(encoded).ok());
     value.ok_or_else(|| Unavailable::bad_kubeconfig(format!("Secret {} has no key {key:?}", secret.name_any())))
+}
+
+/// The Secret of this name in the namespace of `object`.
+pub fn secret_beside<'a>(object: &DynamicObject, name: &str, secrets: &'a Objects) -> Option<&'a DynamicObject> {
+    secrets.get(&(object.namespace()?, name.to_owned())).map(|secret| &**secret)
+}
+
+/// The status (`True`, `False` or `Unknown`) of the condition of this type.
+pub fn condition<'a>(status: &'a Value, type_: &str) -> Option<&'a str> {
+    status["conditions"].as_array()?.iter().find(|condition| condition["type"] == type_)?["status"].as_str()
+}
+
+pub fn require_condition(object: &DynamicObject, type_: &str) -> Result<(), Unavailable> {
+    match condition(&object.data["status"], type_) {
+        Some("True") => Ok(()),
+        _ => Err(Unavailable::not_ready(format!("the source's condition {type_} is not True"))),
+    }
 }
