@@ -1,0 +1,287 @@
+//! Each provider against a real API server, which is both where the sources are and the cluster that they name.
+
+use airfield::multicluster::{Clusters, Connection};
+use anyhow::{Context, bail, ensure};
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use kube::Api;
+use serde_json::{Value, json};
+
+use super::{HOME, condition, discover, install_crd, kubeconfig_of, secret};
+use crate::harness::{Cluster, eventually};
+
+/// The cluster and two ServiceAccounts, to rotate between.
+struct Lab {
+    cluster: Cluster,
+    old: Cluster,
+    new: Cluster,
+}
+
+#[tokio::test]
+async fn every_provider_follows_its_sources() {
+    let bare = Cluster::bare().await;
+    for words in ["serviceaccount old", "serviceaccount new", "namespace tenant"] {
+        bare.kubectl("create").words(words).ok().await;
+    }
+    let (old, new) = tokio::join!(bare.as_service_account(HOME, "old"), bare.as_service_account(HOME, "new"));
+    let lab = &Lab { cluster: bare.clone(), old, new };
+    tokio::join!(
+        kubeconfig_secrets(lab, "Secrets", "fleet.airfield.dev/kubeconfig"),
+        kubeconfig_secrets(lab, "MulticlusterRuntime", "sigs.k8s.io/multicluster-runtime-kubeconfig"),
+        argo_cd(lab),
+        cluster_api(lab),
+        cluster_profiles(lab),
+        milo(lab, "internal", "infrastructure.miloapis.com/v1alpha1", "ProjectControlPlane", "ControlPlaneReady"),
+        milo(lab, "external", "resourcemanager.miloapis.com/v1alpha1", "Project", "Ready"),
+        member_projects(lab),
+    );
+
+    let hub = discover(&bare, "{type: Hub, labels: {role: hub}}").await;
+    engaged(&hub, "hub").await.client().apiserver_version().await.unwrap();
+
+    // An outage of the sources' server takes no cluster away, and what changes afterwards is seen.
+    let clusters = discover(&bare, "type: Secrets").await;
+    let source = |name| {
+        secret(HOME, name, json!({"fleet.airfield.dev/kubeconfig": "true"}), &[("kubeconfig", &bytes(&lab.old))])
+    };
+    bare.apply(source("steady")).await;
+    let steady = engaged(&clusters, "steady").await;
+    bare.dev("stop bare").ok().await;
+    bare.dev("start bare").ok().await;
+    bare.apply(source("later")).await;
+    engaged(&clusters, "later").await;
+    assert!(!steady.closed().is_cancelled());
+    drop(clusters);
+    steady.closed().cancelled().await;
+}
+
+async fn kubeconfig_secrets(lab: &Lab, provider: &str, label: &str) {
+    let name = &provider.to_lowercase();
+    let source = |namespace, tier, kubeconfig: &[u8]| {
+        secret(namespace, name, json!({label: "true", "tier": tier}), &[("kubeconfig", kubeconfig)])
+    };
+    let clusters = &discover(&lab.cluster, &format!("{{type: {provider}, selector: 'tier in (a, b)'}}")).await;
+    lab.cluster.apply(source("tenant", "a", &bytes(&lab.old))).await;
+    // Client-side, so that an annotation holds a copy of the Secret.
+    lab.cluster.kubectl("apply -f -").stdin(source(HOME, "a", &bytes(&lab.old))).ok().await;
+    let first = engaged_as(clusters, name, "old").await;
+    let inventory = clusters.subscribe().borrow().clone();
+    let sources: Vec<_> = inventory.iter().map(|cluster| cluster.source()).collect();
+    assert_eq!(sources, [format!("Secret default/{name}")]);
+    assert!(inventory.is_complete() && inventory.get(name).unwrap().annotations().is_empty());
+
+    lab.cluster.apply(source(HOME, "b", &bytes(&lab.old))).await;
+    let mut changes = clusters.subscribe();
+    changes.wait_for(|now| now.get(name).unwrap().labels()["tier"] == "b").await.unwrap();
+    assert_eq!(engaged(clusters, name).await, first);
+
+    lab.cluster.apply(source(HOME, "b", &bytes(&lab.new))).await;
+    let second = engaged_as(clusters, name, "new").await;
+    assert!(first.closed().is_cancelled());
+    lab.cluster.apply(source(HOME, "b", b"{")).await;
+    unavailable(clusters, name, "BadKubeconfig").await;
+    assert!(second.closed().is_cancelled());
+    lab.cluster.apply(source(HOME, "c", &bytes(&lab.new))).await;
+    gone(clusters, name).await;
+    lab.cluster.apply(source(HOME, "a", &bytes(&lab.new))).await;
+    deleted(lab, clusters, "secret", name).await;
+
+    let allowed = discover(&lab.cluster, &format!("{{type: {provider}, namespaces: [tenant]}}")).await;
+    engaged_as(&allowed, &format!("{name}.tenant"), "old").await;
+}
+
+async fn argo_cd(lab: &Lab) {
+    let server = &kubeconfig_of(&lab.cluster)["clusters"][0]["cluster"];
+    let source = |name, project: &str, mut config: Value| {
+        config["tlsClientConfig"] = json!({"insecure": false, "caData": server["certificate-authority-data"]});
+        let (url, config) = (server["server"].as_str().unwrap(), config.to_string());
+        let data =
+            [("server", url), ("config", &config), ("project", project)].map(|(key, text)| (key, text.as_bytes()));
+        secret(HOME, name, json!({"argocd.argoproj.io/secret-type": "cluster"}), &data)
+    };
+    let clusters = &discover(&lab.cluster, "type: ArgoCd").await;
+    lab.cluster.apply(source("argo-tenant", "shop", json!({"bearerToken": token(&lab.old)}))).await;
+    lab.cluster.apply(source("argo", "", json!({"bearerToken": token(&lab.old)}))).await;
+    engaged_as(clusters, "argo", "old").await;
+    gone(clusters, "argo-tenant").await;
+    engaged_as(&discover(&lab.cluster, "{type: ArgoCd, projectScoped: true}").await, "argo-tenant", "old").await;
+    lab.cluster.apply(source("argo", "", json!({"execProviderConfig": {"command": "true"}}))).await;
+    unavailable(clusters, "argo", "BadKubeconfig").await;
+    lab.cluster.apply(source("argo", "", json!({"bearerToken": token(&lab.new)}))).await;
+    engaged_as(clusters, "argo", "new").await;
+    deleted(lab, clusters, "secret", "argo").await;
+}
+
+async fn cluster_api(lab: &Lab) {
+    let credentials = |user| {
+        secret(HOME, "capi-kubeconfig", json!({"cluster.x-k8s.io/cluster-name": "capi"}), &[("value", &bytes(user))])
+    };
+    let clusters = &complete_without_crd(lab, "type: ClusterApi").await;
+    let current = |available| {
+        let conditions = condition("ControlPlaneAvailable", available);
+        json!({"initialization": {"controlPlaneInitialized": true}, "conditions": conditions})
+    };
+    let deprecated = |ready| json!({"controlPlaneReady": ready});
+    let versions = [("v1beta1", [true, false].map(deprecated)), ("v1beta2", [true, false].map(current))];
+    for (version, [ready, unready]) in versions {
+        let api_version = &format!("cluster.x-k8s.io/{version}");
+        install_crd(&lab.cluster, api_version, "Cluster", "Namespaced").await;
+        let apply = async |status: &Value| {
+            let source = object(api_version, "Cluster", "capi", status.clone());
+            eventually("kubectl to see the CRD", async || lab.cluster.kubectl("apply -f -").stdin(&source).run().await)
+                .await
+        };
+        apply(&ready).await;
+        unavailable(clusters, "capi", "NoCredentials").await;
+        lab.cluster.apply(credentials(&lab.old)).await;
+        engaged_as(clusters, "capi", "old").await;
+        apply(&unready).await;
+        unavailable(clusters, "capi", "SourceNotReady").await;
+        apply(&ready).await;
+        lab.cluster.apply(credentials(&lab.new)).await;
+        engaged_as(clusters, "capi", "new").await;
+        deleted(lab, clusters, "clusters.cluster.x-k8s.io", "capi").await;
+        lab.cluster.kubectl("delete secret/capi-kubeconfig crd/clusters.cluster.x-k8s.io").ok().await;
+    }
+}
+
+async fn cluster_profiles(lab: &Lab) {
+    const API: &str = "multicluster.x-k8s.io/v1alpha1";
+    let credential = json!({
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "kind": "ExecCredential",
+        "status": {"token": token(&lab.old)},
+    });
+    let plugin = |command, argument: String| json!({"apiVersion": credential["apiVersion"], "command": command, "args": [argument]});
+    let plugins = json!({"quick": plugin("echo", credential.to_string()), "failing": plugin("false", String::new())});
+    let clusters =
+        &complete_without_crd(lab, &json!({"type": "ClusterProfiles", "plugins": plugins}).to_string()).await;
+    install_crd(&lab.cluster, API, "ClusterProfile", "Namespaced").await;
+    let source = |provider, healthy| {
+        let offers = json!([{"name": provider, "cluster": kubeconfig_of(&lab.cluster)["clusters"][0]["cluster"]}]);
+        let status = json!({"conditions": condition("ControlPlaneHealthy", healthy), "accessProviders": offers});
+        object(API, "ClusterProfile", "profile", status)
+    };
+    lab.cluster.apply(source("unknown", true)).await;
+    unavailable(clusters, "profile", "NoCredentials").await;
+    lab.cluster.apply(source("quick", true)).await;
+    engaged_as(clusters, "profile", "old").await;
+    lab.cluster.apply(source("failing", true)).await;
+    unavailable(clusters, "profile", "NoCredentials").await;
+    lab.cluster.apply(source("quick", false)).await;
+    unavailable(clusters, "profile", "SourceNotReady").await;
+    let labels = json!({"x-k8s.io/cluster-inventory-consumer": "airfield", "x-k8s.io/cluster-profile": "profile"});
+    lab.cluster.apply(secret(HOME, "for-profile", labels, &[("Config", &bytes(&lab.new))])).await;
+    lab.cluster.apply(source("quick", true)).await;
+    engaged_as(clusters, "profile", "new").await;
+    deleted(lab, clusters, "clusterprofile", "profile").await;
+}
+
+async fn milo(lab: &Lab, mode: &str, api_version: &str, kind: &str, ready: &str) {
+    let server = kubeconfig_of(&lab.cluster)["clusters"][0]["cluster"]["server"].as_str().unwrap().to_owned();
+    let usual = &complete_without_crd(lab, &format!("{{type: MiloProjects, mode: {mode}}}")).await;
+    let overridden =
+        json!({"type": "MiloProjects", "mode": mode, "address": server, "kubeconfig": lab.cluster.kubeconfig});
+    let clusters = &discover(&lab.old, &overridden.to_string()).await;
+    install_crd(&lab.cluster, api_version, kind, "Cluster").await;
+    let source = |holds| object(api_version, kind, "shop", json!({"conditions": condition(ready, holds)}));
+    lab.cluster.apply(source(true)).await;
+    engaged(clusters, "shop").await.client().apiserver_version().await.unwrap();
+    // Engaging sends nothing, so this address is never dialled.
+    let address = match mode {
+        "internal" => "https://milo-apiserver.project-shop.svc.cluster.local:6443/".to_owned(),
+        _ => format!("{server}/apis/resourcemanager.miloapis.com/v1alpha1/projects/shop/control-plane"),
+    };
+    assert_eq!(engaged(usual, "shop").await.config().cluster_url.to_string(), address);
+    lab.cluster.apply(source(false)).await;
+    unavailable(clusters, "shop", "SourceNotReady").await;
+    lab.cluster.apply(source(true)).await;
+    deleted(lab, clusters, &kind.to_lowercase(), "shop").await;
+}
+
+/// With no manager, so that the test decides what is ready. The examples' test has real control planes.
+async fn member_projects(lab: &Lab) {
+    const API: &str = "core.airfield.dev/v1alpha1";
+    let clusters = &complete_without_crd(lab, "{type: Projects, mode: internal}").await;
+    install_crd(&lab.cluster, API, "LocalProject", "Cluster").await;
+    let source = |holds| {
+        let mut project =
+            object(API, "LocalProject", "tenant", json!({"conditions": condition("ControlPlaneReady", holds)}));
+        project["spec"] = json!({"controlPlane": {"version": "v1.34.3"}});
+        project
+    };
+    let credentials = |user| secret("tenant", "default-kubeconfig", json!({}), &[("value", &bytes(user))]);
+    lab.cluster.apply(source(true)).await;
+    unavailable(clusters, "tenant", "NoCredentials").await;
+    lab.cluster.apply(credentials(&lab.old)).await;
+    engaged_as(clusters, "tenant", "old").await;
+    lab.cluster.apply(credentials(&lab.new)).await;
+    engaged_as(clusters, "tenant", "new").await;
+    lab.cluster.apply(source(false)).await;
+    unavailable(clusters, "tenant", "SourceNotReady").await;
+    lab.cluster.apply(source(true)).await;
+    deleted(lab, clusters, "localproject", "tenant").await;
+}
+
+fn object(api_version: &str, kind: &str, name: &str, status: Value) -> Value {
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "status": status})
+}
+
+fn bytes(user: &Cluster) -> Vec<u8> {
+    user.kubeconfig_text().into()
+}
+
+fn token(user: &Cluster) -> Value {
+    kubeconfig_of(user)["users"][0]["user"]["token"].clone()
+}
+
+async fn complete_without_crd(lab: &Lab, provider: &str) -> Clusters {
+    let clusters = discover(&lab.cluster, provider).await;
+    eventually("a complete inventory", async || {
+        clusters.subscribe().borrow().is_complete().then_some(()).context("no")
+    })
+    .await;
+    clusters
+}
+
+fn connection(clusters: &Clusters, name: &str) -> anyhow::Result<Connection> {
+    let cluster = clusters.subscribe().borrow().get(name).cloned().context("not found")?;
+    Ok(cluster.connection().map_err(Clone::clone)?.clone())
+}
+
+async fn engaged(clusters: &Clusters, name: &str) -> Connection {
+    eventually(&format!("{name} to be engaged"), async || connection(clusters, name)).await
+}
+
+async fn engaged_as(clusters: &Clusters, name: &str, service_account: &str) -> Connection {
+    eventually(&format!("{name} to be engaged as {service_account}"), async || {
+        let connection = connection(clusters, name)?;
+        let reviews = Api::<SelfSubjectReview>::all(connection.client());
+        let review = json!(reviews.create(&Default::default(), &Default::default()).await?);
+        let user = &review["status"]["userInfo"]["username"];
+        ensure!(*user == format!("system:serviceaccount:{HOME}:{service_account}"), "{user}");
+        Ok(connection)
+    })
+    .await
+}
+
+async fn unavailable(clusters: &Clusters, name: &str, reason: &str) {
+    eventually(&format!("{name} to be {reason}"), async || {
+        match clusters.subscribe().borrow().get(name).context("not found")?.connection() {
+            Err(cause) if cause.reason() == reason => Ok(()),
+            other => bail!("{other:?}"),
+        }
+    })
+    .await
+}
+
+async fn gone(clusters: &Clusters, name: &str) {
+    let absent = async || clusters.subscribe().borrow().get(name).is_none().then_some(()).context("still there");
+    eventually(&format!("{name} to leave"), absent).await
+}
+
+async fn deleted(lab: &Lab, clusters: &Clusters, resource: &str, name: &str) {
+    let connection = engaged(clusters, name).await;
+    lab.cluster.kubectl("delete").args([resource, name]).ok().await;
+    gone(clusters, name).await;
+    assert!(connection.closed().is_cancelled() && clusters.client(name).is_none());
+}
