@@ -1,13 +1,20 @@
-//! Bootstrap configs.
+//! Bootstrap configs, and what a control plane's status says of them.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+use super::conditions::Condition;
 use super::selector::LabelSelector;
 
+/// Condition of a control plane that some config selects: whether all of them have succeeded.
+pub const BOOTSTRAPPED: &str = "Bootstrapped";
+/// Annotation of a control plane: the configs that have succeeded, as sorted `namespace/name`, comma-separated.
+pub const RECORD: &str = "airfield.dev/bootstrap-configs";
+
 /// What to run, and on which control planes.
-#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "core.airfield.dev",
     version = "v1alpha1",
@@ -16,13 +23,94 @@ use super::selector::LabelSelector;
     status = "BootstrapConfigStatus",
     derive = "PartialEq",
     doc = "A bootstrap config prepares control planes as they become ready.",
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn = r#"{"name": "Matched", "type": "integer", "jsonPath": ".status.matched"}"#,
+    printcolumn = r#"{"name": "Succeeded", "type": "integer", "jsonPath": ".status.succeeded"}"#,
+    printcolumn = r#"{"name": "Running", "type": "integer", "jsonPath": ".status.running"}"#,
+    printcolumn = r#"{"name": "Failed", "type": "integer", "jsonPath": ".status.failed"}"#,
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name": "Message", "type": "string", "priority": 1,
+        "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
 #[serde(rename_all = "camelCase")]
 pub struct BootstrapConfigSpec {
     /// The control planes to prepare. An empty selector selects none.
     #[serde(default)]
     pub selector: LabelSelector,
+    /// Configs that must succeed first: a name beside this one, or airfield-system/NAME for one of the member's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    #[schemars(inner(length(max = 269), regex(pattern = r"^(airfield-system/)?[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")))]
+    pub depends_on: Vec<String>,
+    /// Once, or OnChange to run again whenever manifests or jobTemplate is edited.
+    #[serde(default)]
+    pub run_policy: RunPolicy,
+    /// Objects to apply to the control plane by server-side apply, namespaces and CRDs first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub manifests: Vec<Manifest>,
+    /// A Job spec, run on the member after the manifests with KUBECONFIG set. Its strings are templates. The Secrets
+    /// and ConfigMaps that it names are those beside this config.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "job_spec")]
+    pub job_template: Option<serde_json::Value>,
+}
+
+/// The member checks the rest when it creates the Job, by the schema of its own version.
+fn job_spec(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "object",
+        "x-kubernetes-preserve-unknown-fields": true,
+        "required": ["template"],
+        "properties": {"template": {
+            "description": "The pod to run.",
+            "type": "object",
+            "x-kubernetes-preserve-unknown-fields": true,
+        }},
+    })
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum RunPolicy {
+    #[default]
+    Once,
+    OnChange,
+}
+
+/// YAML or JSON documents, from exactly one source.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "[has(self.inline), has(self.configMapRef), has(self.secretRef)].exists_one(given, given)",
+    "message": "give exactly one of inline, configMapRef and secretRef",
+}]))]
+pub struct Manifest {
+    /// The documents themselves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inline: Option<String>,
+    /// A ConfigMap on the member, beside this config.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config_map_ref: Option<SourceRef>,
+    /// A Secret on the member, beside this config.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_ref: Option<SourceRef>,
+    /// Whether the text is a template over controlPlane and project. Turn it off for text that holds {{ itself.
+    #[serde(default = "yes")]
+    pub template: bool,
+}
+
+fn yes() -> bool {
+    true
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SourceRef {
+    /// The object's name.
+    #[schemars(length(max = 253), regex(pattern = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub name: String,
+    /// The key to read. Without it, every key is read, in alphabetical order.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub key: Option<String>,
 }
 
 /// How far the config has come.
@@ -32,4 +120,73 @@ pub struct BootstrapConfigStatus {
     /// The metadata.generation that this status describes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
+    /// How many control planes the config selects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matched: Option<i32>,
+    /// On how many it has succeeded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub succeeded: Option<i32>,
+    /// On how many it is running.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub running: Option<i32>,
+    /// On how many it has failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed: Option<i32>,
+    /// Ready: whether it has succeeded on every control plane that it selects.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}
+
+/// The bootstrap configs of one control plane.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
+pub struct BootstrapStatus {
+    /// A copy of the annotation airfield.dev/bootstrap-configs, from which it is put back if a write drops it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub record: Vec<String>,
+    /// How many runs have been started.
+    #[serde(default)]
+    pub runs: i64,
+    /// The state of each config that selects the control plane.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub configs: Vec<ConfigState>,
+}
+
+/// The state of one config on one control plane.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ConfigState {
+    /// The config, as namespace/name.
+    pub name: String,
+    /// Pending, Running, Succeeded or Failed.
+    pub phase: Phase,
+    /// Why, as one CamelCase word.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    /// Why, for people.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// The number of the latest run, which names its Job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<i64>,
+    /// A digest of the manifests and jobTemplate of that run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    /// How many runs in a row have failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failures: Option<i32>,
+    /// When a failed run is tried again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_time: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
 }

@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::bootstrap::BootstrapStatus;
 use super::conditions::Condition;
 
 pub const AVAILABLE: &str = "Available";
@@ -69,6 +70,9 @@ pub struct ControlPlaneStatus {
     /// When the first of the control plane's certificates, CAs included, expires.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificates_expire_at: Option<Time>,
+    /// The bootstrap configs that select the control plane, and how far each has come.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bootstrap: Option<BootstrapStatus>,
     /// Ready, Available, RollingOut, Paused, Deleting and Bootstrapped.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]

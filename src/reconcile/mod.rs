@@ -8,4 +8,6 @@ mod write;
 pub use cache::{Cache, Key, Watched};
 pub use events::Recorder;
 pub use queue::{Next, Queue};
-pub use write::{add_finalizer, apply_status, delete_exactly, has_finalizer, is_deleting, remove_finalizer};
+pub use write::{
+    add_finalizer, apply_status, delete_exactly, has_finalizer, is_deleting, is_status_applied, remove_finalizer,
+};

@@ -63,16 +63,7 @@ pub async fn apply_status<K: Watched + Serialize>(
     field_manager: &str,
     status: &impl Serialize,
 ) -> kube::Result<bool> {
-    let status = serde_json::to_value(status).map_err(kube::Error::SerdeError)?;
-    let current = serde_json::to_value(object).map_err(kube::Error::SerdeError)?;
-    let entry = object.managed_fields().iter().find(|entry| {
-        entry.manager.as_deref() == Some(field_manager) && entry.subresource.as_deref() == Some("status")
-    });
-    let settled = match entry.and_then(|entry| entry.fields_v1.as_ref()) {
-        Some(fields) => is_applied(&status, &current["status"], &fields.0["f:status"]),
-        None => status == json!({}),
-    };
-    if settled {
+    if is_status_applied(object, field_manager, status) {
         return Ok(false);
     }
     let patch = json!({
@@ -84,6 +75,19 @@ pub async fn apply_status<K: Watched + Serialize>(
     match api.patch_status(&object.name_any(), &PatchParams::apply(field_manager).force(), &Patch::Apply(patch)).await {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(false),
         other => other.map(|_| true),
+    }
+}
+
+/// Whether [`apply_status`] would have nothing to write.
+pub fn is_status_applied(object: &(impl Resource + Serialize), field_manager: &str, status: &impl Serialize) -> bool {
+    let Ok(status) = serde_json::to_value(status) else { return false };
+    let entry = object.managed_fields().iter().find(|entry| {
+        entry.manager.as_deref() == Some(field_manager) && entry.subresource.as_deref() == Some("status")
+    });
+    match entry.and_then(|entry| entry.fields_v1.as_ref()) {
+        Some(fields) => serde_json::to_value(object)
+            .is_ok_and(|current| is_applied(&status, &current["status"], &fields.0["f:status"])),
+        None => status == json!({}),
     }
 }
 
