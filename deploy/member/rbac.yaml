@@ -12,7 +12,7 @@ metadata:
 rules:
   - apiGroups: [core.airfield.dev]
     resources: [localprojects, localcontrolplanes, localbootstrapconfigs]
-    verbs: [get, list, watch, create, update, patch, delete]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - apiGroups: [core.airfield.dev]
     resources: [localprojects/status, localcontrolplanes/status, localbootstrapconfigs/status]
     verbs: [get, update, patch]
@@ -38,6 +38,13 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, create, patch, delete]
+  # To say what holds up a bootstrap Job, and to remove its credentials afterwards.
+  - apiGroups: [""]
+    resources: [pods, events]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [deletecollection]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -4,3 +4,4 @@ mod harness;
 
 mod dev;
 mod discovery;
+mod manager;

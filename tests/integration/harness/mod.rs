@@ -23,7 +23,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout_at};
 
 pub use self::http::{Caller, Http};
-pub use cluster::Cluster;
+pub use cluster::{Bare, Cluster};
 pub use command::{Cmd, Process, airfield};
 pub use fleet::{Fleet, Server};
 pub use scratch::{scratch_dir, scratch_file};

@@ -1,0 +1,87 @@
+//! A member's manager, tested on the member itself.
+
+mod election;
+mod projects;
+
+use std::path::Path;
+
+use anyhow::ensure;
+use serde_json::{Value, json};
+
+use crate::harness::{Bare, Cluster, Http, Process, airfield, eventually, free_port};
+
+const API_VERSION: &str = "core.airfield.dev/v1alpha1";
+
+fn project(name: &str) -> Value {
+    json!({"apiVersion": API_VERSION, "kind": "LocalProject", "metadata": {"name": name}})
+}
+
+fn control_plane(project: &str, name: &str, mut spec: Value) -> Value {
+    spec["version"] = "v1.34.3".into();
+    let metadata = json!({"namespace": project, "name": name, "labels": {"name": name}});
+    json!({"apiVersion": API_VERSION, "kind": "LocalControlPlane", "metadata": metadata, "spec": spec})
+}
+
+fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == type_).unwrap_or(&Value::Null)
+}
+
+/// Waits until `kubectl get WORDS` shows an object of which `holds` is true.
+async fn awaited(cluster: &Cluster, words: &str, holds: impl Fn(&Value) -> bool) -> Value {
+    eventually(words, async || {
+        let object = cluster.get(words).await?;
+        ensure!(holds(&object), "{object:#}");
+        Ok(object)
+    })
+    .await
+}
+
+async fn project_with_reason(member: &Cluster, name: &str, reason: &str) -> Value {
+    awaited(member, &format!("localproject {name}"), |project| condition(project, "Ready")["reason"] == reason).await
+}
+
+async fn create_project(member: &Cluster, name: &str) -> Value {
+    member.apply(project(name)).await;
+    project_with_reason(member, name, "Active").await
+}
+
+async fn gone(cluster: &Cluster, words: &str) {
+    eventually(&format!("{words} to go"), async || {
+        let left = cluster.kubectl("get --ignore-not-found -o name").words(words).run().await?;
+        ensure!(left.is_empty(), left);
+        Ok(())
+    })
+    .await;
+}
+
+/// A cluster with a member's CRDs and rights, and no manager yet.
+struct Member {
+    cluster: Bare,
+    credential: Cluster,
+}
+
+struct Manager {
+    process: Process,
+    http: Http,
+}
+
+impl Member {
+    async fn new() -> Self {
+        let cluster = Cluster::bare().await;
+        cluster.install_member().await;
+        Self { credential: cluster.as_service_account("airfield-system", "airfield-manager").await, cluster }
+    }
+
+    async fn manager(&self, flags: &str) -> Manager {
+        let port = free_port();
+        let process = airfield(&format!("manager --runtime processes --listen 127.0.0.1:{port} {flags}"))
+            .args([Path::new("--kubeconfig"), &self.credential.kubeconfig])
+            .args([Path::new("--state-dir"), &self.cluster.dir.join("planes")])
+            .spawn();
+        let http = Http::plain(port);
+        eventually("a manager", async || http.fetch("/readyz").await.map_err(|error| error.context(process.log())))
+            .await;
+        Manager { process, http }
+    }
+}
