@@ -1,0 +1,42 @@
+# shellcheck shell=bash
+# Installs the programs that tests and linters need, where they are missing. Sourced by the other scripts.
+
+readonly TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/airfield/tools
+export PATH=$PATH:$TOOLS/bin:/usr/sbin:/sbin
+
+# lacking PROGRAM=PACKAGE...: prints the packages whose program is missing.
+lacking() {
+  local pair
+  for pair; do command -v "${pair%=*}" >/dev/null || echo "${pair#*=}"; done
+}
+
+# from_debian PROGRAM=PACKAGE...: needs root, and does nothing without it.
+from_debian() {
+  local packages
+  mapfile -t packages < <(lacking "$@")
+  if ((${#packages[@]} && EUID == 0)) && command -v apt-get >/dev/null; then
+    echo "installing ${packages[*]}" >&2
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${packages[@]}" >/dev/null
+  fi
+}
+
+# from_conda PROGRAM=PACKAGE...: installs into the user's cache, and does nothing without a conda client.
+from_conda() {
+  local packages conda verb=create
+  mapfile -t packages < <(lacking "$@")
+  conda=$(type -P micromamba || type -P mamba || type -P conda) || return 0
+  if ((${#packages[@]})); then
+    echo "installing ${packages[*]} into $TOOLS" >&2
+    if [[ -d $TOOLS/conda-meta ]]; then verb=install; fi
+    "$conda" "$verb" --yes --quiet --override-channels --channel conda-forge --prefix "$TOOLS" "${packages[@]}"
+  fi
+}
+
+# require PROGRAM...
+require() {
+  local program
+  for program; do
+    command -v "$program" >/dev/null || { echo "$program is missing: install it, and run this again" >&2; exit 1; }
+  done
+}
