@@ -25,6 +25,11 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [get, list, watch, create, update, patch]
+  # The server keeps caBundle in step with its certificate.
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    resourceNames: [v1alpha1.fleet.airfield.dev]
+    verbs: [get, list, watch, patch]
   # RBAC lets the server grant only rights that it holds.
   - apiGroups: [fleet.airfield.dev]
     resources: ["*"]
@@ -48,6 +53,11 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch]
+  # The CAs of its own certificate.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [airfield-server-ca]
+    verbs: [create, update, patch]
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, update, patch]

@@ -45,6 +45,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [deletecollection]
+  # The manager finds its own image in its pod.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

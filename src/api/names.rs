@@ -35,6 +35,8 @@ pub const CLAIM_MEMBER_UID: &str = "fleet.airfield.dev/member-uid";
 pub const CLAIM_PROJECT_UID: &str = "fleet.airfield.dev/project-uid";
 /// Annotation (`"true"`) of a claim: the project's bindings are withdrawn.
 pub const SUSPENDED: &str = "fleet.airfield.dev/suspended";
+/// Annotation (`"true"`) of a claim: an administrator has given it up, so it may be deleted.
+pub const RELEASED: &str = "fleet.airfield.dev/released";
 /// Annotation of a project: whether it won or lost its name.
 pub const CLAIM_OUTCOME: &str = "fleet.airfield.dev/claim";
 /// Annotation of a project: the user who made it, and so administers it.

@@ -3,6 +3,7 @@
 mod cluster;
 mod dev;
 mod manager;
+mod member;
 
 use std::process::ExitCode;
 
@@ -21,6 +22,8 @@ struct Cli {
 enum Command {
     /// Run a member's controllers: projects, control planes and bootstrap
     Manager(Box<manager::Args>),
+    /// Add clusters to a fleet, and take them out
+    Member(member::Args),
     /// Run a local fleet: no root, no containers
     Dev(dev::Args),
     /// Print the CustomResourceDefinitions that a member needs
@@ -33,6 +36,7 @@ impl Command {
     async fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Manager(args) => args.run().await,
+            Self::Member(args) => args.run().await,
             Self::Dev(args) => args.run().await,
             Self::Crds => {
                 let yaml = serde_saphyr::to_string_multiple(&crate::api::crds())?;

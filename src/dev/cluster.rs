@@ -21,7 +21,7 @@ const LOOPBACK: [&str; 2] = ["localhost", "127.0.0.1"];
 const FRONT_PROXY: &str = "front-proxy-client";
 /// The controllers that matter without nodes.
 const CONTROLLERS: &str =
-    "namespace,garbagecollector,resourcequota,serviceaccount,serviceaccount-token,clusterrole-aggregation";
+    "namespace,garbagecollector,resourcequota,serviceaccount,serviceaccount-token,clusterrole-aggregation,job";
 
 /// Each authority, with the leaves that it issues. The names are those of their `.crt` and `.key` files.
 fn certificates() -> [(&'static str, Vec<(&'static str, Leaf)>); 3] {

@@ -101,7 +101,10 @@ async fn saved_or_new(folder: &Folder) -> Result<State> {
 async fn start_hub(folder: &Folder, state: &State) -> Result<Client> {
     let cluster = Cluster::new(folder, state, HUB)?;
     let client = cluster.start().await?;
-    install::apply(&client, &passive(manifests::hub())).await?;
+    let mut objects = manifests::hub();
+    // Registered before the server runs, it would only make the hub back off.
+    objects.retain(|object| manifests::kind(object) != "APIService");
+    install::apply(&client, &objects).await?;
     let credential = registration::credential(&client, "airfield-server", &cluster.endpoint()?).await?;
     write(&folder.credential(components::SERVER), &credential)?;
     Ok(client)
@@ -112,21 +115,13 @@ async fn start_member(folder: &Folder, state: &State, number: usize, port: u16) 
     let name = format!("member-{number}");
     let cluster = Cluster::new(folder, state, &name)?;
     let (client, endpoint) = (cluster.start().await?, cluster.endpoint()?);
-    install::apply(&client, &passive(manifests::member())).await?;
+    install::apply(&client, &manifests::member()).await?;
 
     let manager = components::manager(folder, number, port);
     write(&folder.credential(&manager.name), &registration::credential(&client, "airfield-manager", &endpoint).await?)?;
-    if has("manager") {
-        manager.start(&state.kubernetes).await?;
-    }
+    manager.start(&state.kubernetes).await?;
     let credential = registration::credential(&client, registration::HUB_ACCOUNT, &endpoint).await?;
     Ok(registration::member_secret(&name, &credential))
-}
-
-/// Leaves out what runs as processes here, and what must wait for the server.
-fn passive(mut objects: Vec<DynamicObject>) -> Vec<DynamicObject> {
-    objects.retain(|object| !manifests::is_workload(object) && manifests::kind(object) != "APIService");
-    objects
 }
 
 async fn await_member(hub: &Client, name: &str) -> Result<()> {

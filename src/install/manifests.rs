@@ -1,8 +1,12 @@
 //! The manifests of `deploy/` and `apiservice/`, embedded so that an installed binary needs no checkout.
 
-use include_dir::{Dir, include_dir};
+use aws_lc_rs::digest::{SHA256, digest};
+use include_dir::{Dir, File, include_dir};
 use kube::api::DynamicObject;
 use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::api::names::SYSTEM_NAMESPACE;
 
 static HUB: Dir = include_dir!("$CARGO_MANIFEST_DIR/deploy/hub");
 static MEMBER: Dir = include_dir!("$CARGO_MANIFEST_DIR/deploy/member");
@@ -11,15 +15,34 @@ static API_SERVICE: Dir = include_dir!("$CARGO_MANIFEST_DIR/apiservice");
 
 /// The kinds that others depend on, in the order in which they must exist.
 const FIRST: [&str; 4] = ["CustomResourceDefinition", "Namespace", "ServiceAccount", "Project"];
-/// The kinds that matter only where Airfield runs as pods.
-const WORKLOADS: [&str; 3] = ["Deployment", "Service", "PodDisruptionBudget"];
+/// The files that matter only to kustomize, or only where Airfield runs as pods.
+const SET_APART: [&str; 3] = ["kustomization.yaml", "server.yaml", "manager.yaml"];
 
+/// The hub side, without the server's pods.
 pub fn hub() -> Vec<DynamicObject> {
-    in_order(read(&HUB).chain(read(&API_SERVICE)))
+    in_order(read(&HUB).chain(read(&API_SERVICE)).chain([system_namespace()]))
 }
 
+/// The member side, without the manager's pods.
 pub fn member() -> Vec<DynamicObject> {
-    in_order(crate::api::crds().iter().map(object).chain(read(&MEMBER)))
+    in_order(crate::api::crds().iter().map(object).chain(read(&MEMBER)).chain([system_namespace()]))
+}
+
+/// The manager's pods, with `config` as their settings file.
+pub fn manager(image: &str, config: &str) -> Vec<DynamicObject> {
+    let mut objects: Vec<_> = MEMBER.get_file("manager.yaml").into_iter().flat_map(parse).collect();
+    for object in &mut objects {
+        if let Some(file) = object.data.pointer_mut("/data/config.yaml") {
+            *file = config.into();
+        }
+        if let Some(pod) = object.data.pointer_mut("/spec/template") {
+            pod["spec"]["containers"][0]["image"] = image.into();
+            // Settings are read at start, so new ones must roll the pods.
+            pod["metadata"]["annotations"]["airfield.dev/config"] =
+                hex::encode(digest(&SHA256, config.as_bytes())).into();
+        }
+    }
+    objects
 }
 
 pub fn samples() -> Vec<DynamicObject> {
@@ -30,27 +53,27 @@ pub fn kind(object: &DynamicObject) -> &str {
     object.types.as_ref().map_or("", |types| &types.kind)
 }
 
-pub fn is_workload(object: &DynamicObject) -> bool {
-    WORKLOADS.contains(&kind(object))
-}
-
 /// A typed object or a JSON literal as a manifest.
 pub fn object(manifest: &impl Serialize) -> DynamicObject {
     serde_json::to_value(manifest).and_then(serde_json::from_value).expect("a manifest has metadata")
 }
 
+fn system_namespace() -> DynamicObject {
+    object(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM_NAMESPACE}}))
+}
+
 fn read(folder: &'static Dir) -> impl Iterator<Item = DynamicObject> {
     let files = folder.files().filter(|file| file.path().extension().is_some_and(|extension| extension == "yaml"));
-    files.filter(|file| !file.path().ends_with("kustomization.yaml")).flat_map(|file| {
-        let documents = serde_saphyr::from_multiple::<serde_json::Value>(file.contents_utf8().unwrap_or_default());
-        let documents = documents.unwrap_or_else(|error| panic!("embedded {}: {error}", file.path().display()));
-        documents.into_iter().map(|document| object(&document))
-    })
+    files.filter(|file| !SET_APART.iter().any(|name| file.path().ends_with(name))).flat_map(parse)
+}
+
+fn parse(file: &File) -> Vec<DynamicObject> {
+    let documents = serde_saphyr::from_multiple::<Value>(file.contents_utf8().unwrap_or_default());
+    documents.unwrap_or_else(|error| panic!("embedded {}: {error}", file.path().display())).iter().map(object).collect()
 }
 
 fn in_order(objects: impl Iterator<Item = DynamicObject>) -> Vec<DynamicObject> {
     let mut objects: Vec<_> = objects.collect();
-    let rank = |object: &DynamicObject| FIRST.iter().position(|first| *first == kind(object)).unwrap_or(FIRST.len());
-    objects.sort_by_key(|object| (is_workload(object), rank(object)));
+    objects.sort_by_key(|object| FIRST.iter().position(|first| *first == kind(object)).unwrap_or(FIRST.len()));
     objects
 }

@@ -1,6 +1,7 @@
 //! Puts the embedded manifests on clusters, and registers members with a hub.
 
 pub mod manifests;
+pub mod member;
 pub mod registration;
 
 use std::time::Duration;

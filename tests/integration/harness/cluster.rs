@@ -99,7 +99,8 @@ impl Cluster {
     pub async fn install_member(&self) {
         self.apply(airfield("crds").ok().await).await;
         self.kubectl("wait crd --all --for condition=Established --timeout 120s").ok().await;
-        let mut apply = self.kubectl("apply --server-side -f").arg(repository("deploy/member/namespace.yaml"));
+        self.apply("apiVersion: v1\nkind: Namespace\nmetadata: {name: airfield-system}").await;
+        let mut apply = self.kubectl("apply --server-side");
         for file in std::fs::read_dir(repository("deploy/member")).unwrap().map(|entry| entry.unwrap().path()) {
             if !["kustomization.yaml", "manager.yaml"].iter().any(|left_out| file.ends_with(left_out)) {
                 apply = apply.arg("-f").arg(file);

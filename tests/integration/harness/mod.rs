@@ -6,6 +6,7 @@
 //! | stops, freezes, reconfigures or removes a part of the fleet | [`Fleet::exclusive`] |
 //! | does lasting damage, or needs another shape | [`Fleet::private`] (slow) |
 //! | needs one cluster with nothing on it | [`Cluster::bare`] |
+//! | needs pods | [`Lab::take`] |
 //!
 //! A test takes the shared fleet once: a second hold can deadlock. Whatever was started ends with the test binary,
 //! however that ends, and after a failure the logs are kept.
@@ -14,6 +15,7 @@ mod cluster;
 mod command;
 mod fleet;
 mod http;
+pub mod lab;
 mod scratch;
 mod tools;
 
@@ -26,6 +28,7 @@ pub use self::http::{Caller, Http};
 pub use cluster::{Bare, Cluster};
 pub use command::{Cmd, Process, airfield};
 pub use fleet::{Fleet, Server};
+pub use lab::Lab;
 pub use scratch::{scratch_dir, scratch_file};
 pub use tools::{binaries, free_port, go, repository, tool};
 

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
-use super::unique;
+use super::{repository, unique};
 
 struct Run {
     root: PathBuf,
@@ -24,6 +24,7 @@ static RUN: LazyLock<Run> = LazyLock::new(|| {
         .args(["-c", include_str!("reaper.sh"), "reaper"])
         .arg(&root)
         .arg(env!("CARGO_BIN_EXE_airfield"))
+        .arg(repository("hack/node-lab"))
         .stdin(Stdio::piped())
         .process_group(0)
         .spawn()

@@ -18,11 +18,15 @@ pub fn binaries(version: &str) -> PathBuf {
     airfield("dev binaries").arg(version).run_blocking().unwrap().trim_end().into()
 }
 
-/// A program such as kubectl or etcdctl: the one beside the fleet's binaries, else the one on `PATH`.
+/// A program such as kubectl or etcdctl: the one beside the fleet's binaries or from `hack/test`, else on `PATH`.
 pub fn tool(name: &str) -> PathBuf {
     static FOLDER: LazyLock<PathBuf> =
         LazyLock::new(|| airfield("dev binaries").run_blocking().unwrap().trim_end().into());
-    Some(FOLDER.join(name)).filter(|path| path.exists()).unwrap_or_else(|| name.into())
+    let cache = std::env::var_os("XDG_CACHE_HOME").map_or(std::env::home_dir().unwrap().join(".cache"), PathBuf::from);
+    [FOLDER.join(name), cache.join("airfield/tools/bin").join(name)]
+        .into_iter()
+        .find(|path| path.exists())
+        .unwrap_or_else(|| name.into())
 }
 
 /// Builds the Go program in a folder of the checkout, such as `tests/go`, and returns a command that runs it.

@@ -1,0 +1,1401 @@
+# Written by hack/generate from src/api. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: localprojects.core.airfield.dev
+spec:
+  group: core.airfield.dev
+  names:
+    kind: LocalProject
+    plural: localprojects
+    singular: localproject
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.controlPlanes
+      name: Control planes
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.displayName
+      name: Display name
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: "A project is a team's share of the fleet: a namespace on one member, the control planes in it, and who may use them."
+        properties:
+          spec:
+            default: {}
+            description: What the project should be.
+            properties:
+              access:
+                description: Who may use the project. Each entry becomes ordinary RBAC on the hub.
+                items:
+                  description: A role in the project for one RBAC subject.
+                  properties:
+                    kind:
+                      description: User, Group or ServiceAccount.
+                      enum:
+                      - User
+                      - Group
+                      - ServiceAccount
+                      type: string
+                    name:
+                      description: The subject's name, as the hub knows it.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: The namespace of a ServiceAccount on the hub.
+                      maxLength: 63
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    role:
+                      description: admin, edit or view.
+                      enum:
+                      - admin
+                      - edit
+                      - view
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  - role
+                  type: object
+                  x-kubernetes-validations:
+                  - message: a ServiceAccount needs a namespace; a User or Group takes none
+                    rule: (self.kind == 'ServiceAccount') == has(self.__namespace__)
+                  - message: a ServiceAccount's name is a lower-case DNS name
+                    rule: >-
+                      self.kind != 'ServiceAccount' ||
+                      self.name.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                maxItems: 256
+                type: array
+              controlPlane:
+                description: The project's own control plane, named "default".
+                nullable: true
+                properties:
+                  addons:
+                    description: What to install in the hosted cluster for its worker nodes.
+                    properties:
+                      coreDNS:
+                        default: false
+                        description: Whether to run CoreDNS.
+                        type: boolean
+                      kubeProxy:
+                        default: false
+                        description: Whether to run kube-proxy on every node.
+                        type: boolean
+                    type: object
+                  apiServer:
+                    description: Options of kube-apiserver.
+                    properties:
+                      extraArgs:
+                        additionalProperties:
+                          maxLength: 2048
+                          pattern: ^[^\x00]*$
+                          type: string
+                        description: More flags, by name without the dashes. Each must be on the member's allowlist.
+                        maxProperties: 32
+                        type: object
+                      extraSANs:
+                        description: More DNS names and IP addresses for the serving certificate.
+                        items:
+                          maxLength: 253
+                          pattern: ^((\*\.)?[-a-zA-Z0-9]+(\.[-a-zA-Z0-9]+)*|[:.0-9a-fA-F]*:[:.0-9a-fA-F]*)$
+                          type: string
+                        maxItems: 32
+                        type: array
+                    type: object
+                  controllerManager:
+                    description: Options of kube-controller-manager.
+                    properties:
+                      enabled:
+                        default: true
+                        description: Whether the component runs.
+                        type: boolean
+                      extraArgs:
+                        additionalProperties:
+                          maxLength: 2048
+                          pattern: ^[^\x00]*$
+                          type: string
+                        description: More flags, by name without the dashes. Each must be on the member's allowlist.
+                        maxProperties: 32
+                        type: object
+                    type: object
+                  datastore:
+                    default:
+                      encryptSecrets: true
+                      replicas: 1
+                    description: Where the control plane keeps its objects.
+                    properties:
+                      encryptSecrets:
+                        default: true
+                        description: Whether Secrets are encrypted when they are written.
+                        type: boolean
+                      external:
+                        description: An existing etcd to use instead. Airfield never deletes anything from it.
+                        nullable: true
+                        properties:
+                          endpoints:
+                            description: The client URLs, such as https://etcd.example.com:2379.
+                            items:
+                              maxLength: 270
+                              pattern: ^https://([-.a-zA-Z0-9]+|\[[:0-9a-fA-F]+\]):\d{1,5}$
+                              type: string
+                            maxItems: 9
+                            minItems: 1
+                            type: array
+                          prefix:
+                            description: >-
+                              The prefix of this control plane's keys. The default is one of its own.
+                              Immutable.
+                            maxLength: 128
+                            nullable: true
+                            pattern: ^(/[a-zA-Z0-9][-_.a-zA-Z0-9]*)+$
+                            type: string
+                            x-kubernetes-validations:
+                            - message: field is immutable
+                              rule: self == oldSelf
+                          secretName:
+                            description: >-
+                              A Secret beside the control plane, on its member, with ca.crt, tls.crt and
+                              tls.key.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - endpoints
+                        - secretName
+                        type: object
+                        x-kubernetes-validations:
+                        - fieldPath: .prefix
+                          message: field is immutable
+                          rule: has(self.prefix) == has(oldSelf.prefix)
+                      replicas:
+                        default: 1
+                        description: "How many members the control plane's own etcd has: 1 or 3. Immutable."
+                        enum:
+                        - 1
+                        - 3
+                        format: int32
+                        type: integer
+                        x-kubernetes-validations:
+                        - message: field is immutable
+                          rule: self == oldSelf
+                    type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .external
+                      message: a control plane cannot move between its own etcd and an external one
+                      rule: has(self.external) == has(oldSelf.external)
+                  deletionPolicy:
+                    default: Delete
+                    description: "What deleting the control plane does with its data and keys: Delete or Retain."
+                    enum:
+                    - Delete
+                    - Retain
+                    type: string
+                  deletionProtection:
+                    default: false
+                    description: While true, neither the control plane nor its project can be deleted.
+                    type: boolean
+                  network:
+                    default:
+                      dnsDomain: cluster.local
+                      serviceCIDR: 10.96.0.0/16
+                    description: The address ranges and DNS domain of the hosted cluster.
+                    properties:
+                      dnsDomain:
+                        default: cluster.local
+                        description: The DNS domain of Services. Immutable.
+                        maxLength: 128
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: field is immutable
+                          rule: self == oldSelf
+                      podCIDR:
+                        description: >-
+                          The range from which each node gets its pod addresses. Leave it out if the
+                          network plugin assigns them.
+                        maxLength: 43
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a range such as 10.244.0.0/16
+                          rule: isCIDR(self)
+                      serviceCIDR:
+                        default: 10.96.0.0/16
+                        description: The range of Service addresses. Immutable.
+                        maxLength: 43
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a range such as 10.96.0.0/16
+                          rule: isCIDR(self)
+                        - message: field is immutable
+                          rule: self == oldSelf
+                    type: object
+                  paused:
+                    default: false
+                    description: >-
+                      While true, nothing is started or changed. The control plane can still be
+                      deleted.
+                    type: boolean
+                  pki:
+                    description: Existing CAs and keys to adopt. What is left out is generated. Immutable.
+                    nullable: true
+                    properties:
+                      clusterCA:
+                        description: >-
+                          A Secret beside the control plane, on its member, whose tls.crt and tls.key are
+                          the cluster's CA.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      etcdCA:
+                        description: Such a Secret for etcd's CA.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      frontProxyCA:
+                        description: Such a Secret for the front proxy's CA.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      serviceAccountKey:
+                        description: Such a Secret whose tls.key signs service-account tokens.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: field is immutable
+                      rule: self == oldSelf
+                  replicas:
+                    default: 1
+                    description: How many API servers run. At 0 everything stops and the data is kept.
+                    format: int32
+                    maximum: 9.0
+                    minimum: 0.0
+                    type: integer
+                  scheduler:
+                    description: Options of kube-scheduler.
+                    properties:
+                      enabled:
+                        default: true
+                        description: Whether the component runs.
+                        type: boolean
+                      extraArgs:
+                        additionalProperties:
+                          maxLength: 2048
+                          pattern: ^[^\x00]*$
+                          type: string
+                        description: More flags, by name without the dashes. Each must be on the member's allowlist.
+                        maxProperties: 32
+                        type: object
+                    type: object
+                  serviceType:
+                    description: >-
+                      The type of the Service in front of the API servers. The default is the
+                      member's.
+                    enum:
+                    - ClusterIP
+                    - NodePort
+                    - LoadBalancer
+                    - null
+                    nullable: true
+                    type: string
+                  version:
+                    description: >-
+                      The Kubernetes version, such as v1.34.3. Raise it to upgrade, by at most one
+                      minor version at a time.
+                    maxLength: 64
+                    pattern: ^v?\d{1,4}\.\d{1,4}\.\d{1,4}$
+                    type: string
+                required:
+                - version
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .pki
+                  message: field is immutable
+                  rule: has(self.pki) == has(oldSelf.pki)
+              displayName:
+                description: A name for people.
+                maxLength: 256
+                nullable: true
+                type: string
+              member:
+                description: >-
+                  The member that holds the project. Airfield chooses one if it is left out.
+                  Immutable.
+                maxLength: 63
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: field is immutable
+                  rule: self == oldSelf
+              memberSelector:
+                description: Limits the choice of member to those with these labels. Read once, at creation.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: Further requirements.
+                    items:
+                      description: A requirement on one label.
+                      properties:
+                        key:
+                          description: The label's key.
+                          type: string
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                          0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must have exactly these values.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+            type: object
+          status:
+            description: What the member's manager last saw.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, and ControlPlaneReady if spec.controlPlane is set.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: Why, for people.
+                      type: string
+                    observedGeneration:
+                      description: The metadata.generation that was judged.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: Why, as one CamelCase word.
+                      type: string
+                    status:
+                      description: "Whether it holds: True, False or Unknown."
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The aspect, in CamelCase.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              controlPlanes:
+                description: How many control planes the project holds.
+                format: int32
+                nullable: true
+                type: integer
+              namespace:
+                description: The project's namespace on the member, set while the project owns it.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The metadata.generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              protectedControlPlanes:
+                description: >-
+                  How many of them have deletionProtection. While any has, the project cannot be
+                  deleted.
+                format: int32
+                nullable: true
+                type: integer
+              readyControlPlanes:
+                description: How many of them are Ready.
+                format: int32
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: LocalProject
+        type: object
+        x-kubernetes-validations:
+        - message: >-
+            metadata.name must be at most 63 lower-case letters, digits and '-', because it
+            names a namespace
+          rule: self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: localcontrolplanes.core.airfield.dev
+spec:
+  group: core.airfield.dev
+  names:
+    kind: LocalControlPlane
+    plural: localcontrolplanes
+    singular: localcontrolplane
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.version
+      name: Version
+      type: string
+    - jsonPath: .spec.replicas
+      name: Replicas
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Status
+      type: string
+    - jsonPath: .status.provider
+      name: Provider
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.version
+      name: Running
+      priority: 1
+      type: string
+    - jsonPath: .status.availableReplicas
+      name: Available
+      priority: 1
+      type: integer
+    - jsonPath: .status.upToDateReplicas
+      name: Up-to-date
+      priority: 1
+      type: integer
+    - jsonPath: .status.endpoint
+      name: Endpoint
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A control plane is a hosted Kubernetes API server with its datastore,
+          controller-manager and scheduler.
+        properties:
+          spec:
+            description: What the control plane should be.
+            properties:
+              addons:
+                description: What to install in the hosted cluster for its worker nodes.
+                properties:
+                  coreDNS:
+                    default: false
+                    description: Whether to run CoreDNS.
+                    type: boolean
+                  kubeProxy:
+                    default: false
+                    description: Whether to run kube-proxy on every node.
+                    type: boolean
+                type: object
+              apiServer:
+                description: Options of kube-apiserver.
+                properties:
+                  extraArgs:
+                    additionalProperties:
+                      maxLength: 2048
+                      pattern: ^[^\x00]*$
+                      type: string
+                    description: More flags, by name without the dashes. Each must be on the member's allowlist.
+                    maxProperties: 32
+                    type: object
+                  extraSANs:
+                    description: More DNS names and IP addresses for the serving certificate.
+                    items:
+                      maxLength: 253
+                      pattern: ^((\*\.)?[-a-zA-Z0-9]+(\.[-a-zA-Z0-9]+)*|[:.0-9a-fA-F]*:[:.0-9a-fA-F]*)$
+                      type: string
+                    maxItems: 32
+                    type: array
+                type: object
+              controllerManager:
+                description: Options of kube-controller-manager.
+                properties:
+                  enabled:
+                    default: true
+                    description: Whether the component runs.
+                    type: boolean
+                  extraArgs:
+                    additionalProperties:
+                      maxLength: 2048
+                      pattern: ^[^\x00]*$
+                      type: string
+                    description: More flags, by name without the dashes. Each must be on the member's allowlist.
+                    maxProperties: 32
+                    type: object
+                type: object
+              datastore:
+                default:
+                  encryptSecrets: true
+                  replicas: 1
+                description: Where the control plane keeps its objects.
+                properties:
+                  encryptSecrets:
+                    default: true
+                    description: Whether Secrets are encrypted when they are written.
+                    type: boolean
+                  external:
+                    description: An existing etcd to use instead. Airfield never deletes anything from it.
+                    nullable: true
+                    properties:
+                      endpoints:
+                        description: The client URLs, such as https://etcd.example.com:2379.
+                        items:
+                          maxLength: 270
+                          pattern: ^https://([-.a-zA-Z0-9]+|\[[:0-9a-fA-F]+\]):\d{1,5}$
+                          type: string
+                        maxItems: 9
+                        minItems: 1
+                        type: array
+                      prefix:
+                        description: >-
+                          The prefix of this control plane's keys. The default is one of its own.
+                          Immutable.
+                        maxLength: 128
+                        nullable: true
+                        pattern: ^(/[a-zA-Z0-9][-_.a-zA-Z0-9]*)+$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: field is immutable
+                          rule: self == oldSelf
+                      secretName:
+                        description: >-
+                          A Secret beside the control plane, on its member, with ca.crt, tls.crt and
+                          tls.key.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - endpoints
+                    - secretName
+                    type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .prefix
+                      message: field is immutable
+                      rule: has(self.prefix) == has(oldSelf.prefix)
+                  replicas:
+                    default: 1
+                    description: "How many members the control plane's own etcd has: 1 or 3. Immutable."
+                    enum:
+                    - 1
+                    - 3
+                    format: int32
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: field is immutable
+                      rule: self == oldSelf
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .external
+                  message: a control plane cannot move between its own etcd and an external one
+                  rule: has(self.external) == has(oldSelf.external)
+              deletionPolicy:
+                default: Delete
+                description: "What deleting the control plane does with its data and keys: Delete or Retain."
+                enum:
+                - Delete
+                - Retain
+                type: string
+              deletionProtection:
+                default: false
+                description: While true, neither the control plane nor its project can be deleted.
+                type: boolean
+              network:
+                default:
+                  dnsDomain: cluster.local
+                  serviceCIDR: 10.96.0.0/16
+                description: The address ranges and DNS domain of the hosted cluster.
+                properties:
+                  dnsDomain:
+                    default: cluster.local
+                    description: The DNS domain of Services. Immutable.
+                    maxLength: 128
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: field is immutable
+                      rule: self == oldSelf
+                  podCIDR:
+                    description: >-
+                      The range from which each node gets its pod addresses. Leave it out if the
+                      network plugin assigns them.
+                    maxLength: 43
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a range such as 10.244.0.0/16
+                      rule: isCIDR(self)
+                  serviceCIDR:
+                    default: 10.96.0.0/16
+                    description: The range of Service addresses. Immutable.
+                    maxLength: 43
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a range such as 10.96.0.0/16
+                      rule: isCIDR(self)
+                    - message: field is immutable
+                      rule: self == oldSelf
+                type: object
+              paused:
+                default: false
+                description: >-
+                  While true, nothing is started or changed. The control plane can still be
+                  deleted.
+                type: boolean
+              pki:
+                description: Existing CAs and keys to adopt. What is left out is generated. Immutable.
+                nullable: true
+                properties:
+                  clusterCA:
+                    description: >-
+                      A Secret beside the control plane, on its member, whose tls.crt and tls.key are
+                      the cluster's CA.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  etcdCA:
+                    description: Such a Secret for etcd's CA.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  frontProxyCA:
+                    description: Such a Secret for the front proxy's CA.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  serviceAccountKey:
+                    description: Such a Secret whose tls.key signs service-account tokens.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: field is immutable
+                  rule: self == oldSelf
+              replicas:
+                default: 1
+                description: How many API servers run. At 0 everything stops and the data is kept.
+                format: int32
+                maximum: 9.0
+                minimum: 0.0
+                type: integer
+              scheduler:
+                description: Options of kube-scheduler.
+                properties:
+                  enabled:
+                    default: true
+                    description: Whether the component runs.
+                    type: boolean
+                  extraArgs:
+                    additionalProperties:
+                      maxLength: 2048
+                      pattern: ^[^\x00]*$
+                      type: string
+                    description: More flags, by name without the dashes. Each must be on the member's allowlist.
+                    maxProperties: 32
+                    type: object
+                type: object
+              serviceType:
+                description: >-
+                  The type of the Service in front of the API servers. The default is the
+                  member's.
+                enum:
+                - ClusterIP
+                - NodePort
+                - LoadBalancer
+                - null
+                nullable: true
+                type: string
+              version:
+                description: >-
+                  The Kubernetes version, such as v1.34.3. Raise it to upgrade, by at most one
+                  minor version at a time.
+                maxLength: 64
+                pattern: ^v?\d{1,4}\.\d{1,4}\.\d{1,4}$
+                type: string
+            required:
+            - version
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .pki
+              message: field is immutable
+              rule: has(self.pki) == has(oldSelf.pki)
+          status:
+            description: What is running.
+            nullable: true
+            properties:
+              availableReplicas:
+                description: How many API servers are ready and have a datastore to serve from.
+                format: int32
+                nullable: true
+                type: integer
+              bootstrap:
+                description: The bootstrap configs that select the control plane, and how far each has come.
+                nullable: true
+                properties:
+                  configs:
+                    description: The state of each config that selects the control plane.
+                    items:
+                      description: The state of one config on one control plane.
+                      properties:
+                        digest:
+                          description: A digest of the manifests and jobTemplate of that run.
+                          nullable: true
+                          type: string
+                        failures:
+                          description: How many runs in a row have failed.
+                          format: int32
+                          nullable: true
+                          type: integer
+                        message:
+                          description: Why, for people.
+                          type: string
+                        name:
+                          description: The config, as namespace/name.
+                          type: string
+                        phase:
+                          description: Pending, Running, Succeeded or Failed.
+                          enum:
+                          - Pending
+                          - Running
+                          - Succeeded
+                          - Failed
+                          type: string
+                        reason:
+                          description: Why, as one CamelCase word.
+                          type: string
+                        retryTime:
+                          description: When a failed run is tried again.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        run:
+                          description: The number of the latest run, which names its Job.
+                          format: int64
+                          nullable: true
+                          type: integer
+                      required:
+                      - name
+                      - phase
+                      type: object
+                    type: array
+                  record:
+                    description: >-
+                      A copy of the annotation airfield.dev/bootstrap-configs, from which it is put
+                      back if a write drops it.
+                    items:
+                      type: string
+                    type: array
+                  runs:
+                    default: 0
+                    description: How many runs have been started.
+                    format: int64
+                    type: integer
+                type: object
+                x-kubernetes-map-type: atomic
+              certificatesExpireAt:
+                description: When the first of the control plane's certificates, CAs included, expires.
+                format: date-time
+                nullable: true
+                type: string
+              conditions:
+                description: Ready, Available, RollingOut, Paused, Deleting and Bootstrapped.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: Why, for people.
+                      type: string
+                    observedGeneration:
+                      description: The metadata.generation that was judged.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: Why, as one CamelCase word.
+                      type: string
+                    status:
+                      description: "Whether it holds: True, False or Unknown."
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The aspect, in CamelCase.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              controlPlaneEndpoint:
+                description: The same address, as host and port.
+                nullable: true
+                properties:
+                  host:
+                    description: A DNS name or an IP address.
+                    type: string
+                  port:
+                    description: The TCP port.
+                    format: int32
+                    type: integer
+                required:
+                - host
+                - port
+                type: object
+              endpoint:
+                description: The URL in front of all API servers.
+                nullable: true
+                type: string
+              initialization:
+                description: Milestones of the first start.
+                nullable: true
+                properties:
+                  controlPlaneInitialized:
+                    default: false
+                    description: Whether the control plane has ever accepted requests.
+                    type: boolean
+                type: object
+              namespace:
+                description: >-
+                  The namespace on the member that holds the components, their data and their
+                  keys.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The metadata.generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              provider:
+                description: "What runs the control plane: airfield, or the name of another provider."
+                nullable: true
+                type: string
+              readyReplicas:
+                description: How many API servers pass their readiness check.
+                format: int32
+                nullable: true
+                type: integer
+              replicas:
+                description: How many API servers exist.
+                format: int32
+                nullable: true
+                type: integer
+              selector:
+                description: The label selector of the API server instances.
+                nullable: true
+                type: string
+              unavailableReplicas:
+                description: How many of the API servers that exist or are wanted are not available.
+                format: int32
+                nullable: true
+                type: integer
+              upToDateReplicas:
+                description: How many API servers run the wanted version and configuration.
+                format: int32
+                nullable: true
+                type: integer
+              updatedReplicas:
+                description: The older name of upToDateReplicas.
+                format: int32
+                nullable: true
+                type: integer
+              upgrades:
+                description: The last ten upgrades, oldest first.
+                items:
+                  properties:
+                    finishedAt:
+                      description: When it ended.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    from:
+                      description: The version that was running.
+                      type: string
+                    startedAt:
+                      description: When it began.
+                      format: date-time
+                      type: string
+                    state:
+                      description: Running, Completed, or Abandoned if another version was asked for first.
+                      enum:
+                      - Running
+                      - Completed
+                      - Abandoned
+                      type: string
+                    to:
+                      description: The version that was asked for.
+                      type: string
+                  required:
+                  - from
+                  - startedAt
+                  - state
+                  - to
+                  type: object
+                type: array
+              version:
+                description: The lowest Kubernetes version that is running.
+                nullable: true
+                type: string
+              versions:
+                description: The versions of the API servers, lowest first.
+                items:
+                  properties:
+                    replicas:
+                      default: 0
+                      description: How many API servers run it.
+                      format: int32
+                      type: integer
+                    version:
+                      description: A Kubernetes version.
+                      type: string
+                  required:
+                  - version
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: LocalControlPlane
+        type: object
+        x-kubernetes-validations:
+        - message: >-
+            metadata.name must be at most 63 characters, because it is used as a label's
+            value
+          rule: self.metadata.name.size() <= 63
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: localbootstrapconfigs.core.airfield.dev
+spec:
+  group: core.airfield.dev
+  names:
+    kind: LocalBootstrapConfig
+    plural: localbootstrapconfigs
+    singular: localbootstrapconfig
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.matched
+      name: Matched
+      type: integer
+    - jsonPath: .status.succeeded
+      name: Succeeded
+      type: integer
+    - jsonPath: .status.running
+      name: Running
+      type: integer
+    - jsonPath: .status.failed
+      name: Failed
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A bootstrap config prepares control planes as they become ready.
+        properties:
+          spec:
+            description: What to run, and on which control planes.
+            properties:
+              dependsOn:
+                description: "Configs that must succeed first: a name beside this one, or airfield-system/NAME for one of the member's."
+                items:
+                  maxLength: 269
+                  pattern: ^(airfield-system/)?[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 64
+                type: array
+              jobTemplate:
+                description: |-
+                  A Job spec, run on the member after the manifests with KUBECONFIG set. Its strings are templates. The Secrets
+                  and ConfigMaps that it names are those beside this config.
+                properties:
+                  template:
+                    description: The pod to run.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - template
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              manifests:
+                description: >-
+                  Objects to apply to the control plane by server-side apply, namespaces and CRDs
+                  first.
+                items:
+                  description: YAML or JSON documents, from exactly one source.
+                  properties:
+                    configMapRef:
+                      description: A ConfigMap on the member, beside this config.
+                      nullable: true
+                      properties:
+                        key:
+                          description: The key to read. Without it, every key is read, in alphabetical order.
+                          maxLength: 253
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        name:
+                          description: The object's name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    inline:
+                      description: The documents themselves.
+                      nullable: true
+                      type: string
+                    secretRef:
+                      description: A Secret on the member, beside this config.
+                      nullable: true
+                      properties:
+                        key:
+                          description: The key to read. Without it, every key is read, in alphabetical order.
+                          maxLength: 253
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        name:
+                          description: The object's name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    template:
+                      default: true
+                      description: >-
+                        Whether the text is a template over controlPlane and project. Turn it off for
+                        text that holds {{ itself.
+                      type: boolean
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give exactly one of inline, configMapRef and secretRef
+                    rule: "[has(self.inline), has(self.configMapRef), has(self.secretRef)].exists_one(given, given)"
+                maxItems: 64
+                type: array
+              runPolicy:
+                default: Once
+                description: Once, or OnChange to run again whenever manifests or jobTemplate is edited.
+                enum:
+                - Once
+                - OnChange
+                type: string
+              selector:
+                default: {}
+                description: The control planes to prepare. An empty selector selects none.
+                properties:
+                  matchExpressions:
+                    description: Further requirements.
+                    items:
+                      description: A requirement on one label.
+                      properties:
+                        key:
+                          description: The label's key.
+                          type: string
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                          0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must have exactly these values.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+            type: object
+          status:
+            description: How far the config has come.
+            nullable: true
+            properties:
+              conditions:
+                description: "Ready: whether it has succeeded on every control plane that it selects."
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: Why, for people.
+                      type: string
+                    observedGeneration:
+                      description: The metadata.generation that was judged.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: Why, as one CamelCase word.
+                      type: string
+                    status:
+                      description: "Whether it holds: True, False or Unknown."
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The aspect, in CamelCase.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              failed:
+                description: On how many it has failed.
+                format: int32
+                nullable: true
+                type: integer
+              matched:
+                description: How many control planes the config selects.
+                format: int32
+                nullable: true
+                type: integer
+              observedGeneration:
+                description: The metadata.generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              running:
+                description: On how many it is running.
+                format: int32
+                nullable: true
+                type: integer
+              succeeded:
+                description: On how many it has succeeded.
+                format: int32
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: LocalBootstrapConfig
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: releases.core.airfield.dev
+spec:
+  group: core.airfield.dev
+  names:
+    kind: Release
+    plural: releases
+    singular: release
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.version
+      name: Version
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .spec.images.operator
+      name: Operator
+      priority: 1
+      type: string
+    - jsonPath: .spec.binaries.directory
+      name: Binaries
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A release pins the operator and the components that this member runs for a
+          Kubernetes version.
+        properties:
+          spec:
+            description: >-
+              The images or binaries of one version. A control plane reads them when it is
+              created or upgraded.
+            properties:
+              binaries:
+                default: {}
+                description: Programs for the processes runtime.
+                properties:
+                  directory:
+                    description: |-
+                      The folder that holds etcd, kube-apiserver, kube-controller-manager and kube-scheduler.
+                      The default is the manager's folder for this version.
+                    nullable: true
+                    pattern: ^/
+                    type: string
+                  operator:
+                    description: The airfield program that runs the operator. The default is the manager's own.
+                    nullable: true
+                    pattern: ^/
+                    type: string
+                type: object
+              images:
+                default: {}
+                description: >-
+                  Images for the pods runtime. One that is left out is the upstream image, or the
+                  manager's own.
+                properties:
+                  apiServer:
+                    description: An image with kube-apiserver on its PATH.
+                    nullable: true
+                    type: string
+                  controllerManager:
+                    description: An image with kube-controller-manager on its PATH.
+                    nullable: true
+                    type: string
+                  coreDNS:
+                    description: An image whose entrypoint is CoreDNS, for worker nodes.
+                    nullable: true
+                    type: string
+                  etcd:
+                    description: An image with etcd on its PATH.
+                    nullable: true
+                    type: string
+                  kubeProxy:
+                    description: An image with kube-proxy on its PATH, for worker nodes.
+                    nullable: true
+                    type: string
+                  operator:
+                    description: The Airfield image that runs the operator.
+                    nullable: true
+                    type: string
+                  scheduler:
+                    description: An image with kube-scheduler on its PATH.
+                    nullable: true
+                    type: string
+                type: object
+              version:
+                description: >-
+                  The Kubernetes version, such as v1.34.3. Of several releases for one version,
+                  the first by name counts.
+                maxLength: 64
+                pattern: ^v?\d{1,4}\.\d{1,4}\.\d{1,4}$
+                type: string
+            required:
+            - version
+            type: object
+        required:
+        - spec
+        title: Release
+        type: object
+    served: true
+    storage: true

@@ -1,0 +1,8 @@
+# The namespace and the CRDs are not here, so that deleting this base deletes no project.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - hub-access.yaml
+  - manager.yaml
+  - policy.yaml
+  - rbac.yaml

@@ -1,0 +1,41 @@
+{{/* Every object of the kustomize base .folder, with .values laid over its Deployment and its settings file. */}}
+{{- define "airfield.side" }}
+{{- $values := .values }}
+{{- $image := .root.Values.image }}
+{{- $config := toYaml $values.config }}
+{{- range $path, $_ := .root.Files.Glob (printf "%s/*.yaml" .folder) }}
+{{- if ne (base $path) "kustomization.yaml" }}
+{{- range regexSplit "(?m)^---\r?$" ($.root.Files.Get $path) -1 }}
+{{- $object := fromYaml . }}
+{{- if hasKey ($object.data | default dict) "config.yaml" }}
+  {{- $_ := set $object.data "config.yaml" $config }}
+{{- else if eq $object.kind "Deployment" }}
+  {{- $pod := $object.spec.template.spec }}
+  {{- $container := first $pod.containers }}
+  {{- $_ := set $object.spec "replicas" $values.replicas }}
+  {{- $_ := set $container "image" (printf "%s:%s" $image.repository ($image.tag | default $.root.Chart.AppVersion)) }}
+  {{- $_ := set $container "resources" $values.resources }}
+  {{- with $values.nodeSelector }}{{ $_ := set $pod "nodeSelector" . }}{{ end }}
+  {{- with $values.tolerations }}{{ $_ := set $pod "tolerations" . }}{{ end }}
+  {{- range $image.pullSecrets }}
+    {{- $_ := set $pod "imagePullSecrets" (append ($pod.imagePullSecrets | default list) (dict "name" .)) }}
+  {{- end }}
+  {{- if $values.config }}
+    {{- /* Settings are read at start, so new ones must roll the pods. */}}
+    {{- $_ := set $object.spec.template.metadata "annotations" (dict "airfield.dev/config" (sha256sum $config)) }}
+  {{- end }}
+  {{- if $values.certManager }}
+    {{- $flags := list "--tls-cert-file=/etc/tls/tls.crt" "--tls-private-key-file=/etc/tls/tls.key" }}
+    {{- $mount := dict "name" "tls" "mountPath" "/etc/tls" "readOnly" true }}
+    {{- $volume := dict "name" "tls" "secret" (dict "secretName" "airfield-server-tls") }}
+    {{- $_ := set $container "args" (concat $container.args $flags) }}
+    {{- $_ := set $container "volumeMounts" (append $container.volumeMounts $mount) }}
+    {{- $_ := set $pod "volumes" (append $pod.volumes $volume) }}
+  {{- end }}
+{{- end }}
+---
+{{ toYaml $object }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}

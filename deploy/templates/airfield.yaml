@@ -1,0 +1,12 @@
+{{- if ne .Release.Namespace "airfield-system" }}
+{{- fail "Airfield lives in the namespace airfield-system: pass --namespace airfield-system" }}
+{{- end }}
+{{- if not (or .Values.hub.enabled .Values.member.enabled) }}
+{{- fail "say what this cluster is: --set hub.enabled=true, --set member.enabled=true, or both" }}
+{{- end }}
+{{- if .Values.hub.enabled }}
+{{- include "airfield.side" (dict "root" . "folder" "hub" "values" .Values.hub) }}
+{{- end }}
+{{- if .Values.member.enabled }}
+{{- include "airfield.side" (dict "root" . "folder" "member" "values" .Values.member) }}
+{{- end }}

@@ -1,0 +1,29 @@
+image:
+  repository: airfield
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullSecrets: []
+
+# The server and its APIService.
+hub:
+  enabled: false
+  # Whether cert-manager issues the serving certificate, instead of the server itself.
+  certManager: false
+  replicas: 2
+  # The server's settings file.
+  config: {}
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+  nodeSelector: {}
+  tolerations: []
+
+# The manager, and the hub's rights on this cluster.
+member:
+  enabled: false
+  replicas: 2
+  # The manager's settings file.
+  config: {}
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+  nodeSelector: {}
+  tolerations: []

@@ -1,0 +1,224 @@
+//! Adds members to a hub, and takes them away.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
+use kube::api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams, Preconditions};
+use kube::{Api, Client, ResourceExt};
+use serde_json::{Value, json};
+
+use super::registration::{self, Endpoint, HUB_ACCOUNT};
+use super::{apply, manifests, poll};
+use crate::api::conditions::{self, Condition, ConditionStatus, READY};
+use crate::api::member::Member;
+use crate::api::names::{
+    CLAIM_LABEL, CLAIM_MEMBER, CLAIM_MEMBER_UID, CORDONED, KUBECONFIG_LABEL, RELEASED, SYSTEM_NAMESPACE, is_dns_label,
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0:?} is not a member's name: use at most 63 lower-case letters, digits and hyphens")]
+    BadName(String),
+    #[error("the hub does not serve the fleet API; check that this is the hub, and that Airfield runs there")]
+    NotHub(#[source] Box<kube::Error>),
+    #[error("the name {0} is taken by another cluster; choose another, or remove that member first")]
+    NameTaken(String),
+    #[error("the hub has a Secret {SYSTEM_NAMESPACE}/{0} that is not a member's; choose another name")]
+    ForeignSecret(String),
+    #[error("this cluster is the member {0} already")]
+    AlreadyMember(String),
+    #[error("there is no member {0}; see `kubectl get members`")]
+    NoMember(String),
+    #[error("member {name} comes from {origin}; {remedy} that object instead")]
+    OtherSource { name: String, origin: String, remedy: String },
+    #[error("{0} is still a member; remove it first")]
+    StillMember(String),
+    #[error(
+        "{0} was the hub itself, where a claim is the project's own namespace; add it again to delete its projects"
+    )]
+    OwnMember(String),
+    #[error("member {name} is registered, but not ready: {reason}")]
+    NotReady { name: String, reason: String },
+    #[error(transparent)]
+    Install(#[from] super::Error),
+    #[error(transparent)]
+    Kube(#[from] kube::Error),
+}
+
+/// A cluster that is to become a member.
+pub struct Candidate {
+    pub client: Client,
+    /// How the hub reaches it.
+    pub endpoint: Endpoint,
+    /// The manager's image. `None` installs no manager.
+    pub image: Option<String>,
+    /// The manager's settings file. `None` keeps the one that is there.
+    pub config: Option<String>,
+    pub labels: BTreeMap<String, String>,
+}
+
+pub struct Hub {
+    client: Client,
+    /// Check everything, change nothing.
+    dry_run: bool,
+}
+
+impl Hub {
+    pub fn new(client: Client, dry_run: bool) -> Self {
+        Self { client, dry_run }
+    }
+
+    /// Installs or upgrades the member side, registers it and waits until it is ready. Returns what it put there.
+    pub async fn add(&self, name: &str, candidate: &Candidate) -> Result<Vec<DynamicObject>, Error> {
+        self.check_name(name, &cluster_uid(&candidate.client).await?).await?;
+        let objects = member_side(candidate).await?;
+        if self.dry_run {
+            return Ok(objects);
+        }
+        apply(&candidate.client, &objects).await?;
+        let credential = registration::credential(&candidate.client, HUB_ACCOUNT, &candidate.endpoint).await?;
+        apply(&self.client, &[registration::member_secret(name, &credential)]).await?;
+        // Not a part of the apply, which would take back the labels of an earlier run.
+        self.patch(&self.secrets(), name, json!({"labels": candidate.labels})).await?;
+        self.await_ready(name).await?;
+        Ok(objects)
+    }
+
+    /// Forgets a member. Its cluster, and its claims on the hub, stay as they are.
+    pub async fn remove(&self, name: &str) -> Result<(), Error> {
+        let secret = self.registration(name, "delete").await?;
+        self.secrets().delete(name, &self.deleting(&secret)).await?;
+        Ok(())
+    }
+
+    pub async fn cordon(&self, name: &str, cordoned: bool) -> Result<(), Error> {
+        let remedy =
+            if cordoned { format!("put the annotation {CORDONED}=true on") } else { format!("take {CORDONED} off") };
+        self.registration(name, &remedy).await?;
+        self.patch(&self.secrets(), name, json!({"annotations": {CORDONED: cordoned.then_some("true")}})).await
+    }
+
+    /// Frees the project names that a removed member holds, and returns them.
+    pub async fn release(&self, name: &str) -> Result<Vec<String>, Error> {
+        let members = self.members().await?;
+        if members.iter().any(|member| member.name_any() == name) {
+            return Err(Error::StillMember(name.to_owned()));
+        }
+        let namespaces = Api::<Namespace>::all(self.client.clone());
+        let mut claims = namespaces.list(&ListParams::default().labels(&format!("{CLAIM_LABEL}=true"))).await?.items;
+        claims.retain(|claim| claim.annotations().get(CLAIM_MEMBER).is_some_and(|member| member == name));
+
+        let own_uid = cluster_uid(&self.client).await?;
+        for uid in claims.iter().filter_map(|claim| claim.annotations().get(CLAIM_MEMBER_UID)) {
+            if let Some(renamed) = members.iter().find(|member| uid_of(member) == Some(uid)) {
+                return Err(Error::AlreadyMember(renamed.name_any()));
+            } else if *uid == own_uid {
+                return Err(Error::OwnMember(name.to_owned()));
+            }
+        }
+        for claim in claims.iter().filter(|claim| !self.dry_run && claim.metadata.deletion_timestamp.is_none()) {
+            let released = json!({"uid": claim.uid(), "annotations": {RELEASED: "true"}});
+            self.patch(&namespaces, &claim.name_any(), released).await?;
+            namespaces.delete(&claim.name_any(), &self.deleting(claim)).await?;
+        }
+        Ok(claims.iter().map(ResourceExt::name_any).collect())
+    }
+
+    async fn check_name(&self, name: &str, uid: &str) -> Result<(), Error> {
+        if self.secret(name).await?.is_some_and(|secret| !is_registration(&secret)) {
+            return Err(Error::ForeignSecret(name.to_owned()));
+        }
+        for member in self.members().await? {
+            match (member.name_any() == name, uid_of(&member).map(|known| known == uid)) {
+                (true, Some(false)) => return Err(Error::NameTaken(name.to_owned())),
+                (false, Some(true)) => return Err(Error::AlreadyMember(member.name_any())),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn await_ready(&self, name: &str) -> Result<(), Error> {
+        let members = Api::<Member>::all(self.client.clone());
+        let ready = async || -> kube::Result<Option<Condition>> {
+            let status = members.get_opt(name).await?.and_then(|member| member.status);
+            Ok(status.and_then(|status| conditions::find(&status.conditions, READY).cloned()))
+        };
+        match poll(name, || async { Ok(ready().await?.filter(|it| it.status == ConditionStatus::True)) }).await {
+            Err(super::Error::Timeout(_)) => {
+                let reason = ready().await?.map_or("the server has not found it".to_owned(), |it| it.message);
+                Err(Error::NotReady { name: name.to_owned(), reason })
+            }
+            outcome => Ok(outcome.map(drop)?),
+        }
+    }
+
+    /// The Secret that registers `name`. `remedy` says what to do to a source of another kind.
+    async fn registration(&self, name: &str, remedy: &str) -> Result<Secret, Error> {
+        if let Some(secret) = self.secret(name).await?.filter(is_registration) {
+            return Ok(secret);
+        }
+        let (name, remedy) = (name.to_owned(), remedy.to_owned());
+        Err(match self.members().await?.into_iter().find(|member| member.name_any() == name) {
+            Some(member) => Error::OtherSource { name, origin: member.spec.source, remedy },
+            None => Error::NoMember(name),
+        })
+    }
+
+    async fn members(&self) -> Result<Vec<Member>, Error> {
+        match Api::<Member>::all(self.client.clone()).list(&ListParams::default()).await {
+            Err(kube::Error::Api(status)) if [404, 503].contains(&status.code) => {
+                Err(Error::NotHub(Box::new(kube::Error::Api(status))))
+            }
+            listed => Ok(listed?.items),
+        }
+    }
+
+    async fn secret(&self, name: &str) -> Result<Option<Secret>, Error> {
+        if !is_dns_label(name) {
+            return Err(Error::BadName(name.to_owned()));
+        }
+        Ok(self.secrets().get_opt(name).await?)
+    }
+
+    fn secrets(&self) -> Api<Secret> {
+        Api::namespaced(self.client.clone(), SYSTEM_NAMESPACE)
+    }
+
+    async fn patch<K>(&self, api: &Api<K>, name: &str, metadata: Value) -> Result<(), Error>
+    where
+        K: Clone + std::fmt::Debug + serde::de::DeserializeOwned,
+    {
+        let params = PatchParams { dry_run: self.dry_run, ..PatchParams::default() };
+        api.patch(name, &params, &Patch::Merge(json!({"metadata": metadata}))).await?;
+        Ok(())
+    }
+
+    /// Deletes `object` and no successor of its name.
+    fn deleting(&self, object: &impl ResourceExt) -> DeleteParams {
+        let preconditions = Some(Preconditions { uid: object.uid(), resource_version: None });
+        DeleteParams { dry_run: self.dry_run, preconditions, ..DeleteParams::default() }
+    }
+}
+
+async fn member_side(candidate: &Candidate) -> Result<Vec<DynamicObject>, Error> {
+    let mut objects = manifests::member();
+    let Some(image) = &candidate.image else { return Ok(objects) };
+    let settings = Api::<ConfigMap>::namespaced(candidate.client.clone(), SYSTEM_NAMESPACE);
+    let current = settings.get_opt("airfield-manager").await?.and_then(|map| map.data?.remove("config.yaml"));
+    let config = candidate.config.clone().or(current).unwrap_or_default();
+    objects.extend(manifests::manager(image, &config));
+    Ok(objects)
+}
+
+async fn cluster_uid(client: &Client) -> kube::Result<String> {
+    Ok(Api::<Namespace>::all(client.clone()).get("kube-system").await?.uid().unwrap_or_default())
+}
+
+fn uid_of(member: &Member) -> Option<&String> {
+    member.status.as_ref()?.cluster_uid.as_ref()
+}
+
+fn is_registration(secret: &Secret) -> bool {
+    secret.labels().get(KUBECONFIG_LABEL).is_some_and(|value| value == "true")
+}

@@ -1,0 +1,194 @@
+//! A cluster with a real kubelet (`hack/node-lab`), where Airfield is installed from `deploy/` as hub and member.
+//!
+//! Its tests belong in a module named `lab`, which `hack/test` leaves out where no kubelet can run.
+//!
+//! Taking the lab moves the test's thread into the lab's network for good. Its clients and child processes then
+//! reach nodes, pods and ClusterIPs, and nothing else: no fleet, no module proxy.
+
+use std::ffi::{OsString, c_int};
+use std::fs::File;
+use std::ops::Deref;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use serde_json::json;
+use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::sync::{Mutex, MutexGuard};
+
+use super::{Cluster, Cmd, binaries, repository, scratch_dir, tool};
+
+/// The image that `deploy/` names.
+pub const IMAGE: &str = concat!("airfield:", env!("CARGO_PKG_VERSION"));
+/// The name of the lab as its own member.
+pub const MEMBER: &str = "lab";
+
+const CLONE_NEWNET: c_int = 0x4000_0000;
+
+unsafe extern "C" {
+    safe fn setns(namespace: c_int, kind: c_int) -> c_int;
+}
+
+/// A failed start is remembered, so that every test does not try again.
+static STARTED: LazyLock<Result<PathBuf, String>> = LazyLock::new(|| start().map_err(|error| error.to_string()));
+
+/// Whether Airfield is installed as [`Lab::install`] leaves it.
+static TURN: Mutex<bool> = Mutex::const_new(false);
+
+fn node_lab(verb: &str, dir: &Path) -> Cmd {
+    let mut path = OsString::from(binaries("v1.34.3"));
+    path.extend([OsString::from(":"), tool("coredns").with_file_name("").into(), ":".into()]);
+    path.extend(std::env::var_os("PATH"));
+    Cmd::new(repository("hack/node-lab")).env("PATH", path).arg(verb).arg(dir)
+}
+
+fn start() -> anyhow::Result<PathBuf> {
+    // Nothing can be installed from inside the lab.
+    binaries("v1.33.4");
+    let dir = scratch_dir("lab");
+    node_lab("up", &dir).run_blocking()?;
+    let program = dir.join("airfield");
+    Cmd::new("strip").arg(env!("CARGO_BIN_EXE_airfield")).arg("-o").arg(&program).run_blocking()?;
+    load_airfield(&dir, IMAGE)?;
+    Ok(dir)
+}
+
+fn load_airfield(dir: &Path, name: &str) -> anyhow::Result<()> {
+    let build = r#"set -o pipefail; hack/image "$1" "$2/airfield" | hack/node-lab load "$2""#;
+    Cmd::new("bash").args(["-c", build, "-", name]).arg(dir).current_dir(repository("")).run_blocking().map(drop)
+}
+
+/// The lab's administrator. Tests take turns, as one small node has room for little.
+pub struct Lab {
+    dir: PathBuf,
+    cluster: Cluster,
+    installed: MutexGuard<'static, bool>,
+}
+
+impl Lab {
+    /// The lab, with Airfield running and the lab registered as its own member.
+    pub async fn take() -> Self {
+        let mut lab = Self::as_it_is().await;
+        if !*lab.installed {
+            lab.install().await;
+            *lab.installed = true;
+        }
+        lab
+    }
+
+    /// The lab for a test that changes the installation. The next test installs again.
+    pub async fn for_installing() -> Self {
+        let mut lab = Self::as_it_is().await;
+        *lab.installed = false;
+        lab
+    }
+
+    async fn as_it_is() -> Self {
+        // Any other thread would dial the lab's addresses on the machine's own network.
+        assert_eq!(Handle::current().runtime_flavor(), RuntimeFlavor::CurrentThread);
+        assert_ne!(std::thread::current().name(), Some("main"));
+        let installed = TURN.lock().await;
+        let dir = STARTED.clone().unwrap_or_else(|error| panic!("the lab did not start: {error}"));
+        let network = File::open(node_lab("netns", &dir).ok().await.trim_end()).unwrap();
+        assert_eq!(setns(network.as_raw_fd(), CLONE_NEWNET), 0, "{}", std::io::Error::last_os_error());
+        Self { cluster: Cluster::at(dir.join("state/kubeconfig")), dir, installed }
+    }
+
+    /// The steps of docs/install.md.
+    pub async fn install(&self) {
+        self.guide("namespace").await;
+        self.guide("hub").await;
+        self.guide("add").await;
+        self.guide("manager-ready").await;
+    }
+
+    /// Runs the commands that follow `<!-- step: NAME -->` in docs/install.md.
+    pub async fn guide(&self, step: &str) -> String {
+        let guide = std::fs::read_to_string(repository("docs/install.md")).unwrap();
+        let (_, rest) = guide.split_once(&format!("<!-- step: {step} -->\n```sh\n")).expect(step);
+        let folders = [env!("CARGO_BIN_EXE_airfield").into(), tool("kubectl"), tool("helm")];
+        let folders = folders.iter().filter_map(|program: &PathBuf| program.parent()).filter(|it| it.is_absolute());
+        let inherited: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap()).collect();
+        let path = std::env::join_paths(folders.map(Path::to_owned).chain(inherited)).unwrap();
+        let shell = self.command("bash").args(["-euxo", "pipefail", "-c", rest.split("```").next().unwrap()]);
+        let shell = shell.env("MEMBER", MEMBER).env("MEMBER_KUBECONFIG", &self.kubeconfig).env("IMAGE", IMAGE);
+        shell.env("PATH", path).current_dir(repository("")).ok().await
+    }
+
+    /// Imports an image of `programs`, which runs the first. `lab.test/busybox:1` is there from the start.
+    pub async fn image(&self, name: &str, programs: &[PathBuf]) {
+        node_lab("image", &self.dir).arg(name).args(programs).ok().await;
+    }
+
+    /// Imports the Airfield image under another name too.
+    pub fn airfield_image(&self, name: &str) {
+        load_airfield(&self.dir, name).unwrap();
+    }
+
+    /// Imports the images of a Kubernetes version, such as `v1.34.3`, and applies a Release that names them.
+    pub async fn offer(&self, version: &str) {
+        if self.get(&format!("releases.core.airfield.dev {version}")).await.is_ok() {
+            return;
+        }
+        let (folder, mut images) = (binaries(version), json!({}));
+        for (field, programs) in [
+            ("etcd", &["etcd", "etcdctl"][..]),
+            ("apiServer", &["kube-apiserver"]),
+            ("controllerManager", &["kube-controller-manager"]),
+            ("scheduler", &["kube-scheduler"]),
+        ] {
+            let name = format!("lab.test/{}:{version}", programs[0]);
+            self.image(&name, &programs.iter().map(|program| folder.join(program)).collect::<Vec<_>>()).await;
+            images[field] = name.into();
+        }
+        let (api_version, spec) = ("core.airfield.dev/v1alpha1", json!({"version": version, "images": images}));
+        self.apply(json!({"apiVersion": api_version, "kind": "Release", "metadata": {"name": version}, "spec": spec}))
+            .await;
+    }
+
+    /// Starts a second machine, whose kubelet runs once `kubeadm join` has configured it.
+    pub async fn worker(&self) -> Worker {
+        let worker = Worker { dir: scratch_dir("lab") };
+        node_lab("worker", &worker.dir).arg(&self.dir).ok().await;
+        worker
+    }
+}
+
+impl Deref for Lab {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
+}
+
+impl Drop for Lab {
+    /// The pods' logs go with their pods, so a failing test keeps what it can.
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            for words in ["get pods -A -o wide", "get events -A --field-selector type=Warning"] {
+                eprintln!("{}", self.kubectl(words).run_blocking().unwrap_or_default());
+            }
+            let _ = Cmd::new("cp").arg("-r").arg(self.dir.join("log/pods")).arg(scratch_dir("pods")).run_blocking();
+        }
+    }
+}
+
+/// The node `node-lab-worker`, with a pod network and the image `lab.test/busybox:1`. It reaches the lab's node,
+/// pods and ClusterIPs. Dropping it stops it.
+pub struct Worker {
+    dir: PathBuf,
+}
+
+impl Worker {
+    /// A shell line, as root on the worker.
+    pub fn shell(&self, line: &str) -> Cmd {
+        node_lab("exec", &self.dir).args(["sh", "-c", line])
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let _ = node_lab("down", &self.dir).run_blocking();
+    }
+}

@@ -1,0 +1,3 @@
+//! `deploy/`, `apiservice/` and `certs/`, and the commands that install them.
+
+mod manifests;
