@@ -4,6 +4,8 @@ pub mod bootstrap;
 pub mod conditions;
 pub mod control_plane;
 mod control_plane_status;
+#[cfg(test)]
+mod go_types;
 pub mod hosting;
 pub mod kinds;
 pub mod member;

@@ -1,0 +1,77 @@
+// Configmaps writes a greeting into every ConfigMap labelled example.airfield.dev/greet, in all project control planes.
+//
+//	go run ./examples/configmaps -mode external    # KUBECONFIG names the hub
+//	go run ./examples/configmaps -mode internal    # KUBECONFIG names a member
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log/zap"
+	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	mcbuilder "sigs.k8s.io/multicluster-runtime/pkg/builder"
+	mcmanager "sigs.k8s.io/multicluster-runtime/pkg/manager"
+	mcreconcile "sigs.k8s.io/multicluster-runtime/pkg/reconcile"
+
+	"airfield.dev/sdk/go/provider"
+)
+
+const label = "example.airfield.dev/greet"
+
+func main() {
+	mode := flag.String("mode", "external", "external or internal")
+	selector := flag.String("selector", "", "label selector of the projects")
+	flag.Parse()
+	ctrl.SetLogger(zap.New())
+	if err := run(provider.Mode(*mode), *selector); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(mode provider.Mode, selector string) error {
+	selected, err := labels.Parse(selector)
+	if err != nil {
+		return err
+	}
+	config := ctrl.GetConfigOrDie()
+	projects, err := provider.New(config, provider.Options{Mode: mode, Selector: selected})
+	if err != nil {
+		return err
+	}
+	options := ctrl.Options{Metrics: metrics.Options{BindAddress: "0"}}
+	manager, err := mcmanager.New(config, projects, options)
+	if err != nil {
+		return err
+	}
+	if err := mcbuilder.ControllerManagedBy(manager).For(&corev1.ConfigMap{}).Complete(greeter{manager}); err != nil {
+		return err
+	}
+	return manager.Start(ctrl.SetupSignalHandler())
+}
+
+type greeter struct{ manager mcmanager.Manager }
+
+func (g greeter) Reconcile(ctx context.Context, request mcreconcile.Request) (ctrl.Result, error) {
+	cluster, err := g.manager.GetCluster(ctx, request.ClusterName)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	var object corev1.ConfigMap
+	if err := cluster.GetClient().Get(ctx, request.NamespacedName, &object); err != nil {
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	greeting := fmt.Sprintf("hello from %s", request.ClusterName)
+	if _, wanted := object.Labels[label]; !wanted || object.Data["greeting"] == greeting {
+		return ctrl.Result{}, nil
+	}
+	patch := fmt.Appendf(nil, `{"data": {"greeting": %q}}`, greeting)
+	return ctrl.Result{}, cluster.GetClient().Patch(ctx, &object, client.RawPatch(types.MergePatchType, patch))
+}

@@ -1,0 +1,897 @@
+// Code generated from src/api by src/api/go_types.rs. DO NOT EDIT.
+
+package v1alpha1
+
+import (
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+type APIEndpoint struct {
+	// A DNS name or an IP address.
+	Host string `json:"host"`
+
+	// The TCP port.
+	Port int32 `json:"port"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *APIEndpoint) DeepCopyInto(out *APIEndpoint) {
+	*out = *in
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *APIEndpoint) DeepCopy() *APIEndpoint { return clone(in) }
+
+type APIServer struct {
+	// More flags, by name without the dashes. Each must be on the member's allowlist.
+	ExtraArgs map[string]string `json:"extraArgs,omitempty"`
+
+	// More DNS names and IP addresses for the serving certificate.
+	ExtraSANs []string `json:"extraSANs,omitempty"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *APIServer) DeepCopyInto(out *APIServer) {
+	*out = *in
+	out.ExtraArgs = maps.Clone(in.ExtraArgs)
+	out.ExtraSANs = slices.Clone(in.ExtraSANs)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *APIServer) DeepCopy() *APIServer { return clone(in) }
+
+type Addons struct {
+	// Whether to run CoreDNS.
+	CoreDNS bool `json:"coreDNS,omitempty"`
+
+	// Whether to run kube-proxy on every node.
+	KubeProxy bool `json:"kubeProxy,omitempty"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *Addons) DeepCopyInto(out *Addons) {
+	*out = *in
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *Addons) DeepCopy() *Addons { return clone(in) }
+
+// BootstrapConfig is a kind of the fleet API.
+type BootstrapConfig struct {
+	metav1.TypeMeta `json:",inline"`
+
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	Spec BootstrapConfigSpec `json:"spec"`
+
+	Status BootstrapConfigStatus `json:"status,omitzero"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *BootstrapConfig) DeepCopyInto(out *BootstrapConfig) {
+	*out = *in
+	in.ObjectMeta.DeepCopyInto(&out.ObjectMeta)
+	in.Spec.DeepCopyInto(&out.Spec)
+	in.Status.DeepCopyInto(&out.Status)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *BootstrapConfig) DeepCopy() *BootstrapConfig { return clone(in) }
+
+// DeepCopyObject implements runtime.Object.
+func (in *BootstrapConfig) DeepCopyObject() runtime.Object { return in.DeepCopy() }
+
+// BootstrapConfigList is a kind of the fleet API.
+type BootstrapConfigList struct {
+	metav1.TypeMeta `json:",inline"`
+
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []BootstrapConfig `json:"items"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *BootstrapConfigList) DeepCopyInto(out *BootstrapConfigList) {
+	*out = *in
+	in.ListMeta.DeepCopyInto(&out.ListMeta)
+	out.Items = cloneEach(in.Items)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *BootstrapConfigList) DeepCopy() *BootstrapConfigList { return clone(in) }
+
+// DeepCopyObject implements runtime.Object.
+func (in *BootstrapConfigList) DeepCopyObject() runtime.Object { return in.DeepCopy() }
+
+// What to run, and on which control planes.
+type BootstrapConfigSpec struct {
+	// Configs that must succeed first: a name beside this one, or airfield-system/NAME for one of the member's.
+	DependsOn []string `json:"dependsOn,omitempty"`
+
+	// A Job spec, run on the member after the manifests with KUBECONFIG set. Its strings are templates. The Secrets
+	// and ConfigMaps that it names are those beside this config.
+	JobTemplate *runtime.RawExtension `json:"jobTemplate,omitempty"`
+
+	// Objects to apply to the control plane by server-side apply, namespaces and CRDs first.
+	Manifests []Manifest `json:"manifests,omitempty"`
+
+	// Once, or OnChange to run again whenever manifests or jobTemplate is edited.
+	RunPolicy RunPolicy `json:"runPolicy,omitempty"`
+
+	// The control planes to prepare. An empty selector selects none.
+	Selector *metav1.LabelSelector `json:"selector,omitempty"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *BootstrapConfigSpec) DeepCopyInto(out *BootstrapConfigSpec) {
+	*out = *in
+	out.DependsOn = slices.Clone(in.DependsOn)
+	out.JobTemplate = in.JobTemplate.DeepCopy()
+	out.Manifests = cloneEach(in.Manifests)
+	out.Selector = in.Selector.DeepCopy()
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *BootstrapConfigSpec) DeepCopy() *BootstrapConfigSpec { return clone(in) }
+
+// How far the config has come.
+type BootstrapConfigStatus struct {
+	// Ready: whether it has succeeded on every control plane that it selects.
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// On how many it has failed.
+	Failed *int32 `json:"failed,omitempty"`
+
+	// How many control planes the config selects.
+	Matched *int32 `json:"matched,omitempty"`
+
+	// The metadata.generation that this status describes.
+	ObservedGeneration *int64 `json:"observedGeneration,omitempty"`
+
+	// On how many it is running.
+	Running *int32 `json:"running,omitempty"`
+
+	// On how many it has succeeded.
+	Succeeded *int32 `json:"succeeded,omitempty"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *BootstrapConfigStatus) DeepCopyInto(out *BootstrapConfigStatus) {
+	*out = *in
+	out.Conditions = cloneEach(in.Conditions)
+	out.Failed = clonePointer(in.Failed)
+	out.Matched = clonePointer(in.Matched)
+	out.ObservedGeneration = clonePointer(in.ObservedGeneration)
+	out.Running = clonePointer(in.Running)
+	out.Succeeded = clonePointer(in.Succeeded)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *BootstrapConfigStatus) DeepCopy() *BootstrapConfigStatus { return clone(in) }
+
+// The bootstrap configs of one control plane.
+type BootstrapStatus struct {
+	// The state of each config that selects the control plane.
+	Configs []ConfigState `json:"configs,omitempty"`
+
+	// A copy of the annotation airfield.dev/bootstrap-configs, from which it is put back if a write drops it.
+	Record []string `json:"record,omitempty"`
+
+	// How many runs have been started.
+	Runs int64 `json:"runs,omitempty"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *BootstrapStatus) DeepCopyInto(out *BootstrapStatus) {
+	*out = *in
+	out.Configs = cloneEach(in.Configs)
+	out.Record = slices.Clone(in.Record)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *BootstrapStatus) DeepCopy() *BootstrapStatus { return clone(in) }
+
+// The state of one config on one control plane.
+type ConfigState struct {
+	// A digest of the manifests and jobTemplate of that run.
+	Digest string `json:"digest,omitempty"`
+
+	// How many runs in a row have failed.
+	Failures *int32 `json:"failures,omitempty"`
+
+	// Why, for people.
+	Message string `json:"message,omitempty"`
+
+	// The config, as namespace/name.
+	Name string `json:"name"`
+
+	// Pending, Running, Succeeded or Failed.
+	Phase Phase `json:"phase"`
+
+	// Why, as one CamelCase word.
+	Reason string `json:"reason,omitempty"`
+
+	// When a failed run is tried again.
+	RetryTime *metav1.Time `json:"retryTime,omitempty"`
+
+	// The number of the latest run, which names its Job.
+	Run *int64 `json:"run,omitempty"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *ConfigState) DeepCopyInto(out *ConfigState) {
+	*out = *in
+	out.Failures = clonePointer(in.Failures)
+	out.RetryTime = in.RetryTime.DeepCopy()
+	out.Run = clonePointer(in.Run)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *ConfigState) DeepCopy() *ConfigState { return clone(in) }
+
+// ControlPlane is a kind of the fleet API.
+type ControlPlane struct {
+	metav1.TypeMeta `json:",inline"`
+
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	Spec ControlPlaneSpec `json:"spec"`
+
+	Status ControlPlaneStatus `json:"status,omitzero"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *ControlPlane) DeepCopyInto(out *ControlPlane) {
+	*out = *in
+	in.ObjectMeta.DeepCopyInto(&out.ObjectMeta)
+	in.Spec.DeepCopyInto(&out.Spec)
+	in.Status.DeepCopyInto(&out.Status)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *ControlPlane) DeepCopy() *ControlPlane { return clone(in) }
+
+// DeepCopyObject implements runtime.Object.
+func (in *ControlPlane) DeepCopyObject() runtime.Object { return in.DeepCopy() }
+
+// ControlPlaneList is a kind of the fleet API.
+type ControlPlaneList struct {
+	metav1.TypeMeta `json:",inline"`
+
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []ControlPlane `json:"items"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *ControlPlaneList) DeepCopyInto(out *ControlPlaneList) {
+	*out = *in
+	in.ListMeta.DeepCopyInto(&out.ListMeta)
+	out.Items = cloneEach(in.Items)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *ControlPlaneList) DeepCopy() *ControlPlaneList { return clone(in) }
+
+// DeepCopyObject implements runtime.Object.
+func (in *ControlPlaneList) DeepCopyObject() runtime.Object { return in.DeepCopy() }
+
+// What the control plane should be.
+type ControlPlaneSpec struct {
+	// What to install in the hosted cluster for its worker nodes.
+	Addons *Addons `json:"addons,omitempty"`
+
+	// Options of kube-apiserver.
+	APIServer *APIServer `json:"apiServer,omitempty"`
+
+	// Options of kube-controller-manager.
+	ControllerManager *Controller `json:"controllerManager,omitempty"`
+
+	// Where the control plane keeps its objects.
+	Datastore *Datastore `json:"datastore,omitempty"`
+
+	// What deleting the control plane does with its data and keys: Delete or Retain.
+	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
+
+	// While true, neither the control plane nor its project can be deleted.
+	DeletionProtection bool `json:"deletionProtection,omitempty"`
+
+	// The address ranges and DNS domain of the hosted cluster.
+	Network *Network `json:"network,omitempty"`
+
+	// While true, nothing is started or changed. The control plane can still be deleted.
+	Paused bool `json:"paused,omitempty"`
+
+	// Existing CAs and keys to adopt. What is left out is generated. Immutable.
+	PKI *SuppliedPKI `json:"pki,omitempty"`
+
+	// How many API servers run. At 0 everything stops and the data is kept.
+	Replicas *int32 `json:"replicas,omitempty"`
+
+	// Options of kube-scheduler.
+	Scheduler *Controller `json:"scheduler,omitempty"`
+
+	// The type of the Service in front of the API servers. The default is the member's.
+	ServiceType ServiceType `json:"serviceType,omitempty"`
+
+	// The Kubernetes version, such as v1.34.3. Raise it to upgrade, by at most one minor version at a time.
+	Version string `json:"version"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *ControlPlaneSpec) DeepCopyInto(out *ControlPlaneSpec) {
+	*out = *in
+	out.Addons = in.Addons.DeepCopy()
+	out.APIServer = in.APIServer.DeepCopy()
+	out.ControllerManager = in.ControllerManager.DeepCopy()
+	out.Datastore = in.Datastore.DeepCopy()
+	out.Network = in.Network.DeepCopy()
+	out.PKI = in.PKI.DeepCopy()
+	out.Replicas = clonePointer(in.Replicas)
+	out.Scheduler = in.Scheduler.DeepCopy()
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *ControlPlaneSpec) DeepCopy() *ControlPlaneSpec { return clone(in) }
+
+// What is running.
+type ControlPlaneStatus struct {
+	// How many API servers are ready and have a datastore to serve from.
+	AvailableReplicas *int32 `json:"availableReplicas,omitempty"`
+
+	// The bootstrap configs that select the control plane, and how far each has come.
+	Bootstrap *BootstrapStatus `json:"bootstrap,omitempty"`
+
+	// When the first of the control plane's certificates, CAs included, expires.
+	CertificatesExpireAt *metav1.Time `json:"certificatesExpireAt,omitempty"`
+
+	// Ready, Available, RollingOut, Paused, Deleting and Bootstrapped.
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// The same address, as host and port.
+	ControlPlaneEndpoint *APIEndpoint `json:"controlPlaneEndpoint,omitempty"`
+
+	// The URL in front of all API servers.
+	Endpoint string `json:"endpoint,omitempty"`
+
+	// Milestones of the first start.
+	Initialization *Initialization `json:"initialization,omitempty"`
+
+	// The namespace on the member that holds the components, their data and their keys.
+	Namespace string `json:"namespace,omitempty"`
+
+	// The metadata.generation that this status describes.
+	ObservedGeneration *int64 `json:"observedGeneration,omitempty"`
+
+	// What runs the control plane: airfield, or the name of another provider.
+	Provider string `json:"provider,omitempty"`
+
+	// How many API servers pass their readiness check.
+	ReadyReplicas *int32 `json:"readyReplicas,omitempty"`
+
+	// How many API servers exist.
+	Replicas *int32 `json:"replicas,omitempty"`
+
+	// The label selector of the API server instances.
+	Selector string `json:"selector,omitempty"`
+
+	// How many of the API servers that exist or are wanted are not available.
+	UnavailableReplicas *int32 `json:"unavailableReplicas,omitempty"`
+
+	// How many API servers run the wanted version and configuration.
+	UpToDateReplicas *int32 `json:"upToDateReplicas,omitempty"`
+
+	// The older name of upToDateReplicas.
+	UpdatedReplicas *int32 `json:"updatedReplicas,omitempty"`
+
+	// The last ten upgrades, oldest first.
+	Upgrades []Upgrade `json:"upgrades,omitempty"`
+
+	// The lowest Kubernetes version that is running.
+	Version string `json:"version,omitempty"`
+
+	// The versions of the API servers, lowest first.
+	Versions []VersionCount `json:"versions,omitempty"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *ControlPlaneStatus) DeepCopyInto(out *ControlPlaneStatus) {
+	*out = *in
+	out.AvailableReplicas = clonePointer(in.AvailableReplicas)
+	out.Bootstrap = in.Bootstrap.DeepCopy()
+	out.CertificatesExpireAt = in.CertificatesExpireAt.DeepCopy()
+	out.Conditions = cloneEach(in.Conditions)
+	out.ControlPlaneEndpoint = in.ControlPlaneEndpoint.DeepCopy()
+	out.Initialization = in.Initialization.DeepCopy()
+	out.ObservedGeneration = clonePointer(in.ObservedGeneration)
+	out.ReadyReplicas = clonePointer(in.ReadyReplicas)
+	out.Replicas = clonePointer(in.Replicas)
+	out.UnavailableReplicas = clonePointer(in.UnavailableReplicas)
+	out.UpToDateReplicas = clonePointer(in.UpToDateReplicas)
+	out.UpdatedReplicas = clonePointer(in.UpdatedReplicas)
+	out.Upgrades = cloneEach(in.Upgrades)
+	out.Versions = cloneEach(in.Versions)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *ControlPlaneStatus) DeepCopy() *ControlPlaneStatus { return clone(in) }
+
+type Controller struct {
+	// Whether the component runs.
+	Enabled *bool `json:"enabled,omitempty"`
+
+	// More flags, by name without the dashes. Each must be on the member's allowlist.
+	ExtraArgs map[string]string `json:"extraArgs,omitempty"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *Controller) DeepCopyInto(out *Controller) {
+	*out = *in
+	out.Enabled = clonePointer(in.Enabled)
+	out.ExtraArgs = maps.Clone(in.ExtraArgs)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *Controller) DeepCopy() *Controller { return clone(in) }
+
+type Datastore struct {
+	// Whether Secrets are encrypted when they are written.
+	EncryptSecrets *bool `json:"encryptSecrets,omitempty"`
+
+	// An existing etcd to use instead. Airfield never deletes anything from it.
+	External *ExternalEtcd `json:"external,omitempty"`
+
+	// How many members the control plane's own etcd has: 1 or 3. Immutable.
+	Replicas *int32 `json:"replicas,omitempty"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *Datastore) DeepCopyInto(out *Datastore) {
+	*out = *in
+	out.EncryptSecrets = clonePointer(in.EncryptSecrets)
+	out.External = in.External.DeepCopy()
+	out.Replicas = clonePointer(in.Replicas)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *Datastore) DeepCopy() *Datastore { return clone(in) }
+
+type DeletionPolicy string
+
+const DeletionPolicyDelete DeletionPolicy = "Delete"
+const DeletionPolicyRetain DeletionPolicy = "Retain"
+
+type ExternalEtcd struct {
+	// The client URLs, such as https://etcd.example.com:2379.
+	Endpoints []string `json:"endpoints"`
+
+	// The prefix of this control plane's keys. The default is one of its own. Immutable.
+	Prefix string `json:"prefix,omitempty"`
+
+	// A Secret beside the control plane, on its member, with ca.crt, tls.crt and tls.key.
+	SecretName string `json:"secretName"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *ExternalEtcd) DeepCopyInto(out *ExternalEtcd) {
+	*out = *in
+	out.Endpoints = slices.Clone(in.Endpoints)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *ExternalEtcd) DeepCopy() *ExternalEtcd { return clone(in) }
+
+// A role in the project for one RBAC subject.
+type Grant struct {
+	// User, Group or ServiceAccount.
+	Kind SubjectKind `json:"kind"`
+
+	// The subject's name, as the hub knows it.
+	Name string `json:"name"`
+
+	// The namespace of a ServiceAccount on the hub.
+	Namespace string `json:"namespace,omitempty"`
+
+	// admin, edit or view.
+	Role Role `json:"role"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *Grant) DeepCopyInto(out *Grant) {
+	*out = *in
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *Grant) DeepCopy() *Grant { return clone(in) }
+
+type Initialization struct {
+	// Whether the control plane has ever accepted requests.
+	ControlPlaneInitialized bool `json:"controlPlaneInitialized,omitempty"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *Initialization) DeepCopyInto(out *Initialization) {
+	*out = *in
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *Initialization) DeepCopy() *Initialization { return clone(in) }
+
+// YAML or JSON documents, from exactly one source.
+type Manifest struct {
+	// A ConfigMap on the member, beside this config.
+	ConfigMapRef *SourceRef `json:"configMapRef,omitempty"`
+
+	// The documents themselves.
+	Inline string `json:"inline,omitempty"`
+
+	// A Secret on the member, beside this config.
+	SecretRef *SourceRef `json:"secretRef,omitempty"`
+
+	// Whether the text is a template over controlPlane and project. Turn it off for text that holds {{ itself.
+	Template *bool `json:"template,omitempty"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *Manifest) DeepCopyInto(out *Manifest) {
+	*out = *in
+	out.ConfigMapRef = in.ConfigMapRef.DeepCopy()
+	out.SecretRef = in.SecretRef.DeepCopy()
+	out.Template = clonePointer(in.Template)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *Manifest) DeepCopy() *Manifest { return clone(in) }
+
+// Member is a kind of the fleet API.
+type Member struct {
+	metav1.TypeMeta `json:",inline"`
+
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	Spec MemberSpec `json:"spec"`
+
+	Status MemberStatus `json:"status,omitzero"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *Member) DeepCopyInto(out *Member) {
+	*out = *in
+	in.ObjectMeta.DeepCopyInto(&out.ObjectMeta)
+	in.Spec.DeepCopyInto(&out.Spec)
+	in.Status.DeepCopyInto(&out.Status)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *Member) DeepCopy() *Member { return clone(in) }
+
+// DeepCopyObject implements runtime.Object.
+func (in *Member) DeepCopyObject() runtime.Object { return in.DeepCopy() }
+
+// MemberList is a kind of the fleet API.
+type MemberList struct {
+	metav1.TypeMeta `json:",inline"`
+
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []Member `json:"items"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *MemberList) DeepCopyInto(out *MemberList) {
+	*out = *in
+	in.ListMeta.DeepCopyInto(&out.ListMeta)
+	out.Items = cloneEach(in.Items)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *MemberList) DeepCopy() *MemberList { return clone(in) }
+
+// DeepCopyObject implements runtime.Object.
+func (in *MemberList) DeepCopyObject() runtime.Object { return in.DeepCopy() }
+
+// How the member was found.
+type MemberSpec struct {
+	// Whether new projects are kept off this member.
+	Cordoned bool `json:"cordoned"`
+
+	// Further sources that lead to the same cluster.
+	OtherSources []string `json:"otherSources,omitempty"`
+
+	// The object that names the cluster and holds its credentials.
+	Source string `json:"source"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *MemberSpec) DeepCopyInto(out *MemberSpec) {
+	*out = *in
+	out.OtherSources = slices.Clone(in.OtherSources)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *MemberSpec) DeepCopy() *MemberSpec { return clone(in) }
+
+// What the server last saw of the member.
+type MemberStatus struct {
+	// The UID of the cluster's kube-system namespace.
+	ClusterUID string `json:"clusterUid,omitempty"`
+
+	// Ready, with the reason for any trouble.
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// How many control planes it holds.
+	ControlPlanes int64 `json:"controlPlanes"`
+
+	// When it last answered. Exact once it is in trouble, else refreshed every minute.
+	LastContactTime *metav1.Time `json:"lastContactTime,omitempty"`
+
+	// The Kubernetes versions that control planes can have here.
+	OfferedVersions []string `json:"offeredVersions,omitempty"`
+
+	// How many projects it holds.
+	Projects int64 `json:"projects"`
+
+	// The cluster's own Kubernetes version.
+	Version string `json:"version,omitempty"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *MemberStatus) DeepCopyInto(out *MemberStatus) {
+	*out = *in
+	out.Conditions = cloneEach(in.Conditions)
+	out.LastContactTime = in.LastContactTime.DeepCopy()
+	out.OfferedVersions = slices.Clone(in.OfferedVersions)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *MemberStatus) DeepCopy() *MemberStatus { return clone(in) }
+
+type Network struct {
+	// The DNS domain of Services. Immutable.
+	DNSDomain string `json:"dnsDomain,omitempty"`
+
+	// The range from which each node gets its pod addresses. Leave it out if the network plugin assigns them.
+	PodCIDR string `json:"podCIDR,omitempty"`
+
+	// The range of Service addresses. Immutable.
+	ServiceCIDR string `json:"serviceCIDR,omitempty"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *Network) DeepCopyInto(out *Network) {
+	*out = *in
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *Network) DeepCopy() *Network { return clone(in) }
+
+type Phase string
+
+const PhasePending Phase = "Pending"
+const PhaseRunning Phase = "Running"
+const PhaseSucceeded Phase = "Succeeded"
+const PhaseFailed Phase = "Failed"
+
+// Project is a kind of the fleet API.
+type Project struct {
+	metav1.TypeMeta `json:",inline"`
+
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	Spec ProjectSpec `json:"spec"`
+
+	Status ProjectStatus `json:"status,omitzero"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *Project) DeepCopyInto(out *Project) {
+	*out = *in
+	in.ObjectMeta.DeepCopyInto(&out.ObjectMeta)
+	in.Spec.DeepCopyInto(&out.Spec)
+	in.Status.DeepCopyInto(&out.Status)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *Project) DeepCopy() *Project { return clone(in) }
+
+// DeepCopyObject implements runtime.Object.
+func (in *Project) DeepCopyObject() runtime.Object { return in.DeepCopy() }
+
+// ProjectList is a kind of the fleet API.
+type ProjectList struct {
+	metav1.TypeMeta `json:",inline"`
+
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []Project `json:"items"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *ProjectList) DeepCopyInto(out *ProjectList) {
+	*out = *in
+	in.ListMeta.DeepCopyInto(&out.ListMeta)
+	out.Items = cloneEach(in.Items)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *ProjectList) DeepCopy() *ProjectList { return clone(in) }
+
+// DeepCopyObject implements runtime.Object.
+func (in *ProjectList) DeepCopyObject() runtime.Object { return in.DeepCopy() }
+
+// What the project should be.
+type ProjectSpec struct {
+	// Who may use the project. Each entry becomes ordinary RBAC on the hub.
+	Access []Grant `json:"access,omitempty"`
+
+	// The project's own control plane, named "default".
+	ControlPlane *ControlPlaneSpec `json:"controlPlane,omitempty"`
+
+	// A name for people.
+	DisplayName string `json:"displayName,omitempty"`
+
+	// The member that holds the project. Airfield chooses one if it is left out. Immutable.
+	Member string `json:"member,omitempty"`
+
+	// Limits the choice of member to those with these labels. Read once, at creation.
+	MemberSelector *metav1.LabelSelector `json:"memberSelector,omitempty"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *ProjectSpec) DeepCopyInto(out *ProjectSpec) {
+	*out = *in
+	out.Access = cloneEach(in.Access)
+	out.ControlPlane = in.ControlPlane.DeepCopy()
+	out.MemberSelector = in.MemberSelector.DeepCopy()
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *ProjectSpec) DeepCopy() *ProjectSpec { return clone(in) }
+
+// What the member's manager last saw.
+type ProjectStatus struct {
+	// Ready, and ControlPlaneReady if spec.controlPlane is set.
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// How many control planes the project holds.
+	ControlPlanes *int32 `json:"controlPlanes,omitempty"`
+
+	// The project's namespace on the member, set while the project owns it.
+	Namespace string `json:"namespace,omitempty"`
+
+	// The metadata.generation that this status describes.
+	ObservedGeneration *int64 `json:"observedGeneration,omitempty"`
+
+	// How many of them have deletionProtection. While any has, the project cannot be deleted.
+	ProtectedControlPlanes *int32 `json:"protectedControlPlanes,omitempty"`
+
+	// How many of them are Ready.
+	ReadyControlPlanes *int32 `json:"readyControlPlanes,omitempty"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *ProjectStatus) DeepCopyInto(out *ProjectStatus) {
+	*out = *in
+	out.Conditions = cloneEach(in.Conditions)
+	out.ControlPlanes = clonePointer(in.ControlPlanes)
+	out.ObservedGeneration = clonePointer(in.ObservedGeneration)
+	out.ProtectedControlPlanes = clonePointer(in.ProtectedControlPlanes)
+	out.ReadyControlPlanes = clonePointer(in.ReadyControlPlanes)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *ProjectStatus) DeepCopy() *ProjectStatus { return clone(in) }
+
+type Role string
+
+const RoleAdmin Role = "admin"
+const RoleEdit Role = "edit"
+const RoleView Role = "view"
+
+type RunPolicy string
+
+const RunPolicyOnce RunPolicy = "Once"
+const RunPolicyOnChange RunPolicy = "OnChange"
+
+type ServiceType string
+
+const ServiceTypeClusterIP ServiceType = "ClusterIP"
+const ServiceTypeNodePort ServiceType = "NodePort"
+const ServiceTypeLoadBalancer ServiceType = "LoadBalancer"
+
+type SourceRef struct {
+	// The key to read. Without it, every key is read, in alphabetical order.
+	Key string `json:"key,omitempty"`
+
+	// The object's name.
+	Name string `json:"name"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *SourceRef) DeepCopyInto(out *SourceRef) {
+	*out = *in
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *SourceRef) DeepCopy() *SourceRef { return clone(in) }
+
+type SubjectKind string
+
+const SubjectKindUser SubjectKind = "User"
+const SubjectKindGroup SubjectKind = "Group"
+const SubjectKindServiceAccount SubjectKind = "ServiceAccount"
+
+type SuppliedPKI struct {
+	// A Secret beside the control plane, on its member, whose tls.crt and tls.key are the cluster's CA.
+	ClusterCA string `json:"clusterCA,omitempty"`
+
+	// Such a Secret for etcd's CA.
+	EtcdCA string `json:"etcdCA,omitempty"`
+
+	// Such a Secret for the front proxy's CA.
+	FrontProxyCA string `json:"frontProxyCA,omitempty"`
+
+	// Such a Secret whose tls.key signs service-account tokens.
+	ServiceAccountKey string `json:"serviceAccountKey,omitempty"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *SuppliedPKI) DeepCopyInto(out *SuppliedPKI) {
+	*out = *in
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *SuppliedPKI) DeepCopy() *SuppliedPKI { return clone(in) }
+
+type Upgrade struct {
+	// When it ended.
+	FinishedAt *metav1.Time `json:"finishedAt,omitempty"`
+
+	// The version that was running.
+	From string `json:"from"`
+
+	// When it began.
+	StartedAt metav1.Time `json:"startedAt"`
+
+	// Running, Completed, or Abandoned if another version was asked for first.
+	State UpgradeState `json:"state"`
+
+	// The version that was asked for.
+	To string `json:"to"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *Upgrade) DeepCopyInto(out *Upgrade) {
+	*out = *in
+	out.FinishedAt = in.FinishedAt.DeepCopy()
+	in.StartedAt.DeepCopyInto(&out.StartedAt)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *Upgrade) DeepCopy() *Upgrade { return clone(in) }
+
+type UpgradeState string
+
+const UpgradeStateRunning UpgradeState = "Running"
+const UpgradeStateCompleted UpgradeState = "Completed"
+const UpgradeStateAbandoned UpgradeState = "Abandoned"
+
+type VersionCount struct {
+	// How many API servers run it.
+	Replicas int32 `json:"replicas,omitempty"`
+
+	// A Kubernetes version.
+	Version string `json:"version"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *VersionCount) DeepCopyInto(out *VersionCount) {
+	*out = *in
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *VersionCount) DeepCopy() *VersionCount { return clone(in) }
