@@ -15,6 +15,8 @@ pub mod multicluster;
 
 mod manager;
 
+mod operator;
+
 mod reconcile;
 
 mod leader;

@@ -19,6 +19,8 @@ const ACCESS_KEY: &str = "access.json";
 
 /// The group that is bound to `cluster-admin` inside every control plane.
 pub const ADMIN_GROUP: &str = "airfield:admins";
+/// The group of the tokens with which nodes join.
+pub const BOOTSTRAP_GROUP: &str = "system:bootstrappers:kubeadm:default-node-token";
 /// A name in every serving certificate, whichever way it is reached.
 pub const SERVER_NAME: &str = "kubernetes";
 /// The port of an API server's pod.

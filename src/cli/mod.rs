@@ -4,6 +4,7 @@ mod cluster;
 mod dev;
 mod manager;
 mod member;
+mod operator;
 
 use std::process::ExitCode;
 
@@ -24,6 +25,10 @@ enum Command {
     Manager(Box<manager::Args>),
     /// Add clusters to a fleet, and take them out
     Member(member::Args),
+    /// Run one control plane; the manager starts this
+    Operator(Box<operator::Args>),
+    #[command(hide = true)]
+    Gateway(operator::GatewayArgs),
     /// Run a local fleet: no root, no containers
     Dev(dev::Args),
     /// Print the CustomResourceDefinitions that a member needs
@@ -37,6 +42,8 @@ impl Command {
         match self {
             Self::Manager(args) => args.run().await,
             Self::Member(args) => args.run().await,
+            Self::Operator(args) => args.run().await,
+            Self::Gateway(args) => args.run().await,
             Self::Dev(args) => args.run().await,
             Self::Crds => {
                 let yaml = serde_saphyr::to_string_multiple(&crate::api::crds())?;

@@ -1,5 +1,6 @@
 //! The manager: a member's project, control-plane and bootstrap controllers.
 
+mod control_plane;
 mod project;
 pub mod settings;
 
@@ -27,6 +28,8 @@ type Controller = fn(Arc<Context>) -> BoxFuture<'static, ()>;
 const CONTROLLERS: &[(&str, Controller)] = &[
     // One line each. The names are those of `--controllers` and of the metrics.
     (project::NAME, |cx| Box::pin(project::run(cx))),
+    (control_plane::NAME, |cx| Box::pin(control_plane::run(cx))),
+    (control_plane::own::NAME, |cx| Box::pin(control_plane::own::run(cx))),
 ];
 
 pub fn controller_names() -> Vec<&'static str> {

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Settings {
     pub projects: ProjectSettings,
+    pub control_planes: crate::operator::policy::Policy,
 }
 
 #[derive(Debug, Default, Deserialize)]

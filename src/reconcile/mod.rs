@@ -2,6 +2,7 @@
 
 mod cache;
 mod events;
+pub mod manifest;
 mod queue;
 mod write;
 

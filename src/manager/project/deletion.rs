@@ -25,7 +25,7 @@ pub async fn proceed(cx: &Context, project: &LocalProject) -> kube::Result<Next>
     if !has_finalizer(project, FINALIZER) {
         return Ok(Next::OnChange);
     }
-    if is_uninstall(cx, project).await? {
+    if is_uninstall(cx, LocalProject::crd_name(), project).await? {
         tracing::info!(project = project.name_any(), "the CRD is being deleted; the project's namespaces stay");
     } else {
         let namespaces = Api::<Namespace>::all(cx.client.clone());
@@ -46,11 +46,11 @@ pub async fn proceed(cx: &Context, project: &LocalProject) -> kube::Result<Next>
     Ok(Next::OnChange)
 }
 
-/// Whether the project is going because its CRD is, or was before it was installed again.
-async fn is_uninstall(cx: &Context, project: &LocalProject) -> kube::Result<bool> {
+/// Whether `object` is going because the CRD `crd` is, or was before it was installed again.
+pub async fn is_uninstall(cx: &Context, crd: &str, object: &impl kube::Resource) -> kube::Result<bool> {
     let definitions = Api::<CustomResourceDefinition>::all(cx.client.clone());
-    let definition = definitions.get_metadata_opt(LocalProject::crd_name()).await?;
-    Ok(definition.is_none_or(|crd| is_deleting(&crd) || crd.creation_timestamp() > project.metadata.deletion_timestamp))
+    let definition = definitions.get_metadata_opt(crd).await?;
+    Ok(definition.is_none_or(|crd| is_deleting(&crd) || crd.creation_timestamp() > object.meta().deletion_timestamp))
 }
 
 /// Deletes what the namespace holds. `None` once nothing is left.

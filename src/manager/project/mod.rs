@@ -17,6 +17,7 @@ use crate::api::conditions::{self, READY};
 use crate::api::names::{self, CLAIM_LABEL};
 use crate::api::project::LocalProject;
 use crate::reconcile::{Key, Next, Queue, add_finalizer, apply_status, is_deleting};
+pub use deletion::is_uninstall;
 pub use namespace::owns;
 use namespace::{Tenure, labels, tenure};
 use status::State;

@@ -1,0 +1,79 @@
+//! `airfield operator` and `airfield gateway`, which the manager starts.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use tokio::net::TcpListener;
+
+use super::cluster::ClusterArgs;
+use crate::api::release::Version;
+use crate::operator::runtime::pods::Pods;
+use crate::operator::runtime::processes::{Folder, Processes, gateway};
+use crate::reconcile::Key;
+use crate::{operator, telemetry};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    /// The control plane's own namespace
+    #[arg(long)]
+    namespace: String,
+    /// The control plane's project
+    #[arg(long)]
+    project: String,
+    /// The control plane's name
+    #[arg(long, value_name = "NAME")]
+    control_plane: String,
+    /// The only version that this operator rolls out
+    #[arg(long, value_name = "VERSION")]
+    kubernetes_version: Version,
+    /// Run the components as processes, with their data here [default: as pods]
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// Address of the node that the operator runs on, for NodePort endpoints
+    #[arg(long, value_name = "IP", env = "AIRFIELD_NODE_ADDRESS")]
+    node_address: Option<String>,
+    /// Address of /livez, /readyz and /metrics (plain HTTP)
+    #[arg(long, value_name = "IP:PORT")]
+    listen: Option<SocketAddr>,
+}
+
+impl Args {
+    pub async fn run(self) -> anyhow::Result<()> {
+        telemetry::logs::init();
+        let (shutdown, client) = (super::shutdown_signal()?, self.cluster.client().await?);
+        if let Some(address) = self.listen {
+            let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+            tokio::spawn(telemetry::endpoint::serve(listener, || true));
+        }
+        let (key, namespace, version) =
+            (Key::new(&self.project, &self.control_plane), &self.namespace, self.kubernetes_version);
+        tracing::info!(control_plane = %key, %version, build = env!("CARGO_PKG_VERSION"), "operating");
+        match self.state_dir {
+            Some(folder) => {
+                let runtime = Processes::new(std::path::absolute(folder)?, operator::own_program()?);
+                shutdown.run_until_cancelled(operator::run(client, key, namespace, version, runtime)).await
+            }
+            None => {
+                let runtime = Pods::new(client.clone(), namespace, self.node_address);
+                shutdown.run_until_cancelled(operator::run(client, key, namespace, version, runtime)).await
+            }
+        };
+        Ok(())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct GatewayArgs {
+    /// The control plane's folder
+    #[arg(long, value_name = "DIR")]
+    state_dir: PathBuf,
+}
+
+impl GatewayArgs {
+    pub async fn run(self) -> anyhow::Result<()> {
+        Ok(gateway::run(Folder(self.state_dir)).await?)
+    }
+}

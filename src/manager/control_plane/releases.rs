@@ -1,0 +1,155 @@
+//! The versions that this member offers, and the images or binaries of each.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
+use kube::runtime::watcher;
+use serde_json::json;
+use tokio::sync::OnceCell;
+
+use super::RESYNC;
+use crate::api::names::{MEMBER_INFO, MEMBER_INFO_VERSIONS, SYSTEM_NAMESPACE};
+use crate::api::release::{Images, Release, ReleaseSpec, Version};
+use crate::assets;
+use crate::manager::{Context, Runtime};
+use crate::operator::Problem;
+use crate::operator::assignment::Programs;
+use crate::reconcile::manifest::ensure;
+use crate::reconcile::{Cache, Key, Next, Queue};
+use crate::telemetry::chain;
+
+pub const UNAVAILABLE: &str = "VersionUnavailable";
+
+const UPSTREAM: &str = "registry.k8s.io";
+const ETCD: &str = "etcd:3.5.21-0";
+const CORE_DNS: &str = "coredns/coredns:v1.12.1";
+
+pub struct Releases {
+    cache: Cache<Release>,
+    /// The manager's own image or program.
+    own_build: OnceCell<String>,
+}
+
+impl Releases {
+    pub fn new(cx: &Context) -> Self {
+        Self {
+            cache: Cache::watch(Api::all(cx.client.clone()), watcher::Config::default()),
+            own_build: OnceCell::new(),
+        }
+    }
+
+    pub async fn synced(&self) {
+        self.cache.synced().await;
+    }
+
+    pub async fn programs(&self, cx: &Context, version: Version) -> Result<Programs, Problem> {
+        let policy = &cx.settings.control_planes;
+        let release = self.cache.filter(|release| release.spec.version.parse() == Ok(version)).into_iter().next();
+        let offered = self.offered(cx).await;
+        let upstream = matches!(cx.runtime, Runtime::Pods)
+            && policy.versions.iter().any(|listed| (listed.major, listed.minor) == (version.major, version.minor));
+        if !upstream && !offered.contains(&version) {
+            let offered = if offered.is_empty() { "none".to_owned() } else { list(&offered, ", ") };
+            return Err(Problem::new(UNAVAILABLE, format!("This member does not have {version}; it has: {offered}")));
+        }
+        let unpinned =
+            || ReleaseSpec { version: version.into(), images: Default::default(), binaries: Default::default() };
+        let ReleaseSpec { images: pinned, binaries, .. } =
+            release.map_or_else(unpinned, |release| release.spec.clone());
+        let operator = match cx.runtime {
+            Runtime::Pods => pinned.operator.clone().or_else(|| policy.operator_image.clone()),
+            Runtime::Processes { .. } => binaries.operator,
+        };
+        let operator = match operator {
+            Some(operator) => operator,
+            None => self.own_build.get_or_try_init(|| own_build(cx)).await?.clone(),
+        };
+        let mut programs = images(operator, pinned, policy.image_registry.as_deref().unwrap_or(UPSTREAM), version);
+        if let Runtime::Processes { .. } = cx.runtime {
+            let paths = match binaries.directory {
+                Some(folder) => ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"]
+                    .map(|name| Path::new(&folder).join(name)),
+                None => {
+                    let found = assets::find(&version.to_string()).await;
+                    let found = found.map_err(|error| Problem::new(UNAVAILABLE, chain(&error)))?;
+                    [found.etcd, found.api_server, found.controller_manager, found.scheduler]
+                }
+            };
+            [programs.etcd, programs.api_server, programs.controller_manager, programs.scheduler] =
+                paths.map(|path| path.display().to_string());
+        }
+        Ok(programs)
+    }
+
+    /// Whether a binary is no longer where it was when the control plane started.
+    pub fn have_moved(&self, cx: &Context, programs: &Programs) -> bool {
+        let paths = [
+            &programs.operator,
+            &programs.etcd,
+            &programs.api_server,
+            &programs.controller_manager,
+            &programs.scheduler,
+        ];
+        matches!(cx.runtime, Runtime::Processes { .. }) && !paths.iter().all(|path| Path::new(path).exists())
+    }
+
+    async fn offered(&self, cx: &Context) -> BTreeSet<Version> {
+        let mut versions: Vec<_> = self.cache.all().iter().map(|release| release.spec.version.clone()).collect();
+        match cx.runtime {
+            Runtime::Pods => versions.extend(cx.settings.control_planes.versions.iter().map(Version::to_string)),
+            Runtime::Processes { .. } => match assets::offered().await {
+                Ok(found) => versions.extend(found),
+                Err(error) => tracing::warn!(error = chain(&error), "cannot look for Kubernetes binaries"),
+            },
+        }
+        versions.iter().filter_map(|version| version.parse().ok()).collect()
+    }
+
+    /// Keeps the versions on offer where the hub reads them, for ever.
+    pub async fn publish(&self, cx: &Context) {
+        let (queue, key) = (Queue::new("member-info"), || Key::new(SYSTEM_NAMESPACE, MEMBER_INFO));
+        queue.on(&self.cache, move |_| [key()]).push(key());
+        let publish = |_| async {
+            let metadata = json!({"name": MEMBER_INFO, "namespace": SYSTEM_NAMESPACE});
+            let data = json!({MEMBER_INFO_VERSIONS: list(&self.offered(cx).await, ",")});
+            let info = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
+            ensure(&cx.client, &info).await.map(|()| Next::After(RESYNC))
+        };
+        queue.run(1, publish).await;
+    }
+}
+
+fn list(versions: &BTreeSet<Version>, separator: &str) -> String {
+    versions.iter().map(Version::to_string).collect::<Vec<_>>().join(separator)
+}
+
+fn images(operator: String, pinned: Images, registry: &str, version: Version) -> Programs {
+    let image = |pinned: Option<String>, name: &str| {
+        pinned.unwrap_or_else(|| format!("{}/{name}", registry.trim_end_matches('/')))
+    };
+    Programs {
+        operator,
+        etcd: image(pinned.etcd, ETCD),
+        api_server: image(pinned.api_server, &format!("kube-apiserver:{version}")),
+        controller_manager: image(pinned.controller_manager, &format!("kube-controller-manager:{version}")),
+        scheduler: image(pinned.scheduler, &format!("kube-scheduler:{version}")),
+        kube_proxy: image(pinned.kube_proxy, &format!("kube-proxy:{version}")),
+        core_dns: image(pinned.core_dns, CORE_DNS),
+    }
+}
+
+async fn own_build(cx: &Context) -> Result<String, Problem> {
+    let found = match cx.runtime {
+        Runtime::Processes { .. } => crate::operator::own_program().ok().map(|path| path.display().to_string()),
+        Runtime::Pods => {
+            let pods = Api::<Pod>::default_namespaced(cx.client.clone());
+            let pod = pods.get(&std::env::var("HOSTNAME").unwrap_or_default()).await.ok();
+            pod.and_then(|pod| pod.spec?.containers.into_iter().next()?.image)
+        }
+    };
+    let advice =
+        "The manager cannot tell its own build; name the operator in a Release or in controlPlanes.operatorImage";
+    found.ok_or_else(|| Problem::new("OperatorUnavailable", advice))
+}

@@ -1,0 +1,109 @@
+//! The Secrets that cross between a project's namespace and a control plane's own.
+
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use kube::{Api, Resource, ResourceExt};
+use serde_json::{Value, json};
+
+use super::{Controller, home};
+use crate::api::control_plane::{ControlPlaneSpec, LocalControlPlane, SecretName};
+use crate::api::hosting::kubeconfig_secret;
+use crate::operator::assignment::{KUBECONFIG_SECRET, MANAGED_BY, Record, SUPPLIED_SECRET};
+use crate::operator::keys::{CLUSTER_CA, ETCD_CA, EXTERNAL_ETCD, FRONT_PROXY_CA, Files, SERVICE_ACCOUNT};
+use crate::operator::{Error, Problem};
+use crate::reconcile::manifest::{ensure, secret_data, secret_texts};
+use crate::reconcile::{Cache, Key};
+
+const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
+
+/// The control plane that a Secret of ours belongs to, whether it is in that one's namespace or beside it.
+pub fn control_plane(namespaces: Cache<Namespace>) -> impl Fn(&Secret) -> Option<Key> {
+    move |secret| match secret.labels().get(CLUSTER_NAME_LABEL) {
+        Some(name) => Some(Key::new(&secret.namespace()?, name)),
+        None => home::tenant_of(&namespaces, secret),
+    }
+}
+
+/// `<name>-kubeconfig`, in Cluster API's form.
+pub fn kubeconfig_copy(plane: &LocalControlPlane, data: Value) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "type": "cluster.x-k8s.io/secret",
+        "metadata": {
+            "name": kubeconfig_secret(&plane.name_any()),
+            "namespace": plane.namespace(),
+            "labels": {CLUSTER_NAME_LABEL: plane.name_any(), MANAGED_BY.0: MANAGED_BY.1},
+            "ownerReferences": [plane.owner_ref(&())],
+        },
+        "data": data,
+    })
+}
+
+/// Each Secret that the spec names, a key in it, and the file that the operator knows it as.
+fn needs<'a>(spec: &'a ControlPlaneSpec, record: &Record) -> Vec<(&'a SecretName, &'static str, String)> {
+    let pair =
+        |secret, stem: &str| [(secret, "tls.crt", format!("{stem}.crt")), (secret, "tls.key", format!("{stem}.key"))];
+    let mut needs = Vec::new();
+    // Once the operator has taken the CAs, the originals may go.
+    if let Some(pki) = spec.pki.as_ref().filter(|_| record.keys.is_none()) {
+        for (secret, stem) in
+            [(&pki.cluster_ca, CLUSTER_CA), (&pki.etcd_ca, ETCD_CA), (&pki.front_proxy_ca, FRONT_PROXY_CA)]
+        {
+            needs.extend(secret.iter().flat_map(|secret| pair(secret, stem)));
+        }
+        needs
+            .extend(pki.service_account_key.iter().map(|secret| (secret, "tls.key", format!("{SERVICE_ACCOUNT}.key"))));
+    }
+    if let Some(external) = &spec.datastore.external {
+        needs.extend(pair(&external.secret_name, EXTERNAL_ETCD));
+        needs.push((&external.secret_name, "ca.crt", format!("{EXTERNAL_ETCD}-ca.crt")));
+    }
+    needs
+}
+
+impl Controller {
+    /// Copies the Secrets that the spec names to the operator, or says which is missing.
+    pub(super) async fn supply(
+        &self,
+        plane: &LocalControlPlane,
+        namespace: &str,
+        record: &Record,
+    ) -> Result<Option<Problem>, Error> {
+        let (needs, mut files) = (needs(&plane.spec, record), Files::new());
+        if needs.is_empty() && plane.spec.pki.is_none() {
+            return Ok(None);
+        }
+        let beside = Api::<Secret>::namespaced(self.cx.client.clone(), &Key::of(plane).namespace);
+        for (SecretName(name), key, file) in needs {
+            let missing = |what| Ok(Some(Problem::new("SecretMissing", format!("Secret {name} {what}"))));
+            let Some(secret) = beside.get_opt(name).await? else {
+                return missing("is not in the project's namespace on the member".to_owned());
+            };
+            let Some(text) = secret_texts(&secret).remove(key) else { return missing(format!("has no key {key}")) };
+            files.insert(file, text);
+        }
+        let metadata = json!({"name": SUPPLIED_SECRET, "namespace": namespace});
+        let supplied = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": secret_data(&files)});
+        ensure(&self.cx.client, &supplied).await?;
+        Ok(None)
+    }
+
+    pub(super) async fn copy_kubeconfig(&self, plane: &LocalControlPlane, namespace: &str) -> Result<(), Error> {
+        let Some(original) = self.secrets.get(&Key::new(namespace, KUBECONFIG_SECRET)) else { return Ok(()) };
+        let key = Key::new(&Key::of(plane).namespace, &kubeconfig_secret(&plane.name_any()));
+        let is_owned =
+            |copy: &Secret| copy.owner_references().iter().any(|owner| Some(&owner.uid) == plane.meta().uid.as_ref());
+        if self.secrets.get(&key).is_some_and(|copy| copy.data == original.data && is_owned(&copy)) {
+            return Ok(());
+        }
+        let present =
+            Api::<Secret>::namespaced(self.cx.client.clone(), &key.namespace).get_metadata_opt(&key.name).await?;
+        if present.is_some_and(|secret| secret.labels().get(MANAGED_BY.0).is_none_or(|manager| manager != MANAGED_BY.1))
+        {
+            let message = format!("Secret {} is someone else's, so the kubeconfig is not put there", key.name);
+            self.cx.events.warning(plane, "SecretTaken", &message).await;
+            return Ok(());
+        }
+        Ok(ensure(&self.cx.client, &kubeconfig_copy(plane, json!(original.data))).await?)
+    }
+}

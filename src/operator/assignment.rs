@@ -1,0 +1,135 @@
+//! What manager and operator tell each other, through objects in the control plane's namespace.
+//!
+//! The two may be different builds, so a field is never removed and a new one has a default.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Problem;
+use super::policy::Policy;
+use crate::api::release::Version;
+
+/// Label of the objects that the manager watches.
+pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "airfield");
+/// The Secret in which the manager puts copies of what the spec names.
+pub const SUPPLIED_SECRET: &str = "supplied";
+/// The Secret whose key `value` the manager copies to `<name>-kubeconfig`.
+pub const KUBECONFIG_SECRET: &str = "kubeconfig";
+
+/// A value that lives in a ConfigMap, as JSON.
+pub trait Note: Serialize + DeserializeOwned {
+    const NAME: &str;
+
+    fn read(from: &ConfigMap) -> Option<Self> {
+        serde_json::from_str(from.data.as_ref()?.get("json")?).ok()
+    }
+
+    /// The ConfigMap that replaces `previous`.
+    fn replacing(&self, previous: Option<&ConfigMap>) -> ConfigMap {
+        let mut next = previous.cloned().unwrap_or_default();
+        next.metadata.name = Some(Self::NAME.to_owned());
+        next.metadata.labels.get_or_insert_default().insert(MANAGED_BY.0.to_owned(), MANAGED_BY.1.to_owned());
+        next.data = Some([("json".to_owned(), json!(self).to_string())].into());
+        next
+    }
+}
+
+/// What the manager asks of the operator.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Assignment {
+    /// The control plane's UID.
+    pub uid: String,
+    /// The version to run. It follows `spec.version` once the manager has admitted that.
+    pub version: Version,
+    pub programs: Programs,
+    /// When the manager admitted the upgrade to `version`.
+    pub upgrade_started: Option<Timestamp>,
+    /// Why the manager has not done what the spec of that generation asks.
+    pub objection: Option<(i64, Problem)>,
+    #[serde(deserialize_with = "Policy::leniently")]
+    pub policy: Policy,
+}
+
+impl Note for Assignment {
+    const NAME: &str = "assignment";
+}
+
+/// An image or a path for each program.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Programs {
+    pub operator: String,
+    pub etcd: String,
+    pub api_server: String,
+    pub controller_manager: String,
+    pub scheduler: String,
+    /// Always an image, as is `core_dns`: they run on workers.
+    pub kube_proxy: String,
+    pub core_dns: String,
+}
+
+/// What the operator must remember for as long as the data exists. Unlike a status, no tenant can write it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Record {
+    /// The fingerprint of the CAs and keys.
+    pub keys: Option<String>,
+    /// What the data depends on, in words.
+    pub layout: Option<String>,
+    /// The version of the first start, or of the last upgrade that finished.
+    pub version: Option<Version>,
+    /// The highest version that has served.
+    pub newest: Option<Version>,
+    pub service: Option<ServiceAddress>,
+}
+
+/// Where the Service of the `pods` runtime is reached.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ServiceAddress {
+    pub cluster_ip: String,
+    pub node_port: Option<i32>,
+    pub node: Option<String>,
+}
+
+impl Note for Record {
+    const NAME: &str = "record";
+}
+
+impl Record {
+    /// Why the data cannot be served by `wanted`.
+    pub fn refuses(&self, wanted: Version) -> Option<Problem> {
+        if let Some(newest) = self.newest.filter(|newest| wanted < *newest) {
+            let message = format!("{newest} has already served this control plane, so it cannot go back to {wanted}");
+            return Some(Problem::new("DowngradeRefused", message));
+        }
+        let running = self.version.filter(|now| wanted.major != now.major || wanted.minor > now.minor + 1)?;
+        let next = format!("v{}.{}", running.major, running.minor + 1);
+        let message = format!("going from {running} to {wanted} skips a minor version; upgrade to {next} first");
+        Some(Problem::new("VersionSkipRefused", message))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_is_judged_by_what_has_served() {
+        let judge = |finished: &str, newest: &str, wanted: &str| {
+            let record = Record { version: finished.parse().ok(), newest: newest.parse().ok(), ..Record::default() };
+            record.refuses(wanted.parse().unwrap()).map(|problem| problem.reason).unwrap_or_default()
+        };
+        assert_eq!(judge("", "", "1.20.0"), "", "nothing has served yet");
+        assert_eq!(judge("1.33.4", "1.33.4", "1.34.3"), "");
+        assert_eq!(judge("1.33.4", "1.33.4", "1.33.4"), "", "an upgrade that never served can be taken back");
+        assert_eq!(judge("1.33.4", "1.34.3", "1.33.4"), "DowngradeRefused");
+        assert_eq!(judge("1.34.3", "1.34.3", "1.34.1"), "DowngradeRefused");
+        assert_eq!(judge("1.33.4", "1.34.3", "1.35.0"), "VersionSkipRefused", "1.33 still runs");
+        assert_eq!(judge("1.33.4", "1.33.4", "2.0.0"), "VersionSkipRefused");
+    }
+}

@@ -1,0 +1,121 @@
+use serde_json::json;
+
+use super::{Rendered, map};
+use crate::operator::certificates::{API_SERVER, ETCD_CLIENT, FRONT_PROXY_CLIENT, KUBELET_CLIENT};
+use crate::operator::keys::EXTERNAL_ETCD;
+use crate::operator::plan::{EtcdMember, Plan, Probe};
+
+pub(super) fn render(plan: &Plan) -> Rendered {
+    let (spec, keys, policy) = (&plan.spec, &plan.keys, &plan.assignment.policy);
+    let etcd = Datastore::of(plan);
+    let mut flags = map([
+        ("bind-address", "$(BIND)"),
+        ("secure-port", "$(PORT)"),
+        ("advertise-address", "$(IP)"),
+        // Workers cannot reach an instance's own address; the operator publishes the endpoint instead.
+        ("endpoint-reconciler-type", "none"),
+        ("tls-cert-file", "$(FILES)/serving.pem"),
+        ("tls-private-key-file", "$(FILES)/serving.pem"),
+        ("client-ca-file", "$(FILES)/client-ca.crt"),
+        ("authorization-mode", "Node,RBAC"),
+        ("enable-admission-plugins", "NodeRestriction"),
+        ("enable-bootstrap-token-auth", "true"),
+        ("allow-privileged", "true"),
+        ("profiling", "false"),
+        ("service-cluster-ip-range", &spec.network.service_cidr),
+        ("service-account-issuer", &format!("https://kubernetes.default.svc.{}", spec.network.dns_domain)),
+        ("service-account-key-file", "$(FILES)/service-account.pub"),
+        ("service-account-signing-key-file", "$(FILES)/service-account.key"),
+        ("etcd-servers", &etcd.servers.join(",")),
+        ("etcd-prefix", &etcd.prefix),
+        ("etcd-cafile", "$(FILES)/etcd-ca.crt"),
+        ("etcd-certfile", "$(FILES)/etcd-client.pem"),
+        ("etcd-keyfile", "$(FILES)/etcd-client.pem"),
+        ("etcd-compaction-interval", &String::from(policy.compaction_interval)),
+        ("encryption-provider-config", "$(FILES)/encryption.json"),
+        ("kubelet-client-certificate", "$(FILES)/kubelet-client.pem"),
+        ("kubelet-client-key", "$(FILES)/kubelet-client.pem"),
+        ("kubelet-preferred-address-types", "InternalIP,ExternalIP,Hostname"),
+        ("proxy-client-cert-file", "$(FILES)/front-proxy-client.pem"),
+        ("proxy-client-key-file", "$(FILES)/front-proxy-client.pem"),
+        ("requestheader-client-ca-file", "$(FILES)/front-proxy-ca.crt"),
+        ("requestheader-allowed-names", FRONT_PROXY_CLIENT),
+        ("requestheader-username-headers", "X-Remote-User"),
+        ("requestheader-group-headers", "X-Remote-Group"),
+        ("requestheader-extra-headers-prefix", "X-Remote-Extra-"),
+        // The hosted cluster's ClusterIPs mean nothing, or something else, where the API server runs.
+        ("enable-aggregator-routing", "true"),
+        ("shutdown-delay-duration", &format!("{}s", plan.site.drain_seconds)),
+        ("shutdown-send-retry-after", "true"),
+        ("shutdown-watch-termination-grace-period", "2s"),
+    ]);
+    let mut files = policy.api_server_files.clone();
+    files.extend(map([
+        ("ca.crt", keys.cluster.cert_pem()),
+        ("hub-ca.crt", keys.hub.cert_pem()),
+        ("client-ca.crt", &format!("{}\n{}", keys.cluster.cert_pem(), keys.hub.cert_pem())),
+        ("front-proxy-ca.crt", keys.front_proxy.cert_pem()),
+        ("etcd-ca.crt", &etcd.ca),
+        ("etcd-client.pem", &etcd.identity),
+        ("serving.pem", &plan.certificates.bundle(API_SERVER)),
+        ("kubelet-client.pem", &plan.certificates.bundle(KUBELET_CLIENT)),
+        ("front-proxy-client.pem", &plan.certificates.bundle(FRONT_PROXY_CLIENT)),
+        ("service-account.key", &keys.service_account.private),
+        ("service-account.pub", &keys.service_account.public),
+        ("encryption.json", &encryption(plan)),
+    ]));
+    if let Some(audit) = &policy.audit_policy {
+        flags.extend(map([("audit-policy-file", "$(FILES)/audit.json"), ("audit-log-path", "-")]));
+        files.insert("audit.json".into(), audit.to_string());
+    }
+    // Our own etcd is watched by itself. While it restarts, requests should wait, not lose every API server at once.
+    let path =
+        if spec.datastore.external.is_some() { "/readyz" } else { "/readyz?exclude=etcd&exclude=etcd-readiness" };
+    Rendered {
+        replicas: spec.replicas,
+        program: plan.assignment.programs.api_server.clone(),
+        flags,
+        files,
+        reloaded_files: map([]),
+        probe: Probe { path: path.into(), identity: None },
+    }
+}
+
+struct Datastore {
+    servers: Vec<String>,
+    prefix: String,
+    ca: String,
+    identity: String,
+}
+
+impl Datastore {
+    fn of(plan: &Plan) -> Self {
+        let supplied = |suffix| plan.supplied.get(&format!("{EXTERNAL_ETCD}{suffix}")).cloned().unwrap_or_default();
+        match &plan.spec.datastore.external {
+            Some(external) => Self {
+                servers: external.endpoints.clone(),
+                prefix: external.prefix.clone().unwrap_or_else(|| format!("/{}", plan.namespace)),
+                ca: supplied("-ca.crt"),
+                identity: format!("{}\n{}", supplied(".crt"), supplied(".key")),
+            },
+            None => Self {
+                servers: plan.site.etcd.iter().map(EtcdMember::client_url).collect(),
+                prefix: "/registry".into(),
+                ca: plan.keys.etcd.cert_pem().into(),
+                identity: plan.certificates.bundle(ETCD_CLIENT),
+            },
+        }
+    }
+}
+
+/// The first provider writes; both read, so that the choice can change.
+fn encryption(plan: &Plan) -> String {
+    let secretbox = json!({"secretbox": {"keys": [{"name": "key1", "secret": plan.keys.encryption}]}});
+    let mut providers = [secretbox, json!({"identity": {}})];
+    if !plan.spec.datastore.encrypt_secrets {
+        providers.reverse();
+    }
+    let resources = json!([{"resources": ["secrets"], "providers": providers}]);
+    json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration", "resources": resources})
+        .to_string()
+}

@@ -1,0 +1,35 @@
+use super::{Rendered, map};
+use crate::operator::certificates::ETCD;
+use crate::operator::plan::{Plan, Probe};
+
+pub(super) fn render(plan: &Plan) -> Rendered {
+    let peers = plan.site.etcd.iter().map(|peer| format!("{}=https://{}:{}", peer.name, peer.host, peer.peer_port));
+    let runs = plan.spec.replicas > 0 && plan.spec.datastore.external.is_none();
+    Rendered {
+        replicas: if runs { plan.spec.datastore.replicas } else { 0 },
+        program: plan.assignment.programs.etcd.clone(),
+        flags: map([
+            ("name", "$(NAME)"),
+            ("data-dir", "$(DATA)/etcd"),
+            ("logger", "zap"),
+            ("listen-client-urls", "https://$(BIND):$(PORT)"),
+            ("advertise-client-urls", "https://$(HOST):$(PORT)"),
+            ("listen-peer-urls", "https://$(BIND):$(PEER_PORT)"),
+            ("initial-advertise-peer-urls", "https://$(HOST):$(PEER_PORT)"),
+            ("initial-cluster", &peers.collect::<Vec<_>>().join(",")),
+            ("initial-cluster-token", &plan.namespace),
+            ("client-cert-auth", "true"),
+            ("trusted-ca-file", "$(FILES)/ca.crt"),
+            ("cert-file", "$(FILES)/etcd.pem"),
+            ("key-file", "$(FILES)/etcd.pem"),
+            ("peer-client-cert-auth", "true"),
+            ("peer-trusted-ca-file", "$(FILES)/ca.crt"),
+            ("peer-cert-file", "$(FILES)/etcd.pem"),
+            ("peer-key-file", "$(FILES)/etcd.pem"),
+            ("snapshot-count", "10000"),
+        ]),
+        files: map([("ca.crt", plan.keys.etcd.cert_pem())]),
+        reloaded_files: map([("etcd.pem", &plan.certificates.bundle(ETCD))]),
+        probe: Probe { path: "/health".into(), identity: Some("etcd.pem".into()) },
+    }
+}

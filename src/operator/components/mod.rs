@@ -1,0 +1,134 @@
+//! The components, as data. Nothing here does I/O.
+
+mod api_server;
+mod controllers;
+mod etcd;
+
+use serde_json::json;
+
+use super::Problem;
+use super::keys::Files;
+use super::plan::{Plan, Probe, Workload};
+use crate::api::control_plane::{ControlPlaneSpec, Flags};
+use crate::api::hosting::Component;
+use crate::reconcile::manifest::fingerprint;
+
+struct Declaration {
+    component: Component,
+    after: Option<Component>,
+    render: fn(&Plan) -> Rendered,
+}
+
+/// In the order of a rollout.
+const COMPONENTS: [Declaration; 4] = [
+    Declaration { component: Component::Etcd, after: None, render: etcd::render },
+    Declaration { component: Component::ApiServer, after: Some(Component::Etcd), render: api_server::render },
+    Declaration {
+        component: Component::ControllerManager,
+        after: Some(Component::ApiServer),
+        render: controllers::manager,
+    },
+    Declaration { component: Component::Scheduler, after: Some(Component::ApiServer), render: controllers::scheduler },
+];
+
+struct Rendered {
+    replicas: i32,
+    program: String,
+    flags: Flags,
+    /// A change to one of these replaces the instances.
+    files: Files,
+    /// The program reads these again by itself.
+    reloaded_files: Files,
+    probe: Probe,
+}
+
+pub fn workloads(plan: &Plan) -> Vec<Workload> {
+    let policy = &plan.assignment.policy;
+    let workload = |&Declaration { component, after, render }: &Declaration| {
+        let Rendered { replicas, program, mut flags, mut files, reloaded_files, probe } = render(plan);
+        let defaults = policy.default_args.get(component).into_iter().flatten();
+        flags.extend(defaults.map(|(flag, value)| (flag.trim_start_matches('-').to_owned(), value.clone())));
+        flags
+            .extend(extra_args(&plan.spec, component).map(|(flag, value)| (flag.to_owned(), value.replace('$', "$$"))));
+        let args: Vec<_> = flags.iter().map(|(flag, value)| format!("--{flag}={value}")).collect();
+        let version = (component != Component::Etcd).then_some(plan.assignment.version);
+        let placement = json!([policy.node_selector, policy.tolerations, policy.requests(component)]);
+        let revision = fingerprint(&json!([version, program, args, files, probe, placement]));
+        files.extend(reloaded_files);
+        let replicas = usize::try_from(replicas).unwrap_or(0);
+        Workload { component, after, replicas, version, program, args, files, probe, revision }
+    };
+    COMPONENTS.iter().map(workload).collect()
+}
+
+/// The first flag in the spec that the member does not allow.
+pub fn forbidden_flag(plan: &Plan) -> Option<Problem> {
+    COMPONENTS.iter().find_map(|&Declaration { component, .. }| {
+        let allowed = plan.assignment.policy.allowed_flags(component);
+        let (flag, _) = extra_args(&plan.spec, component).find(|(flag, _)| !allowed.contains(flag))?;
+        let allowed = if allowed.is_empty() { "none".to_owned() } else { allowed.join(", ") };
+        let message = format!("this member does not allow {flag:?} for {}; it allows: {allowed}", component.name());
+        Some(Problem::new("ArgumentNotAllowed", message))
+    })
+}
+
+fn extra_args(spec: &ControlPlaneSpec, component: Component) -> impl Iterator<Item = (&str, &String)> {
+    let flags = match component {
+        Component::ApiServer => Some(&spec.api_server.extra_args),
+        Component::ControllerManager => Some(&spec.controller_manager.extra_args),
+        Component::Scheduler => Some(&spec.scheduler.extra_args),
+        Component::Operator | Component::Etcd => None,
+    };
+    flags.into_iter().flatten().map(|(flag, value)| (flag.trim_start_matches('-'), value))
+}
+
+fn map<const N: usize>(entries: [(&str, &str); N]) -> Flags {
+    entries.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::operator::plan::Site;
+    use Component::{ApiServer, ControllerManager, Scheduler};
+
+    fn rolled_by(change: impl FnOnce(&mut Plan)) -> Vec<Component> {
+        let mut plan = Plan::example(json!({"version": "v1.34.3"}), json!({}), Site::example());
+        let before = workloads(&plan);
+        change(&mut plan);
+        plan.renew(Timestamp::now());
+        let changed = workloads(&plan).into_iter().zip(before).filter(|(now, then)| now.revision != then.revision);
+        changed.map(|(workload, _)| workload.component).collect()
+    }
+
+    #[test]
+    fn a_change_rolls_only_what_uses_it() {
+        assert_eq!(rolled_by(|_| {}), []);
+        assert_eq!(rolled_by(|plan| plan.spec.replicas = 3), []);
+        assert_eq!(rolled_by(|plan| plan.spec.api_server.extra_sans = vec!["api.example.test".into()]), [ApiServer]);
+        assert_eq!(rolled_by(|plan| plan.spec.scheduler.extra_args = map([("feature-gates", "A=true")])), [Scheduler]);
+        assert_eq!(rolled_by(|plan| plan.spec.network.pod_cidr = Some("10.244.0.0/16".into())), [ControllerManager]);
+        let renewal = |plan: &mut Plan| plan.renew(Timestamp::now() + Duration::from_hours(300 * 24));
+        assert_eq!(rolled_by(renewal), [ApiServer, ControllerManager, Scheduler], "etcd reloads its certificate");
+    }
+
+    #[test]
+    fn extra_args_need_the_allowlist_beat_the_defaults_and_stay_text() {
+        let spec = json!({"version": "1.34.3", "apiServer": {"extraArgs": {"--oidc-client-id": "$(FILES)"}}});
+        let refused = forbidden_flag(&Plan::example(spec.clone(), json!({}), Site::example())).unwrap();
+        assert!(refused.message.contains("\"oidc-client-id\"") && refused.message.contains("event-ttl"));
+
+        let policy = json!({
+            "allowedArgs": {"apiServer": ["oidc-client-id"]},
+            "defaultArgs": {"apiServer": {"oidc-client-id": "fleet", "oidc-ca-file": "$(FILES)/oidc.crt"}},
+        });
+        let plan = Plan::example(spec, policy, Site::example());
+        assert_eq!(forbidden_flag(&plan), None);
+        let oidc: Vec<_> = workloads(&plan).remove(1).args.into_iter().filter(|arg| arg.contains("oidc")).collect();
+        assert_eq!(oidc, ["--oidc-ca-file=$(FILES)/oidc.crt", "--oidc-client-id=$$(FILES)"]);
+    }
+}

@@ -1,0 +1,154 @@
+//! kube-proxy and CoreDNS, for worker nodes.
+
+use serde_json::{Value, json};
+
+use super::{RBAC, cluster_binding, config_map};
+use crate::operator::plan::{Plan, nth_address};
+use crate::reconcile::manifest::fingerprint;
+
+/// The DNS Service's place in the Service range, by convention.
+pub const DNS_OFFSET: u32 = 10;
+const NAMESPACE: &str = "kube-system";
+
+pub fn kube_proxy(plan: &Plan) -> Vec<Value> {
+    const NAME: &str = "kube-proxy";
+    const TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+    // The Service `kubernetes` works only once kube-proxy does.
+    let kubeconfig = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": NAME,
+        "contexts": [{"name": NAME, "context": {"cluster": NAME, "user": NAME}}],
+        "clusters": [{"name": NAME, "cluster": {"server": plan.site.endpoint.url(), "certificate-authority": format!("{TOKEN}/ca.crt")}}],
+        "users": [{"name": NAME, "user": {"tokenFile": format!("{TOKEN}/token")}}],
+    });
+    let configuration = json!({
+        "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
+        "kind": "KubeProxyConfiguration",
+        "clientConnection": {"kubeconfig": "/etc/kube-proxy/kubeconfig.conf"},
+        "clusterCIDR": plan.spec.network.pod_cidr.as_deref().unwrap_or_default(),
+        // The size of the conntrack table is the node's own business.
+        "conntrack": {"maxPerCore": 0},
+    });
+    let files = json!({"config.conf": configuration.to_string(), "kubeconfig.conf": kubeconfig.to_string()});
+    let pod = json!({
+        "serviceAccountName": NAME,
+        "priorityClassName": "system-node-critical",
+        "hostNetwork": true,
+        "nodeSelector": {"kubernetes.io/os": "linux"},
+        "tolerations": [{"operator": "Exists"}],
+        "containers": [{
+            "name": NAME,
+            "image": plan.assignment.programs.kube_proxy,
+            "command": [NAME, "--config=/etc/kube-proxy/config.conf", "--hostname-override=$(NODE)"],
+            "env": [{"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}],
+            "securityContext": {"privileged": true},
+            "volumeMounts": [
+                {"name": "config", "mountPath": "/etc/kube-proxy"},
+                {"name": "xtables-lock", "mountPath": "/run/xtables.lock"},
+            ],
+        }],
+        "volumes": [
+            {"name": "config", "configMap": {"name": NAME}},
+            {"name": "xtables-lock", "hostPath": {"path": "/run/xtables.lock", "type": "FileOrCreate"}},
+        ],
+    });
+    vec![
+        service_account(NAME),
+        cluster_binding("airfield:kube-proxy", "system:node-proxier", account_subject(NAME)),
+        workload("DaemonSet", NAME, NAME, &files, pod),
+        config_map(NAMESPACE, NAME, files),
+    ]
+}
+
+pub fn core_dns(plan: &Plan) -> Vec<Value> {
+    const NAME: &str = "coredns";
+    let network = &plan.spec.network;
+    // An unprivileged port, so that the server needs no root.
+    let corefile = format!(
+        ".:1053 {{
+    errors
+    health
+    ready
+    kubernetes {} in-addr.arpa ip6.arpa {{
+        pods insecure
+        fallthrough in-addr.arpa ip6.arpa
+    }}
+    forward . /etc/resolv.conf
+    cache 30
+    loadbalance
+}}
+",
+        network.dns_domain
+    );
+    let files = json!({"Corefile": corefile});
+    let pod = json!({
+        "serviceAccountName": NAME,
+        "priorityClassName": "system-cluster-critical",
+        "dnsPolicy": "Default",
+        "nodeSelector": {"kubernetes.io/os": "linux"},
+        "containers": [{
+            "name": NAME,
+            "image": plan.assignment.programs.core_dns,
+            "args": ["-conf", "/etc/coredns/Corefile"],
+            "resources": {"requests": {"cpu": "50m", "memory": "70Mi"}},
+            "livenessProbe": {"httpGet": {"path": "/health", "port": 8080}, "initialDelaySeconds": 60},
+            "readinessProbe": {"httpGet": {"path": "/ready", "port": 8181}},
+            "securityContext": {
+                "runAsUser": 65532,
+                "allowPrivilegeEscalation": false,
+                "readOnlyRootFilesystem": true,
+                // Upstream's binary carries this capability, and does not start without it.
+                "capabilities": {"drop": ["ALL"], "add": ["NET_BIND_SERVICE"]},
+            },
+            "volumeMounts": [{"name": "config", "mountPath": "/etc/coredns"}],
+        }],
+        "volumes": [{"name": "config", "configMap": {"name": NAME}}],
+    });
+    let port = |name, protocol| json!({"name": name, "port": 53, "targetPort": 1053, "protocol": protocol});
+    vec![
+        service_account(NAME),
+        json!({
+            "apiVersion": format!("{RBAC}/v1"),
+            "kind": "ClusterRole",
+            "metadata": {"name": "airfield:coredns"},
+            "rules": [
+                {"apiGroups": [""], "resources": ["endpoints", "services", "pods", "namespaces"], "verbs": ["list", "watch"]},
+                {"apiGroups": ["discovery.k8s.io"], "resources": ["endpointslices"], "verbs": ["list", "watch"]},
+            ],
+        }),
+        cluster_binding("airfield:coredns", "airfield:coredns", account_subject(NAME)),
+        // It sets no number of replicas, which leaves that to the cluster's administrator.
+        workload("Deployment", NAME, "kube-dns", &files, pod),
+        config_map(NAMESPACE, NAME, files),
+        json!({
+            "apiVersion": "v1",
+            "kind": "Service",
+            "metadata": {"name": "kube-dns", "namespace": NAMESPACE, "labels": {"k8s-app": "kube-dns"}},
+            "spec": {
+                "clusterIP": nth_address(&network.service_cidr, DNS_OFFSET),
+                "selector": {"k8s-app": "kube-dns"},
+                "ports": [port("dns", "UDP"), port("dns-tcp", "TCP")],
+            },
+        }),
+    ]
+}
+
+fn workload(kind: &str, name: &str, app: &str, files: &Value, pod: Value) -> Value {
+    let labels = json!({"k8s-app": app});
+    let template = json!({"labels": labels, "annotations": {"airfield.dev/files": fingerprint(files)}});
+    json!({
+        "apiVersion": "apps/v1",
+        "kind": kind,
+        "metadata": {"name": name, "namespace": NAMESPACE, "labels": labels},
+        "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": template, "spec": pod}},
+    })
+}
+
+fn service_account(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": NAMESPACE}})
+}
+
+fn account_subject(name: &str) -> Value {
+    json!({"kind": "ServiceAccount", "name": name, "namespace": NAMESPACE})
+}

@@ -1,0 +1,76 @@
+//! What the operator keeps inside the hosted cluster.
+
+mod addons;
+mod join;
+
+use std::net::IpAddr;
+
+use kube::Client;
+use serde_json::{Value, json};
+
+use super::Error;
+use super::certificates::KUBELET_CLIENT;
+use super::plan::Plan;
+use crate::api::hosting::ADMIN_GROUP;
+use crate::reconcile::manifest::{ensure_all, withdraw};
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+pub struct Objects {
+    wanted: Vec<Value>,
+    /// Those of add-ons that are turned off.
+    unwanted: Vec<Value>,
+}
+
+pub fn objects(plan: &Plan) -> Objects {
+    let mut wanted = vec![
+        cluster_binding(ADMIN_GROUP, "cluster-admin", subject("Group", ADMIN_GROUP)),
+        cluster_binding("airfield:kubelet-api", "system:kubelet-api-admin", subject("User", KUBELET_CLIENT)),
+    ];
+    wanted.extend(api_endpoints(plan));
+    wanted.extend(join::objects(plan));
+    let mut unwanted = Vec::new();
+    let choice = &plan.spec.addons;
+    for (enabled, objects) in [(choice.kube_proxy, addons::kube_proxy(plan)), (choice.core_dns, addons::core_dns(plan))]
+    {
+        if enabled { &mut wanted } else { &mut unwanted }.extend(objects);
+    }
+    Objects { wanted, unwanted }
+}
+
+pub async fn keep(client: Client, objects: Objects) -> Result<(), Error> {
+    let withdrawn = futures::future::try_join_all(objects.unwanted.iter().map(|object| withdraw(&client, object)));
+    tokio::try_join!(ensure_all(&client, &objects.wanted), withdrawn)?;
+    Ok(())
+}
+
+/// Leads the Service `kubernetes` to the endpoint. Only an IP address that is not loopback can go there.
+fn api_endpoints(plan: &Plan) -> Option<Value> {
+    let address = plan.site.endpoint.host.parse::<IpAddr>().ok().filter(|address| !address.is_loopback())?;
+    Some(json!({
+        "apiVersion": "discovery.k8s.io/v1",
+        "kind": "EndpointSlice",
+        "metadata": {"name": "kubernetes", "namespace": "default", "labels": {"kubernetes.io/service-name": "kubernetes"}},
+        "addressType": if address.is_ipv4() { "IPv4" } else { "IPv6" },
+        "endpoints": [{"addresses": [address], "conditions": {"ready": true}}],
+        "ports": [{"name": "https", "port": plan.site.endpoint.port, "protocol": "TCP"}],
+    }))
+}
+
+fn subject(kind: &str, name: &str) -> Value {
+    json!({"apiGroup": RBAC, "kind": kind, "name": name})
+}
+
+fn cluster_binding(name: &str, role: &str, subject: Value) -> Value {
+    json!({
+        "apiVersion": format!("{RBAC}/v1"),
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": name},
+        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": role},
+        "subjects": [subject],
+    })
+}
+
+fn config_map(namespace: &str, name: &str, data: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": namespace}, "data": data})
+}

@@ -1,0 +1,118 @@
+//! The CAs and keys that last as long as the data.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
+
+use super::{Error, Problem};
+use crate::pki::{Authority, SigningKey};
+use crate::reconcile::manifest::fingerprint;
+
+/// The Secret that holds them. It is written once.
+pub const SECRET: &str = "pki";
+
+// Each is the stem of `<name>.crt` and `<name>.key`, here and among the supplied copies.
+pub const CLUSTER_CA: &str = "ca";
+pub const ETCD_CA: &str = "etcd-ca";
+pub const FRONT_PROXY_CA: &str = "front-proxy-ca";
+pub const HUB_CA: &str = "hub-ca";
+pub const SERVICE_ACCOUNT: &str = "service-account";
+/// The client certificate for an external etcd, and the stem of `<name>-ca.crt`. Only ever supplied.
+pub const EXTERNAL_ETCD: &str = "external-etcd";
+const ENCRYPTION_KEY: &str = "encryption.key";
+
+/// File contents by name.
+pub type Files = BTreeMap<String, String>;
+
+pub struct Keys {
+    pub cluster: Authority,
+    pub etcd: Authority,
+    pub front_proxy: Authority,
+    /// The hub issues its callers' certificates from this one, so the cluster's own key never leaves the member.
+    pub hub: Authority,
+    pub service_account: SigningKey,
+    /// 32 bytes, in base64.
+    pub encryption: String,
+}
+
+impl Keys {
+    /// The Secret's data for a new control plane: what is `supplied`, and the rest generated.
+    pub fn generate(supplied: &Files) -> Result<Files, Error> {
+        let mut files = Files::new();
+        for name in [CLUSTER_CA, ETCD_CA, FRONT_PROXY_CA, HUB_CA] {
+            let ca = match supplied.contains_key(&format!("{name}.key")) {
+                true => authority(supplied, name)?,
+                false => Authority::generate(&format!("airfield-{name}"))?,
+            };
+            files.insert(format!("{name}.crt"), ca.cert_pem().to_owned());
+            files.insert(format!("{name}.key"), ca.key_pem().to_owned());
+        }
+        let name = format!("{SERVICE_ACCOUNT}.key");
+        let signing = match supplied.contains_key(&name) {
+            true => signing_key(supplied)?,
+            false => SigningKey::generate()?,
+        };
+        files.insert(name, signing.private);
+        files.insert(ENCRYPTION_KEY.to_owned(), BASE64_STANDARD.encode(rand::random::<[u8; 32]>()));
+        Ok(files)
+    }
+
+    pub fn load(files: &Files) -> Result<Self, Problem> {
+        Ok(Self {
+            cluster: authority(files, CLUSTER_CA)?,
+            etcd: authority(files, ETCD_CA)?,
+            front_proxy: authority(files, FRONT_PROXY_CA)?,
+            hub: authority(files, HUB_CA)?,
+            service_account: signing_key(files)?,
+            encryption: file(files, ENCRYPTION_KEY)?.to_owned(),
+        })
+    }
+
+    pub fn authorities(&self) -> [&Authority; 4] {
+        [&self.cluster, &self.etcd, &self.front_proxy, &self.hub]
+    }
+
+    /// Changes with any key, but not when a CA's certificate is extended.
+    pub fn fingerprint(&self) -> String {
+        let authorities = self.authorities().map(Authority::key_pem);
+        fingerprint(&json!([authorities, self.service_account.public, self.encryption]))
+    }
+}
+
+pub fn lost(what: &str) -> Problem {
+    Problem::new("PKILost", format!("{what}; restore the Secret {SECRET} in the control plane's own namespace"))
+}
+
+fn file<'a>(files: &'a Files, name: &str) -> Result<&'a str, Problem> {
+    files.get(name).map(String::as_str).ok_or_else(|| lost(&format!("{name} is gone")))
+}
+
+fn authority(files: &Files, name: &str) -> Result<Authority, Problem> {
+    Authority::load(file(files, &format!("{name}.crt"))?, file(files, &format!("{name}.key"))?)
+        .map_err(|error| Problem::new("InvalidPKI", format!("{name}.crt and {name}.key: {error}")))
+}
+
+fn signing_key(files: &Files) -> Result<SigningKey, Problem> {
+    SigningKey::load(file(files, &format!("{SERVICE_ACCOUNT}.key"))?)
+        .map_err(|error| Problem::new("InvalidPKI", format!("{SERVICE_ACCOUNT}.key: {error}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn supplied_cas_are_kept_and_no_missing_key_is_made_up() {
+        let own = Authority::generate("own").unwrap();
+        let supplied = Files::from([("ca.crt".into(), own.cert_pem().into()), ("ca.key".into(), own.key_pem().into())]);
+        let files = Keys::generate(&supplied).unwrap();
+        assert_eq!(Keys::load(&files).unwrap().cluster.cert_pem(), own.cert_pem());
+        for name in files.keys() {
+            let mut damaged = files.clone();
+            damaged.remove(name);
+            let problem = Keys::load(&damaged).err().unwrap();
+            assert!(problem.reason == "PKILost" && problem.message.contains(name), "{problem:?}");
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! The operator: one process for each control plane, which provides its keys, datastore, endpoint and components.
+
+pub mod assignment;
+mod certificates;
+mod chore;
+mod components;
+mod defragment;
+mod dial;
+mod inside;
+pub mod keys;
+mod plan;
+pub mod policy;
+mod provide;
+mod reconciler;
+mod rollout;
+pub mod runtime;
+mod status;
+mod store;
+
+pub use reconciler::run;
+pub use status::paused;
+pub use store::put;
+
+use crate::telemetry::chain;
+
+/// Why a control plane is not what its spec says, in words for a condition.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Problem {
+    pub reason: String,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn new(reason: &str, message: impl Into<String>) -> Self {
+        Self { reason: reason.to_owned(), message: message.into() }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Only a person can put this right.
+    #[error("{}", .0.message)]
+    Blocked(Problem),
+    #[error(transparent)]
+    Api(#[from] kube::Error),
+    #[error(transparent)]
+    Pki(#[from] crate::pki::Error),
+    #[error(transparent)]
+    Process(#[from] crate::process::Error),
+    #[error("cannot use the state directory")]
+    State(#[from] std::io::Error),
+    #[error("no answer in time")]
+    Timeout(#[from] tokio::time::error::Elapsed),
+}
+
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        Self::Blocked(problem)
+    }
+}
+
+impl Error {
+    /// What to tell the control plane's owner. `None` for what a retry is likely to cure.
+    pub fn problem(&self) -> Option<Problem> {
+        match self {
+            Self::Blocked(problem) => Some(problem.clone()),
+            Self::Api(kube::Error::Api(status)) if matches!(status.code, 400 | 403 | 422) => {
+                Some(Problem::new("Refused", without_local_kinds(&status.message)))
+            }
+            Self::Api(_) | Self::Timeout(_) => None,
+            Self::Pki(_) => Some(Problem::new("InvalidPKI", chain(self))),
+            Self::Process(_) | Self::State(_) => Some(Problem::new("RuntimeFailed", chain(self))),
+        }
+    }
+}
+
+/// The path of this program, even if the file has been replaced since it started.
+pub fn own_program() -> std::io::Result<std::path::PathBuf> {
+    let path = std::env::current_exe()?;
+    Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or_else(|| path.clone(), Into::into))
+}
+
+/// A member's message, in the names that users of the hub know.
+pub fn without_local_kinds(message: &str) -> String {
+    message
+        .replace("LocalControlPlane.core.", "ControlPlane.fleet.")
+        .replace("localcontrolplanes.core.", "controlplanes.fleet.")
+        .replace("LocalControlPlane", "ControlPlane")
+        .replace("localcontrolplanes", "controlplanes")
+}

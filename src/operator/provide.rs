@@ -1,0 +1,118 @@
+//! The infrastructure that the components need: an endpoint, keys and certificates, and the Secrets that let people in.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::assignment::{Assignment, KUBECONFIG_SECRET, Record, SUPPLIED_SECRET};
+use super::certificates::{self, ADMIN, Certificates};
+use super::keys::{EXTERNAL_ETCD, Files};
+use super::plan::{Plan, Workload};
+use super::runtime::Runtime;
+use super::store::Store;
+use super::{Error, Problem, components};
+use crate::api::control_plane::{ControlPlaneSpec, LocalControlPlane};
+use crate::api::hosting::{ACCESS_SECRET, Access};
+use crate::pki::{Certificate, kubeconfig};
+
+/// How long a plan is trusted while none of its inputs changes.
+const RECHECK: Duration = Duration::from_secs(60);
+
+pub struct Provided {
+    pub plan: Plan,
+    pub workloads: Vec<Workload>,
+    pub certificates_expire_at: Option<Timestamp>,
+    pub good_until: Timestamp,
+}
+
+/// Makes what is missing and renews what is due. While the control plane is paused, it only reads.
+pub async fn provide(
+    store: &Store,
+    runtime: &mut impl Runtime,
+    plane: &LocalControlPlane,
+    assignment: &Assignment,
+    record: &mut Record,
+) -> Result<Provided, Error> {
+    let (spec, now) = (&plane.spec, Timestamp::now());
+    let supplied = store.files(SUPPLIED_SECRET).unwrap_or_default();
+    check_datastore(spec, record, &supplied)?;
+    let keys = store.keys(spec, record, &supplied, !spec.paused).await?;
+    let site = runtime.site(spec, &assignment.policy, record).await?;
+    let certificates = if spec.paused {
+        store.files(certificates::SECRET).unwrap_or_default()
+    } else {
+        let note = |record: &mut Record| {
+            record.keys.get_or_insert_with(|| keys.fingerprint());
+            record.layout.get_or_insert_with(|| layout(spec));
+            record.service = site.service.clone();
+        };
+        store.amend(record, note).await?;
+        let wanted = certificates::wanted(spec, &site, &keys, assignment.policy.certificate_lifetime.0);
+        store.update(certificates::SECRET, |held| Ok(Certificates(held).renewed(&wanted, now)?.0)).await?
+    };
+    let (name, namespace, certificates) = (plane.name_any(), store.namespace.clone(), Certificates(certificates));
+    let plan = Plan {
+        name,
+        namespace,
+        spec: spec.clone(),
+        assignment: assignment.clone(),
+        site,
+        keys,
+        certificates,
+        supplied,
+    };
+    let workloads = components::workloads(&plan);
+    if !spec.paused {
+        tokio::try_join!(publish(store, &plan), runtime.store_files(&workloads))?;
+    }
+    let leaves: Vec<_> = plan.certificates.parsed().collect();
+    let renewals = leaves.iter().map(Certificate::renew_at).filter(|due| *due > now);
+    let external = plan.supplied.get(&format!("{EXTERNAL_ETCD}.crt")).and_then(|pem| Certificate::parse(pem).ok());
+    Ok(Provided {
+        // No leaf outlives its CA.
+        certificates_expire_at: leaves.iter().chain(&external).map(|leaf| leaf.not_after).min(),
+        good_until: renewals.fold(now + RECHECK, Timestamp::min),
+        plan,
+        workloads,
+    })
+}
+
+fn check_datastore(spec: &ControlPlaneSpec, record: &Record, supplied: &Files) -> Result<(), Problem> {
+    // These fields are immutable, but retained data may be adopted under another spec.
+    if let Some(made_with) = record.layout.as_ref().filter(|made_with| **made_with != layout(spec)) {
+        let message = format!("the adopted data was made with {made_with}, but the spec asks for {}", layout(spec));
+        return Err(Problem::new("AdoptionMismatch", message));
+    }
+    if spec.datastore.external.is_some() && !supplied.contains_key(&format!("{EXTERNAL_ETCD}.key")) {
+        return Err(Problem::new("Provisioning", "Waiting for the Secret of spec.datastore.external"));
+    }
+    Ok(())
+}
+
+fn layout(spec: &ControlPlaneSpec) -> String {
+    let datastore = match &spec.datastore.external {
+        Some(external) => format!("an external etcd with prefix {}", external.prefix.as_deref().unwrap_or("unset")),
+        None => format!("datastore.replicas {}", spec.datastore.replicas),
+    };
+    format!("{datastore}, serviceCIDR {} and dnsDomain {}", spec.network.service_cidr, spec.network.dns_domain)
+}
+
+async fn publish(store: &Store, plan: &Plan) -> Result<(), Error> {
+    let (endpoint, ca) = (plan.site.endpoint.url(), plan.keys.cluster.cert_pem());
+    let admin =
+        kubeconfig(&plan.name, &endpoint, ca, &format!("{}-admin", plan.name), &plan.certificates.identity(ADMIN));
+    let access = Access {
+        endpoint,
+        internal: plan.site.internal,
+        logs: plan.site.logs_url.clone(),
+        server_ca: ca.to_owned(),
+        client_ca: plan.keys.hub.cert_pem().to_owned(),
+        client_ca_key: plan.keys.hub.key_pem().to_owned(),
+    };
+    tokio::try_join!(
+        store.update(KUBECONFIG_SECRET, |_| Ok([("value".to_owned(), admin)].into())),
+        store.update(ACCESS_SECRET, |_| Ok(access.to_data())),
+    )
+    .map(drop)
+}

@@ -1,0 +1,72 @@
+//! A runtime turns workloads into running instances, and reports them.
+
+mod last_words;
+pub mod pods;
+pub mod processes;
+
+use std::time::Duration;
+
+pub use last_words::last_words;
+
+use super::assignment::Record;
+use super::plan::{Site, Workload};
+use super::policy::Policy;
+use super::{Error, Problem};
+use crate::api::control_plane::ControlPlaneSpec;
+use crate::api::hosting::Component;
+use crate::api::release::Version;
+use crate::reconcile::Queue;
+
+pub(crate) trait Runtime {
+    /// How often to look at the instances while they are changing, and while they are not.
+    const BUSY_POLL: Duration;
+    const IDLE_POLL: Duration;
+
+    /// Has changes wake `queue`, and returns once the runtime knows the present state.
+    async fn watch(&self, queue: &Queue);
+
+    /// The addresses, which are set aside first unless the control plane is paused.
+    async fn site(&mut self, spec: &ControlPlaneSpec, policy: &Policy, record: &Record) -> Result<Site, Error>;
+
+    /// Changes when `site` and `store_files` should be called again.
+    fn site_version(&self) -> String;
+
+    /// Puts each workload's files where its instances read them.
+    async fn store_files(&self, workloads: &[Workload]) -> Result<(), Error>;
+
+    /// Moves the component's instances towards `workload`. It does not wait.
+    async fn apply(&mut self, workload: &Workload, policy: &Policy, instances: &[Instance]) -> Result<(), Error>;
+
+    /// The instances. With `revive`, those that have died are started again as they were.
+    async fn observe(&mut self, revive: bool) -> Result<Vec<Instance>, Error>;
+}
+
+/// One pod or process.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Instance {
+    pub component: Component,
+    pub name: String,
+    pub revision: String,
+    pub version: Option<Version>,
+    pub ready: bool,
+    pub terminating: bool,
+    /// Why it is not ready, if that is more than a matter of time. The message follows the component's name.
+    pub trouble: Option<Problem>,
+}
+
+#[cfg(test)]
+impl Instance {
+    /// A ready instance of `workload`.
+    pub fn example(workload: &Workload) -> Self {
+        let Workload { component, version, revision, .. } = workload.clone();
+        Self {
+            component,
+            name: component.name().into(),
+            revision,
+            version,
+            ready: true,
+            terminating: false,
+            trouble: None,
+        }
+    }
+}

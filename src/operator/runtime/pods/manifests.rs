@@ -1,0 +1,280 @@
+//! The objects of the `pods` runtime. Nothing here does I/O.
+
+use serde_json::{Value, json};
+
+use crate::api::control_plane::ServiceType;
+use crate::api::hosting::{API_SERVER_PORT, COMPONENT_LABEL, Component};
+use crate::api::names::SYSTEM_NAMESPACE;
+use crate::operator::assignment::{MANAGED_BY, ServiceAddress};
+use crate::operator::plan::Workload;
+use crate::operator::policy::Policy;
+use crate::reconcile::manifest::secret_data;
+
+/// Annotation of a pod: its workload's revision.
+pub const REVISION: &str = "airfield.dev/revision";
+pub const VERSION_LABEL: &str = "app.kubernetes.io/version";
+pub const ETCD_PEER_PORT: u16 = 2380;
+/// The kubelet has no client certificate, so etcd serves its health here. The NetworkPolicy admits no pod.
+const ETCD_HEALTH_PORT: u16 = 2381;
+const FILES: &str = "/etc/airfield";
+const DATA: &str = "/var/lib/airfield";
+const USER: u32 = 65532;
+
+pub fn port(component: Component) -> u16 {
+    match component {
+        Component::Operator => 8080,
+        Component::Etcd => 2379,
+        Component::ApiServer => API_SERVER_PORT,
+        Component::ControllerManager => 10257,
+        Component::Scheduler => 10259,
+    }
+}
+
+pub fn etcd_host(pod: &str, namespace: &str) -> String {
+    format!("{pod}.etcd.{namespace}.svc")
+}
+
+fn selector(namespace: &str, component: Component) -> Value {
+    json!({COMPONENT_LABEL: component.name(), "app.kubernetes.io/instance": namespace})
+}
+
+fn object(api_version: &str, kind: &str, namespace: &str, name: &str, spec: Value) -> Value {
+    let metadata = json!({"name": name, "namespace": namespace, "labels": {MANAGED_BY.0: MANAGED_BY.1}});
+    json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
+}
+
+/// The Service in front of the API servers, at the `former` address if there is one.
+pub fn endpoint(namespace: &str, service_type: ServiceType, former: Option<&ServiceAddress>) -> Value {
+    let ports = json!([{"name": "https", "port": API_SERVER_PORT}]);
+    let mut spec = json!({"type": service_type, "selector": selector(namespace, Component::ApiServer), "ports": ports});
+    if let Some(former) = former {
+        spec["clusterIP"] = json!(former.cluster_ip);
+        if let Some(node_port) = former.node_port.filter(|_| service_type != ServiceType::ClusterIP) {
+            spec["ports"][0]["nodePort"] = json!(node_port);
+        }
+    }
+    object("v1", "Service", namespace, Component::ApiServer.name(), spec)
+}
+
+/// etcd's names, and who may connect to what.
+pub fn network(namespace: &str) -> Vec<Value> {
+    let pods = |component| json!({"matchLabels": selector(namespace, component)});
+    let from = |component| json!({"podSelector": pods(component)});
+    let system = json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": SYSTEM_NAMESPACE}}});
+    let policy = |name, pods, ingress| {
+        let spec = json!({"podSelector": pods, "policyTypes": ["Ingress"], "ingress": ingress});
+        object("networking.k8s.io/v1", "NetworkPolicy", namespace, name, spec)
+    };
+    let etcd = json!({
+        "clusterIP": "None",
+        // Members must find each other before any is ready.
+        "publishNotReadyAddresses": true,
+        "selector": selector(namespace, Component::Etcd),
+        "ports": [{"name": "client", "port": port(Component::Etcd)}, {"name": "peer", "port": ETCD_PEER_PORT}],
+    });
+    let to_etcd = json!([
+        {"from": [from(Component::ApiServer), from(Component::Operator), system], "ports": [{"port": port(Component::Etcd)}]},
+        {"from": [from(Component::Etcd)], "ports": [{"port": ETCD_PEER_PORT}]},
+    ]);
+    vec![
+        object("v1", "Service", namespace, Component::Etcd.name(), etcd),
+        policy("default-deny", json!({}), json!([])),
+        policy(
+            Component::ApiServer.name(),
+            pods(Component::ApiServer),
+            json!([{"ports": [{"port": API_SERVER_PORT}]}]),
+        ),
+        policy(Component::Etcd.name(), pods(Component::Etcd), to_etcd),
+    ]
+}
+
+fn files_secret(component: Component) -> String {
+    format!("{}-files", component.name())
+}
+
+pub fn files(namespace: &str, workload: &Workload) -> Value {
+    let metadata = json!({"name": files_secret(workload.component), "namespace": namespace});
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": secret_data(&workload.files)})
+}
+
+/// The Deployment or StatefulSet, then its disruption budget.
+pub fn workload(namespace: &str, workload: &Workload, policy: &Policy) -> Vec<Value> {
+    let (component, name) = (workload.component, workload.component.name());
+    let pods = json!({"matchLabels": selector(namespace, component)});
+    let template = component_template(namespace, workload, policy);
+    let mut spec =
+        json!({"replicas": workload.replicas, "revisionHistoryLimit": 2, "selector": pods, "template": template});
+    let kind = if component == Component::Etcd {
+        let mut claim =
+            json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": policy.storage_size}}});
+        if let Some(class) = &policy.storage_class {
+            claim["storageClassName"] = json!(class);
+        }
+        spec["serviceName"] = json!(name);
+        spec["podManagementPolicy"] = json!("Parallel");
+        spec["volumeClaimTemplates"] = json!([{"metadata": {"name": "data"}, "spec": claim}]);
+        "StatefulSet"
+    } else {
+        spec["strategy"] = json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}});
+        "Deployment"
+    };
+    let budget = json!({"selector": pods, "maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"});
+    vec![
+        object("apps/v1", kind, namespace, name, spec),
+        object("policy/v1", "PodDisruptionBudget", namespace, name, budget),
+    ]
+}
+
+fn component_template(namespace: &str, workload: &Workload, policy: &Policy) -> Value {
+    let component = workload.component;
+    let mut args = workload.args.clone();
+    let mut volumes =
+        vec![json!({"name": "files", "secret": {"secretName": files_secret(component), "defaultMode": 0o440}})];
+    let https = |path: &str| json!({"httpGet": {"scheme": "HTTPS", "port": port(component), "path": path}});
+    let (ready, alive) = match component {
+        // Without a quorum, or without etcd, a restart would not help.
+        Component::Etcd => {
+            args.push(format!("--listen-metrics-urls=http://$(BIND):{ETCD_HEALTH_PORT}"));
+            let health = json!({"httpGet": {"port": ETCD_HEALTH_PORT, "path": workload.probe.path}});
+            (health, json!({"tcpSocket": {"port": ETCD_PEER_PORT}}))
+        }
+        Component::ApiServer => (https(&workload.probe.path), https("/livez?exclude=etcd")),
+        _ => (https(&workload.probe.path), https(&workload.probe.path)),
+    };
+    if component != Component::Etcd {
+        volumes.push(json!({"name": "data", "emptyDir": {}}));
+    }
+    let container = json!({
+        "image": workload.program,
+        "command": [component.name()],
+        "args": args,
+        "env": [
+            {"name": "FILES", "value": FILES},
+            {"name": "DATA", "value": DATA},
+            from_pod("NAME", "metadata.name"),
+            {"name": "HOST", "value": etcd_host("$(NAME)", namespace)},
+            from_pod("IP", "status.podIP"),
+            {"name": "BIND", "value": "0.0.0.0"},
+            {"name": "PORT", "value": port(component).to_string()},
+            {"name": "PEER_PORT", "value": ETCD_PEER_PORT.to_string()},
+        ],
+        "volumeMounts": [{"name": "files", "mountPath": FILES, "readOnly": true}, {"name": "data", "mountPath": DATA}],
+        "startupProbe": probe(&alive, 1, 300),
+        "readinessProbe": probe(&ready, 2, 3),
+        "livenessProbe": probe(&alive, 10, 8),
+    });
+    let mut template = template(namespace, component, &workload.revision, policy, container);
+    if let Some(version) = workload.version {
+        template["metadata"]["labels"][VERSION_LABEL] = json!(version);
+    }
+    let spread = |key| {
+        let pods = json!({"matchLabels": selector(namespace, component)});
+        json!({"topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": pods})
+    };
+    template["spec"]["topologySpreadConstraints"] =
+        json!(["kubernetes.io/hostname", "topology.kubernetes.io/zone"].map(spread));
+    template["spec"]["automountServiceAccountToken"] = json!(false);
+    template["spec"]["volumes"] = json!(volumes);
+    template
+}
+
+/// The operator's own Deployment, which the manager applies.
+pub fn operator(namespace: &str, image: &str, args: &[String], revision: &str, policy: &Policy) -> Value {
+    let component = Component::Operator;
+    let container = json!({
+        "image": image,
+        "args": ([args, &[format!("--listen=0.0.0.0:{}", port(component))]].concat()),
+        "env": [from_pod("AIRFIELD_NODE_ADDRESS", "status.hostIP")],
+        "livenessProbe": probe(&json!({"httpGet": {"port": port(component), "path": "/livez"}}), 10, 8),
+    });
+    let mut template = template(namespace, component, revision, policy, container);
+    template["spec"]["serviceAccountName"] = json!(component.name());
+    let pods = json!({"matchLabels": selector(namespace, component)});
+    // Recreate, so that two builds never work on one control plane.
+    let spec = json!({"replicas": 1, "revisionHistoryLimit": 2, "strategy": {"type": "Recreate"}, "selector": pods, "template": template});
+    object("apps/v1", "Deployment", namespace, component.name(), spec)
+}
+
+/// What all pods share: their placement, and what the `restricted` Pod Security level asks for.
+fn template(namespace: &str, component: Component, revision: &str, policy: &Policy, mut container: Value) -> Value {
+    container["name"] = json!(component.name());
+    container["ports"] = json!([{"containerPort": port(component)}]);
+    container["resources"] = json!({"requests": policy.requests(component)});
+    container["terminationMessagePolicy"] = json!("FallbackToLogsOnError");
+    container["securityContext"] =
+        json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}});
+    if component == Component::ApiServer {
+        // Upstream's binary carries this capability, and does not start without it.
+        container["securityContext"]["capabilities"]["add"] = json!(["NET_BIND_SERVICE"]);
+    }
+    let mut labels = selector(namespace, component);
+    labels[MANAGED_BY.0] = json!(MANAGED_BY.1);
+    json!({
+        "metadata": {"labels": labels, "annotations": {REVISION: revision}},
+        "spec": {
+            "containers": [container],
+            // etcd takes ETCD_* variables for flags.
+            "enableServiceLinks": false,
+            "nodeSelector": policy.node_selector,
+            "tolerations": policy.tolerations,
+            "securityContext": {
+                "runAsNonRoot": true,
+                "runAsUser": USER,
+                "runAsGroup": USER,
+                "fsGroup": USER,
+                "fsGroupChangePolicy": "OnRootMismatch",
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+        },
+    })
+}
+
+fn probe(action: &Value, period_seconds: u32, failures: u32) -> Value {
+    let mut probe = action.clone();
+    probe["periodSeconds"] = json!(period_seconds);
+    probe["failureThreshold"] = json!(failures);
+    probe["timeoutSeconds"] = json!(10);
+    probe
+}
+
+fn from_pod(name: &str, field: &str) -> Value {
+    json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": field}}})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::operator::components::workloads;
+    use crate::operator::plan::Plan;
+
+    fn golden(name: &str, objects: &[Value]) {
+        let documents: Vec<_> = objects.iter().map(|object| serde_saphyr::to_string(object).unwrap()).collect();
+        insta::with_settings!({prepend_module_to_snapshot => false, omit_expression => true}, {
+            insta::assert_snapshot!(name, documents.join("---\n"));
+        });
+    }
+
+    #[test]
+    fn manifests_match_their_golden_files() {
+        let spec = json!({"version": "1.34.3", "replicas": 2, "datastore": {"replicas": 3}, "network": {"podCIDR": "10.244.0.0/16"}});
+        let policy =
+            json!({"storageClass": "fast", "nodeSelector": {"pool": "planes"}, "tolerations": [{"key": "planes"}]});
+        let service = serde_json::from_value(json!({"spec": {"clusterIP": "10.0.0.9"}})).unwrap();
+        let namespace = "airfield-cp-0123";
+        let site =
+            super::super::site(namespace, &serde_json::from_value(spec.clone()).unwrap(), &service, None).unwrap();
+        let plan = Plan::example(spec, policy, site);
+        let policy = &plan.assignment.policy;
+        for mut one in workloads(&plan) {
+            // Both depend on keys, which are new in every run.
+            one.revision = "REVISION".into();
+            one.files.values_mut().for_each(String::clear);
+            golden(one.component.name(), &[workload(namespace, &one, policy), vec![files(namespace, &one)]].concat());
+        }
+        golden("network", &[vec![endpoint(namespace, ServiceType::ClusterIP, None)], network(namespace)].concat());
+        golden(
+            "operator",
+            &[operator(namespace, &plan.assignment.programs.operator, &["operator".into()], "REVISION", policy)],
+        );
+    }
+}

@@ -1,0 +1,210 @@
+//! The `pods` runtime: Deployments and a StatefulSet on the member.
+
+pub mod instances;
+pub mod manifests;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
+use k8s_openapi::api::core::v1::{Pod, Service};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::api::DeleteParams;
+use kube::runtime::watcher;
+use kube::{Api, Client, ResourceExt};
+use serde_json::json;
+
+use super::{Instance, Runtime};
+use crate::api::control_plane::{ApiEndpoint, ControlPlaneSpec};
+use crate::api::hosting::{API_SERVER_PORT, Component};
+use crate::operator::assignment::Record;
+use crate::operator::plan::{EtcdMember, Site, Workload};
+use crate::operator::policy::Policy;
+use crate::operator::rollout::live;
+use crate::operator::{Error, Problem};
+use crate::reconcile::manifest::{ensure_all, fingerprint};
+use crate::reconcile::{Cache, Key, Queue, Watched};
+
+pub struct Pods {
+    client: Client,
+    namespace: String,
+    /// The address of the node on which the operator runs.
+    own_node: Option<String>,
+    pods: Cache<Pod>,
+    services: Cache<Service>,
+    policies: Cache<NetworkPolicy>,
+    deployments: Cache<Deployment>,
+    sets: Cache<StatefulSet>,
+    budgets: Cache<PodDisruptionBudget>,
+    /// For each component, what was last applied to which state of its objects.
+    applied: HashMap<&'static str, String>,
+}
+
+impl Pods {
+    pub fn new(client: Client, namespace: &str, own_node: Option<String>) -> Self {
+        let all = watcher::Config::default;
+        Self {
+            pods: Cache::watch(Api::namespaced(client.clone(), namespace), all()),
+            services: Cache::watch(Api::namespaced(client.clone(), namespace), all()),
+            policies: Cache::watch(Api::namespaced(client.clone(), namespace), all()),
+            deployments: Cache::watch(Api::namespaced(client.clone(), namespace), all()),
+            sets: Cache::watch(Api::namespaced(client.clone(), namespace), all()),
+            budgets: Cache::watch(Api::namespaced(client.clone(), namespace), all()),
+            applied: HashMap::new(),
+            namespace: namespace.to_owned(),
+            own_node,
+            client,
+        }
+    }
+}
+
+impl Runtime for Pods {
+    const BUSY_POLL: Duration = Duration::from_millis(500);
+    const IDLE_POLL: Duration = Duration::from_secs(5);
+
+    async fn watch(&self, queue: &Queue) {
+        async fn follow<K: Watched>(queue: &Queue, cache: &Cache<K>) {
+            queue.on(cache, |_| [Key::cluster("")]);
+            cache.synced().await;
+        }
+        tokio::join!(
+            follow(queue, &self.pods),
+            follow(queue, &self.services),
+            follow(queue, &self.policies),
+            follow(queue, &self.deployments),
+            follow(queue, &self.sets),
+            follow(queue, &self.budgets),
+        );
+    }
+
+    async fn site(&mut self, spec: &ControlPlaneSpec, policy: &Policy, record: &Record) -> Result<Site, Error> {
+        let (name, services) =
+            (Component::ApiServer.name(), Api::<Service>::namespaced(self.client.clone(), &self.namespace));
+        if !spec.paused {
+            // A Service that was deleted gets its old address back, which kubeconfigs and workers still use.
+            let lost = services.get_opt(name).await?.is_none();
+            let service_type = spec.service_type.unwrap_or(policy.service_type);
+            let former = record.service.as_ref().filter(|_| lost);
+            if former.is_none()
+                || ensure_all(&self.client, &[manifests::endpoint(&self.namespace, service_type, former)])
+                    .await
+                    .is_err()
+            {
+                ensure_all(&self.client, &[manifests::endpoint(&self.namespace, service_type, None)]).await?;
+            }
+            ensure_all(&self.client, &manifests::network(&self.namespace)).await?;
+        }
+        let remembered = record.service.as_ref().and_then(|service| service.node.as_ref());
+        let node = policy.node_address.as_ref().or(remembered).or(self.own_node.as_ref());
+        Ok(site(&self.namespace, spec, &services.get_opt(name).await?.unwrap_or_default(), node)?)
+    }
+
+    fn site_version(&self) -> String {
+        let services = self.services.all().into_iter().map(|service| service.resource_version());
+        services.chain(self.policies.all().into_iter().map(|policy| policy.resource_version())).flatten().collect()
+    }
+
+    async fn store_files(&self, workloads: &[Workload]) -> Result<(), Error> {
+        let secrets: Vec<_> = workloads.iter().map(|workload| manifests::files(&self.namespace, workload)).collect();
+        Ok(ensure_all(&self.client, &secrets).await?)
+    }
+
+    async fn apply(&mut self, workload: &Workload, policy: &Policy, instances: &[Instance]) -> Result<(), Error> {
+        let name = workload.component.name();
+        let key = Key::new(&self.namespace, name);
+        let mut objects = manifests::workload(&self.namespace, workload, policy);
+        let set = self.sets.get(&key);
+        if let Some(claims) = set.as_ref().and_then(|set| set.spec.as_ref()?.volume_claim_templates.as_ref()) {
+            // They are immutable: new settings are for new control planes.
+            objects[0]["spec"]["volumeClaimTemplates"] = json!(claims);
+        }
+        let generations = [
+            self.deployments.get(&key).map(|deployment| (deployment.uid(), deployment.metadata.generation)),
+            set.as_ref().map(|set| (set.uid(), set.metadata.generation)),
+            self.budgets.get(&key).map(|budget| (budget.uid(), budget.metadata.generation)),
+        ];
+        let state = fingerprint(&json!([objects, generations]));
+        if self.applied.get(name) != Some(&state) {
+            ensure_all(&self.client, &objects).await?;
+            self.applied.insert(name, state);
+        } else if set.is_some_and(|set| {
+            set.status.as_ref().and_then(|status| status.observed_generation) == set.metadata.generation
+        }) {
+            // A StatefulSet waits for ever on a pod of a broken revision, even once that has been taken back.
+            let stuck = |pod: &&Instance| pod.trouble.is_some() && pod.revision != workload.revision;
+            for pod in live(instances, workload.component).filter(stuck) {
+                Api::<Pod>::namespaced(self.client.clone(), &self.namespace)
+                    .delete(&pod.name, &DeleteParams::default())
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn observe(&mut self, _: bool) -> Result<Vec<Instance>, Error> {
+        let instances = self.pods.all().into_iter().filter_map(|pod| instances::of(&pod));
+        Ok(instances.filter(|instance| instance.component != Component::Operator).collect())
+    }
+}
+
+fn site(namespace: &str, spec: &ControlPlaneSpec, service: &Service, node: Option<&String>) -> Result<Site, Problem> {
+    let waiting = |what: &str| Problem::new("WaitingForAddress", format!("The Service has no {what} yet"));
+    let declared = service.spec.clone().unwrap_or_default();
+    let cluster_ip = declared.cluster_ip.ok_or_else(|| waiting("ClusterIP"))?;
+    let node_port = declared.ports.iter().flatten().find_map(|port| port.node_port);
+    let local = ApiEndpoint { host: cluster_ip.clone(), port: API_SERVER_PORT.into() };
+    let endpoint = match declared.type_.as_deref() {
+        Some("NodePort") => ApiEndpoint {
+            host: node.cloned().ok_or_else(|| waiting("node address"))?,
+            port: node_port.ok_or_else(|| waiting("node port"))?,
+        },
+        Some("LoadBalancer") => {
+            let ingress =
+                service.status.as_ref().and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref()?.first());
+            let host = ingress.and_then(|ingress| ingress.ip.clone().or_else(|| ingress.hostname.clone()));
+            ApiEndpoint { host: host.ok_or_else(|| waiting("address from a load balancer"))?, ..local.clone() }
+        }
+        _ => local.clone(),
+    };
+    let member = |ordinal| EtcdMember {
+        name: format!("etcd-{ordinal}"),
+        host: manifests::etcd_host(&format!("etcd-{ordinal}"), namespace),
+        client_port: manifests::port(Component::Etcd),
+        peer_port: manifests::ETCD_PEER_PORT,
+    };
+    Ok(Site {
+        internal: endpoint == local,
+        local_url: local.url(),
+        names: vec![cluster_ip.clone(), format!("{}.{namespace}.svc", Component::ApiServer.name())],
+        service: Some(crate::operator::assignment::ServiceAddress { cluster_ip, node_port, node: node.cloned() }),
+        endpoint,
+        etcd: (0..spec.datastore.replicas).map(member).collect(),
+        logs_url: None,
+        drain_seconds: 5,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_endpoint_follows_the_type_of_the_service() {
+        let spec = serde_json::from_value(json!({"version": "1.34.3"})).unwrap();
+        let endpoint = |type_: &str, ingress| {
+            let declared =
+                json!({"type": type_, "clusterIP": "10.0.0.9", "ports": [{"port": 6443, "nodePort": 30001}]});
+            let service = json!({"spec": declared, "status": {"loadBalancer": {"ingress": ingress}}});
+            let site = site("ns", &spec, &serde_json::from_value(service).unwrap(), Some(&"fd00::1".to_owned()));
+            site.map(|site| (site.endpoint.url(), site.internal)).map_err(|problem| problem.reason)
+        };
+        assert_eq!(endpoint("ClusterIP", json!([])), Ok(("https://10.0.0.9:6443".into(), true)));
+        assert_eq!(endpoint("NodePort", json!([])), Ok(("https://[fd00::1]:30001".into(), false)));
+        assert_eq!(
+            endpoint("LoadBalancer", json!([{"hostname": "lb.test"}])),
+            Ok(("https://lb.test:6443".into(), false))
+        );
+        assert_eq!(endpoint("LoadBalancer", json!([])), Err("WaitingForAddress".into()));
+    }
+}

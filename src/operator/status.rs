@@ -1,0 +1,308 @@
+//! The status, as one pure function of the spec and what the runtime reports.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::Problem;
+use super::assignment::Record;
+use super::plan::Workload;
+use super::rollout::{is_settled, live};
+use super::runtime::Instance;
+use crate::api::conditions::{self, Condition, ConditionStatus, READY, whole_seconds};
+use crate::api::control_plane::*;
+use crate::api::hosting::{COMPONENT_LABEL, Component};
+use crate::api::release::Version;
+
+const MAX_UPGRADES: usize = 10;
+
+/// What one pass of the operator found.
+pub struct Findings<'a> {
+    pub namespace: &'a str,
+    /// The version being run or rolled out.
+    pub target: Version,
+    pub record: &'a Record,
+    pub endpoint: Option<&'a ApiEndpoint>,
+    /// Empty if the components could not be rendered.
+    pub workloads: &'a [Workload],
+    pub instances: &'a [Instance],
+    pub problem: Option<&'a Problem>,
+    pub certificates_expire_at: Option<Timestamp>,
+}
+
+pub fn status(
+    plane: &LocalControlPlane,
+    before: &ControlPlaneStatus,
+    found: &Findings,
+    now: Timestamp,
+) -> ControlPlaneStatus {
+    let (spec, generation) = (&plane.spec, plane.metadata.generation);
+    let servers = live(found.instances, Component::ApiServer);
+    let count = |keep: &dyn Fn(&Instance) -> bool| servers.clone().filter(|server| keep(server)).count() as i32;
+    let (replicas, ready) = (count(&|_| true), count(&|server| server.ready));
+    let available = if found.is_initialized() && has_datastore(spec, found) { ready } else { 0 };
+    let wanted = spec.version.parse().ok();
+    let up_to_date = count(&|server| server.version == wanted && found.is_current(server));
+    let mut versions = BTreeMap::new();
+    for version in servers.clone().filter_map(|server| server.version) {
+        *versions.entry(version).or_insert(0) += 1;
+    }
+    let lowest = found.instances.iter().filter(|one| !one.terminating).filter_map(|one| one.version).min();
+    let was_ready = conditions::find(&before.conditions, READY)
+        .is_some_and(|ready| ready.status == ConditionStatus::True && ready.observed_generation == generation);
+    let conditions = [
+        self::ready(spec, found, was_ready),
+        self::available(spec, found, available),
+        rolling_out(found),
+        paused(spec.paused),
+        Condition::new(DELETING, false, "NotDeleting", "The control plane is not being deleted"),
+    ];
+    ControlPlaneStatus {
+        observed_generation: generation,
+        provider: Some(OWN_PROVIDER.to_owned()),
+        namespace: Some(found.namespace.to_owned()),
+        endpoint: found.endpoint.map(ApiEndpoint::url),
+        control_plane_endpoint: found.endpoint.cloned(),
+        selector: Some(format!(
+            "{COMPONENT_LABEL}={},app.kubernetes.io/instance={}",
+            Component::ApiServer.name(),
+            found.namespace
+        )),
+        replicas: Some(replicas),
+        ready_replicas: Some(ready),
+        available_replicas: Some(available),
+        up_to_date_replicas: Some(up_to_date),
+        updated_replicas: Some(up_to_date),
+        unavailable_replicas: Some(replicas.max(spec.replicas) - available),
+        version: lowest.filter(|_| found.is_initialized()).map(String::from),
+        versions: versions
+            .into_iter()
+            .map(|(version, replicas)| VersionCount { version: version.into(), replicas })
+            .collect(),
+        initialization: Some(Initialization { control_plane_initialized: found.is_initialized() }),
+        upgrades: upgrades(&before.upgrades, found, now),
+        certificates_expire_at: found.certificates_expire_at.map(whole_seconds),
+        conditions: conditions.map(|condition| condition.following(&before.conditions, generation, now)).into(),
+        ..ControlPlaneStatus::default()
+    }
+}
+
+impl Findings<'_> {
+    fn is_initialized(&self) -> bool {
+        self.record.version.is_some()
+    }
+
+    fn is_current(&self, instance: &Instance) -> bool {
+        let workload = self.workloads.iter().find(|workload| workload.component == instance.component);
+        workload.is_none_or(|workload| workload.revision == instance.revision)
+    }
+
+    fn ready(&self, component: Component) -> usize {
+        live(self.instances, component).filter(|instance| instance.ready).count()
+    }
+}
+
+fn has_datastore(spec: &ControlPlaneSpec, found: &Findings) -> bool {
+    spec.datastore.external.is_some() || found.ready(Component::Etcd) as i32 > spec.datastore.replicas / 2
+}
+
+fn ready(spec: &ControlPlaneSpec, found: &Findings, was_ready: bool) -> Condition {
+    let no = |reason: &str, message: String| Condition::new(READY, false, reason, message);
+    if let Some(problem) = found.problem {
+        return no(&problem.reason, problem.message.clone());
+    }
+    if spec.replicas == 0 {
+        return match found.instances {
+            [] => no("ScaledToZero", "Nothing runs; the data is kept".into()),
+            _ => no("ScalingDown", "The components are stopping".into()),
+        };
+    }
+    let troubled = found.instances.iter().filter(|instance| !instance.ready && !instance.terminating);
+    if let Some((instance, trouble)) =
+        troubled.filter_map(|one| Some((one, one.trouble.as_ref()?))).min_by_key(|(one, _)| one.component)
+    {
+        return no(&trouble.reason, format!("{} {}", instance.component.name(), trouble.message));
+    }
+    // A rollout that nobody asked for, such as a renewal of certificates, leaves it Ready while enough instances are.
+    let lacking = |workload: &&Workload| match was_ready {
+        true => found.ready(workload.component) < workload.replicas,
+        false => !is_settled(workload, found.instances),
+    };
+    let upgrading = found.record.version.is_some_and(|version| version != found.target);
+    let waiting_for = found.workloads.iter().find(lacking).map(|workload| workload.component.name());
+    match waiting_for {
+        Some(name) if upgrading => no("Upgrading", format!("Waiting for {name} of {}", found.target)),
+        Some(name) if found.is_initialized() => no("Progressing", format!("Waiting for {name}")),
+        Some(name) => no("Provisioning", format!("Waiting for {name}")),
+        None if !found.is_initialized() || found.workloads.is_empty() => {
+            no("Provisioning", "Preparing the cluster".into())
+        }
+        None => Condition::new(READY, true, "Ready", "Every component is ready"),
+    }
+}
+
+fn available(spec: &ControlPlaneSpec, found: &Findings, available: i32) -> Condition {
+    let (reason, message) = match () {
+        () if available > 0 => ("Available", "The API is being served"),
+        () if spec.replicas == 0 => ("ScaledToZero", "No API server is wanted"),
+        () if !found.is_initialized() => ("Provisioning", "The API has not been served yet"),
+        () if !has_datastore(spec, found) => ("DatastoreUnavailable", "Too few members of etcd are ready"),
+        () => ("NoReadyAPIServer", "No API server is ready"),
+    };
+    Condition::new(AVAILABLE, available > 0, reason, message)
+}
+
+fn rolling_out(found: &Findings) -> Condition {
+    let outdated = found.instances.iter().filter(|instance| !instance.terminating && !found.is_current(instance));
+    let unfinished = found.record.version.filter(|version| *version != found.target);
+    match (outdated.map(|instance| instance.component).min(), unfinished) {
+        (Some(component), _) => {
+            Condition::new(ROLLING_OUT, true, "RollingOut", format!("Replacing {}", component.name()))
+        }
+        (None, Some(_)) => {
+            Condition::new(ROLLING_OUT, true, "RollingOut", format!("Finishing the upgrade to {}", found.target))
+        }
+        (None, None) => Condition::new(ROLLING_OUT, false, "NotRollingOut", "No instance needs replacing"),
+    }
+}
+
+pub fn paused(paused: bool) -> Condition {
+    match paused {
+        true => Condition::new(PAUSED, true, "Paused", "spec.paused is set: nothing is started or changed"),
+        false => Condition::new(PAUSED, false, "NotPaused", "spec.paused is not set"),
+    }
+}
+
+fn upgrades(before: &[Upgrade], found: &Findings, now: Timestamp) -> Vec<Upgrade> {
+    let (mut history, to) = (before.to_vec(), found.target.to_string());
+    let from = found.record.version.filter(|version| *version != found.target);
+    if let Some(last) = history.last_mut().filter(|last| last.state == UpgradeState::Running) {
+        if last.to == to && from.is_some() {
+            return history;
+        }
+        let reached = found.record.version.is_some_and(|version| version.to_string() == last.to);
+        last.state = if reached { UpgradeState::Completed } else { UpgradeState::Abandoned };
+        last.finished_at = Some(whole_seconds(now));
+    }
+    if let Some(from) = from {
+        let (state, started_at) = (UpgradeState::Running, whole_seconds(now));
+        history.push(Upgrade { from: from.into(), to, state, started_at, finished_at: None });
+    }
+    history.split_off(history.len().saturating_sub(MAX_UPGRADES))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::operator::components::workloads;
+    use crate::operator::plan::{Plan, Site};
+
+    /// A control plane of two replicas that runs v1.33.4.
+    struct World {
+        plane: LocalControlPlane,
+        workloads: Vec<Workload>,
+        instances: Vec<Instance>,
+        record: Record,
+        status: ControlPlaneStatus,
+        clock: i64,
+    }
+
+    impl World {
+        fn new() -> Self {
+            let plan = Plan::example(json!({"version": "1.33.4", "replicas": 2}), json!({}), Site::example());
+            let record = Record { version: Some(plan.assignment.version), ..Record::default() };
+            let (plane, workloads) = (LocalControlPlane::new("a", plan.spec.clone()), workloads(&plan));
+            let mut world =
+                Self { plane, workloads, instances: Vec::new(), record, status: Default::default(), clock: 0 };
+            world.settle();
+            world
+        }
+
+        fn settle(&mut self) {
+            self.instances = self.workloads.iter().flat_map(|one| vec![Instance::example(one); one.replicas]).collect();
+        }
+
+        fn ask_for(&mut self, version: &str) {
+            self.plane.spec.version = version.into();
+            *self.plane.metadata.generation.get_or_insert(0) += 1;
+            self.workloads = workloads(&Plan::example(json!(self.plane.spec), json!({}), Site::example()));
+        }
+
+        /// The new status, and the reason of Ready.
+        fn look(&mut self) -> (ControlPlaneStatus, String) {
+            self.clock += 10;
+            let found = Findings {
+                namespace: "airfield-cp-1",
+                target: self.plane.spec.version.parse().unwrap(),
+                record: &self.record,
+                endpoint: None,
+                workloads: &self.workloads,
+                instances: &self.instances,
+                problem: None,
+                certificates_expire_at: None,
+            };
+            self.status = status(&self.plane, &self.status, &found, Timestamp::from_second(self.clock).unwrap());
+            (self.status.clone(), self.status.conditions[0].reason.clone())
+        }
+    }
+
+    #[test]
+    fn nothing_changes_while_nothing_changes() {
+        let mut world = World::new();
+        let first = world.look();
+        assert_eq!((first.0.version.as_deref(), first.1.as_str()), (Some("v1.33.4"), "Ready"));
+        assert_eq!(world.look(), first);
+    }
+
+    #[test]
+    fn an_upgrade_is_reported_from_the_instances_not_from_the_spec() {
+        let mut world = World::new();
+        world.ask_for("1.34.3");
+        world.instances[0] = Instance::example(&world.workloads[0]);
+        world.instances.push(Instance { ready: false, ..Instance::example(&world.workloads[1]) });
+        world.instances.push(Instance { terminating: true, ..Instance::example(&world.workloads[1]) });
+        let (status, reason) = world.look();
+        assert_eq!((status.version.as_deref(), reason.as_str()), (Some("v1.33.4"), "Upgrading"));
+        let counts = [status.replicas, status.ready_replicas, status.up_to_date_replicas, status.unavailable_replicas];
+        assert_eq!(counts, [3, 2, 1, 1].map(Some));
+        assert_eq!(
+            json!(status.versions),
+            json!([{"version": "v1.33.4", "replicas": 2}, {"version": "v1.34.3", "replicas": 1}])
+        );
+        assert!(
+            conditions::is_true(&status.conditions, AVAILABLE) && conditions::is_true(&status.conditions, ROLLING_OUT)
+        );
+
+        world.settle();
+        world.record.version = "1.34.3".parse().ok();
+        let (status, reason) = world.look();
+        assert_eq!((status.version.as_deref(), reason.as_str()), (Some("v1.34.3"), "Ready"));
+        assert_eq!(status.upgrades.iter().map(|upgrade| upgrade.state).collect::<Vec<_>>(), [UpgradeState::Completed]);
+    }
+
+    #[test]
+    fn without_etcd_nothing_is_available_and_its_own_error_shows() {
+        let mut world = World::new();
+        world.instances[0].ready = false;
+        world.instances[0].trouble = Some(Problem::new("ComponentFailed", "exited: disk full"));
+        let (status, _) = world.look();
+        assert_eq!((status.ready_replicas, status.available_replicas), (Some(2), Some(0)));
+        assert_eq!(status.conditions[0].message, "etcd exited: disk full");
+    }
+
+    #[test]
+    fn the_history_is_bounded() {
+        let mut world = World::new();
+        for patch in 0..15 {
+            world.ask_for(&format!("1.34.{patch}"));
+            world.look();
+        }
+        let history = world.status.upgrades;
+        assert_eq!(
+            (history.len(), history[8].state, history[9].to.as_str()),
+            (10, UpgradeState::Abandoned, "v1.34.14")
+        );
+    }
+}
