@@ -1,5 +1,6 @@
 //! The manager: a member's project, control-plane and bootstrap controllers.
 
+mod bootstrap;
 mod control_plane;
 mod project;
 pub mod settings;
@@ -30,6 +31,7 @@ const CONTROLLERS: &[(&str, Controller)] = &[
     (project::NAME, |cx| Box::pin(project::run(cx))),
     (control_plane::NAME, |cx| Box::pin(control_plane::run(cx))),
     (control_plane::own::NAME, |cx| Box::pin(control_plane::own::run(cx))),
+    (bootstrap::NAME, |cx| Box::pin(bootstrap::run(cx))),
 ];
 
 pub fn controller_names() -> Vec<&'static str> {

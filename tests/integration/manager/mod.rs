@@ -1,5 +1,6 @@
 //! A member's manager, tested on the member itself.
 
+mod bootstrap;
 mod election;
 mod projects;
 

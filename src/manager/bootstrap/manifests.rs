@@ -1,0 +1,95 @@
+//! Reads a config's manifests from where they are kept.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::{Api, Client, ResourceExt};
+
+use super::documents::{self, Object};
+use super::run::Stop;
+use super::template::Variables;
+use crate::api::bootstrap::{LocalBootstrapConfig, Manifest, SourceRef};
+
+/// The most that one config may apply, as JSON.
+const MAX_BYTES: usize = 32 << 20;
+
+/// An object to apply, and where it was written.
+pub struct Item {
+    pub object: Object,
+    /// Such as `manifests[0], document 2`.
+    pub place: String,
+    /// Whether messages must not quote it.
+    pub secret: bool,
+}
+
+/// Every manifest is read before any is applied, so a broken one changes nothing.
+pub async fn load(client: &Client, config: &LocalBootstrapConfig, variables: &Variables) -> Result<Vec<Item>, Stop> {
+    let (mut items, mut bytes) = (Vec::new(), 0);
+    for (index, manifest) in config.spec.manifests.iter().enumerate() {
+        let secret = manifest.secret_ref.is_some();
+        for (place, text) in texts(client, &config.namespace().unwrap_or_default(), index, manifest).await? {
+            let variables = manifest.template.then(|| variables.clone());
+            let invalid = |problem| Stop::failed("InvalidManifest", format!("{place}, {problem}"));
+            let read = tokio::task::spawn_blocking(move || documents::read(&text, variables.as_ref())).await;
+            let objects = read.map_err(|_| invalid("cannot be read".to_owned()))?.map_err(|mut broken| {
+                if secret {
+                    broken.problem = "not a valid manifest (what a Secret holds is not quoted here)".to_owned();
+                }
+                invalid(broken.to_string())
+            })?;
+            bytes += objects.iter().map(|object| object.body.to_string().len()).sum::<usize>();
+            if bytes > MAX_BYTES {
+                return Err(invalid("takes the config's manifests past 32 MiB".to_owned()));
+            }
+            items.extend(objects.into_iter().map(|object| Item {
+                place: format!("{place}, document {}", object.document),
+                secret: secret || object.kind == "Secret",
+                object,
+            }));
+        }
+    }
+    Ok(items)
+}
+
+/// The texts of one manifest, each with its place.
+async fn texts(
+    client: &Client,
+    namespace: &str,
+    index: usize,
+    manifest: &Manifest,
+) -> Result<Vec<(String, String)>, Stop> {
+    let place = format!("manifests[{index}]");
+    let (kind, SourceRef { name, key }, data) = match (&manifest.config_map_ref, &manifest.secret_ref) {
+        (Some(source), _) => {
+            let found = Api::<ConfigMap>::namespaced(client.clone(), namespace).get_opt(&source.name).await?;
+            ("ConfigMap", source, found.map(config_map_data))
+        }
+        (_, Some(source)) => {
+            let found = Api::<Secret>::namespaced(client.clone(), namespace).get_opt(&source.name).await?;
+            let data = |secret: Secret| secret.data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0)).collect();
+            ("Secret", source, found.map(data))
+        }
+        _ => return Ok(vec![(place, manifest.inline.clone().unwrap_or_default())]),
+    };
+    let missing =
+        |problem: &str| Stop::failed("SourceMissing", format!("{place}: {kind} {namespace}/{name} {problem}"));
+    let mut data = data.ok_or_else(|| missing("does not exist on the member"))?;
+    data.retain(|present, _| key.as_ref().is_none_or(|key| key == present));
+    if data.is_empty() {
+        return Err(missing(&key.as_ref().map_or("is empty".to_owned(), |key| format!("has no key {key:?}"))));
+    }
+    let text = |(key, bytes): (String, Vec<u8>)| {
+        let place = format!("{place} ({kind} {name}, key {key})");
+        match crate::multicluster::decode_text(&bytes) {
+            Some(text) => Ok((place, text)),
+            None => Err(Stop::failed("InvalidManifest", format!("{place} is neither UTF-8 nor UTF-16 text"))),
+        }
+    };
+    data.into_iter().map(text).collect()
+}
+
+/// `kubectl create configmap --from-file` puts a file that is not UTF-8 in binaryData.
+fn config_map_data(map: ConfigMap) -> BTreeMap<String, Vec<u8>> {
+    let binary = map.binary_data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0));
+    map.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes())).chain(binary).collect()
+}

@@ -1,0 +1,189 @@
+//! The next record and states of one control plane: a pure function of what was seen.
+//!
+//! A run gets its number here, and that is stored before the run starts. So a restarted manager
+//! finds the run, and with it the name of the Job, instead of starting another.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::configs::{Configs, actions_digest, cycle, dependencies, selects};
+use super::record::Record;
+use crate::api::bootstrap::{BOOTSTRAPPED, BootstrapStatus, ConfigState, LocalBootstrapConfig, Phase, RunPolicy};
+use crate::api::conditions::{self, Condition, READY, whole_seconds};
+use crate::api::control_plane::LocalControlPlane;
+
+const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(2);
+const LAST_RETRY: SignedDuration = SignedDuration::from_mins(5);
+const MAX_MESSAGE: usize = 512;
+
+pub const MISSING_DEPENDENCY: &str = "MissingDependency";
+pub const DEPENDENCY_CYCLE: &str = "DependencyCycle";
+
+/// Why a run is where it is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cause {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Cause {
+    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
+        let mut message = message.into();
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE));
+        Self { reason, message }
+    }
+}
+
+/// What became of a run.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Working(Cause),
+    Succeeded,
+    Failed(Cause),
+    /// The config was edited before the run had succeeded.
+    Superseded,
+}
+
+pub struct Plan {
+    /// The annotation to write, before the status.
+    pub annotation: Option<String>,
+    pub status: BootstrapStatus,
+}
+
+/// `outcomes` are by run number.
+pub fn plan(plane: &LocalControlPlane, configs: &Configs, outcomes: &BTreeMap<i64, Outcome>, now: Timestamp) -> Plan {
+    let before = super::status_of(plane).cloned().unwrap_or_default();
+    let earlier: BTreeMap<_, _> = before.configs.iter().map(|state| (&state.name, state)).collect();
+    let mut planner = Planner { plane, configs, record: Record::of(plane), runs: before.runs, now };
+    // Every result is in the record before any config asks whether its dependencies are.
+    let settled: Vec<_> = (configs.iter().filter(|(_, config)| selects(config, plane)))
+        .map(|(id, config)| {
+            let state = earlier.get(id).map_or_else(|| fresh(id), |state| (*state).clone());
+            let outcome = state.run.and_then(|run| outcomes.get(&run));
+            (config, planner.settle(config, state, outcome))
+        })
+        .collect();
+    let configs = settled.into_iter().map(|(config, state)| planner.advance(config, state)).collect();
+    let Planner { record, runs, .. } = planner;
+    Plan {
+        annotation: record.annotation(),
+        status: BootstrapStatus { record: record.entries.into_iter().collect(), runs, configs },
+    }
+}
+
+struct Planner<'a> {
+    plane: &'a LocalControlPlane,
+    configs: &'a Configs,
+    record: Record,
+    runs: i64,
+    now: Timestamp,
+}
+
+impl Planner<'_> {
+    /// Takes in the outcome of a run, and edits to the record and the config.
+    fn settle(&mut self, config: &LocalBootstrapConfig, state: ConfigState, outcome: Option<&Outcome>) -> ConfigState {
+        let (id, digest) = (state.name.clone(), actions_digest(config));
+        let outcome = outcome.filter(|_| state.phase == Phase::Running);
+        if outcome == Some(&Outcome::Succeeded) {
+            self.record.entries.insert(id.clone());
+        }
+        let edited = state.digest.as_ref().is_some_and(|ran| *ran != digest);
+        if self.record.done_by_weave(&id) && !self.record.entries.contains(&id) {
+            return with(fresh(&id), Phase::Succeeded, &Cause::new("RecordedByWeave", ""));
+        }
+        if self.record.entries.contains(&id) {
+            // After a failure, the entry is someone's word that the config as it stands needs no run.
+            let edited = edited && state.phase != Phase::Failed;
+            if edited && config.spec.run_policy == RunPolicy::OnChange && !self.record.done_by_weave(&id) {
+                self.record.entries.remove(&id);
+                return fresh(&id);
+            }
+            let digest = if edited { state.digest } else { Some(digest) };
+            let run = state.run.filter(|_| state.phase != Phase::Failed);
+            return ConfigState { phase: Phase::Succeeded, run, digest, ..fresh(&id) };
+        }
+        match (state.phase, outcome) {
+            (Phase::Running, Some(Outcome::Working(cause))) => with(state, Phase::Running, cause),
+            (Phase::Running, Some(Outcome::Failed(cause))) if !edited => self.failed(state, cause),
+            (Phase::Running, None) => state,
+            (Phase::Failed, _) if state.retry_time.is_some() && !edited => state,
+            _ => fresh(&id),
+        }
+    }
+
+    fn failed(&self, state: ConfigState, cause: &Cause) -> ConfigState {
+        let failures = state.failures.unwrap_or(0).clamp(0, i32::MAX - 1);
+        let pause = LAST_RETRY.min(FIRST_RETRY * (1 << failures.min(16)));
+        let retry_time = Some(whole_seconds(self.now + pause));
+        ConfigState { failures: Some(failures + 1), retry_time, ..with(state, Phase::Failed, cause) }
+    }
+
+    /// Starts a run if one is due and nothing stands in its way.
+    fn advance(&mut self, config: &LocalBootstrapConfig, state: ConfigState) -> ConfigState {
+        let retry_due = state.retry_time.as_ref().is_some_and(|time| time.0 <= self.now);
+        if state.phase != Phase::Pending && !retry_due {
+            return state;
+        }
+        if let Some((phase, cause)) = self.obstacle(&state.name, config) {
+            return with(fresh(&state.name), phase, &cause);
+        }
+        self.runs = self.runs.wrapping_add(1);
+        let cause = if retry_due { Cause::new("Retrying", state.message.clone()) } else { Cause::new("Started", "") };
+        let state = with(state, Phase::Running, &cause);
+        ConfigState { run: Some(self.runs), digest: Some(actions_digest(config)), retry_time: None, ..state }
+    }
+
+    fn obstacle(&self, id: &str, config: &LocalBootstrapConfig) -> Option<(Phase, Cause)> {
+        let awaited: Vec<_> = dependencies(config).filter(|other| !self.record.is_done(other)).collect();
+        for other in &awaited {
+            let fault = match self.configs.get(other) {
+                None => "does not exist",
+                Some(other) if !selects(other, self.plane) => "does not select this control plane",
+                Some(_) => continue,
+            };
+            return Some((Phase::Failed, Cause::new(MISSING_DEPENDENCY, format!("depends on {other}, which {fault}"))));
+        }
+        if let Some(cycle) = cycle(id, self.configs, |other| self.record.is_done(other)) {
+            return Some((Phase::Failed, Cause::new(DEPENDENCY_CYCLE, cycle)));
+        }
+        let waiting = || Cause::new("WaitingForDependency", format!("waiting for {}", awaited.join(", ")));
+        unready(self.plane).or_else(|| (!awaited.is_empty()).then(waiting)).map(|cause| (Phase::Pending, cause))
+    }
+}
+
+/// Why nothing may be done to the control plane now.
+pub fn unready(plane: &LocalControlPlane) -> Option<Cause> {
+    if plane.spec.paused {
+        Some(Cause::new("Paused", "the control plane is paused"))
+    } else if !plane.status.as_ref().is_some_and(|status| conditions::is_true(&status.conditions, READY)) {
+        Some(Cause::new("WaitingForControlPlane", "the control plane is not Ready"))
+    } else {
+        None
+    }
+}
+
+fn fresh(id: &str) -> ConfigState {
+    ConfigState { name: id.to_owned(), ..ConfigState::default() }
+}
+
+fn with(state: ConfigState, phase: Phase, cause: &Cause) -> ConfigState {
+    ConfigState { phase, reason: cause.reason.to_owned(), message: cause.message.clone(), ..state }
+}
+
+/// `None` while no config selects the control plane, so that `kubectl wait` does not pass before the first arrives.
+pub fn bootstrapped(states: &[ConfigState]) -> Option<Condition> {
+    let first = |phase| states.iter().find(|state| state.phase == phase);
+    let done = states.iter().filter(|state| state.phase == Phase::Succeeded).count();
+    let progress = format!("{done} of {} configs succeeded", states.len());
+    match first(Phase::Failed).or(first(Phase::Running)).or(first(Phase::Pending)) {
+        None => (done > 0).then(|| Condition::new(BOOTSTRAPPED, true, "Succeeded", progress)),
+        Some(state) => {
+            let detail = if state.message.is_empty() { "running" } else { &state.message };
+            Some(Condition::new(BOOTSTRAPPED, false, &state.reason, format!("{progress}; {}: {detail}", state.name)))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

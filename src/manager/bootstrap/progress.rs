@@ -1,0 +1,121 @@
+//! Stores one control plane's plan, then hands out its runs and clears away its old Jobs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::batch::v1::Job;
+use kube::api::{Patch, PatchParams};
+use kube::{Api, ResourceExt};
+use serde_json::{Value, json};
+
+use super::board::Run;
+use super::plan::{Plan, bootstrapped, plan};
+use super::{Bootstrap, FIELD_MANAGER, configs, job, status_of};
+use crate::api::bootstrap::{BootstrapStatus, ConfigState, Phase, RECORD};
+use crate::api::control_plane::LocalControlPlane;
+use crate::api::names::job_namespace;
+use crate::reconcile::{Key, Next, apply_status, delete_exactly, is_deleting, is_status_applied};
+
+pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
+    let Some(project) = this.project(&key.namespace) else {
+        this.board.assign(&key, &[]);
+        return Ok(Next::OnChange);
+    };
+    let job_namespace = job_namespace(&project.uid().unwrap_or_default());
+    let mut jobs = this.jobs.in_namespace(&job_namespace);
+    jobs.retain(|job| job::control_plane_of(job).as_ref() == Some(&key) && !is_deleting(&**job));
+
+    let cached = this.cx.control_planes.get(&key).filter(|plane| !is_deleting(&**plane));
+    let untouched = |plane: &LocalControlPlane| {
+        let plan = plan_for(this, plane);
+        let running = plan.status.configs.iter().any(|state| state.phase == Phase::Running);
+        let stored = plan.annotation.is_none() && is_status_applied(plane, FIELD_MANAGER, &status(plane, &plan.status));
+        (stored && !running && unwanted(&jobs, &runs(plane, &plan.status)).is_empty()).then_some(plan.status)
+    };
+    if let Some(status) = cached.as_deref().and_then(untouched) {
+        this.board.assign(&key, &[]);
+        return Ok(next_retry(&status));
+    }
+
+    // The cache may not show this controller's last write yet, and acting on that could start a second run.
+    let api = Api::<LocalControlPlane>::namespaced(this.cx.client.clone(), &key.namespace);
+    let (mut kept, mut going, mut next) = (Vec::new(), Vec::new(), Next::OnChange);
+    if let Some(plane) = api.get_opt(&key.name).await?.filter(|plane| !is_deleting(plane)) {
+        let plan = plan_for(this, &plane);
+        store(this, &api, &plane, &plan).await?;
+        let running = plan.status.configs.iter().filter(|state| state.phase == Phase::Running);
+        going = running.filter_map(|state| Run::of(&plane, state)).collect();
+        (kept, next) = (runs(&plane, &plan.status), next_retry(&plan.status));
+    }
+    this.board.assign(&key, &going);
+    going.iter().for_each(|run| this.runs.push(run.key()));
+    for job in unwanted(&jobs, &kept) {
+        delete_exactly(&Api::<Job>::namespaced(this.cx.client.clone(), &job_namespace), job).await?;
+    }
+    Ok(next)
+}
+
+fn plan_for(this: &Bootstrap, plane: &LocalControlPlane) -> Plan {
+    let configs = configs::visible(&this.configs, &plane.namespace().unwrap_or_default());
+    plan(plane, &configs, &this.board.outcomes(plane), Timestamp::now())
+}
+
+/// The annotation goes first: a status that says Succeeded without its entry means that someone took the entry out.
+async fn store(
+    this: &Bootstrap,
+    api: &Api<LocalControlPlane>,
+    plane: &LocalControlPlane,
+    plan: &Plan,
+) -> kube::Result<()> {
+    if let Some(record) = &plan.annotation {
+        let patch = json!({"metadata": {"resourceVersion": plane.resource_version(), "annotations": {RECORD: record}}});
+        let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
+        api.patch_metadata(&plane.name_any(), &params, &Patch::Merge(patch)).await?;
+    }
+    if !apply_status(api, plane, FIELD_MANAGER, &status(plane, &plan.status)).await? {
+        return Ok(());
+    }
+    let before = status_of(plane).map_or(&[][..], |status| &status.configs);
+    let same_phase = |state: &ConfigState| before.iter().any(|old| old.name == state.name && old.phase == state.phase);
+    for ConfigState { name, phase, message, run, .. } in plan.status.configs.iter().filter(|state| !same_phase(state)) {
+        match phase {
+            Phase::Succeeded if run.is_some() => {
+                this.cx.events.normal(plane, "BootstrapSucceeded", &format!("{name} succeeded")).await;
+            }
+            Phase::Failed => this.cx.events.warning(plane, "BootstrapFailed", &format!("{name}: {message}")).await,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// This controller's part of the status: nothing, on a control plane that no config has ever run on.
+fn status(plane: &LocalControlPlane, bootstrap: &BootstrapStatus) -> Value {
+    let mut status = json!({});
+    if *bootstrap != BootstrapStatus::default() || status_of(plane).is_some() {
+        status["bootstrap"] = json!(bootstrap);
+    }
+    if let Some(condition) = bootstrapped(&bootstrap.configs) {
+        let previous = plane.status.as_ref().map_or(&[][..], |status| &status.conditions);
+        status["conditions"] = json!([condition.following(previous, plane.metadata.generation, Timestamp::now())]);
+    }
+    status
+}
+
+/// The latest run of each config. Its Job stays, for its log.
+fn runs(plane: &LocalControlPlane, status: &BootstrapStatus) -> Vec<Run> {
+    status.configs.iter().filter_map(|state| Run::of(plane, state)).collect()
+}
+
+fn unwanted<'a>(jobs: &'a [Arc<Job>], kept: &[Run]) -> Vec<&'a Job> {
+    let names: Vec<_> = kept.iter().map(Run::job_name).collect();
+    jobs.iter().map(|job| &**job).filter(|job| !names.contains(&job.name_any())).collect()
+}
+
+fn next_retry(status: &BootstrapStatus) -> Next {
+    let first = status.configs.iter().filter_map(|state| Some(state.retry_time.as_ref()?.0)).min();
+    first.map_or(Next::OnChange, |time| {
+        Next::After(Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default())
+    })
+}

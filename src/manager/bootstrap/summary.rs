@@ -1,0 +1,63 @@
+//! A config's own status: counts over the control planes that it selects.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use kube::Api;
+
+use super::configs::{self, Configs};
+use super::plan::{DEPENDENCY_CYCLE, MISSING_DEPENDENCY};
+use super::{Bootstrap, FIELD_MANAGER, selected, status_of};
+use crate::api::bootstrap::{BootstrapConfigStatus, ConfigState, LocalBootstrapConfig, Phase};
+use crate::api::conditions::{Condition, READY};
+use crate::api::control_plane::LocalControlPlane;
+use crate::reconcile::{Key, Next, apply_status, is_deleting};
+
+pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
+    let Some(config) = this.configs.get(&key) else { return Ok(Next::OnChange) };
+    let mut planes = selected(&this.cx.control_planes, &config);
+    planes.retain(|plane| !is_deleting(&**plane));
+    let status = summarize(&config, &configs::visible(&this.configs, &key.namespace), &planes, Timestamp::now());
+    apply_status(&Api::namespaced(this.cx.client.clone(), &key.namespace), &*config, FIELD_MANAGER, &status).await?;
+    Ok(Next::OnChange)
+}
+
+fn summarize(
+    config: &LocalBootstrapConfig,
+    others: &Configs,
+    planes: &[Arc<LocalControlPlane>],
+    now: Timestamp,
+) -> BootstrapConfigStatus {
+    let id = configs::id(config);
+    let states: Vec<(&LocalControlPlane, &ConfigState)> = (planes.iter())
+        .filter_map(|plane| Some((&**plane, status_of(plane)?.configs.iter().find(|state| state.name == id)?)))
+        .collect();
+    let count = |phase| states.iter().filter(|(_, state)| state.phase == phase).count();
+    let first = |phase| states.iter().find(|(_, state)| state.phase == phase && !state.message.is_empty());
+    let (succeeded, matched) = (count(Phase::Succeeded), planes.len());
+    let progress = format!("succeeded on {succeeded} of {matched} control planes");
+    let ready = if matched > 0 && succeeded == matched {
+        Condition::new(READY, true, "Succeeded", progress)
+    } else if let Some((plane, state)) = first(Phase::Failed).or(first(Phase::Running)).or(first(Phase::Pending)) {
+        Condition::new(READY, false, &state.reason, format!("{}: {}", Key::of(*plane), state.message))
+    } else if matched > 0 {
+        Condition::new(READY, false, "Started", progress)
+    } else if let Some(missing) = configs::dependencies(config).find(|other| !others.contains_key(other)) {
+        Condition::new(READY, false, MISSING_DEPENDENCY, format!("depends on {missing}, which does not exist"))
+    } else if let Some(cycle) = configs::cycle(&id, others, |_| false) {
+        Condition::new(READY, false, DEPENDENCY_CYCLE, cycle)
+    } else if config.spec.selector.is_empty() {
+        Condition::new(READY, false, "NoMatch", "an empty selector selects nothing")
+    } else {
+        Condition::new(READY, false, "NoMatch", "the selector matches no control plane")
+    };
+    let previous = config.status.as_ref().map_or(&[][..], |status| &status.conditions);
+    BootstrapConfigStatus {
+        observed_generation: config.metadata.generation,
+        matched: matched.try_into().ok(),
+        succeeded: succeeded.try_into().ok(),
+        running: count(Phase::Running).try_into().ok(),
+        failed: count(Phase::Failed).try_into().ok(),
+        conditions: vec![ready.following(previous, config.metadata.generation, now)],
+    }
+}
