@@ -60,7 +60,7 @@ pub struct MemberStatus {
     pub projects: usize,
     /// How many control planes it holds.
     pub control_planes: usize,
-    /// When it last answered. Exact once it is in trouble, else refreshed every minute.
+    /// When it last answered. Exact once it is in trouble, else refreshed every 15 seconds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_contact_time: Option<Time>,
     /// Ready, with the reason for any trouble.

@@ -1,9 +1,13 @@
 //! The API's types, names and CRDs. Nothing here does I/O.
 
+// Clippy takes two printer columns of one type for a repeated attribute.
+#![allow(clippy::duplicated_attributes)]
+
 pub mod bootstrap;
 pub mod conditions;
 pub mod control_plane;
 mod control_plane_status;
+pub mod error;
 #[cfg(test)]
 mod go_types;
 pub mod hosting;

@@ -31,7 +31,11 @@ pub const OWN_CONTROL_PLANE: &str = "default";
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason", priority = 1)
 )]
 #[serde(rename_all = "camelCase")]
-#[schemars(extend("default" = {}))]
+#[schemars(extend("default" = {}, "x-kubernetes-validations" = [{
+    "rule": "!has(oldSelf.member) || has(self.member)",
+    "message": "field is immutable",
+    "fieldPath": ".member",
+}]))]
 pub struct ProjectSpec {
     /// A name for people.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,0 +1,176 @@
+//! Every way in which a request can fail, and its Kubernetes `Status`.
+
+use serde_json::{Value, json};
+
+use super::kinds::Kind;
+use super::names::FLEET_GROUP;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error("{0}")]
+    BadRequest(String),
+    #[error("Unauthorized")]
+    Unauthorized,
+    #[error("{}: {why}", forbidden(*.kind, name))]
+    Forbidden { kind: Option<Kind>, name: String, why: String },
+    #[error(
+        "{}: unable to create new content in namespace {namespace} because it is being terminated",
+        forbidden(Some(*.kind), name)
+    )]
+    ProjectTerminating { kind: Kind, name: String, namespace: String },
+    #[error("{} {name:?} not found", resource(*.kind))]
+    NotFound { kind: Kind, name: String },
+    #[error("namespaces {0:?} not found")]
+    NoSuchProject(String),
+    #[error("the server could not find the requested resource")]
+    NoSuchPath,
+    #[error("{0}")]
+    MethodNotAllowed(String),
+    #[error("only the following media types are accepted: {0}")]
+    NotAcceptable(&'static str),
+    #[error("{} {name:?} already exists", resource(*.kind))]
+    AlreadyExists { kind: Kind, name: String },
+    #[error("Operation cannot be fulfilled on {} {name:?}: {why}", resource(*.kind))]
+    Conflict { kind: Kind, name: String, why: String },
+    #[error("{0}")]
+    Expired(String),
+    #[error("Request entity too large: {0}")]
+    TooLarge(String),
+    #[error("the body of the request was in an unknown format - accepted media types include: {0}")]
+    UnsupportedMediaType(&'static str),
+    #[error("{}.{FLEET_GROUP} {name:?} is invalid: {field}: Forbidden: {why}", .kind.info().kind)]
+    Invalid { kind: Kind, name: String, field: &'static str, why: String },
+    #[error("ListOptions.meta.k8s.io \"\" is invalid: {field}: Forbidden: {why}")]
+    InvalidListOptions { field: &'static str, why: &'static str },
+    #[error("{0}")]
+    Unprocessable(String),
+    #[error("Too many requests, please try again later: {0}")]
+    TooManyRequests(String),
+    #[error("Internal error occurred: {0}")]
+    Internal(String),
+    #[error("{0}")]
+    Unavailable(String),
+    #[error("Timeout: {0}")]
+    Timeout(String),
+    #[error("Timeout: Too large resource version: {asked}, current: {current}")]
+    VersionTooLarge { asked: u64, current: u64 },
+    /// A member's own Status, already in fleet terms.
+    #[error("{}", .0["message"].as_str().unwrap_or_default())]
+    Relayed(Value),
+}
+
+fn resource(kind: Kind) -> String {
+    format!("{}.{FLEET_GROUP}", kind.info().plural)
+}
+
+fn forbidden(kind: Option<Kind>, name: &str) -> String {
+    match (kind, name) {
+        (None, _) => "forbidden".to_owned(),
+        (Some(kind), "") => format!("{} is forbidden", resource(kind)),
+        (Some(kind), name) => format!("{} {name:?} is forbidden", resource(kind)),
+    }
+}
+
+impl ApiError {
+    pub fn forbidden(kind: Kind, name: &str, why: impl Into<String>) -> Self {
+        Self::Forbidden { kind: Some(kind), name: name.to_owned(), why: why.into() }
+    }
+
+    pub fn not_found(kind: Kind, name: &str) -> Self {
+        Self::NotFound { kind, name: name.to_owned() }
+    }
+
+    pub fn conflict(kind: Kind, name: &str, why: impl Into<String>) -> Self {
+        Self::Conflict { kind, name: name.to_owned(), why: why.into() }
+    }
+
+    pub fn invalid(kind: Kind, name: &str, field: &'static str, why: impl Into<String>) -> Self {
+        Self::Invalid { kind, name: name.to_owned(), field, why: why.into() }
+    }
+
+    pub fn code(&self) -> u16 {
+        self.code_and_reason().0
+    }
+
+    pub fn reason(&self) -> &str {
+        self.code_and_reason().1
+    }
+
+    fn code_and_reason(&self) -> (u16, &str) {
+        match self {
+            Self::BadRequest(_) => (400, "BadRequest"),
+            Self::Unauthorized => (401, "Unauthorized"),
+            Self::Forbidden { .. } | Self::ProjectTerminating { .. } => (403, "Forbidden"),
+            Self::NotFound { .. } | Self::NoSuchProject(_) | Self::NoSuchPath => (404, "NotFound"),
+            Self::MethodNotAllowed(_) => (405, "MethodNotAllowed"),
+            Self::NotAcceptable(_) => (406, "NotAcceptable"),
+            Self::AlreadyExists { .. } => (409, "AlreadyExists"),
+            Self::Conflict { .. } => (409, "Conflict"),
+            Self::Expired(_) => (410, "Expired"),
+            Self::TooLarge(_) => (413, "RequestEntityTooLarge"),
+            Self::UnsupportedMediaType(_) => (415, "UnsupportedMediaType"),
+            Self::Invalid { .. } | Self::InvalidListOptions { .. } | Self::Unprocessable(_) => (422, "Invalid"),
+            Self::TooManyRequests(_) => (429, "TooManyRequests"),
+            Self::Internal(_) => (500, "InternalError"),
+            Self::Unavailable(_) => (503, "ServiceUnavailable"),
+            Self::Timeout(_) | Self::VersionTooLarge { .. } => (504, "Timeout"),
+            Self::Relayed(status) => {
+                let code = status["code"].as_u64().and_then(|code| u16::try_from(code).ok());
+                (code.unwrap_or(500), status["reason"].as_str().unwrap_or_default())
+            }
+        }
+    }
+
+    fn details(&self) -> Option<Value> {
+        let about = |kind: &str, name: &str| {
+            let mut details = json!({"group": FLEET_GROUP, "kind": kind});
+            if !name.is_empty() {
+                details["name"] = name.into();
+            }
+            details
+        };
+        let caused = |mut details: Value, reason: &str, message: String, field: &str| {
+            details["causes"] = json!([{"reason": reason, "message": message, "field": field}]);
+            details
+        };
+        Some(match self {
+            Self::Forbidden { kind: Some(kind), name, .. }
+            | Self::NotFound { kind, name }
+            | Self::AlreadyExists { kind, name }
+            | Self::Conflict { kind, name, .. } => about(kind.info().plural, name),
+            Self::ProjectTerminating { kind, name, namespace } => {
+                let message = format!("namespace {namespace} is being terminated");
+                caused(about(kind.info().plural, name), "NamespaceTerminating", message, "metadata.namespace")
+            }
+            Self::NoSuchProject(name) => json!({"name": name, "kind": "namespaces"}),
+            Self::Invalid { kind, name, field, why } => {
+                caused(about(kind.info().kind, name), "FieldValueForbidden", format!("Forbidden: {why}"), field)
+            }
+            Self::InvalidListOptions { field, why } => {
+                let options = json!({"group": "meta.k8s.io", "kind": "ListOptions"});
+                caused(options, "FieldValueForbidden", format!("Forbidden: {why}"), field)
+            }
+            Self::TooManyRequests(_) => json!({"retryAfterSeconds": 1}),
+            Self::VersionTooLarge { .. } => {
+                let cause = json!({"reason": "ResourceVersionTooLarge", "message": "Too large resource version"});
+                json!({"causes": [cause], "retryAfterSeconds": 1})
+            }
+            _ => return None,
+        })
+    }
+
+    pub fn status(&self) -> Value {
+        if let Self::Relayed(status) = self {
+            return status.clone();
+        }
+        let (code, reason) = self.code_and_reason();
+        let mut status = json!({
+            "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
+            "message": self.to_string(), "reason": reason, "code": code,
+        });
+        if let Some(details) = self.details() {
+            status["details"] = details;
+        }
+        status
+    }
+}

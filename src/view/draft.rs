@@ -1,0 +1,125 @@
+//! An object as its member holds it, taken apart just enough to be served.
+//!
+//! Everything outside `metadata` stays raw JSON, so fields that this build does not know survive.
+
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+
+use super::columns::{self, Cell};
+use super::object::Key;
+use crate::api::kinds::Kind;
+use crate::api::names::{CORE_API_VERSION, FLEET_API_VERSION, MEMBER_LABEL, READ_ONLY, STALE_SINCE, is_dns_label};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Malformed {
+    #[error("not a Kubernetes object")]
+    Json(#[from] serde_json::Error),
+    #[error("{0:?} is not a name that can be served")]
+    Name(String),
+}
+
+pub struct Draft {
+    pub kind: Kind,
+    /// Namespace and name on the member.
+    pub origin: Key,
+    pub uid: String,
+    /// The member's resourceVersion, or 0 if there is none.
+    pub member_version: u64,
+    /// Tells two states apart when a restored member reuses a version.
+    pub(super) checksum: u32,
+    pub(super) labels: BTreeMap<String, String>,
+    pub(super) annotations: BTreeMap<String, String>,
+    pub(super) owner_references: Option<Box<str>>,
+    /// The other fields of `metadata`, as JSON.
+    pub(super) metadata: BTreeMap<String, String>,
+    /// The fields after `metadata`, each with its leading comma.
+    pub(super) body: String,
+    pub(super) cells: Box<[Cell]>,
+    pub(super) spec_version: Box<str>,
+}
+
+type Fields<'a> = BTreeMap<String, &'a RawValue>;
+
+impl Draft {
+    pub fn parse(kind: Kind, json: &str) -> Result<Self, Malformed> {
+        Self::parse_as(kind, json, None)
+    }
+
+    /// Undoes what the view did to an object, given what the served form does not show.
+    pub fn from_served(
+        kind: Kind,
+        json: &str,
+        origin: Key,
+        member_version: u64,
+        owner_references: Option<Box<str>>,
+    ) -> Result<Self, Malformed> {
+        Ok(Self { member_version, owner_references, ..Self::parse_as(kind, json, Some(origin))? })
+    }
+
+    /// `origin` replaces the names in `json`, which may be qualified.
+    fn parse_as(kind: Kind, json: &str, origin: Option<Key>) -> Result<Self, Malformed> {
+        let mut fields: Fields = serde_json::from_str(json)?;
+        let mut metadata: Fields = take(&mut fields, "metadata")?;
+        let (namespace, name): (String, String) = (take(&mut metadata, "namespace")?, take(&mut metadata, "name")?);
+        let origin = origin.map_or_else(|| checked_key(kind, &namespace, &name), Ok)?;
+        let member_version = take::<String>(&mut metadata, "resourceVersion")?.parse().unwrap_or(0);
+        let mut labels: BTreeMap<String, String> = take(&mut metadata, "labels")?;
+        let mut annotations: BTreeMap<String, String> = take(&mut metadata, "annotations")?;
+        labels.remove(MEMBER_LABEL);
+        annotations.retain(|key, _| key != STALE_SINCE && key != READ_ONLY);
+        let owner_references = metadata.remove("ownerReferences").map(|raw| raw.get().into());
+        let uid = metadata.get("uid").map_or(Ok(String::new()), |raw| serde_json::from_str(raw.get()))?;
+
+        let created = metadata.get("creationTimestamp");
+        let mut shown = Map::from_iter([("metadata".to_owned(), json!({"creationTimestamp": created}))]);
+        let mut body = String::new();
+        for (field, raw) in fields.into_iter().filter(|(field, _)| field != "apiVersion" && field != "kind") {
+            body.extend([",", &Value::from(field.as_str()).to_string(), ":", raw.get()]);
+            // A value nested too deeply to parse is still served, with empty cells.
+            shown.insert(field, serde_json::from_str(raw.get()).unwrap_or_default());
+        }
+        let shown = Value::Object(shown);
+        Ok(Self {
+            kind,
+            origin,
+            uid,
+            member_version,
+            checksum: crc32fast::hash(json.as_bytes()),
+            labels,
+            annotations,
+            owner_references,
+            metadata: metadata.into_iter().map(|(field, raw)| in_fleet_terms(field, raw)).collect(),
+            body,
+            cells: columns::cells(kind, &shown),
+            spec_version: shown["spec"]["version"].as_str().unwrap_or_default().into(),
+        })
+    }
+}
+
+fn take<'a, T: Default + serde::Deserialize<'a>>(fields: &mut Fields<'a>, field: &str) -> serde_json::Result<T> {
+    let value = fields.remove(field).map(|raw| serde_json::from_str::<Option<T>>(raw.get())).transpose()?;
+    Ok(value.flatten().unwrap_or_default())
+}
+
+/// A member must not be able to spell a key that belongs to another project.
+fn checked_key(kind: Kind, namespace: &str, name: &str) -> Result<Key, Malformed> {
+    let key = Key::new(namespace, name);
+    let servable = !name.is_empty()
+        && !name.contains('/')
+        && kind.info().namespaced != namespace.is_empty()
+        && (kind == Kind::Member || is_dns_label(key.project()))
+        && !namespace.contains('/');
+    if servable { Ok(key) } else { Err(Malformed::Name(key.to_string())) }
+}
+
+fn in_fleet_terms(field: String, raw: &RawValue) -> (String, String) {
+    // Inside a JSON string the quotes would be escaped, so this matches only the entries' own field.
+    let entry = |api_version| format!(r#""apiVersion":"{api_version}""#);
+    let json = match field.as_str() {
+        "managedFields" => raw.get().replace(&entry(CORE_API_VERSION), &entry(FLEET_API_VERSION)),
+        _ => raw.get().to_owned(),
+    };
+    (field, json)
+}

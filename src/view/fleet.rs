@@ -1,0 +1,353 @@
+//! Merges what the members hold into the store, under the names that the claims give.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::draft::Draft;
+use super::names::{Claim, Contender, Contest, HubName, Outcome};
+use super::object::{Key, Object, Presentation};
+use super::store::Store;
+use crate::api::kinds::Kind;
+use crate::api::names::{CLAIM_OUTCOME, is_reserved};
+
+/// A member whose objects are out of date or missing.
+#[derive(Clone, Debug)]
+pub struct Gap {
+    pub member: Arc<str>,
+    pub member_uid: Arc<str>,
+    /// Known from before this process started, and not heard from since.
+    pub silent: bool,
+    pub stale_since: Option<Timestamp>,
+}
+
+#[derive(Default)]
+struct Member {
+    name: Arc<str>,
+    silent: bool,
+    stale_since: Option<Timestamp>,
+    /// By their keys on the member.
+    objects: [BTreeMap<Key, Arc<Object>>; Kind::STORED.len()],
+    /// The member's version up to which each kind has been applied.
+    positions: [u64; Kind::STORED.len()],
+}
+
+impl Member {
+    /// The project of this name, then everything in its namespace.
+    fn under(&self, name: &str) -> impl Iterator<Item = &Arc<Object>> {
+        let [projects, contents @ ..] = &self.objects;
+        let namespace = Key::all_in(name);
+        let contents = contents.iter().flat_map(move |objects| objects.range::<Key, _>(namespace.clone()));
+        projects.get(name).into_iter().chain(contents.map(|(_, object)| object))
+    }
+}
+
+/// Members are keyed by the UID of their `kube-system` namespace; calls about an unknown one do nothing.
+#[derive(Default)]
+pub struct Fleet {
+    store: Store,
+    hub_uid: String,
+    reserved: BTreeSet<String>,
+    members: BTreeMap<Arc<str>, Member>,
+    hub_names: HashMap<String, HubName>,
+    contenders: HashMap<String, Vec<Contender>>,
+    /// The member whose objects go by each plain name.
+    holders: HashMap<String, Arc<str>>,
+}
+
+/// Questions.
+impl Fleet {
+    pub fn new(hub_uid: String, reserved: BTreeSet<String>) -> Self {
+        Self { hub_uid, reserved, ..Self::default() }
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn hub_uid(&self) -> &str {
+        &self.hub_uid
+    }
+
+    pub fn is_reserved(&self, name: &str) -> bool {
+        is_reserved(name) || self.reserved.contains(name)
+    }
+
+    pub fn hub_name(&self, name: &str) -> Option<&HubName> {
+        self.hub_names.get(name)
+    }
+
+    pub fn claim(&self, name: &str) -> Option<&Claim> {
+        match self.hub_names.get(name)? {
+            HubName::Claimed(claim) => Some(claim),
+            HubName::Foreign => None,
+        }
+    }
+
+    pub fn claims(&self) -> impl Iterator<Item = (&String, &Claim)> {
+        self.hub_names.keys().filter_map(|name| Some((name, self.claim(name)?)))
+    }
+
+    pub fn contested_names(&self) -> impl Iterator<Item = &String> {
+        self.contenders.keys()
+    }
+
+    pub fn contenders(&self, name: &str) -> &[Contender] {
+        self.contenders.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// The UID of the member that holds a project's name.
+    pub fn holder(&self, name: &str) -> Option<&Arc<str>> {
+        self.holders.get(name)
+    }
+
+    /// The UID of the member that a served project name or namespace, plain or qualified, points to.
+    pub fn member_of(&self, project: &str) -> Option<&Arc<str>> {
+        match project.split_once('.') {
+            Some((_, name)) => self.members.iter().find(|(_, member)| *member.name == *name).map(|(uid, _)| uid),
+            None => self.holder(project),
+        }
+    }
+
+    pub fn gap(&self, member_uid: &str) -> Option<Gap> {
+        let (uid, member) = self.members.get_key_value(member_uid)?;
+        (member.silent || member.stale_since.is_some()).then(|| Gap {
+            member: member.name.clone(),
+            member_uid: uid.clone(),
+            silent: member.silent,
+            stale_since: member.stale_since,
+        })
+    }
+
+    pub fn gaps(&self) -> impl Iterator<Item = Gap> {
+        self.members.keys().filter_map(|uid| self.gap(uid))
+    }
+
+    pub fn objects_of(&self, member_uid: &str, kind: Kind) -> impl Iterator<Item = &Arc<Object>> {
+        self.members.get(member_uid).into_iter().flat_map(move |member| member.objects[kind as usize].values())
+    }
+
+    pub fn count(&self, member_uid: &str, kind: Kind) -> usize {
+        self.members.get(member_uid).map_or(0, |member| member.objects[kind as usize].len())
+    }
+
+    /// Whether the member has a project of this name, or anything in its namespace.
+    pub fn has_any(&self, member_uid: &str, name: &str) -> bool {
+        self.members.get(member_uid).is_some_and(|member| member.under(name).next().is_some())
+    }
+
+    pub fn position(&self, member_uid: &str, kind: Kind) -> u64 {
+        self.members.get(member_uid).map_or(0, |member| member.positions[kind as usize])
+    }
+}
+
+/// Changes.
+impl Fleet {
+    /// Adds a member, or gives it a new name.
+    pub fn join(&mut self, member_uid: &str, name: &str) {
+        let member = self.members.entry(member_uid.into()).or_default();
+        if *member.name != *name {
+            member.name = name.into();
+            self.present_member_again(member_uid, &Kind::STORED);
+        }
+    }
+
+    pub fn leave(&mut self, member_uid: &str) {
+        // Contents first, so that they are not renamed when their project goes.
+        for kind in Kind::STORED.into_iter().rev() {
+            self.retain(member_uid, kind, &HashSet::new());
+        }
+        self.members.remove(member_uid);
+    }
+
+    pub fn set_silent(&mut self, member_uid: &str, silent: bool) {
+        if let Some(member) = self.members.get_mut(member_uid) {
+            member.silent = silent;
+        }
+    }
+
+    pub fn set_stale(&mut self, member_uid: &str, since: Option<Timestamp>) {
+        if let Some(member) = self.members.get_mut(member_uid)
+            && std::mem::replace(&mut member.stale_since, since) != since
+        {
+            self.present_member_again(member_uid, &[Kind::Project]);
+        }
+    }
+
+    pub fn set_position(&mut self, member_uid: &str, kind: Kind, position: u64) {
+        if let Some(member) = self.members.get_mut(member_uid) {
+            member.positions[kind as usize] = position;
+        }
+    }
+
+    pub fn set_hub_name(&mut self, name: &str, state: Option<HubName>) {
+        match state {
+            Some(state) => self.hub_names.insert(name.to_owned(), state),
+            None => self.hub_names.remove(name),
+        };
+        self.settle(name);
+    }
+
+    pub fn upsert(&mut self, member_uid: &str, draft: Draft) {
+        let Some((member_uid, member)) = self.members.get_key_value(member_uid) else { return };
+        let member_uid = member_uid.clone();
+        match member.objects[draft.kind as usize].get(&draft.origin) {
+            Some(known) if *known.uid != draft.uid => self.withdraw(&member_uid, draft.kind, &draft.origin),
+            Some(known) if (known.member_version, known.checksum) == (draft.member_version, draft.checksum) => return,
+            _ => {}
+        }
+        if draft.kind == Kind::Project {
+            let outcome = draft.annotations.get(CLAIM_OUTCOME).and_then(|text| Outcome::parse(text));
+            let contender = Contender { member_uid: member_uid.clone(), project_uid: draft.uid.clone(), outcome };
+            self.set_contender(&member_uid, draft.origin.name(), Some(contender));
+        }
+        self.present(&member_uid, draft);
+    }
+
+    pub fn remove(&mut self, member_uid: &str, kind: Kind, origin: &Key) {
+        self.withdraw(member_uid, kind, origin);
+        if kind == Kind::Project {
+            self.set_contender(member_uid, origin.name(), None);
+        }
+    }
+
+    /// Ends a list: whatever it did not name is gone.
+    pub fn retain(&mut self, member_uid: &str, kind: Kind, listed: &HashSet<Key>) {
+        let origins = self.objects_of(member_uid, kind).map(|object| &object.origin);
+        for origin in origins.filter(|origin| !listed.contains(*origin)).cloned().collect::<Vec<_>>() {
+            self.remove(member_uid, kind, &origin);
+        }
+    }
+
+    /// Fills in a silent member from what another replica knows. What the member itself has said since counts for more.
+    pub fn take_over(&mut self, member_uid: &str, drafts: Vec<Draft>) {
+        for draft in drafts {
+            let unheard = |member: &Member| {
+                let kind = draft.kind as usize;
+                member.silent
+                    && member.positions.get(kind) == Some(&0)
+                    && !member.objects[kind].contains_key(&draft.origin)
+            };
+            if self.members.get(member_uid).is_some_and(unheard) {
+                self.upsert(member_uid, draft);
+            }
+        }
+        self.set_silent(member_uid, false);
+    }
+
+    /// Shows or hides the Member object of this name.
+    pub fn describe_member(&mut self, name: &str, draft: Option<Draft>) {
+        let key = Key::new("", name);
+        let shown = self.store.get(Kind::Member, &key).cloned();
+        if shown.as_ref().map(|shown| &*shown.uid) != draft.as_ref().map(|draft| draft.uid.as_str()) {
+            self.store.remove(Kind::Member, &key);
+        }
+        if let Some(draft) = draft.filter(|draft| shown.is_none_or(|shown| shown.checksum != draft.checksum)) {
+            self.store.put(|version| Object::new(draft, Presentation::plain(name.into()), version));
+        }
+    }
+
+    /// Takes a version that no event has, to place something else on the timeline.
+    pub fn tick(&mut self) -> u64 {
+        self.store.tick()
+    }
+
+    pub fn compact(&mut self, version: u64) {
+        self.store.compact(version);
+    }
+
+    /// Starts a term: all versions are above `floor`, and all earlier ones have expired.
+    pub fn begin_term(&mut self, floor: u64) {
+        self.store.restart_above(floor);
+        for object in self.members.values_mut().flat_map(|member| &mut member.objects).flat_map(BTreeMap::values_mut) {
+            if let Some(renumbered) = self.store.get(object.kind, &object.key) {
+                *object = renumbered.clone();
+            }
+        }
+    }
+
+    fn set_contender(&mut self, member_uid: &str, name: &str, contender: Option<Contender>) {
+        if contender.as_ref().is_some_and(|contender| self.contenders(name).contains(contender)) {
+            return;
+        }
+        let mut contenders = self.contenders.remove(name).unwrap_or_default();
+        contenders.retain(|other| *other.member_uid != *member_uid);
+        contenders.extend(contender);
+        if !contenders.is_empty() {
+            self.contenders.insert(name.to_owned(), contenders);
+        }
+        self.settle(name);
+    }
+
+    fn contest<'a>(&'a self, name: &'a str) -> Contest<'a> {
+        Contest {
+            name,
+            reserved: self.is_reserved(name),
+            hub_uid: &self.hub_uid,
+            on_hub: self.hub_name(name),
+            contenders: self.contenders(name).iter().collect(),
+            incumbent: self.holder(name).map(|uid| &**uid),
+        }
+    }
+
+    /// Decides a name anew, and renames what that affects.
+    fn settle(&mut self, name: &str) {
+        match self.contest(name).holder() {
+            Some(holder) => self.holders.insert(name.to_owned(), holder),
+            None => self.holders.remove(name),
+        };
+        let affected =
+            self.members.iter().flat_map(|(uid, member)| member.under(name).map(move |object| (uid, object)));
+        self.present_again(affected.map(|(uid, object)| (uid.clone(), object.clone())).collect());
+    }
+
+    fn present_member_again(&mut self, member_uid: &str, kinds: &[Kind]) {
+        let uid: Arc<str> = member_uid.into();
+        let objects = kinds.iter().flat_map(|kind| self.objects_of(member_uid, *kind));
+        self.present_again(objects.map(|object| (uid.clone(), object.clone())).collect());
+    }
+
+    fn present_again(&mut self, mut objects: Vec<(Arc<str>, Arc<Object>)>) {
+        // Every old key is given up first, because another member's object may be about to take it.
+        objects.retain(|(member_uid, object)| {
+            let wanted = self.presentation(member_uid, object.kind, &object.origin);
+            if wanted.key(&object.origin) != object.key {
+                self.withdraw(member_uid, object.kind, &object.origin);
+            }
+            wanted != object.presentation
+        });
+        for (member_uid, object) in objects {
+            // What the view encoded itself always parses.
+            if let Ok(draft) = object.draft() {
+                self.present(&member_uid, draft);
+            }
+        }
+    }
+
+    fn presentation(&self, member_uid: &str, kind: Kind, origin: &Key) -> Presentation {
+        let member = self.members.get(member_uid);
+        let holds = self.holder(origin.project()).is_some_and(|holder| **holder == *member_uid);
+        Presentation {
+            member: member.map(|member| member.name.clone()).unwrap_or_default(),
+            read_only: (!holds).then(|| self.contest(origin.project()).refusal(member_uid).into()),
+            stale_since: member.and_then(|member| member.stale_since).filter(|_| kind == Kind::Project),
+        }
+    }
+
+    fn present(&mut self, member_uid: &str, draft: Draft) {
+        let presentation = self.presentation(member_uid, draft.kind, &draft.origin);
+        if let Some(member) = self.members.get_mut(member_uid) {
+            let object = self.store.put(|version| Object::new(draft, presentation, version));
+            member.objects[object.kind as usize].insert(object.origin.clone(), object);
+        }
+    }
+
+    fn withdraw(&mut self, member_uid: &str, kind: Kind, origin: &Key) {
+        if let Some(object) =
+            self.members.get_mut(member_uid).and_then(|member| member.objects[kind as usize].remove(origin))
+        {
+            self.store.remove(kind, &object.key);
+        }
+    }
+}

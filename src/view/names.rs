@@ -1,0 +1,172 @@
+//! Who holds a project's name: pure rules over the hub's namespaces and the members' projects.
+
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+/// What the hub's Namespace of some name means.
+#[derive(Clone, Debug, PartialEq)]
+pub enum HubName {
+    Claimed(Claim),
+    /// Airfield did not make it.
+    Foreign,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Claim {
+    pub member: String,
+    pub member_uid: String,
+    /// None while the project is being created.
+    pub project_uid: Option<String>,
+    /// False for a namespace that a manager on the hub made, until the claim is written on it.
+    pub recorded: bool,
+    /// The hub is the project's member, so the namespace also holds its contents.
+    pub holds_data: bool,
+    pub suspended: bool,
+    pub terminating: bool,
+    /// When a create last set out for the member.
+    pub attempted: Timestamp,
+    pub namespace_uid: String,
+    pub namespace_version: String,
+}
+
+/// What a project remembers of the contest for its name.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    /// Bound to the member, so that a copy on another member has not won.
+    Won { member_uid: String },
+    /// Bound to the hub: only the hub that saw it lose can know that the winner is gone.
+    Lost { hub_uid: String },
+}
+
+impl Outcome {
+    pub fn parse(text: &str) -> Option<Self> {
+        match text.split_once(':')? {
+            ("won", uid) => Some(Self::Won { member_uid: uid.to_owned() }),
+            ("lost", uid) => Some(Self::Lost { hub_uid: uid.to_owned() }),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Won { member_uid } => write!(formatter, "won:{member_uid}"),
+            Self::Lost { hub_uid } => write!(formatter, "lost:{hub_uid}"),
+        }
+    }
+}
+
+/// A member's project of some name.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Contender {
+    pub member_uid: Arc<str>,
+    pub project_uid: String,
+    pub outcome: Option<Outcome>,
+}
+
+impl Contender {
+    pub fn has_won(&self) -> bool {
+        matches!(&self.outcome, Some(Outcome::Won { member_uid }) if *member_uid == *self.member_uid)
+    }
+}
+
+/// Everything that decides one name.
+pub(super) struct Contest<'a> {
+    pub name: &'a str,
+    pub reserved: bool,
+    pub hub_uid: &'a str,
+    pub on_hub: Option<&'a HubName>,
+    pub contenders: Vec<&'a Contender>,
+    pub incumbent: Option<&'a str>,
+}
+
+impl Contest<'_> {
+    /// The member whose objects go by the plain name. A free name is shown at once and claimed next.
+    pub fn holder(&self) -> Option<Arc<str>> {
+        match self.on_hub {
+            _ if self.reserved => None,
+            Some(HubName::Foreign) => None,
+            Some(HubName::Claimed(claim)) => {
+                let replaced = self.on(&claim.member_uid).zip(claim.project_uid.as_ref());
+                let replaced = replaced.is_some_and(|(project, claimed)| project.project_uid != *claimed);
+                (!replaced).then(|| claim.member_uid.as_str().into())
+            }
+            None => (self.contenders.iter().filter(|project| !self.lost_elsewhere(project)))
+                .min_by_key(|project| (!project.has_won(), self.incumbent != Some(&project.member_uid)))
+                .map(|project| project.member_uid.clone()),
+        }
+    }
+
+    /// Why the objects of a member that is not the holder go by a qualified name.
+    pub fn refusal(&self, member_uid: &str) -> String {
+        let name = self.name;
+        match (self.on_hub, self.on(member_uid)) {
+            _ if self.reserved => format!("the name {name:?} is reserved"),
+            (_, None) => format!("the member has no project named {name:?}"),
+            (Some(HubName::Foreign), _) => format!("the hub has a namespace {name:?} that Airfield did not make"),
+            (Some(HubName::Claimed(claim)), _) if claim.member_uid == member_uid => {
+                format!("the name {name:?} is still claimed by an earlier project")
+            }
+            (None, Some(project)) if self.lost_elsewhere(project) => {
+                format!("the name {name:?} is kept for the project that won it on an earlier hub")
+            }
+            _ => format!("the name {name:?} is claimed by a project on another member"),
+        }
+    }
+
+    fn on(&self, member_uid: &str) -> Option<&Contender> {
+        self.contenders.iter().copied().find(|project| *project.member_uid == *member_uid)
+    }
+
+    fn lost_elsewhere(&self, project: &Contender) -> bool {
+        matches!(&project.outcome, Some(Outcome::Lost { hub_uid }) if hub_uid != self.hub_uid)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn project(member: &str, outcome: &str) -> Contender {
+        Contender { member_uid: member.into(), project_uid: format!("on-{member}"), outcome: Outcome::parse(outcome) }
+    }
+
+    fn holder(on_hub: Option<HubName>, contenders: &[Contender], incumbent: Option<&str>) -> Option<String> {
+        let contenders = contenders.iter().collect();
+        let contest =
+            Contest { name: "shop", reserved: false, hub_uid: "hub", on_hub: on_hub.as_ref(), contenders, incumbent };
+        contest.holder().map(|member| member.to_string())
+    }
+
+    fn claim(member: &str, project_uid: Option<&str>) -> Option<HubName> {
+        let project_uid = project_uid.map(str::to_owned);
+        Some(HubName::Claimed(Claim { member_uid: member.into(), project_uid, ..Claim::default() }))
+    }
+
+    #[test]
+    fn a_claim_beats_whatever_a_member_says() {
+        assert_eq!(holder(claim("a", None), &[project("b", "won:b")], Some("b")).unwrap(), "a");
+        assert_eq!(holder(Some(HubName::Foreign), &[project("b", "won:b")], None), None);
+    }
+
+    #[test]
+    fn a_claim_does_not_pass_to_a_later_project_of_the_same_name() {
+        assert_eq!(holder(claim("a", Some("on-a")), &[project("a", "")], None).unwrap(), "a");
+        assert_eq!(holder(claim("a", Some("earlier")), &[project("a", "")], None), None);
+    }
+
+    #[test]
+    fn a_free_name_goes_to_the_past_winner_then_the_incumbent() {
+        assert_eq!(holder(None, &[project("a", "won:b"), project("b", "won:b")], Some("a")).unwrap(), "b");
+        assert_eq!(holder(None, &[project("a", ""), project("b", "")], Some("b")).unwrap(), "b");
+    }
+
+    #[test]
+    fn a_loser_waits_on_a_rebuilt_hub_but_not_on_the_hub_that_saw_the_winner_go() {
+        assert_eq!(holder(None, &[project("a", "lost:earlier-hub")], None), None);
+        assert_eq!(holder(None, &[project("a", "lost:hub")], None).unwrap(), "a");
+    }
+}

@@ -1,0 +1,149 @@
+//! Which objects and events one request gets.
+
+use std::collections::BTreeSet;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use super::fleet::{Fleet, Gap};
+use super::object::{Key, Object};
+use super::selector::Selector;
+use super::store::{Change, Event, Snapshot};
+use crate::api::kinds::Kind;
+
+/// The objects of one kind that a caller may get.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Visible {
+    pub all: bool,
+    pub namespaces: BTreeSet<String>,
+    /// Names that are visible in every namespace, or of a kind without namespaces.
+    pub names: BTreeSet<String>,
+    pub keys: BTreeSet<Key>,
+}
+
+impl Visible {
+    pub fn everything() -> Self {
+        Self { all: true, ..Self::default() }
+    }
+
+    pub fn contains(&self, key: &Key) -> bool {
+        self.all
+            || self.namespaces.contains(key.namespace())
+            || self.names.contains(key.name())
+            || self.keys.contains(key)
+    }
+
+    /// The projects that hold everything visible, if that is a short list.
+    fn projects(&self, kind: Kind) -> Option<BTreeSet<&str>> {
+        if self.all || (kind.info().namespaced && !self.names.is_empty()) {
+            return None;
+        }
+        let whole = self.namespaces.iter().chain(&self.names).map(String::as_str);
+        Some(whole.chain(self.keys.iter().map(Key::project)).collect())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub kind: Kind,
+    pub namespace: Option<String>,
+    pub selector: Selector,
+    pub visible: Arc<Visible>,
+}
+
+type Span = (Bound<Key>, Bound<Key>);
+
+impl Query {
+    pub fn everything(kind: Kind, namespace: Option<&str>) -> Self {
+        let namespace = namespace.map(str::to_owned);
+        Self { kind, namespace, selector: Selector::default(), visible: Arc::new(Visible::everything()) }
+    }
+
+    pub fn matches(&self, object: &Object) -> bool {
+        self.namespace.as_ref().is_none_or(|namespace| namespace == object.key.namespace())
+            && self.visible.contains(&object.key)
+            && self.selector.matches(object)
+    }
+
+    /// The projects to which the answer is confined, if it is.
+    fn projects(&self) -> Option<BTreeSet<&str>> {
+        let asked = match self.kind.info().namespaced {
+            true => self.namespace.as_deref().or(self.selector.namespace()),
+            false => self.selector.name(),
+        };
+        match (asked, self.visible.projects(self.kind)) {
+            (Some(asked), Some(visible)) => Some(visible.into_iter().filter(|project| *project == asked).collect()),
+            (asked, visible) => asked.map(|asked| BTreeSet::from([asked])).or(visible),
+        }
+    }
+
+    /// The key ranges worth scanning, in order, so that a small answer is cheap in a large fleet.
+    fn spans(&self) -> Vec<Span> {
+        let Some(projects) = self.projects() else { return vec![(Bound::Unbounded, Bound::Unbounded)] };
+        let only = |key: Key| (key.clone(), Bound::Included(key));
+        let mut spans: Vec<(Key, Bound<Key>)> = (projects.into_iter())
+            .map(|project| match (self.kind.info().namespaced, self.selector.name()) {
+                (false, _) => only(Key::new("", project)),
+                (true, Some(name)) => only(Key::new(project, name)),
+                (true, None) => {
+                    let keys = Key::all_in(project);
+                    (keys.start, Bound::Excluded(keys.end))
+                }
+            })
+            .collect();
+        spans.sort_by(|a, b| a.0.cmp(&b.0));
+        spans.into_iter().map(|(start, end)| (Bound::Included(start), end)).collect()
+    }
+
+    /// The matching objects in key order, from the one that follows `after`.
+    pub fn select<'a>(
+        &'a self,
+        snapshot: &'a Snapshot,
+        after: Option<&'a Key>,
+    ) -> impl Iterator<Item = &'a Arc<Object>> {
+        let remaining = move |(start, end): Span| match (after, &start, &end) {
+            (Some(after), _, Bound::Included(end) | Bound::Excluded(end)) if end <= after => None,
+            (Some(after), Bound::Included(first), _) if after < first => Some((start, end)),
+            (Some(after), _, _) => Some((Bound::Excluded(after.clone()), end)),
+            (None, _, _) => Some((start, end)),
+        };
+        let scanned =
+            self.spans().into_iter().filter_map(remaining).flat_map(|span| snapshot.objects.range::<_, Key>(span));
+        scanned.map(|(_, object)| object).filter(|object| self.matches(object))
+    }
+
+    /// The event as this query's watcher sees it: starting or ceasing to match adds or deletes.
+    pub fn sees(&self, event: &Event) -> Option<(Change, Arc<Object>)> {
+        let before = event.previous.as_ref().filter(|previous| self.matches(previous));
+        match (before, event.change != Change::Deleted && self.matches(&event.object)) {
+            (None, false) => None,
+            (None, true) => Some((Change::Added, event.object.clone())),
+            (Some(_), true) => Some((Change::Modified, event.object.clone())),
+            (Some(_), false) if event.change == Change::Deleted => Some((Change::Deleted, event.object.clone())),
+            (Some(before), false) => Some((Change::Deleted, Arc::new(before.at_version(event.object.version)))),
+        }
+    }
+
+    /// What turns this query's answer into `next`'s. Objects keep their own versions, so they can be written.
+    pub fn difference(&self, next: &Query, snapshot: &Snapshot) -> Vec<(Change, Arc<Object>)> {
+        let lost = self.select(snapshot, None).filter(|object| !next.matches(object));
+        let gained = next.select(snapshot, None).filter(|object| !self.matches(object));
+        let lost = lost.map(|object| (Change::Deleted, object.clone()));
+        lost.chain(gained.map(|object| (Change::Added, object.clone()))).collect()
+    }
+
+    /// The members in trouble on which the answer depends. It names none that the caller has nothing on.
+    pub fn gaps(&self, fleet: &Fleet) -> Vec<Gap> {
+        if self.kind == Kind::Member {
+            return Vec::new();
+        }
+        let mut gaps: Vec<Gap> =
+            fleet.gaps().filter(|gap| gap.silent || fleet.count(&gap.member_uid, self.kind) > 0).collect();
+        if !gaps.is_empty()
+            && let Some(projects) = self.projects()
+        {
+            let members: BTreeSet<_> = projects.into_iter().filter_map(|project| fleet.member_of(project)).collect();
+            gaps.retain(|gap| members.contains(&gap.member_uid));
+        }
+        gaps
+    }
+}
