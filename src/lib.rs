@@ -10,6 +10,12 @@ mod dev;
 
 mod install;
 
+mod server;
+
+mod hub;
+
+mod view;
+
 #[warn(missing_docs)]
 pub mod multicluster;
 

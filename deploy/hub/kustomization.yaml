@@ -1,6 +1,8 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
+  - policy.yaml
   - rbac.yaml
+  - roles.yaml
   - server.yaml
   - ../../apiservice

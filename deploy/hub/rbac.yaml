@@ -53,6 +53,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch]
+  # The CA under which replicas trust each other.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
   # The CAs of its own certificate.
   - apiGroups: [""]
     resources: [secrets]

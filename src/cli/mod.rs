@@ -5,6 +5,7 @@ mod dev;
 mod manager;
 mod member;
 mod operator;
+mod serve;
 
 use std::process::ExitCode;
 
@@ -21,6 +22,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Serve the fleet API for a hub
+    Serve(Box<serve::Args>),
     /// Run a member's controllers: projects, control planes and bootstrap
     Manager(Box<manager::Args>),
     /// Add clusters to a fleet, and take them out
@@ -40,6 +43,7 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Serve(args) => args.run().await,
             Self::Manager(args) => args.run().await,
             Self::Member(args) => args.run().await,
             Self::Operator(args) => args.run().await,

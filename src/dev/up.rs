@@ -41,9 +41,6 @@ pub async fn up(folder: &Folder, members: Option<usize>, empty: bool) -> Result<
     let plain = plain.map(async |name| Cluster::new(folder, &state, name)?.start().await);
     let (hub, secrets, _) = tokio::try_join!(start_hub(folder, &state), try_join_all(members), try_join_all(plain))?;
     install::apply(&hub, &secrets).await?;
-    if !has("serve") {
-        return Ok(String::new());
-    }
 
     components::server(folder, server_port).start(&state.kubernetes).await?;
     let ca = Cluster::new(folder, &state, HUB)?.endpoint()?.ca_pem.unwrap_or_default();
@@ -61,11 +58,6 @@ pub async fn up(folder: &Folder, members: Option<usize>, empty: bool) -> Result<
     }
     let tips = samples::tips(&hub).await?;
     Ok(format!("\nThe fleet is ready. Try:\n\n{}{tips}", shell_setup(folder, &state, HUB).await?))
-}
-
-fn has(command: &str) -> bool {
-    let help = std::env::current_exe().and_then(|exe| std::process::Command::new(exe).args([command, "-h"]).output());
-    help.is_ok_and(|output| output.status.success())
 }
 
 /// Starts a cluster with nothing of Airfield's on it, and returns the lines that reach it.

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::PostParams;
-use kube::runtime::watcher::watch_object;
+use kube::runtime::watcher::{self, Event, watch_object, watcher};
 use kube::{Api, Client, ResourceExt};
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -30,7 +30,7 @@ const RENEW_EVERY: Duration = Duration::from_millis(1500);
 const RETRY: Duration = Duration::from_millis(250);
 
 pub type Annotations = BTreeMap<String, String>;
-type Annotate = Arc<dyn Fn(&mut Annotations) + Send + Sync>;
+type Annotate = Arc<dyn Fn(&mut Annotations, bool) + Send + Sync>;
 
 /// Who holds a Lease, as last seen.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,20 +56,33 @@ impl Elector {
             api: Api::namespaced(client, namespace),
             name: name.to_owned(),
             identity: identity.to_owned(),
-            annotate: Arc::new(|_| {}),
+            annotate: Arc::new(|_, _| {}),
             holder: watch::Sender::new(None),
         }
     }
 
-    /// Lets the holder edit the Lease's annotations as it takes and renews it.
-    pub fn annotating(mut self, annotate: impl Fn(&mut Annotations) + Send + Sync + 'static) -> Self {
+    /// Lets the holder edit the Lease's annotations as it takes (true) and renews (false) it.
+    pub fn annotating(mut self, annotate: impl Fn(&mut Annotations, bool) + Send + Sync + 'static) -> Self {
         self.annotate = Arc::new(annotate);
         self
     }
 
-    /// The holder, kept current while [`Self::acquire`] waits.
+    /// The holder, kept current while [`Self::follow`] runs.
     pub fn holder(&self) -> watch::Receiver<Option<Holder>> {
         self.holder.subscribe()
+    }
+
+    /// Never returns.
+    pub async fn follow(&self) {
+        let named = watcher::Config::default().fields(&format!("metadata.name={}", self.name));
+        let mut changes = pin!(watcher(self.api.clone(), named));
+        while let Some(change) = changes.next().await {
+            match change {
+                Ok(Event::Apply(lease) | Event::InitApply(lease)) => drop(self.holder.send_replace(holder_of(&lease))),
+                Ok(_) => {}
+                Err(_) => sleep(RETRY * 2).await,
+            }
+        }
     }
 
     /// Waits until this process holds the Lease.
@@ -106,7 +119,6 @@ impl Elector {
     }
 
     fn observe(&self, before: Option<(Option<Lease>, Instant)>, lease: Option<Lease>) -> (Option<Lease>, Instant) {
-        self.holder.send_replace(lease.as_ref().and_then(holder_of));
         let since = match before {
             Some((before, since)) if before == lease => since,
             // The holder of a Lease that was deleted under it may still be acting.
@@ -126,7 +138,7 @@ impl Elector {
         spec.lease_duration_seconds = Some(DURATION.as_secs() as i32);
         spec.acquire_time = Some(MicroTime(Timestamp::now()));
         spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
-        self.stamp(&mut lease);
+        self.stamp(&mut lease, true);
         let sent = Instant::now();
         let held = match exists {
             true => self.replace(&lease).await?,
@@ -143,9 +155,9 @@ impl Elector {
         })
     }
 
-    fn stamp(&self, lease: &mut Lease) {
+    fn stamp(&self, lease: &mut Lease, taking: bool) {
         lease.spec.get_or_insert_default().renew_time = Some(MicroTime(Timestamp::now()));
-        (self.annotate)(lease.annotations_mut());
+        (self.annotate)(lease.annotations_mut(), taking);
     }
 
     async fn replace(&self, lease: &Lease) -> kube::Result<Lease> {
@@ -172,7 +184,7 @@ impl Elector {
             if sent >= until {
                 return;
             }
-            self.stamp(lease);
+            self.stamp(lease, false);
             pause = RETRY;
             match timeout_at(until, self.replace(lease)).await {
                 // A term that has once been seen to be over stays over.

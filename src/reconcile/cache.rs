@@ -4,23 +4,17 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
-use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures::StreamExt;
 use kube::core::DeserializeGuard;
-use kube::runtime::watcher::{self, Event, watcher};
+use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource, ResourceExt};
 use parking_lot::{Mutex, RwLock};
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::telemetry::chain;
-
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LAST_RETRY: Duration = Duration::from_secs(2);
+use super::follow::follow_events;
 
 /// An object's namespace (empty if it has none) and name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -125,24 +119,8 @@ impl<K: Watched> Shared<K> {
     }
 
     async fn follow(self: Arc<Self>, api: Api<DeserializeGuard<K>>, config: watcher::Config) {
-        let mut events = pin!(watcher(api, config));
-        let (mut listing, mut pause) = (Objects::new(), FIRST_RETRY);
-        while let Some(event) = events.next().await {
-            match event {
-                Ok(event) => {
-                    // Every attempt to list starts with Init, even one that fails.
-                    if !matches!(event, Event::Init) {
-                        pause = FIRST_RETRY;
-                    }
-                    self.apply(event, &mut listing);
-                }
-                Err(error) => {
-                    tracing::warn!(kind = %K::kind(&()), error = chain(&error), "cannot watch");
-                    tokio::time::sleep(pause).await;
-                    pause = LAST_RETRY.min(pause * 2);
-                }
-            }
-        }
+        let mut listing = Objects::new();
+        follow_events(api, config, |event| self.apply(event, &mut listing)).await;
     }
 
     fn apply(&self, event: Event<DeserializeGuard<K>>, listing: &mut Objects<K>) {

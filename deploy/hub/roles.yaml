@@ -1,0 +1,121 @@
+# A list or watch shows only what its caller may get, so everyone may have them.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: airfield-lister
+rules:
+  - apiGroups: [fleet.airfield.dev]
+    resources: [projects, controlplanes, bootstrapconfigs]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: airfield-lister
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: airfield-lister}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: system:authenticated}
+---
+# The three project roles are bound in a project's namespace. The server makes the
+# rights to the Project itself, which has no namespace, for each project.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: airfield-project-view
+rules:
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes, bootstrapconfigs]
+    verbs: [get, list, watch]
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes/status, controlplanes/scale, controlplanes/log, bootstrapconfigs/status]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: airfield-project-edit
+rules:
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes, bootstrapconfigs]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes/status, controlplanes/log, bootstrapconfigs/status]
+    verbs: [get]
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes/scale]
+    verbs: [get, update, patch]
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes/kubeconfig]
+    verbs: [create]
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes/proxy]
+    verbs: [get, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: airfield-project-admin
+rules:
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes, bootstrapconfigs]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes/status, controlplanes/log, bootstrapconfigs/status]
+    verbs: [get]
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes/scale]
+    verbs: [get, update, patch]
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes/kubeconfig]
+    verbs: [create]
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes/proxy]
+    verbs: [get, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, list, watch]
+---
+# Bound to nobody. Whoever creates a project becomes its admin.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: airfield-project-creator
+rules:
+  - apiGroups: [fleet.airfield.dev]
+    resources: [projects]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: airfield-fleet-view
+rules:
+  - apiGroups: [fleet.airfield.dev]
+    resources: [projects, controlplanes, bootstrapconfigs, members]
+    verbs: [get, list, watch]
+  - apiGroups: [fleet.airfield.dev]
+    resources: [projects/status, controlplanes/status, controlplanes/scale, controlplanes/log, bootstrapconfigs/status]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: airfield-fleet-admin
+rules:
+  - apiGroups: [fleet.airfield.dev]
+    resources: ["*"]
+    verbs: ["*"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: airfield-metrics-reader
+rules:
+  - nonResourceURLs: [/metrics]
+    verbs: [get]

@@ -1,0 +1,105 @@
+//! Copies the Events that reconcilers record on members to the hub, where `kubectl describe` looks.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use k8s_openapi::api::core::v1::{Event, ObjectReference};
+use kube::api::{ObjectMeta, Patch, PatchParams};
+use kube::runtime::watcher;
+use kube::{Api, ResourceExt};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Hub;
+use super::members::Link;
+use super::router::in_fleet_terms;
+use crate::api::kinds::Kind;
+use crate::api::names::{CORE_API_VERSION, FLEET_API_VERSION};
+use crate::reconcile::{Seen, follow_changes};
+use crate::telemetry::chain;
+use crate::view::{Fleet, Key};
+
+/// Events are best effort: those beyond this backlog of one member are dropped.
+const MAX_BACKLOG: usize = 1024;
+/// The least time between two copies from one member, so that none can flood the hub.
+const PACE: Duration = Duration::from_millis(20);
+/// An Event may arrive just before its object or its project's claim.
+const OBJECT_MAY_LAG: Duration = Duration::from_secs(2);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub async fn mirror(hub: &Hub) {
+    let (mut changed, mut mirrors) = (hub.members.subscribe(), FuturesUnordered::new());
+    let mut started = HashMap::new();
+    loop {
+        started.retain(|_, link: &mut Link| !link.broken.is_cancelled());
+        for link in hub.members.all().iter().filter_map(|source| source.link().ok()) {
+            if started.insert(link.uid.clone(), link.clone()).is_none() {
+                mirrors.push(link.broken.clone().run_until_cancelled_owned(mirror_member(hub, link.clone())));
+            }
+        }
+        tokio::select! {
+            _ = changed.changed() => {}
+            Some(_) = mirrors.next() => {}
+        }
+    }
+}
+
+async fn mirror_member(hub: &Hub, member: Link) {
+    let (sender, mut backlog) = mpsc::channel(MAX_BACKLOG);
+    let ours = watcher::Config::default().fields(&format!("involvedObject.apiVersion={CORE_API_VERSION}"));
+    let follow = follow_changes(Api::<Event>::all(member.client()), ours, |seen| {
+        if let Seen::Present(event) = seen {
+            let _ = sender.try_send((Box::new(event), Instant::now() + OBJECT_MAY_LAG));
+        }
+    });
+    let copy = async {
+        while let Some((event, patience)) = backlog.recv().await {
+            let copy = hub.view.until(|fleet| for_hub(&event, &member.uid, fleet));
+            let Ok(copy) = tokio::time::timeout_at(patience, copy).await else { continue };
+            let api = Api::<Event>::namespaced(hub.client.clone(), &copy.namespace().unwrap_or_default());
+            let (name, options) = (copy.name_any(), PatchParams::apply("airfield").force());
+            if let Ok(Err(error)) = timeout(WRITE_TIMEOUT, api.patch(&name, &options, &Patch::Apply(copy))).await {
+                tracing::debug!(member = &*member.name, error = chain(&error), "cannot copy an event");
+            }
+            sleep(PACE).await;
+        }
+    };
+    tokio::join!(follow, copy);
+}
+
+/// The hub's copy, if the Event is about an object that this member serves under its plain name.
+fn for_hub(event: &Event, member_uid: &str, fleet: &Fleet) -> Option<Event> {
+    let about = &event.involved_object;
+    let kind = Kind::STORED.into_iter().find(|kind| kind.info().backing.map(|it| it.kind) == about.kind.as_deref())?;
+    let key = Key::new(about.namespace.as_deref().unwrap_or_default(), about.name.as_deref()?);
+    let object = fleet.store().get(kind, &key).filter(|object| about.uid.as_deref() == Some(&object.uid))?;
+    fleet.claim(key.project()).filter(|claim| claim.member_uid == member_uid && object.key == object.origin)?;
+    // Kubernetes keeps the Events of objects without a namespace in `default`.
+    let namespace = if kind.info().namespaced { key.namespace() } else { "default" };
+    let name = format!(
+        "{}.{:08x}",
+        &key.name()[..key.name().floor_char_boundary(200)],
+        crc32fast::hash(event.uid()?.as_bytes())
+    );
+    let last_seen = event.last_timestamp.clone().or(event.creation_timestamp());
+    Some(Event {
+        metadata: ObjectMeta { name: Some(name), namespace: Some(namespace.to_owned()), ..ObjectMeta::default() },
+        involved_object: ObjectReference {
+            api_version: Some(FLEET_API_VERSION.to_owned()),
+            kind: Some(kind.info().kind.to_owned()),
+            resource_version: None,
+            ..about.clone()
+        },
+        message: event.message.as_deref().map(in_fleet_terms),
+        count: event.count.or(event.series.as_ref().and_then(|series| series.count)),
+        first_timestamp: event.first_timestamp.clone().or(last_seen.clone()),
+        last_timestamp: last_seen,
+        reason: event.reason.clone(),
+        reporting_component: event.reporting_component.clone(),
+        source: event.source.clone(),
+        type_: event.type_.clone(),
+        ..Event::default()
+    })
+}

@@ -1,0 +1,84 @@
+//! The Member objects, and the metrics that say the same.
+
+use std::sync::LazyLock;
+
+use aws_lc_rs::digest::{SHA256, digest};
+use jiff::Timestamp;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+
+use super::{Members, Source, Sources};
+use crate::api::conditions::{Condition, READY, whole_seconds};
+use crate::api::kinds::Kind;
+use crate::api::member::{Member, MemberSpec, MemberStatus};
+use crate::telemetry::metrics;
+use crate::view::{Draft, Fleet};
+
+/// A healthy member's last contact is shown in steps, so that its watchers are not woken by every probe.
+const CONTACT_STEP_SECONDS: i64 = 15;
+
+type PerMember = Family<[(&'static str, String); 1], Gauge>;
+
+static READINESS: LazyLock<PerMember> =
+    LazyLock::new(|| metrics::register("airfield_member_ready", "1 while the member is followed", Family::default()));
+static LAST_CONTACT: LazyLock<PerMember> = LazyLock::new(|| {
+    let help = "When the member last answered; the view of it may lag from then on";
+    metrics::register("airfield_member_last_contact_timestamp_seconds", help, Family::default())
+});
+
+impl Members {
+    pub(super) fn describe(&self, sources: &Sources, name: &str) {
+        let source = sources.get(name).filter(|source| !source.duplicate);
+        self.view.write(|fleet| {
+            let json = source.and_then(|source| serde_json::to_string(&member(source, sources, fleet)).ok());
+            fleet.describe_member(name, json.and_then(|json| Draft::parse(Kind::Member, &json).ok()));
+        });
+        let labels = [("member", name.to_owned())];
+        if let Some(source) = source {
+            READINESS.get_or_create(&labels).set(source.link().is_ok().into());
+            LAST_CONTACT.get_or_create(&labels).set(source.last_contact.map_or(0, Timestamp::as_second));
+        } else {
+            READINESS.remove(&labels);
+            LAST_CONTACT.remove(&labels);
+        }
+    }
+}
+
+fn member(source: &Source, sources: &Sources, fleet: &Fleet) -> Member {
+    let cluster = &source.cluster;
+    let twins = sources.values().filter(|other| other.duplicate && other.uid == source.uid);
+    let spec = MemberSpec {
+        source: cluster.source().to_owned(),
+        other_sources: twins.map(|twin| twin.cluster.source().to_owned()).collect(),
+        cordoned: source.is_cordoned(),
+    };
+    let (ready, last_contact) = match source.link() {
+        Ok(_) => {
+            let stepped = source.last_contact.map(|at| at.as_second() / CONTACT_STEP_SECONDS * CONTACT_STEP_SECONDS);
+            let stepped = stepped.and_then(|second| Timestamp::from_second(second).ok());
+            (Condition::new(READY, true, "Connected", ""), stepped.max(Some(source.health_since)))
+        }
+        Err(trouble) => (Condition::new(READY, false, &trouble.reason, trouble.message), source.last_contact),
+    };
+    let count = |kind| source.uid.as_ref().map_or(0, |uid| fleet.count(uid, kind));
+    let mut member = Member::new(cluster.name(), spec);
+    member.metadata.uid = Some(stable_uid(&format!("{} {:?}", cluster.source(), cluster.created())));
+    member.metadata.creation_timestamp = cluster.created().map(whole_seconds);
+    member.metadata.labels = Some(cluster.labels().clone());
+    member.status = Some(MemberStatus {
+        cluster_uid: source.uid.as_deref().map(str::to_owned),
+        version: source.details.version.clone(),
+        offered_versions: source.details.offered_versions.clone(),
+        projects: count(Kind::Project),
+        control_planes: count(Kind::ControlPlane),
+        last_contact_time: last_contact.map(whole_seconds),
+        conditions: vec![ready.following(&[], None, source.health_since)],
+    });
+    member
+}
+
+/// The same on every replica and after every restart.
+fn stable_uid(seed: &str) -> String {
+    let hash = hex::encode(digest(&SHA256, seed.as_bytes()));
+    [&hash[..8], &hash[8..12], &hash[12..16], &hash[16..20], &hash[20..32]].join("-")
+}

@@ -1,0 +1,169 @@
+//! Lists and watches one kind on one member, as raw JSON.
+//!
+//! It never asks for a streaming list: members may be too old, and some refuse only inside an HTTP 200.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+use http_body_util::{BodyExt, Limited};
+use kube::client::Body;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
+use tokio_util::io::StreamReader;
+
+use super::Trouble;
+use crate::api::kinds::Kind;
+use crate::api::names::CORE_API_VERSION;
+use crate::multicluster::Connection;
+use crate::telemetry::chain;
+use crate::view::{Draft, View};
+
+const PAGE_SIZE: usize = 500;
+const PAGE_TIMEOUT: Duration = Duration::from_secs(70);
+const MAX_PAGE_BYTES: usize = 1 << 30;
+const MAX_EVENT_BYTES: usize = 16 << 20;
+const MAX_OBJECTS: usize = 500_000;
+const WATCH_FOR: Duration = Duration::from_secs(300);
+
+pub fn collection(kind: Kind) -> String {
+    format!("/apis/{CORE_API_VERSION}/{}", kind.info().backing.map_or("", |backing| backing.plural))
+}
+
+pub fn version_of(metadata: &Value) -> u64 {
+    metadata["resourceVersion"].as_str().and_then(|version| version.parse().ok()).unwrap_or(0)
+}
+
+/// `action` reads like "list projects".
+pub async fn get(connection: &Connection, path: &str, action: &str) -> Result<Body, Trouble> {
+    let request = http::Request::get(path).header(http::header::ACCEPT, "application/json").body(Body::empty());
+    let request = request.map_err(|error| Trouble::caused_by(&error))?;
+    let response = connection.client().send(request).await.map_err(|error| Trouble::caused_by(&error))?;
+    match response.status().as_u16() {
+        200 => Ok(response.into_body()),
+        code => Err(Trouble::refused(code, action)),
+    }
+}
+
+pub async fn collect(body: Body, limit: usize) -> Result<Bytes, Trouble> {
+    Ok(Limited::new(body, limit).collect().await.map_err(|error| Trouble::caused_by(&*error))?.to_bytes())
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: Value,
+    #[serde(borrow)]
+    items: Vec<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct WatchEvent<'a> {
+    #[serde(rename = "type")]
+    change: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+pub struct Feed<'a> {
+    pub view: &'a View,
+    pub member: &'a str,
+    pub uid: &'a str,
+    pub connection: &'a Connection,
+    pub kind: Kind,
+}
+
+impl Feed<'_> {
+    /// Makes the view equal to a consistent list. What has not changed gives no event.
+    pub async fn list(&self) -> Result<(), Trouble> {
+        let action = format!("list {}", self.kind.info().plural);
+        let (mut listed, mut token) = (HashSet::new(), String::new());
+        loop {
+            let encoded: String = form_urlencoded::byte_serialize(token.as_bytes()).collect();
+            let path = format!("{}?limit={PAGE_SIZE}&continue={encoded}", collection(self.kind));
+            let body = async { collect(get(self.connection, &path, &action).await?, MAX_PAGE_BYTES).await };
+            let body = timeout(PAGE_TIMEOUT, body).await.map_err(|error| Trouble::caused_by(&error))??;
+            let page: Page = serde_json::from_slice(&body).map_err(|error| Trouble::caused_by(&error))?;
+            // In small steps, so that readers wait neither for the lock nor for this thread.
+            for items in page.items.chunks(64) {
+                let drafts: Vec<Draft> = items.iter().filter_map(|item| self.parse(item)).collect();
+                listed.extend(drafts.iter().map(|draft| draft.origin.clone()));
+                self.check_count(listed.len())?;
+                self.view.write(|fleet| drafts.into_iter().for_each(|draft| fleet.upsert(self.uid, draft)));
+                tokio::task::yield_now().await;
+            }
+            token = page.metadata["continue"].as_str().unwrap_or_default().to_owned();
+            if token.is_empty() {
+                self.view.write(|fleet| {
+                    fleet.retain(self.uid, self.kind, &listed);
+                    fleet.set_position(self.uid, self.kind, version_of(&page.metadata));
+                });
+                return Ok(());
+            }
+        }
+    }
+
+    /// Applies events from where the list ended. Returns when it is time to list again.
+    pub async fn watch(&self, recount: impl Fn()) -> Result<(), Trouble> {
+        let action = format!("watch {}", self.kind.info().plural);
+        loop {
+            let (from, seconds) = (self.view.read().position(self.uid, self.kind), WATCH_FOR.as_secs());
+            let query = format!("watch=true&allowWatchBookmarks=true&resourceVersion={from}&timeoutSeconds={seconds}");
+            let (path, due) = (format!("{}?{query}", collection(self.kind)), Instant::now() + WATCH_FOR);
+            let followed = async { self.apply_all(get(self.connection, &path, &action).await?, &recount).await };
+            // A watch that ends early may mean a restart, and so a restored etcd.
+            if !timeout_at(due + PAGE_TIMEOUT, followed).await.unwrap_or(Ok(false))? || Instant::now() < due {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Returns whether the watch can be resumed.
+    async fn apply_all(&self, body: Body, recount: impl Fn()) -> Result<bool, Trouble> {
+        let bytes = StreamReader::new(body.into_data_stream().map_err(std::io::Error::other));
+        let mut lines =
+            FramedRead::new(bytes, AnyDelimiterCodec::new_with_max_length(vec![b'\n'], vec![], MAX_EVENT_BYTES));
+        while let Some(line) = lines.next().await {
+            let Ok(line) = line else { return Ok(false) };
+            let Ok(event) = serde_json::from_slice::<WatchEvent>(&line) else { return Ok(false) };
+            if event.change == "ERROR" {
+                return Ok(false);
+            }
+            self.apply(&event)?;
+            if matches!(event.change, "ADDED" | "DELETED") {
+                recount();
+            }
+        }
+        Ok(true)
+    }
+
+    fn apply(&self, event: &WatchEvent) -> Result<(), Trouble> {
+        let draft = if event.change == "BOOKMARK" { None } else { self.parse(event.object) };
+        let version = match &draft {
+            Some(draft) => draft.member_version,
+            None => version_of(&serde_json::from_str::<Value>(event.object.get()).unwrap_or_default()["metadata"]),
+        };
+        self.view.write(|fleet| {
+            match draft {
+                Some(draft) if event.change == "DELETED" => fleet.remove(self.uid, self.kind, &draft.origin),
+                Some(draft) => fleet.upsert(self.uid, draft),
+                None => {}
+            }
+            fleet.set_position(self.uid, self.kind, version.max(fleet.position(self.uid, self.kind)));
+            self.check_count(fleet.count(self.uid, self.kind))
+        })
+    }
+
+    fn check_count(&self, count: usize) -> Result<(), Trouble> {
+        if count > MAX_OBJECTS { Err(Trouble::too_many(self.kind.info().plural, MAX_OBJECTS)) } else { Ok(()) }
+    }
+
+    fn parse(&self, object: &RawValue) -> Option<Draft> {
+        let kind = self.kind.info().kind;
+        let skip = |error: &_| tracing::warn!(member = self.member, kind, error = chain(error), "skipping an object");
+        Draft::parse(self.kind, object.get()).inspect_err(|error| skip(error)).ok()
+    }
+}

@@ -1,0 +1,318 @@
+//! Turns discovered clusters into members: one for each cluster, however many sources lead to it.
+
+mod describe;
+mod feed;
+pub(super) mod roster;
+mod session;
+mod trouble;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::Client;
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::roster::Roster;
+pub use self::trouble::Trouble;
+use crate::api::error::ApiError;
+use crate::api::names::CORDONED;
+use crate::multicluster::{Cluster, Clusters, Connection};
+use crate::view::View;
+
+const MAX_WRITES_PER_MEMBER: usize = 64;
+/// How long a cold start waits for members that have not answered, and for those that are being listed.
+const CONNECT_GRACE: Duration = Duration::from_secs(2);
+const LIST_GRACE: Duration = Duration::from_secs(30);
+
+/// The way to a member that is ready.
+#[derive(Clone)]
+pub struct Link {
+    pub name: Arc<str>,
+    pub uid: Arc<str>,
+    pub connection: Connection,
+    /// When it last became ready.
+    pub since: Instant,
+    /// Cancelled when the member stops being ready.
+    pub broken: CancellationToken,
+    pub(super) writes: Arc<Semaphore>,
+}
+
+impl Link {
+    pub fn client(&self) -> Client {
+        self.connection.client()
+    }
+}
+
+#[derive(Clone)]
+enum Health {
+    Connecting,
+    Listing,
+    Ready(Link),
+    Troubled(Trouble),
+}
+
+/// A discovered cluster, and what is known about it.
+#[derive(Clone)]
+pub struct Source {
+    pub cluster: Arc<Cluster>,
+    /// The UID of its `kube-system` namespace.
+    pub uid: Option<Arc<str>>,
+    /// Another source leads to the same cluster, and names the member.
+    duplicate: bool,
+    health: Health,
+    health_since: Timestamp,
+    last_contact: Option<Timestamp>,
+    details: session::Details,
+}
+
+impl Source {
+    pub fn link(&self) -> Result<&Link, Trouble> {
+        match &self.health {
+            Health::Ready(link) => Ok(link),
+            Health::Connecting | Health::Listing => Err(Trouble::new("Connecting", "it has not been read yet")),
+            Health::Troubled(trouble) => Err(trouble.clone()),
+        }
+    }
+
+    pub fn is_cordoned(&self) -> bool {
+        self.cluster.annotations().get(CORDONED).is_some_and(|value| value == "true")
+    }
+
+    fn is_member(&self, uid: &str) -> bool {
+        !self.duplicate && self.uid.as_deref() == Some(uid)
+    }
+
+    fn set_health(&mut self, health: Health) {
+        if let Health::Ready(link) = &self.health {
+            link.broken.cancel();
+        }
+        if self.link().is_ok() != matches!(health, Health::Ready(_)) {
+            self.health_since = Timestamp::now();
+        }
+        self.health = health;
+    }
+}
+
+type Sources = BTreeMap<String, Source>;
+
+/// Its lock is taken before the view's, never after.
+pub struct Members {
+    view: Arc<View>,
+    sources: Mutex<Sources>,
+    /// Signals a change of any source's identity or health. True once discovery is complete.
+    changed: watch::Sender<bool>,
+}
+
+impl Members {
+    pub(super) fn new(view: Arc<View>) -> Self {
+        Self { view, sources: Mutex::default(), changed: watch::Sender::new(false) }
+    }
+
+    /// Every member, ready or not.
+    pub fn all(&self) -> Vec<Source> {
+        self.sources.lock().values().filter(|source| !source.duplicate).cloned().collect()
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<bool> {
+        self.changed.subscribe()
+    }
+
+    /// The way to a member, or the 503 that says why there is none.
+    pub fn link(&self, uid: &str) -> Result<Link, ApiError> {
+        let sources = self.sources.lock();
+        let (name, source) = (sources.iter().find(|(_, source)| source.is_member(uid)))
+            .ok_or_else(|| ApiError::Unavailable("the project's member is not registered on this hub".to_owned()))?;
+        // The message may hold the member's address, which is for those who may read Members.
+        let unavailable = |trouble: Trouble| format!("member {name} is unavailable ({})", trouble.reason);
+        source.link().cloned().map_err(|trouble| ApiError::Unavailable(unavailable(trouble)))
+    }
+
+    /// Waits until the first answers are worth giving.
+    pub async fn warm(&self) {
+        let mut changed = self.subscribe();
+        let _ = changed.wait_for(|complete| *complete).await;
+        let started = Instant::now();
+        loop {
+            let grace = |source: &Source| match source.health {
+                Health::Connecting if !source.duplicate => Some(CONNECT_GRACE),
+                Health::Listing => Some(LIST_GRACE),
+                _ => None,
+            };
+            let Some(grace) = self.sources.lock().values().filter_map(grace).max() else { return };
+            if timeout_at(started + grace, changed.changed()).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Keeps one session running for each engaged cluster. `known` are the members from before this start.
+    pub(super) async fn supervise(self: Arc<Self>, clusters: Clusters, mut known: Roster) {
+        let mut inventories = clusters.subscribe();
+        let mut sessions: BTreeMap<String, (Connection, AbortOnDropHandle<()>)> = BTreeMap::new();
+        loop {
+            let inventory = inventories.borrow_and_update().clone();
+            let connection = |name: &str| inventory.get(name).and_then(|cluster| cluster.connection().ok());
+            let outdated: Vec<_> = sessions.extract_if(.., |name, (used, _)| connection(name) != Some(used)).collect();
+            for (name, (_, session)) in outdated {
+                // Two sessions must never feed one member at once.
+                session.abort();
+                let _ = session.await;
+                self.update(&name, |source| source.set_health(Health::Connecting));
+            }
+            let gone: Vec<_> =
+                self.sources.lock().keys().filter(|name| inventory.get(name).is_none()).cloned().collect();
+            gone.iter().for_each(|name| self.remove(name));
+            inventory.iter().for_each(|cluster| self.admit(cluster, known.take(cluster.name())));
+            for cluster in inventory.iter() {
+                let name = cluster.name();
+                match cluster.connection() {
+                    Ok(_) if sessions.contains_key(name) => {}
+                    Ok(connection) => {
+                        let session = tokio::spawn(session::run(self.clone(), name.to_owned(), connection.clone()));
+                        sessions.insert(name.to_owned(), (connection.clone(), AbortOnDropHandle::new(session)));
+                    }
+                    Err(cause) if cause.reason() == "Connecting" => {}
+                    Err(cause) => self.report_trouble(name, Trouble::new(cause.reason(), cause.to_string())),
+                }
+            }
+            if inventory.is_complete() {
+                known = Roster::default();
+                self.changed.send_replace(true);
+            }
+            if inventories.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    fn admit(&self, cluster: &Arc<Cluster>, known_uid: Option<String>) {
+        let (name, mut sources) = (cluster.name(), self.sources.lock());
+        match sources.get_mut(name) {
+            Some(source) if Arc::ptr_eq(&source.cluster, cluster) => return,
+            Some(source) => source.cluster = cluster.clone(),
+            None => {
+                let source = Source {
+                    cluster: cluster.clone(),
+                    uid: None,
+                    duplicate: false,
+                    health: Health::Connecting,
+                    health_since: Timestamp::now(),
+                    last_contact: None,
+                    details: session::Details::default(),
+                };
+                sources.insert(name.to_owned(), source);
+            }
+        }
+        if let Some(uid) = known_uid
+            && self.bind(&mut sources, name, &uid)
+        {
+            self.view.write(|fleet| fleet.set_silent(&uid, true));
+        }
+        self.describe(&sources, name);
+    }
+
+    fn remove(&self, name: &str) {
+        let mut sources = self.sources.lock();
+        self.unbind(&mut sources, name);
+        sources.remove(name);
+        self.describe(&sources, name);
+        tracing::info!(member = name, "member removed");
+    }
+
+    /// Records which cluster a source leads to. Returns whether the source names that member.
+    fn bind(&self, sources: &mut Sources, name: &str, uid: &str) -> bool {
+        if sources.get(name).is_some_and(|source| source.uid.as_deref() != Some(uid)) {
+            self.unbind(sources, name);
+            let first = sources.iter().find(|(_, source)| source.is_member(uid)).map(|(name, _)| name.clone());
+            if let Some(source) = sources.get_mut(name) {
+                (source.uid, source.duplicate) = (Some(uid.into()), first.is_some());
+            }
+            match &first {
+                Some(first) => self.describe(sources, first),
+                None => self.view.write(|fleet| fleet.join(uid, name)),
+            }
+            self.describe(sources, name);
+            self.changed.send_modify(|_| {});
+        }
+        sources.get(name).is_some_and(|source| source.is_member(uid))
+    }
+
+    /// The cluster's objects stay if another source leads to it.
+    fn unbind(&self, sources: &mut Sources, name: &str) {
+        let Some(uid) = sources.get_mut(name).and_then(|source| source.uid.take()) else { return };
+        let others = sources.iter_mut().filter(|(_, source)| source.uid.as_ref() == Some(&uid));
+        match others.min_by_key(|(_, source)| source.duplicate) {
+            Some((heir, source)) => {
+                source.duplicate = false;
+                let heir = heir.clone();
+                self.view.write(|fleet| fleet.join(&uid, &heir));
+                self.describe(sources, &heir);
+            }
+            None => self.view.write(|fleet| fleet.leave(&uid)),
+        }
+        self.changed.send_modify(|_| {});
+    }
+
+    /// Changes a source, and shows the change in its Member.
+    fn update(&self, name: &str, change: impl FnOnce(&mut Source)) {
+        let mut sources = self.sources.lock();
+        if let Some(source) = sources.get_mut(name) {
+            change(source);
+            self.describe(&sources, name);
+        }
+    }
+
+    fn report_listing(&self, name: &str) {
+        self.update(name, |source| {
+            if matches!(source.health, Health::Connecting) {
+                source.set_health(Health::Listing);
+                self.changed.send_modify(|_| {});
+            }
+        });
+    }
+
+    fn report_ready(&self, name: &str, uid: &str, connection: &Connection) {
+        self.update(name, |source| {
+            if source.link().is_ok() {
+                return;
+            }
+            tracing::info!(member = name, "member ready");
+            source.last_contact = Some(Timestamp::now());
+            source.set_health(Health::Ready(Link {
+                name: name.into(),
+                uid: uid.into(),
+                connection: connection.clone(),
+                since: Instant::now(),
+                broken: CancellationToken::new(),
+                writes: Arc::new(Semaphore::new(MAX_WRITES_PER_MEMBER)),
+            }));
+            self.view.write(|fleet| fleet.set_stale(uid, None));
+            self.changed.send_modify(|_| {});
+        });
+    }
+
+    fn report_trouble(&self, name: &str, trouble: Trouble) {
+        self.update(name, |source| {
+            // The first message of a kind stays, so that retries do not rewrite the Member.
+            let repeated = |known: &Trouble| known.reason == trouble.reason && source.cluster.connection().is_ok();
+            if matches!(&source.health, Health::Troubled(known) if *known == trouble || repeated(known)) {
+                return;
+            }
+            tracing::warn!(member = name, reason = trouble.reason, error = trouble.message, "member in trouble");
+            source.set_health(Health::Troubled(trouble));
+            if let Some(uid) = source.uid.as_ref().filter(|_| !source.duplicate) {
+                self.view.write(|fleet| {
+                    let since = fleet.gap(uid).and_then(|gap| gap.stale_since).or(source.last_contact);
+                    fleet.set_stale(uid, since.or(Some(source.health_since)));
+                });
+            }
+            self.changed.send_modify(|_| {});
+        });
+    }
+}

@@ -1,0 +1,63 @@
+//! Which members have been heard from, kept on the hub so that a cold start knows whom it is missing.
+//!
+//! Losing it loses nothing: it is written again as members answer.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Api;
+use kube::api::{Patch, PatchParams};
+use serde_json::json;
+
+use crate::hub::{Hub, insist};
+use crate::view::View;
+
+const NAME: &str = "airfield-members";
+
+/// Cluster UIDs by member name.
+#[derive(Default, PartialEq)]
+pub struct Roster(BTreeMap<String, String>);
+
+impl Roster {
+    /// Adds the members that only claims name.
+    pub fn or_claimed(mut self, view: &View) -> Self {
+        for (_, claim) in view.read().claims() {
+            if !self.0.contains_key(&claim.member) && !self.0.values().any(|uid| *uid == claim.member_uid) {
+                self.0.insert(claim.member.clone(), claim.member_uid.clone());
+            }
+        }
+        self
+    }
+
+    pub(super) fn take(&mut self, name: &str) -> Option<String> {
+        self.0.remove(name)
+    }
+}
+
+fn api(hub: &Hub) -> Api<ConfigMap> {
+    Api::namespaced(hub.client.clone(), &hub.namespace)
+}
+
+pub async fn read(hub: &Hub) -> Roster {
+    let api = api(hub);
+    let stored = insist("read the roster of members", || api.get_opt(NAME)).await;
+    Roster(stored.and_then(|stored| stored.data).unwrap_or_default())
+}
+
+pub async fn keep(hub: &Hub) {
+    let (api, options) = (api(hub), PatchParams::apply("airfield").force());
+    let mut changed = hub.members.subscribe();
+    let mut stored = read(hub).await;
+    loop {
+        let entry = |source: super::Source| Some((source.cluster.name().to_owned(), source.uid?.to_string()));
+        let current = Roster(hub.members.all().into_iter().filter_map(entry).collect());
+        if current != stored {
+            let patch = Patch::Apply(
+                json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": NAME}, "data": current.0}),
+            );
+            insist("write the roster of members", || api.patch(NAME, &options, &patch)).await;
+            stored = current;
+        }
+        let _ = changed.changed().await;
+    }
+}

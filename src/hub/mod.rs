@@ -1,0 +1,101 @@
+//! The hub's logic: following members, claims, placement, RBAC bindings and the write router.
+
+mod claims;
+mod events;
+pub mod members;
+mod placement;
+pub mod rbac;
+pub mod router;
+mod upkeep;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{Api, Client, ResourceExt};
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use self::claims::NameLocks;
+use self::members::Members;
+use self::rbac::Rbac;
+use crate::multicluster::Clusters;
+use crate::reconcile::Queue;
+use crate::telemetry::chain;
+use crate::view::{Fleet, View};
+
+/// History is kept for between one and two of these.
+const COMPACT_EVERY: Duration = Duration::from_secs(300);
+
+pub struct Hub {
+    pub client: Client,
+    /// Where the server keeps its own objects.
+    pub namespace: String,
+    pub view: Arc<View>,
+    pub members: Arc<Members>,
+    pub rbac: Arc<Rbac>,
+    locks: NameLocks,
+    /// Project names whose claim and access need a look.
+    queue: Queue,
+}
+
+impl Hub {
+    /// Returns once the hub has been read; it waits for no member.
+    /// The view is kept current for as long as the returned tasks run.
+    pub async fn start(
+        client: Client,
+        namespace: &str,
+        reserved: BTreeSet<String>,
+        clusters: Clusters,
+    ) -> (Arc<Self>, JoinSet<()>) {
+        let namespaces = Api::<Namespace>::all(client.clone());
+        let system = insist("read the hub's identity", || namespaces.get("kube-system")).await;
+        let view = Arc::new(View::new(Fleet::new(system.uid().unwrap_or_default(), reserved)));
+        let queue = Queue::new("claims");
+        let hub = Arc::new(Self {
+            client,
+            namespace: namespace.to_owned(),
+            members: Arc::new(Members::new(view.clone())),
+            rbac: Arc::new(Rbac::new(view.clone(), queue.clone())),
+            view,
+            locks: NameLocks::default(),
+            queue,
+        });
+        let (mut tasks, names_read) = (JoinSet::new(), CancellationToken::new());
+        tasks.spawn(claims::follow_namespaces(hub.clone(), names_read.clone()));
+        tasks.spawn(hub.rbac.clone().follow(hub.client.clone()));
+        tasks.spawn(compact(hub.view.clone()));
+        // Claims come first: they decide the name under which each object is shown.
+        let (known, ()) = tokio::join!(members::roster::read(&hub), names_read.cancelled());
+        tasks.spawn(hub.members.clone().supervise(clusters, known.or_claimed(&hub.view)));
+        hub.rbac.synced().await;
+        (hub, tasks)
+    }
+
+    /// The work of the one replica that holds the Lease. It never returns.
+    pub async fn lead(&self) {
+        tokio::join!(self.keep_projects(), members::roster::keep(self), events::mirror(self));
+    }
+}
+
+async fn compact(view: Arc<View>) {
+    loop {
+        let version = view.read().store().version();
+        sleep(COMPACT_EVERY).await;
+        view.write(|fleet| fleet.compact(version));
+    }
+}
+
+/// Repeats a request to the hub without which there is no going on.
+async fn insist<T, F: Future<Output = kube::Result<T>>>(what: &str, request: impl Fn() -> F) -> T {
+    loop {
+        match tokio::time::timeout(Duration::from_secs(30), request()).await {
+            Ok(Ok(answer)) => return answer,
+            Ok(Err(error)) => tracing::warn!(error = chain(&error), "cannot {what}; retrying"),
+            Err(_) => tracing::warn!("cannot {what} in time; retrying"),
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
+}

@@ -1,0 +1,72 @@
+//! Deleting, and what stands in its way.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
+use serde_json::Value;
+
+use super::exchange::DELETE;
+use super::{Reply, Route, inbound};
+use crate::api::error::ApiError;
+use crate::api::kinds::Kind;
+use crate::view::Object;
+use crate::view::query::Query;
+
+const DELETES_AT_ONCE: usize = 8;
+
+impl Route<'_> {
+    pub(super) async fn delete(&self, mut options: Value) -> Result<Reply, ApiError> {
+        let (current, member) = self.current()?;
+        self.check_deletable(&current)?;
+        let preconditions = options.get_mut("preconditions").and_then(Value::as_object_mut);
+        let wanted = preconditions.as_ref().and_then(|it| it.get("resourceVersion")?.as_str()).map(str::to_owned);
+        if let Some(wanted) = wanted.filter(|wanted| *wanted != current.version.to_string()) {
+            let why = format!(
+                "the ResourceVersion in the precondition ({wanted}) does not match the ResourceVersion in record ({}). \
+                 The object might have been modified",
+                current.version
+            );
+            return Err(ApiError::conflict(self.kind, self.name, why));
+        }
+        let pinned = inbound::translate_precondition(preconditions, &current)?;
+        self.change((&current, &member), &DELETE, &options, pinned).await
+    }
+
+    /// Deletes all of `objects`, or none if one of them is known to resist.
+    pub async fn delete_all(&self, objects: &[Arc<Object>], options: &Value) -> Result<(), ApiError> {
+        for object in objects {
+            self.hub.member_for(object)?;
+            self.check_deletable(object)?;
+        }
+        let delete = |object: Arc<Object>| async move {
+            match (Route { name: object.key.name(), ..self.clone() }).delete(options.clone()).await {
+                Err(error) if error.code() != 404 => Err(error),
+                _ => Ok(()),
+            }
+        };
+        futures::stream::iter(objects.to_vec()).map(delete).buffer_unordered(DELETES_AT_ONCE).try_collect().await
+    }
+
+    /// The member's admission policy refuses protected objects too. This holds without it, and names them.
+    fn check_deletable(&self, object: &Object) -> Result<(), ApiError> {
+        let refuse = |why: String| Err(ApiError::forbidden(self.kind, object.key.name(), why));
+        let is_protected = |object: &Object| object.value()["spec"]["deletionProtection"] == true;
+        if is_protected(object) {
+            return refuse("spec.deletionProtection is set; set it to false first".to_owned());
+        }
+        let project = object.key.project();
+        if self.kind == Kind::Project {
+            let planes = self.hub.view.read().store().snapshot(Kind::ControlPlane);
+            let contents = Query::everything(Kind::ControlPlane, Some(project));
+            if let Some(plane) = contents.select(&planes, None).find(|plane| is_protected(plane)) {
+                return refuse(format!("its control plane {:?} has spec.deletionProtection set", plane.key.name()));
+            }
+        } else if self.hub.view.read().claim(project).is_some_and(|claim| claim.terminating) {
+            // Whoever empties a namespace that was deleted by hand must not reach the member.
+            return refuse(format!(
+                "the hub's namespace {project} is being deleted, which destroys nothing; try again"
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,156 @@
+//! Routes each write to the member that holds the object, and returns once the view shows it.
+
+mod create;
+mod delete;
+mod exchange;
+mod inbound;
+mod outbound;
+mod update;
+
+use std::sync::Arc;
+
+use http::HeaderValue;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+pub use self::outbound::{in_fleet_terms, scale_of};
+use super::Hub;
+use super::members::Link;
+use crate::api::error::ApiError;
+use crate::api::kinds::{Kind, Subresource};
+use crate::api::project::NAMESPACE_TAKEN;
+use crate::view::{Key, Object, columns};
+
+pub enum Write {
+    Create(Value),
+    Replace(Value),
+    MergePatch(Value),
+    JsonPatch(json_patch::Patch),
+    /// `may_create` says that the caller was also authorized to create the object.
+    Apply {
+        config: Value,
+        may_create: bool,
+    },
+    /// Holds the DeleteOptions.
+    Delete(Value),
+}
+
+/// Where a write goes, and on whose behalf.
+#[derive(Clone)]
+pub struct Route<'a> {
+    pub hub: &'a Hub,
+    pub kind: Kind,
+    /// Empty for a kind without namespaces.
+    pub namespace: &'a str,
+    /// Empty for a create.
+    pub name: &'a str,
+    pub subresource: Option<Subresource>,
+    pub caller: &'a Caller,
+    pub trail: &'a Trail,
+}
+
+pub struct Caller {
+    pub user: String,
+    /// The member derives the default field manager from it.
+    pub user_agent: Option<HeaderValue>,
+    /// The query parameters that the member gets as they are.
+    pub options: Vec<(String, String)>,
+    pub dry_run: bool,
+}
+
+/// What a write leaves to report, whether or not it succeeds.
+#[derive(Default)]
+pub struct Trail {
+    pub member: Mutex<Option<Arc<str>>>,
+    /// The name of what a create made or tried to make.
+    pub name: Mutex<Option<String>>,
+    pub warnings: Mutex<Vec<String>>,
+}
+
+const MAX_WARNINGS: usize = 64;
+
+impl Trail {
+    pub fn warn(&self, text: String) {
+        let mut warnings = self.warnings.lock();
+        if warnings.len() < MAX_WARNINGS && !warnings.contains(&text) {
+            warnings.push(text);
+        }
+    }
+}
+
+pub struct Reply {
+    pub code: u16,
+    pub body: Body,
+}
+
+pub enum Body {
+    Object(Box<Object>),
+    /// A Status or a Scale.
+    Other(Value),
+}
+
+impl Hub {
+    /// The object as the view has it. Where its member has not been heard from, absence is not known: 503.
+    pub fn find(&self, kind: Kind, namespace: &str, name: &str) -> Result<Arc<Object>, ApiError> {
+        let (fleet, key) = (self.view.read(), Key::new(namespace, name));
+        if let Some(object) = fleet.store().get(kind, &key) {
+            return Ok(object.clone());
+        }
+        match fleet.member_of(key.project()).and_then(|member| fleet.gap(member)) {
+            Some(gap) if gap.silent && kind != Kind::Member => Err(unheard(&gap.member)),
+            _ => Err(ApiError::not_found(kind, name)),
+        }
+    }
+
+    /// The member that takes requests about `object`. It must be ready, and the object its project's own.
+    pub fn member_for(&self, object: &Object) -> Result<Link, ApiError> {
+        let refuse = |why: &str| ApiError::forbidden(object.kind, object.key.name(), format!("it is read-only: {why}"));
+        if let Some(why) = &object.presentation.read_only {
+            return Err(refuse(why));
+        }
+        if object.kind.info().namespaced
+            && let Ok(project) = self.find(Kind::Project, "", object.key.project())
+            && has_foreign_namespace(&project.value())
+        {
+            return Err(refuse("its namespace on the member does not belong to the project"));
+        }
+        let holder = self.view.read().holder(object.key.project()).cloned();
+        self.members.link(&holder.ok_or_else(|| ApiError::not_found(object.kind, object.key.name()))?)
+    }
+}
+
+pub fn unheard(member: &str) -> ApiError {
+    ApiError::Unavailable(format!("member {member} has not answered since this server started"))
+}
+
+fn has_foreign_namespace(project: &Value) -> bool {
+    columns::find(project, r#".status.conditions[?(@.type=="Ready")].reason"#).is_some_and(|it| it == NAMESPACE_TAKEN)
+}
+
+impl Route<'_> {
+    pub async fn write(&self, write: Write) -> Result<Reply, ApiError> {
+        match write {
+            Write::Create(object) => self.create(object, false).await,
+            Write::Replace(object) => self.replace(object).await,
+            Write::MergePatch(patch) => self.merge_patch(patch).await,
+            Write::JsonPatch(patch) => self.json_patch(&patch).await,
+            Write::Apply { config, may_create } => self.apply(config, may_create).await,
+            Write::Delete(options) => self.delete(options).await,
+        }
+    }
+
+    /// The object to change, and its member.
+    fn current(&self) -> Result<(Arc<Object>, Link), ApiError> {
+        let object = self.hub.find(self.kind, self.namespace, self.name).map_err(|absent| {
+            // An unreachable member may have the object by now.
+            let project = if self.kind.info().namespaced { self.namespace } else { self.name };
+            let fleet = self.hub.view.read();
+            let gap = fleet.holder(project).and_then(|holder| fleet.gap(holder));
+            drop(fleet);
+            gap.and_then(|gap| self.hub.members.link(&gap.member_uid).err()).unwrap_or(absent)
+        })?;
+        *self.trail.member.lock() = Some(object.presentation.member.clone());
+        let member = self.hub.member_for(&object)?;
+        Ok((object, member))
+    }
+}

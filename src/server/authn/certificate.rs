@@ -1,0 +1,72 @@
+//! What a connection's client certificate proves.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
+use x509_parser::prelude::{AttributeTypeAndValue, FromDer, X509Certificate};
+
+use super::User;
+use super::front_proxy::HubTrust;
+use crate::server::tls;
+
+/// How long a verdict stands, and so how long past its expiry a certificate can work on an open connection.
+const VERDICT_LASTS: Duration = Duration::from_secs(2);
+
+/// A set of CAs for client certificates.
+#[derive(Clone)]
+pub struct Trust(Arc<dyn ClientCertVerifier>);
+
+impl Trust {
+    /// None if `pem` holds no certificate.
+    pub fn new(pem: &str) -> Option<Self> {
+        WebPkiClientVerifier::builder_with_provider(tls::roots(pem), tls::provider()).build().ok().map(Self)
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Proven {
+    pub replica: bool,
+    pub front_proxy: bool,
+    pub client: Option<Arc<User>>,
+}
+
+/// The client at the other end of one connection.
+pub struct Peer {
+    chain: Vec<CertificateDer<'static>>,
+    verdict: Mutex<Option<(Proven, Arc<HubTrust>, Instant)>>,
+}
+
+impl Peer {
+    pub fn new(chain: &[CertificateDer<'static>]) -> Self {
+        Self { chain: chain.to_vec(), verdict: Mutex::default() }
+    }
+
+    pub(super) fn proven(&self, hub: &Arc<HubTrust>, replicas: Option<Trust>) -> Proven {
+        let mut verdict = self.verdict.lock();
+        match &*verdict {
+            Some((proven, under, at)) if Arc::ptr_eq(under, hub) && at.elapsed() < VERDICT_LASTS => proven.clone(),
+            _ => verdict.insert((self.judge(hub, replicas).unwrap_or_default(), hub.clone(), Instant::now())).0.clone(),
+        }
+    }
+
+    fn judge(&self, hub: &HubTrust, replicas: Option<Trust>) -> Option<Proven> {
+        let (leaf, intermediates) = self.chain.split_first()?;
+        let trusted = |trust: &Option<Trust>| {
+            trust.as_ref().is_some_and(|trust| trust.0.verify_client_cert(leaf, intermediates, UnixTime::now()).is_ok())
+        };
+        let (_, parsed) = X509Certificate::from_der(leaf).ok()?;
+        let text = |attribute: &AttributeTypeAndValue| attribute.as_str().ok().map(str::to_owned);
+        // Of several common names Kubernetes takes the last.
+        let name = parsed.subject().iter_common_name().last().and_then(text).filter(|name| !name.is_empty())?;
+        let groups = parsed.subject().iter_organization().filter_map(text).collect();
+        Some(Proven {
+            replica: trusted(&replicas),
+            front_proxy: hub.allows_proxy(&name) && trusted(&hub.front_proxy),
+            client: trusted(&hub.clients).then(|| Arc::new(User::authenticated(name, groups))),
+        })
+    }
+}

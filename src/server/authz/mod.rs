@@ -1,0 +1,109 @@
+//! What a caller may do. Every yes is the hub authorizer's, and any doubt is a no.
+
+mod attributes;
+mod rights;
+
+use std::fmt::Debug;
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::authorization::v1::SubjectAccessReview;
+use kube::Api;
+use moka::future::Cache;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, timeout};
+
+pub use self::attributes::Attributes;
+use self::rights::Memories;
+pub use self::rights::Rights;
+use super::authn::{User, Via};
+use crate::api::error::ApiError;
+use crate::hub::Hub;
+use crate::hub::rbac::Stamp;
+use crate::telemetry::chain;
+
+/// A change of RBAC outdates decisions at once, so this delays only other authorizers' changes.
+const DECISION_LASTS: Duration = Duration::from_secs(30);
+const MAX_DECISIONS: u64 = 100_000;
+const REVIEW_TIMEOUT: Duration = Duration::from_secs(10);
+/// The hub's authorizer may learn of a change after this server. So decisions are made anew at these times after one.
+const SETTLING_MILLIS: [u64; 6] = [100, 250, 500, 1000, 1500, 4000];
+
+/// The stretch of time in which a caller's decisions stay valid.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+struct Epoch {
+    last_change: u64,
+    ends: Option<Instant>,
+}
+
+impl Epoch {
+    fn at(stamp: Option<Stamp>, now: Instant) -> Self {
+        stamp.map_or_else(Self::default, |stamp| {
+            let mut ends = SETTLING_MILLIS.into_iter().map(|millis| stamp.at + Duration::from_millis(millis));
+            Self { last_change: stamp.version, ends: ends.find(|end| *end > now) }
+        })
+    }
+}
+
+pub struct Authorizer {
+    hub: Arc<Hub>,
+    decisions: Cache<(Arc<User>, Attributes, Epoch), bool>,
+    /// Grants that the authorizer has confirmed. They count only while the index still shows them.
+    confirmed: Cache<(Arc<User>, Attributes), ()>,
+    memories: Memories,
+}
+
+impl Authorizer {
+    pub fn new(hub: Arc<Hub>) -> Self {
+        Self {
+            hub,
+            decisions: Cache::builder().max_capacity(MAX_DECISIONS).time_to_live(DECISION_LASTS).build(),
+            confirmed: Cache::builder().max_capacity(MAX_DECISIONS).time_to_live(DECISION_LASTS).build(),
+            memories: Memories::default(),
+        }
+    }
+
+    pub async fn require(&self, user: &Arc<User>, attributes: Attributes, via: Via) -> Result<(), ApiError> {
+        let epoch = self.epoch(user);
+        // The hub lets through only what it allows, so a remembered no may be out of date.
+        if self.decide(user, &attributes, epoch).await?
+            || (via != Via::Direct && self.review(user, &attributes).await?)
+        {
+            return Ok(());
+        }
+        Err(attributes.refusal(user))
+    }
+
+    fn epoch(&self, user: &User) -> Epoch {
+        Epoch::at(self.hub.rbac.last_change(&user.subjects()), Instant::now())
+    }
+
+    async fn decide(&self, user: &Arc<User>, attributes: &Attributes, epoch: Epoch) -> Result<bool, ApiError> {
+        let review = async { Box::pin(self.review(user, attributes)).await };
+        let decision = self.decisions.try_get_with((user.clone(), attributes.clone(), epoch), review).await;
+        decision.map_err(|error| ApiError::clone(&error))
+    }
+
+    /// Asks the hub, past every cache.
+    pub async fn review(&self, user: &User, attributes: &Attributes) -> Result<bool, ApiError> {
+        let api = Api::<SubjectAccessReview>::all(self.hub.client.clone());
+        let review = Box::pin(ask_hub(&api, "what the caller may do", attributes.review(user))).await?;
+        Ok(review.status.is_some_and(|status| status.allowed))
+    }
+}
+
+/// Sends a review. The cause of a failure goes to the log, not to a caller who may be a stranger.
+pub async fn ask_hub<R: Clone + Debug + Serialize + DeserializeOwned>(
+    api: &Api<R>,
+    question: &str,
+    review: R,
+) -> Result<R, ApiError> {
+    let error = match timeout(REVIEW_TIMEOUT, api.create(&Default::default(), &review)).await {
+        Ok(Ok(answered)) => return Ok(answered),
+        Ok(Err(error)) => chain(&error),
+        Err(elapsed) => chain(&elapsed),
+    };
+    tracing::warn!(error, "cannot ask the hub {question}");
+    Err(ApiError::Unavailable(format!("cannot ask the hub {question}")))
+}

@@ -1,0 +1,100 @@
+//! The Table form: the name, the member, then the kind's printer columns.
+
+use std::sync::{Arc, LazyLock};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::write_metadata;
+use crate::api::error::ApiError;
+use crate::api::kinds::Kind;
+use crate::view::columns::{self, Cell};
+use crate::view::{Fleet, Object};
+
+#[derive(Clone, Copy)]
+enum Include {
+    None,
+    Metadata,
+    Object,
+}
+
+#[derive(Clone)]
+pub struct Table {
+    api_version: &'static str,
+    include: Include,
+    now: Timestamp,
+    stale_members: Vec<Arc<str>>,
+}
+
+static DEFINITIONS: LazyLock<[String; Kind::ALL.len()]> =
+    LazyLock::new(|| Kind::ALL.map(|kind| definitions(kind).to_string()));
+
+fn definitions(kind: Kind) -> Value {
+    let column = |name: &str, type_: &str, format: &str, description: &str, priority: i32| json!({"name": name, "type": type_, "format": format, "description": description, "priority": priority});
+    let name = column("Name", "string", "name", "The object's name, unique within its namespace.", 0);
+    let member = column("Member", "string", "", "The member that holds the object; stale while it is unreachable.", 0);
+    let own = columns::of(kind).iter().map(|it| {
+        let description = it.description.as_deref().unwrap_or(&it.json_path);
+        column(&it.name, &it.type_, it.format.as_deref().unwrap_or_default(), description, it.priority.unwrap_or(0))
+    });
+    [name].into_iter().chain((kind != Kind::Member).then_some(member)).chain(own).collect()
+}
+
+impl Table {
+    pub fn new(api_version: &'static str, include: &str) -> Result<Self, ApiError> {
+        let include = match include {
+            "None" => Include::None,
+            "" | "Metadata" => Include::Metadata,
+            "Object" => Include::Object,
+            other => {
+                let problem =
+                    format!("includeObject: Invalid value: {other:?}: must be 'Metadata', 'Object', 'None', or empty");
+                return Err(ApiError::BadRequest(format!("Unable to convert to Table as requested: {problem}")));
+            }
+        };
+        Ok(Self { api_version, include, now: Timestamp::now(), stale_members: Vec::new() })
+    }
+
+    pub fn refresh(&mut self, fleet: &Fleet) {
+        self.now = Timestamp::now();
+        self.stale_members = fleet.gaps().map(|gap| gap.member).collect();
+    }
+
+    /// Everything before the rows, with the object left open.
+    pub fn write_head(&self, out: &mut String, kind: Kind, metadata: &Value, columns: bool) {
+        let definitions = if columns { &DEFINITIONS[kind as usize] } else { "null" };
+        let api_version = self.api_version;
+        out.push_str(&format!(
+            r#"{{"kind":"Table","apiVersion":"{api_version}","metadata":{metadata},"columnDefinitions":{definitions}"#
+        ));
+    }
+
+    pub fn write_row(&self, out: &mut String, object: &Object) {
+        out.extend([r#"{"cells":["#, &Value::from(object.key.name()).to_string()]);
+        if object.kind != Kind::Member {
+            // A member's name is a DNS name, so it needs no escaping.
+            let stale = self.stale_members.contains(&object.presentation.member);
+            out.extend([",\"", object.member(), if stale { " (stale)\"" } else { "\"" }]);
+        }
+        for cell in &object.cells {
+            match cell {
+                Cell::Json(json) => out.extend([",", json]),
+                Cell::Date(date) => out.extend([",\"", &columns::age(self.now.as_second() - date.as_second()), "\""]),
+            }
+        }
+        out.push_str(r#"],"object":"#);
+        match self.include {
+            Include::None => out.push_str("null"),
+            Include::Metadata => write_metadata(out, self.api_version, object.metadata_json()),
+            Include::Object => out.push_str(object.json()),
+        }
+        out.push('}');
+    }
+
+    pub fn write_bookmark(&self, out: &mut String, kind: Kind, metadata: &Value) {
+        self.write_head(out, kind, &json!({"resourceVersion": metadata["resourceVersion"]}), false);
+        out.push_str(r#","rows":[{"cells":[],"object":"#);
+        write_metadata(out, self.api_version, &metadata.to_string());
+        out.push_str("}]}");
+    }
+}

@@ -1,0 +1,85 @@
+//! Accepts TLS connections and speaks HTTP/1.1 on them.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use socket2::{SockRef, TcpKeepalive};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::authn::Peer;
+use super::pipeline::Front;
+
+const MAX_CONNECTIONS: usize = 30_000;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Longer than the 90 seconds after which Go's clients drop an idle connection, so they never race it.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
+/// A client that reads nothing for this long is cut off, which frees what its answer holds.
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
+/// Bounds a request's headers, and what is queued for one slow reader.
+const MAX_BUFFER: usize = 128 << 10;
+/// The hub sends one header for each group of a user.
+const MAX_HEADERS: usize = 1024;
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub async fn serve(socket: TcpListener, tls: Arc<rustls::ServerConfig>, front: Arc<Front>, closing: CancellationToken) {
+    // Each watch is a connection, and the usual soft limit is 1024. Where this fails, that limit stays.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    let (places, connections) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), TaskTracker::new());
+    while let Some(accepted) = closing.run_until_cancelled(socket.accept()).await {
+        match (accepted, places.clone().try_acquire_owned()) {
+            (Ok((stream, _)), Ok(place)) => {
+                let connection = converse(stream, TlsAcceptor::from(tls.clone()), front.clone(), closing.child_token());
+                connections.spawn(async move { (connection.await, place).0 });
+            }
+            (Ok(_), Err(_)) => tracing::debug!("too many connections"),
+            (Err(error), _) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+    drop(socket);
+    connections.close();
+    let _ = timeout(DRAIN_TIMEOUT, connections.wait()).await;
+}
+
+async fn converse(stream: TcpStream, tls: TlsAcceptor, front: Arc<Front>, closing: CancellationToken) {
+    if let Err(error) = tune(&stream) {
+        tracing::debug!(%error, "cannot set socket options");
+    }
+    let Ok(Ok(stream)) = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await else { return };
+    let peer = Arc::new(Peer::new(stream.get_ref().1.peer_certificates().unwrap_or_default()));
+    let service = service_fn(move |request: http::Request<hyper::body::Incoming>| {
+        let (front, peer) = (front.clone(), peer.clone());
+        // Boxed, so that an idle or watching connection does not hold room for the largest request.
+        Box::pin(async move { Ok::<_, Infallible>(front.handle(&peer, request.map(Body::new)).await) })
+    });
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_BUFFER).max_headers(MAX_HEADERS);
+    let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service).with_upgrades());
+    if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    }
+}
+
+fn tune(stream: &TcpStream) -> std::io::Result<()> {
+    let socket = SockRef::from(stream);
+    socket.set_tcp_nodelay(true)?;
+    socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(STALL_TIMEOUT))?;
+    #[cfg(target_os = "linux")]
+    socket.set_tcp_user_timeout(Some(STALL_TIMEOUT))?;
+    Ok(())
+}

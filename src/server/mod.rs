@@ -1,0 +1,121 @@
+//! The aggregated API server: HTTP in, the view and the write router behind it.
+
+mod audit;
+mod authn;
+mod authz;
+mod encode;
+mod limits;
+mod listener;
+mod meta;
+mod metrics;
+mod pipeline;
+mod read;
+mod replicas;
+mod request;
+mod respond;
+pub mod settings;
+mod tls;
+mod write;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use self::authn::Authenticator;
+use self::authz::Authorizer;
+use self::limits::Limits;
+use self::pipeline::Front;
+use self::replicas::Replicas;
+use self::settings::Settings;
+use self::tls::Certificates;
+use crate::hub::Hub;
+use crate::multicluster::{self, Clusters, Connection, ProviderConfig};
+
+pub struct Options {
+    pub hub: kube::Config,
+    pub namespace: String,
+    pub listen: SocketAddr,
+    /// The serving certificate and its key.
+    pub tls_files: (PathBuf, PathBuf),
+    pub identity: String,
+    /// Where the other replicas reach this one.
+    pub advertise: Option<String>,
+    pub shutdown_delay: Duration,
+    pub settings: Settings,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot listen on {0}")]
+    Listen(SocketAddr, #[source] std::io::Error),
+    #[error("cannot make a client for the hub")]
+    Client(#[source] Box<kube::Error>),
+    #[error(transparent)]
+    Tls(#[from] tls::TlsError),
+    #[error(transparent)]
+    Provider(#[from] multicluster::Error),
+    #[error(transparent)]
+    Issuer(#[from] authn::IssuerError),
+    #[error("a background task stopped")]
+    Task(#[source] tokio::task::JoinError),
+}
+
+/// What every request can reach.
+struct Server {
+    hub: Arc<Hub>,
+    authenticator: Authenticator,
+    authorizer: Authorizer,
+    limits: Limits,
+    replicas: Replicas,
+}
+
+/// Serves until `shutdown`, then hands over to another replica and drains.
+pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Error> {
+    let Options { namespace, settings, listen, .. } = &options;
+    let client = Connection::open(options.hub.clone()).map_err(Error::Client)?.client();
+    let providers = settings.providers.clone().unwrap_or_else(|| ProviderConfig::defaults(namespace));
+    let providers =
+        providers.iter().map(|provider| provider.build(&options.hub, namespace)).collect::<Result<_, _>>()?;
+    let authenticator = Authenticator::new(client.clone(), &settings.oidc)?;
+    let certificates = Arc::new(Certificates::default());
+    let reload = certificates.follow_files(&options.tls_files)?;
+    let socket = TcpListener::bind(listen).await.map_err(|error| Error::Listen(*listen, error))?;
+    let address = socket.local_addr().unwrap_or(*listen);
+    tracing::info!(%address, identity = options.identity, "listening");
+
+    // Health is answered from the first moment; everything else once the hub has been read.
+    let (front, closing) = (Arc::new(Front::default()), CancellationToken::new());
+    let listening =
+        tokio::spawn(listener::serve(socket, certificates.server_config()?, front.clone(), closing.clone()));
+    let reserved = settings.projects.reserved_names.iter().cloned().collect();
+    let start = async {
+        tokio::join!(Hub::start(client, namespace, reserved, Clusters::discover(providers)), authenticator.synced())
+    };
+    let Some(((hub, mut tasks), ())) = shutdown.run_until_cancelled(start).await else { return Ok(()) };
+    tasks.spawn(reload);
+    let advertise = options.advertise.clone().unwrap_or_else(|| address.to_string());
+    let server = Arc::new(Server {
+        authorizer: Authorizer::new(hub.clone()),
+        limits: Limits::new(&settings.limits),
+        replicas: Replicas::new(hub.clone(), certificates, &options.identity, advertise),
+        authenticator,
+        hub,
+    });
+    front.open(server.clone());
+
+    let drain = async {
+        tokio::time::sleep(options.shutdown_delay).await;
+        closing.cancel();
+        server.replicas.close();
+        let _ = listening.await;
+    };
+    tokio::select! {
+        () = server.replicas.run(&shutdown, drain) => Ok(()),
+        // A view that no longer follows its sources must not be served.
+        Some(Err(error)) = tasks.join_next() => Err(Error::Task(error)),
+    }
+}

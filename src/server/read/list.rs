@@ -1,0 +1,116 @@
+//! Lists: one page of one snapshot.
+
+use std::sync::Arc;
+
+use super::options::{self, At, ListOptions};
+use super::token::Token;
+use super::warn_of;
+use crate::api::error::ApiError;
+use crate::hub::router::unheard;
+use crate::server::authz::Rights;
+use crate::server::encode::{Encoder, ListMeta, Payload};
+use crate::server::pipeline::Call;
+use crate::server::respond::Response;
+use crate::view::query::Query;
+use crate::view::{Fleet, Gap, Key, Object, Snapshot};
+
+/// A state of the view, and what one caller may see of it.
+pub struct Reading {
+    pub query: Query,
+    pub rights: Rights,
+    pub snapshot: Snapshot,
+    pub gaps: Vec<Gap>,
+}
+
+impl Reading {
+    /// `take` chooses the state.
+    pub async fn new(
+        call: &Call,
+        take: impl Fn(&Fleet, &[Gap]) -> Result<Snapshot, ApiError>,
+    ) -> Result<Self, ApiError> {
+        let (server, target) = (&call.server, &call.target);
+        let selector = options::selector(target, &call.params)?;
+        loop {
+            let rights = server.authorizer.rights(&call.user, target.kind, target.scope()).await?;
+            let query = Query {
+                selector: selector.clone(),
+                visible: rights.visible.clone(),
+                ..Query::everything(target.kind, target.scope())
+            };
+            let fleet = server.hub.view.read();
+            if !rights.is_superseded() {
+                let gaps = query.gaps(&fleet);
+                return Ok(Self { snapshot: take(&fleet, &gaps)?, query, rights, gaps });
+            }
+        }
+    }
+}
+
+/// The present state, for a client that has seen `seen`. One that has seen any would take missing objects for deleted.
+pub fn present(call: &Call, fleet: &Fleet, gaps: &[Gap], seen: u64) -> Result<Snapshot, ApiError> {
+    let current = fleet.store().version();
+    match gaps.iter().find(|gap| gap.silent && seen > 0) {
+        Some(gap) => Err(unheard(&gap.member)),
+        None if seen > current => Err(ApiError::VersionTooLarge { asked: seen, current }),
+        None => Ok(fleet.store().snapshot(call.target.kind)),
+    }
+}
+
+fn snapshot(call: &Call, fleet: &Fleet, gaps: &[Gap], at: &At) -> Result<Snapshot, ApiError> {
+    let earlier = |version| fleet.store().snapshot_at(call.target.kind, version);
+    match at {
+        At::NotOlderThan(version) => present(call, fleet, gaps, *version),
+        // 503 comes before 410, after which an informer would list as if for the first time.
+        At::Exactly(version) => present(call, fleet, gaps, *version)
+            .and_then(|_| earlier(*version).map_err(|expired| ApiError::Expired(expired.to_string()))),
+        At::Continuing(Token { version: None, .. }) => present(call, fleet, gaps, 0),
+        At::Continuing(token @ Token { version: Some(version), .. }) => earlier(*version).map_err(|_| {
+            if let Err(unheard) = present(call, fleet, gaps, 1) {
+                return unheard;
+            }
+            let problem = "The provided continue parameter is too old to display a consistent list result. Start a new \
+                list without it, or go on inconsistently with the continue token in this response.";
+            let mut status = ApiError::Expired(problem.to_owned()).status();
+            status["metadata"]["continue"] = Token { version: None, remaining: None, ..token.clone() }.encode().into();
+            ApiError::Relayed(status)
+        }),
+    }
+}
+
+pub async fn list(call: &Call) -> Result<Response, ApiError> {
+    let encoder = Encoder::negotiate(call, Payload::List)?;
+    let ListOptions { at, limit } = ListOptions::parse(&call.params)?;
+    let Reading { query, snapshot, gaps, .. } =
+        Reading::new(call, |fleet, gaps| snapshot(call, fleet, gaps, &at)).await?;
+    let token = if let At::Continuing(token) = at { Some(token) } else { None };
+    let after = token.as_ref().map(|token| Key::new(&token.after.0, &token.after.1));
+
+    let mut matching = query.select(&snapshot, after.as_ref()).peekable();
+    let items: Vec<Arc<Object>> = matching.by_ref().take(limit.unwrap_or(usize::MAX)).cloned().collect();
+    let next = items.last().filter(|_| matching.peek().is_some()).map(|last| Token {
+        version: Some(snapshot.version),
+        after: (last.key.namespace().to_owned(), last.key.name().to_owned()),
+        remaining: query.selector.is_empty().then(|| {
+            token.and_then(|token| token.remaining?.checked_sub(items.len())).unwrap_or_else(|| matching.count())
+        }),
+    });
+    let metadata = ListMeta {
+        version: snapshot.version,
+        continue_token: next.as_ref().map(Token::encode),
+        remaining: next.and_then(|next| next.remaining),
+    };
+    let mut response = encoder.list(call, &metadata, items);
+    warn_of(&mut response, &gaps);
+    Ok(response)
+}
+
+/// For deleting a collection: everything that the request selects, and what the caller may see of it.
+pub async fn select(call: &Call) -> Result<(Vec<Arc<Object>>, Query), ApiError> {
+    ListOptions::parse(&call.params)?;
+    let Reading { query, snapshot, .. } = Reading::new(call, |fleet, _| present(call, fleet, &[], 0)).await?;
+    let unfiltered = Query { selector: query.selector.clone(), ..Query::everything(query.kind, call.target.scope()) };
+    if let Some(gap) = unfiltered.gaps(&call.server.hub.view.read()).iter().find(|gap| gap.silent) {
+        return Err(unheard(&gap.member));
+    }
+    Ok((unfiltered.select(&snapshot, None).cloned().collect(), query))
+}

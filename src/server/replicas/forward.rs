@@ -1,0 +1,127 @@
+//! Passes a request to the replica that serves, as the same caller.
+
+use std::time::Duration;
+
+use axum::body::Body;
+use bytes::Bytes;
+use futures::StreamExt;
+use http::request::Parts;
+use http::{HeaderName, StatusCode};
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{Replicas, Routed};
+use crate::api::error::ApiError;
+use crate::api::kinds::Subresource;
+use crate::server::authn::User;
+use crate::server::request::Target;
+use crate::server::respond::{self, Request, Response};
+use crate::server::write::read_body;
+use crate::telemetry::chain;
+
+/// Longer than it takes to replace a holder that crashed.
+const PATIENCE: Duration = Duration::from_secs(20);
+const CLOSING_PATIENCE: Duration = Duration::from_secs(1);
+const RETRY: Duration = Duration::from_millis(50);
+/// How long a replica that lost the Lease gets to finish an answer. One that is frozen never does.
+const FORMER_HOLDER_GRACE: Duration = Duration::from_millis(1500);
+/// Counts the replicas that a request has passed. Two that each take the other for the holder must not loop.
+const HOPS: HeaderName = HeaderName::from_static("x-airfield-hops");
+const MAX_HOPS: u16 = 2;
+
+/// A body that can be sent again, unless it is a stream for a control plane.
+enum Payload {
+    Whole(Bytes),
+    Stream(Option<Body>),
+}
+
+impl Payload {
+    fn take(&mut self) -> Option<Body> {
+        match self {
+            Self::Whole(bytes) => Some(bytes.clone().into()),
+            Self::Stream(body) => body.take(),
+        }
+    }
+}
+
+pub(super) enum Failure {
+    NotSent,
+    Unanswered,
+}
+
+impl Replicas {
+    pub(super) async fn forward(&self, request: Request, user: &User, target: &Target) -> Result<Routed, ApiError> {
+        let (head, body) = request.into_parts();
+        let streams = target.subresource == Some(Subresource::Proxy) && !http_body::Body::is_end_stream(&body);
+        let mut payload = if streams { Payload::Stream(Some(body)) } else { Payload::Whole(read_body(body).await?) };
+        let hops: u16 = respond::header(&head.headers, HOPS).parse().unwrap_or(0);
+        let unavailable = |why: &str| ApiError::Unavailable(why.to_owned());
+        let lost = || unavailable("the serving replica went away; the request may or may not have been applied");
+        let (started, mut terms, mut holders) = (Instant::now(), self.term.subscribe(), self.holder.clone());
+        while started.elapsed() < if self.closing.is_cancelled() { CLOSING_PATIENCE } else { PATIENCE } {
+            if let Some((term, guard)) = self.own_term(target) {
+                return Ok(Routed::Here(Request::from_parts(head, payload.take().ok_or_else(lost)?), term, guard));
+            }
+            if let Some(holder) = self.other_holder().filter(|_| hops < MAX_HOPS) {
+                let mut head = head.clone();
+                user.vouch(&mut head.headers);
+                head.headers.insert(HOPS, (hops + 1).into());
+                match self.send(holder, head, payload.take().ok_or_else(lost)?).await {
+                    Ok(response) => return Ok(Routed::Elsewhere(response)),
+                    Err(Failure::Unanswered) if !target.verb.reads() => return Err(lost()),
+                    Err(_) => {}
+                }
+            }
+            let _ =
+                timeout(RETRY, futures::future::select(Box::pin(terms.changed()), Box::pin(holders.changed()))).await;
+        }
+        Err(unavailable("no replica of the server holds its Lease"))
+    }
+
+    pub(super) async fn send(
+        &self,
+        (identity, address): (String, String),
+        mut head: Parts,
+        body: Body,
+    ) -> Result<Response, Failure> {
+        let link = self.links.current().ok_or(Failure::NotSent)?;
+        let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
+        head.uri = format!("https://{address}{path}").parse().map_err(|_| Failure::NotSent)?;
+        let upgrade = head.extensions.remove::<OnUpgrade>();
+        let mut holders = self.holder.clone();
+        let mut replaced = Box::pin(async move {
+            let _ = holders.wait_for(|holder| holder.as_ref().is_some_and(|holder| holder.identity != identity)).await;
+            sleep(FORMER_HOLDER_GRACE).await;
+        });
+        let mut response = tokio::select! {
+            answer = link.client.request(Request::from_parts(head, body)) => answer.map_err(|error| {
+                tracing::debug!(address, error = chain(&error), "cannot reach the serving replica");
+                if error.is_connect() { Failure::NotSent } else { Failure::Unanswered }
+            })?,
+            () = &mut replaced => return Err(Failure::Unanswered),
+        };
+        if let Some(upgrade) = upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
+            tokio::spawn(splice(upgrade, hyper::upgrade::on(&mut response)));
+        }
+        // A watch ends as if it had timed out. Any other answer has a length or is done long before.
+        let (head, body) = response.into_parts();
+        let endless = !head.headers.contains_key(http::header::CONTENT_LENGTH) && head.status == StatusCode::OK;
+        if !endless {
+            return Ok(Response::from_parts(head, Body::new(body)));
+        }
+        let closing = self.closing.clone();
+        let cut = async move {
+            let closed = async { (closing.cancelled().await, sleep(CLOSING_PATIENCE).await) };
+            futures::future::select(replaced, Box::pin(closed)).await;
+        };
+        Ok(Response::from_parts(head, Body::from_stream(Body::new(body).into_data_stream().take_until(cut))))
+    }
+}
+
+/// Joins two upgraded connections until either ends.
+pub async fn splice(one: OnUpgrade, other: OnUpgrade) {
+    if let Ok((one, other)) = tokio::try_join!(one, other) {
+        let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(one), &mut TokioIo::new(other)).await;
+    }
+}

@@ -1,0 +1,100 @@
+//! A starting replica takes the objects of members that do not answer from the replica that serves.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use axum::body::Body;
+use futures::{StreamExt, TryStreamExt};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use tokio_util::codec::{FramedRead, LinesCodec};
+use tokio_util::io::StreamReader;
+use tower::BoxError;
+
+use super::Replicas;
+use crate::api::error::ApiError;
+use crate::api::kinds::Kind;
+use crate::hub::Hub;
+use crate::hub::router::unheard;
+use crate::server::authn::User;
+use crate::server::request::Params;
+use crate::server::respond::{self, Response};
+use crate::telemetry::chain;
+use crate::view::{Draft, Gap, Key};
+
+pub const PATH: &str = "/replicas/last-known";
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+/// One line of the answer. The last is `null`, so that a cut answer is not taken for the whole.
+#[derive(Serialize, Deserialize)]
+struct Line<'a> {
+    resource: &'a str,
+    namespace: String,
+    name: String,
+    member_version: u64,
+    owner_references: Option<Box<str>>,
+    #[serde(borrow)]
+    served: &'a RawValue,
+}
+
+pub fn respond(hub: &Hub, params: &Params) -> Result<Response, ApiError> {
+    let (fleet, member) = (hub.view.read(), params.text("member"));
+    if let Some(gap) = fleet.gap(member).filter(|gap| gap.silent) {
+        return Err(unheard(&gap.member));
+    }
+    let objects: Vec<_> = Kind::STORED.into_iter().flat_map(|kind| fleet.objects_of(member, kind)).cloned().collect();
+    let lines = objects.into_iter().filter_map(|object| {
+        let line = Line {
+            resource: object.kind.info().plural,
+            namespace: object.origin.namespace().to_owned(),
+            name: object.origin.name().to_owned(),
+            member_version: object.member_version,
+            owner_references: object.owner_references.clone(),
+            served: serde_json::from_str(object.json()).ok()?,
+        };
+        serde_json::to_string(&line).ok()
+    });
+    let lines = lines.chain(["null".to_owned()]).map(|line| Ok::<_, Infallible>(line + "\n"));
+    Ok(respond::with(200, "application/jsonl", Body::from_stream(futures::stream::iter(lines))))
+}
+
+impl Replicas {
+    pub(super) async fn fetch_last_known(&self) {
+        let silent: Vec<Gap> = self.hub.view.read().gaps().filter(|gap| gap.silent).collect();
+        let fetch_all = futures::stream::iter(silent).for_each_concurrent(4, |gap| async move {
+            if let Err(error) = self.fetch_member(&gap).await {
+                tracing::info!(member = &*gap.member, cause = chain(&*error), "no last known objects to take over");
+            }
+        });
+        let _ = tokio::time::timeout(TIMEOUT, fetch_all).await;
+    }
+
+    async fn fetch_member(&self, gap: &Gap) -> Result<(), BoxError> {
+        let holder = self.other_holder().ok_or("no other replica serves")?;
+        let query = form_urlencoded::Serializer::new(String::new()).append_pair("member", &gap.member_uid).finish();
+        let (mut head, ()) = http::Request::get(format!("{PATH}?{query}")).body(())?.into_parts();
+        User { name: self.identity.clone(), ..User::default() }.vouch(&mut head.headers);
+        let response =
+            self.send(holder, head, Body::empty()).await.map_err(|_| "the serving replica does not answer")?;
+        if !response.status().is_success() {
+            return Err("the serving replica has none either".into());
+        }
+        let bytes = StreamReader::new(response.into_body().into_data_stream().map_err(std::io::Error::other));
+        let (mut lines, mut drafts) = (FramedRead::new(bytes, LinesCodec::new()), Vec::new());
+        while let Some(line) = serde_json::from_str::<Option<Line>>(&lines.next().await.ok_or("the answer was cut")??)?
+        {
+            // A newer replica may serve kinds that this one does not.
+            let Some(kind) = Kind::from_plural(line.resource) else { continue };
+            let origin = Key::new(&line.namespace, &line.name);
+            drafts.push(Draft::from_served(
+                kind,
+                line.served.get(),
+                origin,
+                line.member_version,
+                line.owner_references,
+            )?);
+        }
+        self.hub.view.write(|fleet| fleet.take_over(&gap.member_uid, drafts));
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! One replica holds the Lease and serves the resources. The others keep warm views and forward to it.
+
+mod forward;
+mod last_known;
+mod link;
+mod timeline;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use tokio::sync::{OwnedRwLockReadGuard, RwLock, watch};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+pub use self::last_known::{PATH as LAST_KNOWN_PATH, respond as last_known};
+use self::link::Links;
+use super::authn::{Trust, User};
+use super::metrics::SERVING;
+use super::request::Target;
+use super::respond::{Request, Response};
+use super::tls::Certificates;
+use crate::api::error::ApiError;
+use crate::hub::Hub;
+use crate::leader::{Elector, Holder, Term, Validity};
+
+const LEASE: &str = "airfield-server";
+/// Annotation of the Lease: where its holder is reached.
+const ADDRESS: &str = "fleet.airfield.dev/address";
+/// How long a handover waits for the writes that are under way.
+const WRITES_PATIENCE: Duration = Duration::from_secs(5);
+
+pub enum Routed {
+    /// A write holds the guard, which delays a handover until it is done.
+    Here(Request, Validity, Option<OwnedRwLockReadGuard<()>>),
+    Elsewhere(Response),
+}
+
+pub struct Replicas {
+    hub: Arc<Hub>,
+    identity: String,
+    elector: Elector,
+    holder: watch::Receiver<Option<Holder>>,
+    /// This replica's own term, while it serves.
+    term: watch::Sender<Option<Validity>>,
+    writing: Arc<RwLock<()>>,
+    links: Links,
+    ready: AtomicBool,
+    /// Cancelled when the process is about to end.
+    closing: CancellationToken,
+}
+
+impl Replicas {
+    pub fn new(hub: Arc<Hub>, certificates: Arc<Certificates>, identity: &str, address: String) -> Self {
+        let view = hub.view.clone();
+        let elector =
+            Elector::new(hub.client.clone(), &hub.namespace, LEASE, identity).annotating(move |annotations, taking| {
+                annotations.insert(ADDRESS.to_owned(), address.clone());
+                timeline::raise_ceiling(annotations, taking, view.read().store().version(), jiff::Timestamp::now());
+            });
+        SERVING.set(0);
+        Self {
+            identity: identity.to_owned(),
+            holder: elector.holder(),
+            elector,
+            term: watch::Sender::new(None),
+            writing: Arc::default(),
+            links: Links::new(certificates),
+            ready: AtomicBool::new(false),
+            closing: CancellationToken::new(),
+            hub,
+        }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.ready.load(Ordering::Relaxed)
+    }
+
+    /// The CA of the other replicas.
+    pub fn trust(&self) -> Option<Trust> {
+        self.links.current().map(|link| link.trust.clone())
+    }
+
+    pub fn close(&self) {
+        self.closing.cancel();
+    }
+
+    /// Stands for election until `shutdown`, then hands over and forwards until `drain` is done.
+    pub async fn run(&self, shutdown: &CancellationToken, drain: impl Future<Output = ()>) {
+        let work = async {
+            let warm = async {
+                self.hub.members.warm().await;
+                self.fetch_last_known().await;
+                self.ready.store(true, Ordering::Relaxed);
+                tracing::info!("ready");
+            };
+            shutdown.run_until_cancelled(warm).await;
+            while let Some(term) = shutdown.run_until_cancelled(self.elector.acquire()).await {
+                self.lead(term, shutdown).await;
+            }
+            self.ready.store(false, Ordering::Relaxed);
+            drain.await;
+        };
+        tokio::select! {
+            () = work => {}
+            () = self.elector.follow() => {}
+            () = self.links.follow(&self.hub) => {}
+        }
+    }
+
+    async fn lead(&self, term: Term, shutdown: &CancellationToken) {
+        self.hub.view.write(|fleet| fleet.begin_term(timeline::floor(&term.previous, jiff::Timestamp::now())));
+        self.term.send_replace(Some(term.validity.clone()));
+        SERVING.set(1);
+        shutdown.run_until_cancelled(term.validity.run(self.hub.lead())).await;
+        self.term.send_replace(None);
+        if term.validity.holds() {
+            let _ = timeout(WRITES_PATIENCE, self.writing.write()).await;
+        }
+        SERVING.set(0);
+        term.release().await;
+    }
+
+    /// Decides who answers. While no replica serves, the request waits.
+    pub async fn route(&self, request: Request, user: &User, target: &Target) -> Result<Routed, ApiError> {
+        match self.own_term(target) {
+            Some((term, guard)) => Ok(Routed::Here(request, term, guard)),
+            None => Box::pin(self.forward(request, user, target)).await,
+        }
+    }
+
+    fn own_term(&self, target: &Target) -> Option<(Validity, Option<OwnedRwLockReadGuard<()>>)> {
+        // The guard is taken first: a handover withdraws the term, and then waits for the guards.
+        let writes = !target.verb.reads() && !target.connects();
+        let guard = if writes { Some(self.writing.clone().try_read_owned().ok()?) } else { None };
+        Some((self.term.borrow().clone().filter(Validity::holds)?, guard))
+    }
+
+    /// The identity and address of the holder, if it is another replica.
+    fn other_holder(&self) -> Option<(String, String)> {
+        let holder = self.holder.borrow();
+        let holder = holder.as_ref().filter(|holder| holder.identity != self.identity)?;
+        Some((holder.identity.clone(), holder.annotations.get(ADDRESS)?.clone()))
+    }
+}

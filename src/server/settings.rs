@@ -1,0 +1,30 @@
+//! The server's settings file.
+
+use std::num::NonZeroU16;
+
+use serde::Deserialize;
+
+use super::authn::IssuerSettings;
+use crate::manager::settings::ProjectSettings;
+use crate::multicluster::ProviderConfig;
+
+/// Every section and field is optional; an unknown one is an error.
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Settings {
+    /// Where members are found. Left out, it is the labelled Secrets in the server's namespace.
+    pub providers: Option<Vec<ProviderConfig>>,
+    pub projects: ProjectSettings,
+    /// Issuers whose tokens are verified here, without asking the hub.
+    pub oidc: Vec<IssuerSettings>,
+    pub limits: LimitSettings,
+}
+
+/// How many requests of each class may be under way at once.
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct LimitSettings {
+    pub requests: Option<NonZeroU16>,
+    pub writes: Option<NonZeroU16>,
+    pub watches: Option<NonZeroU16>,
+}

@@ -1,0 +1,156 @@
+//! The certificates that the server presents. They can change while it runs.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::RwLock;
+use rustls::client::danger::HandshakeSignatureValid;
+use rustls::crypto::{CryptoProvider, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+use rustls::{DigitallySignedStruct, DistinguishedName, RootCertStore, ServerConfig, SignatureScheme};
+
+use crate::telemetry::chain;
+
+/// The name for which one replica asks another.
+pub const REPLICA_NAME: &str = "replica.airfield.internal";
+const RELOAD_EVERY: Duration = Duration::from_secs(5);
+
+#[derive(Debug, thiserror::Error)]
+pub enum TlsError {
+    #[error("cannot read {}", .0.display())]
+    Read(PathBuf, #[source] std::io::Error),
+    #[error("the {0} is not PEM")]
+    Pem(&'static str),
+    #[error("the certificate and key cannot be used")]
+    Unusable(#[from] rustls::Error),
+}
+
+#[derive(Debug, Default)]
+pub struct Certificates {
+    serving: RwLock<Option<Arc<CertifiedKey>>>,
+    replica: RwLock<Option<Arc<CertifiedKey>>>,
+}
+
+pub fn certified_key(cert_pem: &[u8], key_pem: &[u8]) -> Result<Arc<CertifiedKey>, TlsError> {
+    let chain: Vec<_> = CertificateDer::pem_slice_iter(cert_pem).map_while(Result::ok).collect();
+    if chain.is_empty() {
+        return Err(TlsError::Pem("certificate"));
+    }
+    let key = PrivateKeyDer::from_pem_slice(key_pem).map_err(|_| TlsError::Pem("key"))?;
+    Ok(Arc::new(CertifiedKey::from_der(chain, key, &provider())?))
+}
+
+pub fn provider() -> Arc<CryptoProvider> {
+    Arc::new(aws_lc_rs::default_provider())
+}
+
+pub fn roots(pem: &str) -> Arc<RootCertStore> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).map_while(Result::ok));
+    Arc::new(roots)
+}
+
+impl Certificates {
+    pub fn set_serving(&self, key: Arc<CertifiedKey>) {
+        *self.serving.write() = Some(key);
+    }
+
+    pub fn set_replica(&self, key: Arc<CertifiedKey>) {
+        *self.replica.write() = Some(key);
+    }
+
+    /// Loads the files now. The returned future keeps loading them; a broken pair leaves the last good one in use.
+    pub fn follow_files(
+        self: &Arc<Self>,
+        files: &(PathBuf, PathBuf),
+    ) -> Result<impl Future<Output = ()> + use<>, TlsError> {
+        let (this, (cert, key)) = (self.clone(), files.clone());
+        let read = |path: &Path| std::fs::read(path).map_err(|error| TlsError::Read(path.to_owned(), error));
+        let mut loaded = None;
+        let mut load = move || {
+            let pair = (read(&cert)?, read(&key)?);
+            if loaded.as_ref() != Some(&pair) {
+                this.set_serving(certified_key(&pair.0, &pair.1)?);
+                loaded = Some(pair);
+            }
+            Ok::<_, TlsError>(())
+        };
+        load()?;
+        Ok(async move {
+            loop {
+                tokio::time::sleep(RELOAD_EVERY).await;
+                if let Err(error) = load() {
+                    tracing::warn!(error = chain(&error), "cannot reload the serving certificate");
+                }
+            }
+        })
+    }
+
+    pub fn server_config(self: &Arc<Self>) -> Result<Arc<ServerConfig>, TlsError> {
+        let mut config = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(Arc::new(ProofOfKey(provider())))
+            .with_cert_resolver(self.clone());
+        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        Ok(Arc::new(config))
+    }
+}
+
+impl ResolvesServerCert for Certificates {
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        if hello.server_name() == Some(REPLICA_NAME) { &self.replica } else { &self.serving }.read().clone()
+    }
+}
+
+/// Checks only that the client holds its certificate's key. Whom the certificate proves is judged
+/// for each request, against the CAs of that moment, so that a refusal is a 401 and not a broken handshake.
+#[derive(Debug)]
+struct ProofOfKey(Arc<CryptoProvider>);
+
+type Verified<T> = Result<T, rustls::Error>;
+
+impl ClientCertVerifier for ProofOfKey {
+    fn client_auth_mandatory(&self) -> bool {
+        false
+    }
+
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &[]
+    }
+
+    fn verify_client_cert(
+        &self,
+        _: &CertificateDer,
+        _: &[CertificateDer],
+        _: UnixTime,
+    ) -> Verified<ClientCertVerified> {
+        Ok(ClientCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        text: &[u8],
+        cert: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Verified<HandshakeSignatureValid> {
+        verify_tls12_signature(text, cert, signed, &self.0.signature_verification_algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        text: &[u8],
+        cert: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Verified<HandshakeSignatureValid> {
+        verify_tls13_signature(text, cert, signed, &self.0.signature_verification_algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.signature_verification_algorithms.supported_schemes()
+    }
+}

@@ -1,0 +1,180 @@
+//! The HTTP side of writes: decode, hand to the router, encode, audit.
+
+mod body;
+
+use std::time::Duration;
+
+use axum::body::Body;
+use http::header::{CONTENT_TYPE, USER_AGENT};
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+
+use self::body::Document;
+pub use self::body::read as read_body;
+use super::authz::Attributes;
+use super::encode::{Encoder, ListMeta, Payload, accept};
+use super::pipeline::Call;
+use super::request::{Params, Verb};
+use super::respond::{self, Response};
+use super::{audit, read};
+use crate::api::error::ApiError;
+use crate::api::kinds::Kind;
+use crate::api::names::CREATOR;
+use crate::hub::router::{self, Caller, Route, Trail, Write};
+use crate::view::Object;
+
+const OBJECT_TYPES: &str = "application/json, application/yaml";
+const PATCH_TYPES: &str = "application/json-patch+json, application/merge-patch+json, application/apply-patch+yaml";
+/// How long a create waits for the hub's authorizer to know the project's new administrator.
+const ACCESS_PATIENCE: Duration = Duration::from_secs(5);
+
+pub async fn handle(call: Call, body: Body) -> Result<Response, ApiError> {
+    // In a task of its own, so that a client that hangs up leaves no write half done or unaudited.
+    let place = call.server.limits.writes.admit()?;
+    let task = tokio::spawn(async move {
+        let (trail, mut dry_run) = (Trail::default(), false);
+        let lost = || {
+            ApiError::Unavailable("this replica stopped serving; the write may or may not have been applied".to_owned())
+        };
+        let outcome = call.term.run(perform(&call, body, &trail, &mut dry_run)).await.unwrap_or_else(|| Err(lost()));
+        let mut response = outcome.unwrap_or_else(|error| respond::failure(&error));
+        let name = trail.name.into_inner().unwrap_or_else(|| call.target.name.clone());
+        audit::record(&call, &name, trail.member.into_inner().as_deref(), response.status().as_u16(), dry_run);
+        trail.warnings.into_inner().iter().for_each(|warning| respond::warn(&mut response, warning));
+        drop(place);
+        response
+    });
+    task.await.map_err(|error| ApiError::Internal(error.to_string()))
+}
+
+async fn perform(call: &Call, body: Body, trail: &Trail, dry_run: &mut bool) -> Result<Response, ApiError> {
+    let target = &call.target;
+    let collection = target.verb == Verb::DeleteCollection;
+    let bytes = body::read(body).await?;
+    let encoder = Encoder::negotiate(call, if collection { Payload::List } else { Payload::Object })?;
+    let mut write = decode(call, &bytes, trail)?;
+    let options = match &write {
+        Write::Delete(_) => Vec::new(),
+        _ => call.params.only(&["dryRun", "fieldManager", "fieldValidation", "force"]),
+    };
+    *dry_run = match &write {
+        Write::Delete(options) => options["dryRun"].as_array().is_some_and(|modes| !modes.is_empty()),
+        _ => call.params.get("dryRun").is_some(),
+    };
+    let hub = &call.server.hub;
+    if let Write::Apply { may_create, .. } = &mut write
+        && target.subresource.is_none()
+        && matches!(hub.find(target.kind, &target.namespace, &target.name), Err(ApiError::NotFound { .. }))
+    {
+        call.authorize(Verb::Create).await?;
+        *may_create = true;
+    }
+    let user_agent = call.head.headers.get(USER_AGENT).cloned();
+    let caller = Caller { user: call.user.name.clone(), user_agent, options, dry_run: *dry_run };
+    let (kind, subresource) = (target.kind, target.subresource);
+    let route =
+        Route { hub, kind, namespace: &target.namespace, name: &target.name, subresource, caller: &caller, trail };
+    let reply = match write {
+        Write::Delete(options) if collection => return delete_collection(call, &route, &options, encoder).await,
+        write => route.write(write).await?,
+    };
+    Ok(match &reply.body {
+        router::Body::Other(value) => encoder.value(reply.code, value),
+        router::Body::Object(object) => {
+            if kind == Kind::Project && reply.code == 201 && !caller.dry_run {
+                let _ = timeout(ACCESS_PATIENCE, creator_admitted(call, object)).await;
+            }
+            encoder.object(reply.code, object)
+        }
+    })
+}
+
+async fn delete_collection(
+    call: &Call,
+    route: &Route<'_>,
+    options: &Value,
+    encoder: Encoder,
+) -> Result<Response, ApiError> {
+    let version = call.server.hub.view.read().store().version();
+    let (mut objects, visible) = read::select(call).await?;
+    // Among projects, those that cannot be written are passed over; a namespace of such objects is refused.
+    objects.retain(|object| object.kind != Kind::Project || object.presentation.read_only.is_none());
+    route.delete_all(&objects, options).await?;
+    objects.retain(|object| visible.matches(object));
+    Ok(encoder.list(call, &ListMeta { version, continue_token: None, remaining: None }, objects))
+}
+
+/// Returns once the creator's next request would succeed, on the hub and in a filtered list.
+async fn creator_admitted(call: &Call, project: &Object) {
+    let (server, user, name) = (&call.server, &call.user, project.key.name());
+    if project.value()["metadata"]["annotations"][CREATOR] != user.name {
+        return;
+    }
+    let subjects = user.subjects();
+    for (kind, namespace, name) in [(Kind::Project, "", name), (Kind::ControlPlane, name, "")] {
+        let question = Attributes::new(Verb::Delete, kind, namespace, name);
+        let indexed =
+            || server.hub.rbac.candidates(&subjects, kind, None).contains(&crate::view::Key::new(namespace, name));
+        while !(indexed() && server.authorizer.review(user, &question).await.unwrap_or(false)) {
+            sleep(Duration::from_millis(5)).await;
+        }
+    }
+}
+
+fn decode(call: &Call, bytes: &[u8], trail: &Trail) -> Result<Write, ApiError> {
+    let media = accept::ranges(call.header(CONTENT_TYPE)).into_iter().next().map(|it| it.media).unwrap_or_default();
+    let checked = |document: Document| check_duplicates(call, document, trail);
+    let object = || match media.as_str() {
+        "" | "application/json" => body::json(bytes),
+        "application/yaml" => body::yaml(bytes),
+        _ => Err(ApiError::UnsupportedMediaType(OBJECT_TYPES)),
+    };
+    Ok(match (call.target.verb, media.as_str()) {
+        (Verb::Create, _) => Write::Create(checked(object()?)?),
+        (Verb::Update, _) => Write::Replace(checked(object()?)?),
+        (Verb::Patch, "application/merge-patch+json") => Write::MergePatch(checked(body::json(bytes)?)?),
+        (Verb::Patch, "application/apply-patch+yaml") => {
+            Write::Apply { config: checked(body::yaml(bytes)?)?, may_create: false }
+        }
+        (Verb::Patch, "application/json-patch+json") => {
+            let patch = serde_json::from_value(body::json(bytes)?.value);
+            Write::JsonPatch(
+                patch.map_err(|error| ApiError::BadRequest(format!("the body is not a JSON patch: {error}")))?,
+            )
+        }
+        (Verb::Patch, _) => return Err(ApiError::UnsupportedMediaType(PATCH_TYPES)),
+        // As in Kubernetes, options in the body leave those in the query unread.
+        _ if bytes.is_empty() => Write::Delete(delete_options(&call.params)?),
+        _ => {
+            let mut options = checked(object()?)?;
+            options.as_object_mut().map(|options| options.remove("apiVersion"));
+            Write::Delete(options)
+        }
+    })
+}
+
+/// The member sees only the decoded document, so repeated fields are judged here.
+fn check_duplicates(call: &Call, document: Document, trail: &Trail) -> Result<Value, ApiError> {
+    if !document.value.is_object() {
+        return Err(ApiError::BadRequest("the body is not an object".to_owned()));
+    }
+    let problems: Vec<_> = document.duplicates.iter().map(|path| format!("duplicate field {path:?}")).collect();
+    match call.params.text("fieldValidation") {
+        "Strict" if !problems.is_empty() => {
+            return Err(ApiError::BadRequest(format!("strict decoding error: {}", problems.join(", "))));
+        }
+        "Ignore" => {}
+        _ => problems.into_iter().for_each(|problem| trail.warn(problem)),
+    }
+    Ok(document.value)
+}
+
+fn delete_options(params: &Params) -> Result<Value, ApiError> {
+    let dry_run: Vec<_> = params.only(&["dryRun"]).into_iter().map(|(_, mode)| mode).collect();
+    Ok(json!({
+        "dryRun": dry_run,
+        "propagationPolicy": params.get("propagationPolicy"),
+        "gracePeriodSeconds": params.number("gracePeriodSeconds")?,
+        "orphanDependents": params.switch("orphanDependents"),
+    }))
+}
