@@ -29,7 +29,7 @@ rules:
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     resourceNames: [v1alpha1.fleet.airfield.dev]
-    verbs: [get, list, watch, patch]
+    verbs: [get, patch]
   # RBAC lets the server grant only rights that it holds.
   - apiGroups: [fleet.airfield.dev]
     resources: ["*"]
@@ -61,7 +61,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [airfield-server-ca]
-    verbs: [create, update, patch]
+    verbs: [update]
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, update, patch]

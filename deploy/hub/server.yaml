@@ -39,6 +39,8 @@ spec:
             - serve
             - --listen=0.0.0.0:8443
             - --advertise-address=$(POD_IP):8443
+            # Until the Service has stopped sending requests here.
+            - --shutdown-delay=5
             - --identity=$(POD_NAME)
             - --config=/etc/airfield/config.yaml
           env:
@@ -54,9 +56,6 @@ spec:
             httpGet: {path: /livez, port: https, scheme: HTTPS}
             timeoutSeconds: 5
             failureThreshold: 6
-          # Serves on until the Service has stopped sending requests here.
-          lifecycle:
-            preStop: {sleep: {seconds: 5}}
           resources:
             requests: {cpu: 20m, memory: 64Mi}
           securityContext:

@@ -17,12 +17,15 @@ pub struct Args {
     /// Address to serve HTTPS on
     #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:8443")]
     listen: SocketAddr,
-    /// Serving certificate (PEM), reloaded when it changes
-    #[arg(long, value_name = "FILE")]
-    tls_cert_file: PathBuf,
+    /// Serving certificate (PEM), reloaded when it changes [default: the server issues its own]
+    #[arg(long, value_name = "FILE", requires = "tls_private_key_file")]
+    tls_cert_file: Option<PathBuf>,
     /// Key of the serving certificate (PEM)
-    #[arg(long, value_name = "FILE")]
-    tls_private_key_file: PathBuf,
+    #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
+    tls_private_key_file: Option<PathBuf>,
+    /// How long each CA of a self-issued certificate lasts
+    #[arg(long, value_name = "DURATION", default_value = "8760h", value_parser = lifetime, conflicts_with = "tls_cert_file")]
+    ca_lifetime: Duration,
     /// The hub's namespace for the server's Lease and the members' Secrets
     #[arg(long, default_value = SYSTEM_NAMESPACE)]
     namespace: String,
@@ -40,6 +43,13 @@ pub struct Args {
     config: Option<PathBuf>,
 }
 
+fn lifetime(text: &str) -> Result<Duration, &'static str> {
+    let parsed = text.parse::<jiff::SignedDuration>().ok().filter(|lifetime| lifetime.as_secs() >= 30);
+    parsed
+        .map(|lifetime| lifetime.unsigned_abs())
+        .ok_or("expected at least 30s, in hours, minutes or seconds, such as 720h")
+}
+
 impl Args {
     pub async fn run(self) -> anyhow::Result<()> {
         telemetry::logs::init();
@@ -50,7 +60,10 @@ impl Args {
             hub: self.hub.config().await?,
             namespace: self.namespace,
             listen: self.listen,
-            tls_files: (self.tls_cert_file, self.tls_private_key_file),
+            tls: match self.tls_cert_file.zip(self.tls_private_key_file) {
+                Some(files) => server::TlsSource::Files(files),
+                None => server::TlsSource::SelfIssued { ca_lifetime: self.ca_lifetime },
+            },
             identity: self.identity.unwrap_or_else(|| format!("{:016x}", rand::random::<u64>())),
             advertise: self.advertise_address.map(|address| address.to_string()),
             shutdown_delay: Duration::from_secs(self.shutdown_delay.into()),

@@ -62,8 +62,13 @@ pub struct Authority {
 impl Authority {
     /// A new self-signed CA that lasts ten years.
     pub fn generate(common_name: &str) -> Result<Self, Error> {
+        Self::generate_for(common_name, AUTHORITY_LIFETIME)
+    }
+
+    /// A new self-signed CA that lasts `lifetime`, or ten years if that is less.
+    pub fn generate_for(common_name: &str, lifetime: Duration) -> Result<Self, Error> {
         let key = KeyPair::generate()?;
-        let mut params = params(common_name, AUTHORITY_LIFETIME, Timestamp::MAX);
+        let mut params = params(common_name, lifetime, Timestamp::MAX);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
         Self::load(&params.self_signed(&key)?.pem(), &key.serialize_pem())

@@ -18,7 +18,6 @@ mod tls;
 mod write;
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,6 +31,7 @@ use self::pipeline::Front;
 use self::replicas::Replicas;
 use self::settings::Settings;
 use self::tls::Certificates;
+pub use self::tls::TlsSource;
 use crate::hub::Hub;
 use crate::multicluster::{self, Clusters, Connection, ProviderConfig};
 
@@ -39,8 +39,7 @@ pub struct Options {
     pub hub: kube::Config,
     pub namespace: String,
     pub listen: SocketAddr,
-    /// The serving certificate and its key.
-    pub tls_files: (PathBuf, PathBuf),
+    pub tls: TlsSource,
     pub identity: String,
     /// Where the other replicas reach this one.
     pub advertise: Option<String>,
@@ -82,7 +81,7 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
         providers.iter().map(|provider| provider.build(&options.hub, namespace)).collect::<Result<_, _>>()?;
     let authenticator = Authenticator::new(client.clone(), &settings.oidc)?;
     let certificates = Arc::new(Certificates::default());
-    let reload = certificates.follow_files(&options.tls_files)?;
+    let reload = tokio::spawn(certificates.follow(&options.tls, &client, namespace)?);
     let socket = TcpListener::bind(listen).await.map_err(|error| Error::Listen(*listen, error))?;
     let address = socket.local_addr().unwrap_or(*listen);
     tracing::info!(%address, identity = options.identity, "listening");
@@ -96,7 +95,7 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
         tokio::join!(Hub::start(client, namespace, reserved, Clusters::discover(providers)), authenticator.synced())
     };
     let Some(((hub, mut tasks), ())) = shutdown.run_until_cancelled(start).await else { return Ok(()) };
-    tasks.spawn(reload);
+    tasks.spawn(async { reload.await.expect("the serving certificate is no longer renewed") });
     let advertise = options.advertise.clone().unwrap_or_else(|| address.to_string());
     let server = Arc::new(Server {
         authorizer: Authorizer::new(hub.clone()),

@@ -1,9 +1,13 @@
 //! The certificates that the server presents. They can change while it runs.
 
+mod authorities;
+mod issuer;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use parking_lot::RwLock;
 use rustls::client::danger::HandshakeSignatureValid;
 use rustls::crypto::{CryptoProvider, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
@@ -28,6 +32,15 @@ pub enum TlsError {
     Pem(&'static str),
     #[error("the certificate and key cannot be used")]
     Unusable(#[from] rustls::Error),
+}
+
+/// Where the serving certificate comes from.
+pub enum TlsSource {
+    /// The certificate and its key.
+    Files((PathBuf, PathBuf)),
+    SelfIssued {
+        ca_lifetime: Duration,
+    },
 }
 
 #[derive(Debug, Default)]
@@ -64,8 +77,23 @@ impl Certificates {
         *self.replica.write() = Some(key);
     }
 
+    /// Returns the future that keeps the serving certificate current.
+    pub fn follow(
+        self: &Arc<Self>,
+        source: &TlsSource,
+        hub: &kube::Client,
+        namespace: &str,
+    ) -> Result<BoxFuture<'static, ()>, TlsError> {
+        Ok(match source {
+            TlsSource::Files(files) => Box::pin(self.follow_files(files)?),
+            TlsSource::SelfIssued { ca_lifetime } => {
+                Box::pin(issuer::Issuer::new(hub.clone(), namespace, *ca_lifetime, self.clone()).run())
+            }
+        })
+    }
+
     /// Loads the files now. The returned future keeps loading them; a broken pair leaves the last good one in use.
-    pub fn follow_files(
+    fn follow_files(
         self: &Arc<Self>,
         files: &(PathBuf, PathBuf),
     ) -> Result<impl Future<Output = ()> + use<>, TlsError> {
