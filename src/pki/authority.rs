@@ -67,7 +67,7 @@ impl Authority {
 
     /// A new self-signed CA that lasts `lifetime`, or ten years if that is less.
     pub fn generate_for(common_name: &str, lifetime: Duration) -> Result<Self, Error> {
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         let mut params = params(common_name, lifetime, Timestamp::MAX);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
@@ -120,7 +120,7 @@ impl Authority {
         params.use_authority_key_identifier_extension = true;
         params.extended_key_usages.extend(leaf.server.then_some(ExtendedKeyUsagePurpose::ServerAuth));
         params.extended_key_usages.extend(leaf.client.then_some(ExtendedKeyUsagePurpose::ClientAuth));
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         Ok(Identity { cert: params.signed_by(&key, &self.issuer)?.pem(), key: key.serialize_pem() })
     }
 

@@ -15,7 +15,7 @@ pub struct SigningKey {
 
 impl SigningKey {
     pub fn generate() -> Result<Self, Error> {
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         Ok(Self { private: key.serialize_pem(), public: key.public_key_pem() })
     }
 
