@@ -22,6 +22,22 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]
+  # Other tools' control planes and projects, which the hub shows read-only.
+  - apiGroups: [kamaji.clastix.io]
+    resources: [tenantcontrolplanes]
+    verbs: [list, watch]
+  - apiGroups: [k0smotron.io, cluster.x-k8s.io]
+    resources: [clusters]
+    verbs: [list, watch]
+  - apiGroups: [controlplane.cluster.x-k8s.io]
+    resources: [kubeadmcontrolplanes, k0smotroncontrolplanes]
+    verbs: [list, watch]
+  - apiGroups: [hypershift.openshift.io]
+    resources: [hostedclusters]
+    verbs: [list, watch]
+  - apiGroups: [resourcemanager.miloapis.com]
+    resources: [projects]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

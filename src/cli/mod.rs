@@ -1,6 +1,7 @@
 //! Flags and wiring. Each command has its own file.
 
 mod cluster;
+mod connect;
 mod dev;
 mod manager;
 mod member;
@@ -28,6 +29,10 @@ enum Command {
     Manager(Box<manager::Args>),
     /// Add clusters to a fleet, and take them out
     Member(member::Args),
+    /// Print a short-lived kubeconfig for a control plane
+    Kubeconfig(connect::KubeconfigArgs),
+    /// Print the log of a control plane's component
+    Logs(connect::LogsArgs),
     /// Run one control plane; the manager starts this
     Operator(Box<operator::Args>),
     #[command(hide = true)]
@@ -46,6 +51,8 @@ impl Command {
             Self::Serve(args) => args.run().await,
             Self::Manager(args) => args.run().await,
             Self::Member(args) => args.run().await,
+            Self::Kubeconfig(args) => args.run().await,
+            Self::Logs(args) => args.run().await,
             Self::Operator(args) => args.run().await,
             Self::Gateway(args) => args.run().await,
             Self::Dev(args) => args.run().await,

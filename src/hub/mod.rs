@@ -2,6 +2,7 @@
 
 mod claims;
 mod events;
+pub mod foreign;
 pub mod members;
 mod placement;
 pub mod rbac;
@@ -19,6 +20,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use self::claims::NameLocks;
+use self::foreign::Adapters;
 use self::members::Members;
 use self::rbac::Rbac;
 use crate::multicluster::Clusters;
@@ -49,6 +51,7 @@ impl Hub {
         namespace: &str,
         reserved: BTreeSet<String>,
         clusters: Clusters,
+        adapters: Adapters,
     ) -> (Arc<Self>, JoinSet<()>) {
         let namespaces = Api::<Namespace>::all(client.clone());
         let system = insist("read the hub's identity", || namespaces.get("kube-system")).await;
@@ -57,7 +60,7 @@ impl Hub {
         let hub = Arc::new(Self {
             client,
             namespace: namespace.to_owned(),
-            members: Arc::new(Members::new(view.clone())),
+            members: Arc::new(Members::new(view.clone(), adapters)),
             rbac: Arc::new(Rbac::new(view.clone(), queue.clone())),
             view,
             locks: NameLocks::default(),

@@ -10,6 +10,7 @@ use kube::{Api, Client, ResourceExt};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
 
 use crate::telemetry::chain;
 
@@ -39,6 +40,11 @@ impl Collection {
         Self { group: group.to_owned(), versions, plural: plural.to_owned(), ..Self::default() }
     }
 
+    /// As kubectl takes it.
+    pub fn name(&self) -> String {
+        format!("{}.{}", self.plural, self.group).trim_end_matches('.').to_owned()
+    }
+
     fn api(&self, client: &Client, version: &str) -> Api<DynamicObject> {
         let kind = kube::core::GroupVersionKind::gvk(&self.group, version, "");
         let resource = ApiResource::from_gvk_with_plural(&kind, &self.plural);
@@ -53,22 +59,34 @@ impl Collection {
 ///
 /// A collection that is not served is empty. One that cannot be read keeps its last contents.
 pub fn follow(client: Client, collections: Vec<Collection>) -> BoxStream<'static, Vec<Objects>> {
-    let (sender, receiver) = watch::channel(vec![None; collections.len()]);
+    attempts(client, collections).filter_map(|all| std::future::ready(all.into_iter().collect())).boxed()
+}
+
+/// As [`follow`], but it starts once each has been tried. A collection that was never listed is `None`.
+pub fn attempts(client: Client, collections: Vec<Collection>) -> BoxStream<'static, Vec<Option<Objects>>> {
+    let (sender, mut receiver) = watch::channel(vec![Slot::default(); collections.len()]);
+    receiver.mark_changed();
     let start = |(slot, collection)| {
         let follower = Follower { client: client.clone(), collection, slot, all: sender.clone(), version: None };
-        AbortOnDropHandle::new(tokio::spawn(follower.run()))
+        AbortOnDropHandle::new(tokio::spawn(follower.run().in_current_span()))
     };
     let tasks: Vec<_> = collections.into_iter().enumerate().map(start).collect();
     futures::stream::unfold((receiver, tasks), |(mut receiver, tasks)| async move {
         loop {
             receiver.changed().await.ok()?;
-            let listed: Option<Vec<Objects>> = receiver.borrow_and_update().iter().cloned().collect();
-            if let Some(listed) = listed {
-                return Some((listed, (receiver, tasks)));
+            let slots = receiver.borrow_and_update().clone();
+            if slots.iter().all(|slot| slot.failed || slot.objects.is_some()) {
+                return Some((slots.into_iter().map(|slot| slot.objects).collect(), (receiver, tasks)));
             }
         }
     })
     .boxed()
+}
+
+#[derive(Clone, Default)]
+struct Slot {
+    objects: Option<Objects>,
+    failed: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -83,7 +101,7 @@ struct Follower {
     client: Client,
     collection: Collection,
     slot: usize,
-    all: watch::Sender<Vec<Option<Objects>>>,
+    all: watch::Sender<Vec<Slot>>,
     /// The resource version of the copy.
     version: Option<String>,
 }
@@ -96,8 +114,9 @@ impl Follower {
             let started = tokio::time::Instant::now();
             let trouble = self.list_and_watch().await.err().map(|trouble| chain(&trouble));
             if let Some(error) = trouble.as_ref().filter(|_| trouble != reported) {
-                let Collection { group, plural, namespace, .. } = &self.collection;
-                tracing::warn!(group, resource = plural, namespace, error, "cannot follow; retrying");
+                let (resource, namespace) = (self.collection.name(), &self.collection.namespace);
+                tracing::warn!(resource, namespace, error, "cannot follow; retrying");
+                self.all.send_modify(|all| all[self.slot].failed = true);
             }
             reported = trouble;
             pause = if started.elapsed() > LAST_RETRY { FIRST_RETRY } else { LAST_RETRY.min(pause * 2) };
@@ -120,7 +139,8 @@ impl Follower {
             }
         }
         self.version = None;
-        self.all.send_if_modified(|all| all[self.slot].replace(Objects::new()).is_none_or(|old| !old.is_empty()));
+        self.all
+            .send_if_modified(|all| all[self.slot].objects.replace(Objects::new()).is_none_or(|old| !old.is_empty()));
         Ok(())
     }
 
@@ -136,7 +156,7 @@ impl Follower {
         let list = api.list(&parameters).await?;
         self.version = list.metadata.resource_version;
         let objects = list.items.into_iter().map(entry).collect();
-        self.all.send_modify(|all| all[self.slot] = Some(objects));
+        self.all.send_modify(|all| all[self.slot].objects = Some(objects));
         Ok(())
     }
 
@@ -169,7 +189,7 @@ impl Follower {
         self.version = object.resource_version();
         let (key, object) = entry(object);
         self.all.send_modify(|all| {
-            let objects = all[self.slot].get_or_insert_default();
+            let objects = all[self.slot].objects.get_or_insert_default();
             let _replaced = if exists { objects.insert(key, object) } else { objects.remove(&key) };
         });
     }

@@ -33,7 +33,7 @@ mod cluster;
 mod connection;
 mod controller;
 mod discovery;
-mod follow;
+pub(crate) mod follow;
 mod kubeconfig;
 mod naming;
 mod providers;

@@ -3,6 +3,7 @@
 mod audit;
 mod authn;
 mod authz;
+mod connect;
 mod encode;
 mod limits;
 mod listener;
@@ -26,6 +27,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::authn::Authenticator;
 use self::authz::Authorizer;
+use self::connect::Connector;
 use self::limits::Limits;
 use self::pipeline::Front;
 use self::replicas::Replicas;
@@ -33,6 +35,7 @@ use self::settings::Settings;
 use self::tls::Certificates;
 pub use self::tls::TlsSource;
 use crate::hub::Hub;
+use crate::hub::foreign::Adapters;
 use crate::multicluster::{self, Clusters, Connection, ProviderConfig};
 
 pub struct Options {
@@ -68,6 +71,7 @@ struct Server {
     hub: Arc<Hub>,
     authenticator: Authenticator,
     authorizer: Authorizer,
+    connector: Connector,
     limits: Limits,
     replicas: Replicas,
 }
@@ -92,13 +96,15 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
         tokio::spawn(listener::serve(socket, certificates.server_config()?, front.clone(), closing.clone()));
     let reserved = settings.projects.reserved_names.iter().cloned().collect();
     let start = async {
-        tokio::join!(Hub::start(client, namespace, reserved, Clusters::discover(providers)), authenticator.synced())
+        let (clusters, adapters) = (Clusters::discover(providers), Adapters::new(&settings.adapters));
+        tokio::join!(Hub::start(client, namespace, reserved, clusters, adapters), authenticator.synced())
     };
     let Some(((hub, mut tasks), ())) = shutdown.run_until_cancelled(start).await else { return Ok(()) };
     tasks.spawn(async { reload.await.expect("the serving certificate is no longer renewed") });
     let advertise = options.advertise.clone().unwrap_or_else(|| address.to_string());
     let server = Arc::new(Server {
         authorizer: Authorizer::new(hub.clone()),
+        connector: Connector::default(),
         limits: Limits::new(&settings.limits),
         replicas: Replicas::new(hub.clone(), certificates, &options.identity, advertise),
         authenticator,

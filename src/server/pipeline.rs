@@ -15,7 +15,7 @@ use super::authz::Attributes;
 use super::replicas::{self, Routed};
 use super::request::{Params, Target, Verb, method_not_allowed};
 use super::respond::{self, Request, Response, TEXT};
-use super::{Server, audit, meta, metrics, read, write};
+use super::{Server, audit, connect, meta, metrics, read, write};
 use crate::api::error::ApiError;
 use crate::leader::Validity;
 use crate::telemetry;
@@ -81,7 +81,7 @@ impl Call {
             return Err(refusal);
         }
         match self.target.verb {
-            _ if self.target.connects() => Err(ApiError::NoSuchPath),
+            _ if self.target.connects() => Box::pin(connect::handle(self, body)).await,
             Verb::Get => read::get(&self),
             Verb::List => read::list(&self).await,
             Verb::Watch => read::watch(self).await,

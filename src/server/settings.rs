@@ -5,6 +5,7 @@ use std::num::NonZeroU16;
 use serde::Deserialize;
 
 use super::authn::IssuerSettings;
+use crate::hub::foreign::Adapter;
 use crate::manager::settings::ProjectSettings;
 use crate::multicluster::ProviderConfig;
 
@@ -14,6 +15,8 @@ use crate::multicluster::ProviderConfig;
 pub struct Settings {
     /// Where members are found. Left out, it is the labelled Secrets in the server's namespace.
     pub providers: Option<Vec<ProviderConfig>>,
+    /// More kinds of other tools' control planes and projects to show.
+    pub adapters: Vec<Adapter>,
     pub projects: ProjectSettings,
     /// Issuers whose tokens are verified here, without asking the hub.
     pub oidc: Vec<IssuerSettings>,

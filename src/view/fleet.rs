@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::draft::Draft;
+use super::foreign::{ForeignObjects, Guests};
 use super::names::{Claim, Contender, Contest, HubName, Outcome};
 use super::object::{Key, Object, Presentation};
 use super::store::Store;
@@ -31,6 +32,7 @@ struct Member {
     objects: [BTreeMap<Key, Arc<Object>>; Kind::STORED.len()],
     /// The member's version up to which each kind has been applied.
     positions: [u64; Kind::STORED.len()],
+    guests: Guests,
 }
 
 impl Member {
@@ -132,6 +134,10 @@ impl Fleet {
         self.members.get(member_uid).map_or(0, |member| member.objects[kind as usize].len())
     }
 
+    pub fn foreign_of(&self, member_uid: &str) -> Option<&ForeignObjects> {
+        self.members.get(member_uid).map(|member| &member.guests.known)
+    }
+
     /// Whether the member has a project of this name, or anything in its namespace.
     pub fn has_any(&self, member_uid: &str, name: &str) -> bool {
         self.members.get(member_uid).is_some_and(|member| member.under(name).next().is_some())
@@ -154,6 +160,7 @@ impl Fleet {
     }
 
     pub fn leave(&mut self, member_uid: &str) {
+        self.set_foreign(member_uid, ForeignObjects::new(), &[]);
         // Contents first, so that they are not renamed when their project goes.
         for kind in Kind::STORED.into_iter().rev() {
             self.retain(member_uid, kind, &HashSet::new());
@@ -220,8 +227,23 @@ impl Fleet {
         }
     }
 
+    /// Replaces a member's foreign objects, except those of the resources that are `unread`.
+    pub fn set_foreign(&mut self, member_uid: &str, mut objects: ForeignObjects, unread: &[String]) {
+        let Some(member) = self.members.get_mut(member_uid) else { return };
+        let known = &mut member.guests.known;
+        let kept = known.iter().filter(|(_, foreign)| unread.contains(&foreign.resource));
+        objects.extend(kept.map(|(place, foreign)| (place.clone(), foreign.clone())));
+        let changed = known.keys().chain(objects.keys()).filter(|place| known.get(place) != objects.get(place));
+        let changed: BTreeSet<_> = changed.cloned().collect();
+        *known = objects;
+        changed.iter().for_each(|place| self.present_foreign(member_uid, place));
+    }
+
     /// Fills in a silent member from what another replica knows. What the member itself has said since counts for more.
-    pub fn take_over(&mut self, member_uid: &str, drafts: Vec<Draft>) {
+    pub fn take_over(&mut self, member_uid: &str, drafts: Vec<Draft>, foreign: ForeignObjects) {
+        if self.members.get(member_uid).is_some_and(|member| member.silent && member.guests.known.is_empty()) {
+            self.set_foreign(member_uid, foreign, &[]);
+        }
         for draft in drafts {
             let unheard = |member: &Member| {
                 let kind = draft.kind as usize;
@@ -306,6 +328,9 @@ impl Fleet {
         let uid: Arc<str> = member_uid.into();
         let objects = kinds.iter().flat_map(|kind| self.objects_of(member_uid, *kind));
         self.present_again(objects.map(|object| (uid.clone(), object.clone())).collect());
+        let foreign = self.foreign_of(member_uid).into_iter().flat_map(BTreeMap::keys);
+        let foreign: Vec<_> = foreign.filter(|(kind, _)| kinds.contains(kind)).cloned().collect();
+        foreign.iter().for_each(|place| self.present_foreign(member_uid, place));
     }
 
     fn present_again(&mut self, mut objects: Vec<(Arc<str>, Arc<Object>)>) {
@@ -338,8 +363,20 @@ impl Fleet {
     fn present(&mut self, member_uid: &str, draft: Draft) {
         let presentation = self.presentation(member_uid, draft.kind, &draft.origin);
         if let Some(member) = self.members.get_mut(member_uid) {
+            if presentation.read_only.is_some() {
+                member.guests.hide(&mut self.store, &(draft.kind, draft.origin.clone()));
+            }
             let object = self.store.put(|version| Object::new(draft, presentation, version));
             member.objects[object.kind as usize].insert(object.origin.clone(), object);
+        }
+    }
+
+    /// One of Airfield's own objects that has the same qualified name goes first.
+    fn present_foreign(&mut self, member_uid: &str, place: &(Kind, Key)) {
+        if let Some(member) = self.members.get_mut(member_uid)
+            && member.objects[place.0 as usize].get(&place.1).is_none_or(|own| own.presentation.read_only.is_none())
+        {
+            member.guests.show(&mut self.store, place, &member.name, member.stale_since);
         }
     }
 
@@ -348,6 +385,7 @@ impl Fleet {
             self.members.get_mut(member_uid).and_then(|member| member.objects[kind as usize].remove(origin))
         {
             self.store.remove(kind, &object.key);
+            self.present_foreign(member_uid, &(kind, origin.clone()));
         }
     }
 }

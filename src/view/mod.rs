@@ -3,6 +3,7 @@
 pub mod columns;
 mod draft;
 mod fleet;
+mod foreign;
 #[cfg(test)]
 mod model;
 mod names;
@@ -16,6 +17,7 @@ use tokio::sync::watch;
 
 pub use draft::Draft;
 pub use fleet::{Fleet, Gap};
+pub use foreign::{Foreign, ForeignObjects};
 pub use names::{Claim, HubName, Outcome};
 pub use object::{Key, Object, Presentation};
 pub use store::{Change, Expired, Snapshot};

@@ -60,7 +60,11 @@ fn member(source: &Source, sources: &Sources, fleet: &Fleet) -> Member {
         }
         Err(trouble) => (Condition::new(READY, false, &trouble.reason, trouble.message), source.last_contact),
     };
-    let count = |kind| source.uid.as_ref().map_or(0, |uid| fleet.count(uid, kind));
+    let foreign = source.uid.as_ref().and_then(|uid| fleet.foreign_of(uid));
+    let count = |kind| {
+        let foreign = foreign.iter().flat_map(|objects| objects.keys()).filter(|place| place.0 == kind).count();
+        foreign + source.uid.as_ref().map_or(0, |uid| fleet.count(uid, kind))
+    };
     let mut member = Member::new(cluster.name(), spec);
     member.metadata.uid = Some(stable_uid(&format!("{} {:?}", cluster.source(), cluster.created())));
     member.metadata.creation_timestamp = cluster.created().map(whole_seconds);

@@ -20,6 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::roster::Roster;
 pub use self::trouble::Trouble;
+use super::foreign::Adapters;
 use crate::api::error::ApiError;
 use crate::api::names::CORDONED;
 use crate::multicluster::{Cluster, Clusters, Connection};
@@ -104,14 +105,15 @@ type Sources = BTreeMap<String, Source>;
 /// Its lock is taken before the view's, never after.
 pub struct Members {
     view: Arc<View>,
+    adapters: Adapters,
     sources: Mutex<Sources>,
     /// Signals a change of any source's identity or health. True once discovery is complete.
     changed: watch::Sender<bool>,
 }
 
 impl Members {
-    pub(super) fn new(view: Arc<View>) -> Self {
-        Self { view, sources: Mutex::default(), changed: watch::Sender::new(false) }
+    pub(super) fn new(view: Arc<View>, adapters: Adapters) -> Self {
+        Self { view, adapters, sources: Mutex::default(), changed: watch::Sender::new(false) }
     }
 
     /// Every member, ready or not.
@@ -305,11 +307,13 @@ impl Members {
                 return;
             }
             tracing::warn!(member = name, reason = trouble.reason, error = trouble.message, "member in trouble");
+            // A member without Airfield's CRDs still answers, and its foreign objects are current.
+            let is_stale = !trouble.is_missing_crd();
             source.set_health(Health::Troubled(trouble));
             if let Some(uid) = source.uid.as_ref().filter(|_| !source.duplicate) {
                 self.view.write(|fleet| {
                     let since = fleet.gap(uid).and_then(|gap| gap.stale_since).or(source.last_contact);
-                    fleet.set_stale(uid, since.or(Some(source.health_since)));
+                    fleet.set_stale(uid, since.or(Some(source.health_since)).filter(|_| is_stale));
                 });
             }
             self.changed.send_modify(|_| {});

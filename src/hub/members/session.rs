@@ -4,12 +4,14 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use super::feed::{self, Feed};
 use super::{Members, Trouble};
@@ -55,10 +57,12 @@ async fn attempt(members: &Members, name: &str, connection: &Connection) -> Resu
         let _ = changed.changed().await;
     }
     members.report_listing(name);
-    let session =
-        Session { members, name, uid, connection, kinds: Mutex::default(), projects_read: Default::default() };
+    let (kinds, projects_read, foreign_read) = Default::default();
+    let session = Session { members, name, uid, connection, kinds, projects_read, foreign_read };
     let feeds = try_join_all(Kind::STORED.map(|kind| session.follow(kind)));
-    let (_, never) = tokio::try_join!(feeds, session.probe())?;
+    let foreign = members.adapters.follow(connection.client(), &members.view, uid, &session.foreign_read);
+    let (_, never, _) =
+        tokio::try_join!(feeds, session.probe(), foreign.instrument(tracing::info_span!("member", name)).map(Ok))?;
     match never {}
 }
 
@@ -77,6 +81,7 @@ struct Session<'a> {
     /// How listing each kind last went.
     kinds: Mutex<[Option<Result<(), Trouble>>; Kind::STORED.len()]>,
     projects_read: CancellationToken,
+    foreign_read: CancellationToken,
 }
 
 impl Session<'_> {
@@ -84,6 +89,10 @@ impl Session<'_> {
         // Projects decide the names of their contents.
         if kind != Kind::Project {
             self.projects_read.cancelled().await;
+        }
+        // Until other tools' objects are in too, the member has not been heard in full.
+        if kind == Kind::BootstrapConfig {
+            let _ = timeout(PROBE_TIMEOUT, self.foreign_read.cancelled()).await;
         }
         let feed =
             Feed { view: &self.members.view, member: self.name, uid: self.uid, connection: self.connection, kind };

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::api::kinds::{Kind, Subresource};
 use crate::api::names::{FLEET_API_VERSION, FLEET_GROUP, VERSION};
+use crate::server::connect::KUBECONFIG_KIND;
 use crate::server::request::Verb;
 
 /// `kubectl get airfield` lists every kind.
@@ -13,6 +14,7 @@ const CATEGORY: &str = "airfield";
 pub fn response_kind(kind: Kind, subresource: Option<Subresource>) -> Value {
     match subresource {
         Some(Subresource::Scale) => json!({"group": "autoscaling", "version": "v1", "kind": "Scale"}),
+        Some(Subresource::Kubeconfig) => json!({"group": FLEET_GROUP, "version": VERSION, "kind": KUBECONFIG_KIND}),
         _ => json!({"group": FLEET_GROUP, "version": VERSION, "kind": kind.info().kind}),
     }
 }

@@ -20,7 +20,7 @@ use crate::server::authn::User;
 use crate::server::request::Params;
 use crate::server::respond::{self, Response};
 use crate::telemetry::chain;
-use crate::view::{Draft, Gap, Key};
+use crate::view::{Draft, Foreign, ForeignObjects, Gap, Key};
 
 pub const PATH: &str = "/replicas/last-known";
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -35,6 +35,8 @@ struct Line<'a> {
     owner_references: Option<Box<str>>,
     #[serde(borrow)]
     served: &'a RawValue,
+    /// For another tool's object, this says all.
+    foreign: Option<Foreign>,
 }
 
 pub fn respond(hub: &Hub, params: &Params) -> Result<Response, ApiError> {
@@ -51,10 +53,23 @@ pub fn respond(hub: &Hub, params: &Params) -> Result<Response, ApiError> {
             member_version: object.member_version,
             owner_references: object.owner_references.clone(),
             served: serde_json::from_str(object.json()).ok()?,
+            foreign: None,
         };
         serde_json::to_string(&line).ok()
     });
-    let lines = lines.chain(["null".to_owned()]).map(|line| Ok::<_, Infallible>(line + "\n"));
+    let foreign = fleet.foreign_of(member).cloned().into_iter().flatten().filter_map(|((kind, origin), foreign)| {
+        let line = Line {
+            resource: kind.info().plural,
+            namespace: origin.namespace().to_owned(),
+            name: origin.name().to_owned(),
+            member_version: 0,
+            owner_references: None,
+            served: RawValue::NULL,
+            foreign: Some(foreign),
+        };
+        serde_json::to_string(&line).ok()
+    });
+    let lines = lines.chain(foreign).chain(["null".to_owned()]).map(|line| Ok::<_, Infallible>(line + "\n"));
     Ok(respond::with(200, "application/jsonl", Body::from_stream(futures::stream::iter(lines))))
 }
 
@@ -81,11 +96,16 @@ impl Replicas {
         }
         let bytes = StreamReader::new(response.into_body().into_data_stream().map_err(std::io::Error::other));
         let (mut lines, mut drafts) = (FramedRead::new(bytes, LinesCodec::new()), Vec::new());
+        let mut foreign = ForeignObjects::new();
         while let Some(line) = serde_json::from_str::<Option<Line>>(&lines.next().await.ok_or("the answer was cut")??)?
         {
             // A newer replica may serve kinds that this one does not.
             let Some(kind) = Kind::from_plural(line.resource) else { continue };
             let origin = Key::new(&line.namespace, &line.name);
+            if let Some(object) = line.foreign {
+                foreign.insert((kind, origin), object);
+                continue;
+            }
             drafts.push(Draft::from_served(
                 kind,
                 line.served.get(),
@@ -94,7 +114,7 @@ impl Replicas {
                 line.owner_references,
             )?);
         }
-        self.hub.view.write(|fleet| fleet.take_over(&gap.member_uid, drafts));
+        self.hub.view.write(|fleet| fleet.take_over(&gap.member_uid, drafts, foreign));
         Ok(())
     }
 }

@@ -13,6 +13,7 @@ use tokio::sync::{OwnedRwLockReadGuard, RwLock, watch};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+pub use self::forward::splice;
 pub use self::last_known::{PATH as LAST_KNOWN_PATH, respond as last_known};
 use self::link::Links;
 use super::authn::{Trust, User};

@@ -1,0 +1,152 @@
+//! Follows the control planes and projects that other tools keep on a member.
+
+mod adapter;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::convert::Infallible;
+use std::time::Duration;
+
+use futures::StreamExt;
+use kube::api::DynamicObject;
+use kube::{Client, ResourceExt};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+pub use self::adapter::Adapter;
+use crate::multicluster::follow::{Collection, Objects, attempts};
+use crate::view::{Foreign, ForeignObjects, Key, View};
+
+/// How soon a tool that is installed later is noticed.
+const DISCOVER_EVERY: Duration = Duration::from_secs(10);
+const DISCOVER_RETRY: Duration = Duration::from_secs(1);
+/// Every change describes all objects anew, so changes that come faster are merged.
+const DESCRIBE_EVERY: Duration = Duration::from_millis(200);
+const MAX_PER_RESOURCE: usize = 10_000;
+
+/// The adapters, by the resource that they read.
+pub struct Adapters(Vec<Resource>);
+
+struct Resource {
+    objects: Collection,
+    owners: Option<Collection>,
+    /// One for each version, the preferred first.
+    adapters: Vec<Adapter>,
+}
+
+impl Adapters {
+    /// `configured` come before those that ship, and so can replace them.
+    pub fn new(configured: &[Adapter]) -> Self {
+        let shipped: Vec<Adapter> = serde_saphyr::from_str(include_str!("adapters.yaml")).expect("it is tested");
+        let mut resources: Vec<Resource> = Vec::new();
+        for adapter in configured.iter().cloned().chain(shipped) {
+            let objects = Collection::new(&adapter.api_version.group, &[], &adapter.resource.0);
+            let known = resources.iter().position(|known| known.objects.name() == objects.name());
+            let index = known.unwrap_or_else(|| {
+                resources.push(Resource { objects, owners: None, adapters: Vec::new() });
+                resources.len() - 1
+            });
+            resources[index].add(adapter);
+        }
+        Self(resources)
+    }
+
+    /// Keeps the view current. `tried` is cancelled once every resource has been listed, or has failed to be.
+    pub async fn follow(&self, client: Client, view: &View, member_uid: &str, tried: &CancellationToken) -> Infallible {
+        let mut groups = loop {
+            match served_groups(&client).await {
+                Some(groups) => break groups,
+                None => (tried.cancel(), sleep(DISCOVER_RETRY).await),
+            };
+        };
+        loop {
+            let served: Vec<_> = self.0.iter().filter(|resource| groups.contains(&resource.objects.group)).collect();
+            let show = async {
+                let collections = served.iter().flat_map(|it| [&it.objects].into_iter().chain(&it.owners)).cloned();
+                let mut reports = attempts(client.clone(), collections.collect());
+                while let Some(report) = reports.next().await {
+                    let (described, unread) = describe(&served, &report);
+                    view.write(|fleet| fleet.set_foreign(member_uid, described, &unread));
+                    tried.cancel();
+                    sleep(DESCRIBE_EVERY).await;
+                }
+                std::future::pending().await
+            };
+            // A group that goes is still followed, so that only its own 404 takes its objects away.
+            let arrivals = async {
+                loop {
+                    sleep(DISCOVER_EVERY).await;
+                    let now = served_groups(&client).await.unwrap_or_default();
+                    if self.0.iter().map(|it| &it.objects.group).any(|it| now.contains(it) && !groups.contains(it)) {
+                        return now;
+                    }
+                }
+            };
+            let arrived: BTreeSet<String> = tokio::select! {
+                never = show => never,
+                now = arrivals => now,
+            };
+            groups.extend(arrived);
+        }
+    }
+}
+
+impl Resource {
+    fn add(&mut self, adapter: Adapter) {
+        let offer = |collection: &mut Collection, version: &String| {
+            if !collection.versions.contains(version) {
+                collection.versions.push(version.clone());
+            }
+        };
+        offer(&mut self.objects, &adapter.api_version.version);
+        if let Some(owner) = &adapter.owner {
+            let owners = Collection::new(&owner.api_version.group, &[], &owner.resource.0);
+            offer(self.owners.get_or_insert(owners), &owner.api_version.version);
+        }
+        self.adapters.push(adapter);
+    }
+
+    fn adapter(&self, object: &DynamicObject) -> Option<&Adapter> {
+        let (_, version) = object.types.as_ref()?.api_version.split_once('/')?;
+        self.adapters.iter().find(|adapter| adapter.api_version.version == version)
+    }
+}
+
+async fn served_groups(client: &Client) -> Option<BTreeSet<String>> {
+    let list = timeout(DISCOVER_EVERY, client.list_api_groups()).await.ok()?.ok()?;
+    Some(list.groups.into_iter().map(|group| group.name).collect())
+}
+
+/// Also returns the resources that could not be read. `report` has each resource's objects, then its owners if any.
+fn describe(resources: &[&Resource], report: &[Option<Objects>]) -> (ForeignObjects, Vec<String>) {
+    let (mut report, mut listed, mut unread) = (report.iter().map(Option::as_ref), Vec::new(), Vec::new());
+    for resource in resources {
+        let (objects, owners) = (report.next().flatten(), resource.owners.as_ref().and_then(|_| report.next()?));
+        match objects {
+            Some(objects) => listed.push((resource, objects, owners)),
+            None => unread.push(resource.objects.name()),
+        }
+    }
+    let uids: HashSet<_> =
+        listed.iter().flat_map(|(_, objects, _)| objects.values()).filter_map(|it| it.uid()).collect();
+    let mut described = BTreeMap::new();
+    for (resource, objects, owners) in listed {
+        let owners: HashMap<_, _> = owners.iter().flat_map(|all| all.values()).map(|it| (it.uid(), &**it)).collect();
+        for ((namespace, name), object) in objects.iter().take(MAX_PER_RESOURCE) {
+            let mut owner_uids = object.owner_references().iter().map(|reference| reference.uid.clone());
+            // One control plane may be two objects, as when a K0smotronControlPlane makes a k0smotron Cluster.
+            let is_part = owner_uids.clone().any(|uid| uids.contains(&uid));
+            let Some(adapter) = resource.adapter(object).filter(|_| !is_part) else { continue };
+            let place = |name: &str| (adapter.kind(), Key::new(namespace, name));
+            let names = [name.clone(), format!("{name}.{}", adapter.provider.0)];
+            let Some(shown) = names.iter().find(|name| !described.contains_key(&place(name))) else { continue };
+            let owner = owner_uids.find_map(|uid| owners.get(&Some(uid)).copied());
+            let foreign = Foreign {
+                resource: resource.objects.name(),
+                original: Key::new(namespace, name).to_string(),
+                json: adapter.describe(shown, object, owner).to_string(),
+            };
+            described.insert(place(shown), foreign);
+        }
+    }
+    (described, unread)
+}

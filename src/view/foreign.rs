@@ -1,0 +1,109 @@
+//! Other tools' control planes and projects. They claim no name, so they are always qualified and read-only.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::store::Store;
+use super::{Draft, Key, Object, Presentation};
+use crate::api::kinds::Kind;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Foreign {
+    /// As kubectl takes it: `plural.group`.
+    pub resource: String,
+    /// The real object's `namespace/name`.
+    pub original: String,
+    /// The object in the fleet's terms.
+    pub json: String,
+}
+
+/// By kind, and by key before it is qualified.
+pub type ForeignObjects = BTreeMap<(Kind, Key), Foreign>;
+
+/// One member's foreign objects, and which of them the store has.
+#[derive(Default)]
+pub(super) struct Guests {
+    pub known: ForeignObjects,
+    shown: BTreeMap<(Kind, Key), Key>,
+}
+
+impl Guests {
+    pub fn hide(&mut self, store: &mut Store, place: &(Kind, Key)) {
+        if let Some(key) = self.shown.remove(place) {
+            store.remove(place.0, &key);
+        }
+    }
+
+    /// Makes the store agree with what is known. What has not changed gives no event.
+    pub fn show(&mut self, store: &mut Store, place: &(Kind, Key), member: &Arc<str>, stale_since: Option<Timestamp>) {
+        let (kind, origin) = place;
+        let parsed =
+            self.known.get(place).and_then(|foreign| Some((foreign, Draft::parse(*kind, &foreign.json).ok()?)));
+        let Some((Foreign { resource, original, .. }, draft)) = parsed else { return self.hide(store, place) };
+        let presentation = Presentation {
+            member: member.clone(),
+            read_only: Some(
+                format!("the real object is {resource} {original} on member {member}; change it there").into(),
+            ),
+            stale_since: stale_since.filter(|_| *kind == Kind::Project),
+        };
+        let key = presentation.key(origin);
+        match self.shown.get(place).and_then(|key| store.get(*kind, key)) {
+            Some(before) if before.key != key || *before.uid != draft.uid => self.hide(store, place),
+            Some(before) if before.checksum == draft.checksum && before.presentation == presentation => return,
+            _ => {}
+        }
+        store.put(|version| Object::new(draft, presentation, version));
+        self.shown.insert(place.clone(), key);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::view::Fleet;
+
+    fn json(uid: &str) -> String {
+        json!({"metadata": {"namespace": "shop", "name": "a", "uid": uid}}).to_string()
+    }
+
+    fn fleet() -> Fleet {
+        let mut fleet = Fleet::default();
+        fleet.join("uid", "m");
+        let foreign = Foreign { resource: "things.io".into(), original: "shop/a".into(), json: json("theirs") };
+        fleet.set_foreign("uid", [((Kind::ControlPlane, Key::new("shop", "a")), foreign)].into(), &[]);
+        fleet
+    }
+
+    fn shown(fleet: &Fleet) -> Vec<String> {
+        fleet.store().snapshot(Kind::ControlPlane).objects.values().map(|it| format!("{} {}", it.key, it.uid)).collect()
+    }
+
+    #[test]
+    fn a_foreign_object_gives_way_to_an_own_one_of_the_same_qualified_name() {
+        let mut fleet = fleet();
+        fleet.upsert("uid", Draft::parse(Kind::ControlPlane, &json("ours")).unwrap());
+        assert_eq!(shown(&fleet), ["shop.m/a ours"]);
+        fleet.upsert("uid", Draft::parse(Kind::Project, r#"{"metadata": {"name": "shop"}}"#).unwrap());
+        assert_eq!(shown(&fleet), ["shop.m/a theirs", "shop/a ours"]);
+        fleet.join("uid", "n");
+        assert_eq!(shown(&fleet), ["shop.n/a theirs", "shop/a ours"]);
+        fleet.leave("uid");
+        assert_eq!(shown(&fleet), [""; 0]);
+    }
+
+    #[test]
+    fn a_resource_that_cannot_be_read_keeps_its_objects() {
+        let mut fleet = fleet();
+        let version = fleet.store().version();
+        fleet.set_foreign("uid", ForeignObjects::new(), &["things.io".into()]);
+        assert_eq!(fleet.store().version(), version);
+        fleet.set_foreign("uid", ForeignObjects::new(), &[]);
+        assert_eq!(shown(&fleet), [""; 0]);
+    }
+}
