@@ -393,6 +393,10 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .member
+              message: field is immutable
+              rule: "!has(oldSelf.member) || has(self.member)"
           status:
             description: What the member's manager last saw.
             nullable: true

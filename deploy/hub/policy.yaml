@@ -12,7 +12,7 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [namespaces], operations: [DELETE]}
   validations:
-    - expression: >-
+    - expression: |-
         has(oldObject.metadata.deletionTimestamp)
         || oldObject.metadata.?annotations[?'fleet.airfield.dev/released'].orValue('') == 'true'
         || request.userInfo.username in [

@@ -58,14 +58,14 @@ struct Add {
     #[arg(long, value_name = "URL")]
     server: Option<http::Uri>,
     /// The manager's image
-    #[arg(long, required_unless_present = "no_manager")]
+    #[arg(long, required_unless_present = "register_only")]
     image: Option<String>,
     /// The manager's settings file [default: the settings that it has]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Leave the manager out, because it is installed in another way
+    /// Install nothing, because kustomize or Helm has
     #[arg(long, conflicts_with_all = ["image", "config"])]
-    no_manager: bool,
+    register_only: bool,
     /// A label of the member, for projects to select; may be repeated
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
     labels: Vec<(String, String)>,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, ServiceAccount};
 use kube::api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
@@ -27,6 +27,8 @@ pub enum Error {
     ForeignSecret(String),
     #[error("this cluster is the member {0} already")]
     AlreadyMember(String),
+    #[error("Airfield is not installed on that cluster; pass --image to install it")]
+    NotInstalled,
     #[error("there is no member {0}; see `kubectl get members`")]
     NoMember(String),
     #[error("member {name} comes from {origin}; {remedy} that object instead")]
@@ -50,7 +52,7 @@ pub struct Candidate {
     pub client: Client,
     /// How the hub reaches it.
     pub endpoint: Endpoint,
-    /// The manager's image. `None` installs no manager.
+    /// The manager's image. `None` installs nothing, and so claims no field that kustomize or Helm owns.
     pub image: Option<String>,
     /// The manager's settings file. `None` keeps the one that is there.
     pub config: Option<String>,
@@ -202,13 +204,14 @@ impl Hub {
 }
 
 async fn member_side(candidate: &Candidate) -> Result<Vec<DynamicObject>, Error> {
-    let mut objects = manifests::member();
-    let Some(image) = &candidate.image else { return Ok(objects) };
+    let Some(image) = &candidate.image else {
+        let accounts = Api::<ServiceAccount>::namespaced(candidate.client.clone(), SYSTEM_NAMESPACE);
+        return accounts.get_opt(HUB_ACCOUNT).await?.map(|_| Vec::new()).ok_or(Error::NotInstalled);
+    };
     let settings = Api::<ConfigMap>::namespaced(candidate.client.clone(), SYSTEM_NAMESPACE);
     let current = settings.get_opt("airfield-manager").await?.and_then(|map| map.data?.remove("config.yaml"));
     let config = candidate.config.clone().or(current).unwrap_or_default();
-    objects.extend(manifests::manager(image, &config));
-    Ok(objects)
+    Ok([manifests::member(), manifests::manager(image, &config)].concat())
 }
 
 async fn cluster_uid(client: &Client) -> kube::Result<String> {

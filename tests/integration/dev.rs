@@ -1,12 +1,13 @@
 //! The `dev` contract.
 
-use std::fs;
+use std::fs::{self, Permissions};
 use std::net::TcpListener;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, chown, symlink};
+use std::path::PathBuf;
 
 use rustix::process::Signal;
 
-use crate::harness::{Cluster, Fleet, airfield, binaries, scratch_dir};
+use crate::harness::{Cluster, Cmd, Fleet, airfield, binaries, eventually, scratch_dir};
 
 /// The pids that `dev status` shows as running, by name.
 async fn running(fleet: &Fleet) -> Vec<(String, u32)> {
@@ -80,4 +81,61 @@ async fn a_missing_tool_is_named() {
 
     let complaint = airfield("dev binaries 1.20.0").env("AIRFIELD_ASSETS", complete).fails().await;
     assert!(complaint.contains("v1.20.0 is not on offer") && complaint.contains("v1.34.3"), "{complaint}");
+}
+
+/// A folder that anyone can read, with Airfield and the Kubernetes binaries in it.
+fn public_programs() -> PathBuf {
+    let (folder, kubernetes) = (scratch_dir("programs"), binaries("v1.34.3"));
+    let sources = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"].map(|it| kubernetes.join(it));
+    for source in sources.iter().chain([&PathBuf::from(env!("CARGO_BIN_EXE_airfield"))]) {
+        let copy = folder.join(source.file_name().unwrap());
+        fs::hard_link(source.canonicalize().unwrap(), &copy).or_else(|_| fs::copy(source, &copy).map(drop)).unwrap();
+    }
+    for public in [&folder, folder.parent().unwrap()] {
+        fs::set_permissions(public, Permissions::from_mode(0o755)).unwrap();
+    }
+    folder
+}
+
+#[tokio::test]
+async fn an_ordinary_user_gets_the_samples_and_keeps_their_data_across_down_and_up() {
+    const NOBODY: u32 = 65534;
+    let (fleet, programs) = (Fleet::unstarted(), public_programs());
+    let is_root = rustix::process::geteuid().is_root();
+    if is_root {
+        chown(&fleet.dir, Some(NOBODY), Some(NOBODY)).unwrap();
+    }
+    let dev = |words: &str| {
+        let command = Cmd::new(programs.join("airfield")).arg("dev").words(words).arg("--dir").arg(&fleet.dir);
+        let command = command.env("AIRFIELD_ASSETS", &programs).env("HOME", "/nonexistent").current_dir("/");
+        if is_root { command.user(NOBODY) } else { command }
+    };
+
+    let tips = dev("up --members 1").ok().await;
+    let mut shown = Vec::new();
+    for words in tips.lines().filter_map(|line| line.strip_prefix("  kubectl ")) {
+        shown.push(fleet.hub.kubectl(words).ok().await);
+    }
+    let [.., auditor, biller] = shown.as_slice() else { panic!("{tips}") };
+    assert!(auditor.contains("shop") && !auditor.contains("billing"), "{auditor}");
+    assert!(biller.contains("billing") && !biller.contains("shop"), "{biller}");
+    fleet.hub.kubectl("wait controlplane/staging -n shop --for condition=Ready --timeout 0").ok().await;
+    fleet.hub.kubectl("label project shop --overwrite team=changed").ok().await;
+
+    let started = running(&fleet).await;
+    assert!(started.iter().any(|(name, _)| name.starts_with("planes/")), "{started:?}");
+    dev("down").ok().await;
+    assert_eq!(started.iter().find(|(_, pid)| lives(*pid)), None);
+
+    dev("up").ok().await;
+    assert_eq!(fleet.hub.get("project shop").await.unwrap()["metadata"]["labels"]["team"], "changed");
+    assert_eq!(fleet.hub.kubectl("get members -o name").ok().await, "member.fleet.airfield.dev/member-1\n");
+    let hosted = fleet.member(1).hosted("shop", "staging").await;
+    let facts = eventually("the sample's ConfigMap", async || hosted.get("configmap cluster-facts").await).await;
+    assert_eq!(facts["data"]["name"], "staging");
+
+    dev("down --purge").ok().await;
+    let left = fs::read_dir(&fleet.dir).unwrap().map(|entry| entry.unwrap().path());
+    let not_kubectls: Vec<_> = left.filter(|path| path.extension() != Some("cache".as_ref())).collect();
+    assert!(not_kubectls.is_empty(), "{not_kubectls:?}");
 }

@@ -3,6 +3,7 @@
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::Value;
 
@@ -54,6 +55,17 @@ impl Cluster {
     /// `kubectl get WORDS -o json`, with an error where that fails: for `eventually`.
     pub async fn get(&self, words: &str) -> anyhow::Result<Value> {
         Ok(serde_json::from_str(&self.kubectl("get -o json").words(words).run().await?)?)
+    }
+
+    /// The cluster that a Secret of this one holds a kubeconfig for.
+    pub async fn in_secret(&self, namespace: &str, name: &str, key: &str) -> Self {
+        let secret = self.get(&format!("secret {name} -n {namespace}")).await.unwrap();
+        Self::at(scratch_file("kubeconfig", BASE64_STANDARD.decode(secret["data"][key].as_str().unwrap()).unwrap()))
+    }
+
+    /// A control plane of this member, as its administrator.
+    pub async fn hosted(&self, project: &str, name: &str) -> Self {
+        self.in_secret(project, &format!("{name}-kubeconfig"), "value").await
     }
 
     /// The same cluster, as `--as` and `--as-group` would reach it.

@@ -166,7 +166,7 @@ impl Drop for Lab {
     /// The pods' logs go with their pods, so a failing test keeps what it can.
     fn drop(&mut self) {
         if std::thread::panicking() {
-            for words in ["get pods -A -o wide", "get events -A --field-selector type=Warning"] {
+            for words in ["get pods -A -o wide", "get events -A --field-selector type=Warning,reason!=Unhealthy"] {
                 eprintln!("{}", self.kubectl(words).run_blocking().unwrap_or_default());
             }
             let _ = Cmd::new("cp").arg("-r").arg(self.dir.join("log/pods")).arg(scratch_dir("pods")).run_blocking();

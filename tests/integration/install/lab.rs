@@ -1,0 +1,118 @@
+//! docs/install.md, on a real kubelet.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::ensure;
+use serde_json::{Value, json};
+
+use crate::harness::lab::MEMBER;
+use crate::harness::{Cluster, Lab, eventually, unique};
+
+const FLEET: &str = "/apis/fleet.airfield.dev/v1alpha1";
+
+/// The UID and restart counts of each pod of a namespace.
+async fn pods(lab: &Lab, namespace: &str) -> BTreeMap<String, Vec<Value>> {
+    let pods = lab.get(&format!("pods -n {namespace}")).await.unwrap();
+    let pods = pods["items"].as_array().unwrap().iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+    pods.map(|pod| {
+        let restarts =
+            pod["status"]["containerStatuses"].as_array().unwrap().iter().map(|it| it["restartCount"].clone());
+        (pod["metadata"]["uid"].to_string(), restarts.collect())
+    })
+    .collect()
+}
+
+/// What an installation runs, as the cluster has stored it.
+async fn workloads(lab: &Lab) -> Vec<Value> {
+    let deployments = lab.get("deployments -n airfield-system").await.unwrap();
+    deployments["items"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| json!([it["spec"], it["status"]["readyReplicas"]]))
+        .collect()
+}
+
+async fn uninstall(lab: &Lab, step: &str) {
+    lab.guide(step).await;
+    lab.kubectl("wait pods --all -n airfield-system --for delete --timeout 3m").ok().await;
+}
+
+async fn restart(lab: &Lab, deployment: &str) {
+    lab.kubectl("-n airfield-system rollout restart deployment").arg(deployment).ok().await;
+    lab.kubectl("-n airfield-system rollout status --timeout 3m deployment").arg(deployment).ok().await;
+}
+
+/// Makes a project with one control plane. Returns the namespace of its pods, and its administrator.
+async fn control_plane(lab: &Lab, project: &str) -> (String, Cluster) {
+    lab.offer("v1.34.3").await;
+    let object =
+        |kind, metadata, spec| json!({"apiVersion": &FLEET[6..], "kind": kind, "metadata": metadata, "spec": spec});
+    lab.apply(object("Project", json!({"name": project}), json!({}))).await;
+    let spec = json!({"version": "v1.34.3"});
+    lab.apply(object("ControlPlane", json!({"name": "kept", "namespace": project}), spec)).await;
+    lab.kubectl(&format!("wait controlplane/kept -n {project} --for condition=Ready --timeout 5m")).ok().await;
+    let status = &lab.get(&format!("controlplane kept -n {project}")).await.unwrap()["status"];
+    (status["namespace"].as_str().unwrap().to_owned(), lab.hosted(project, "kept").await)
+}
+
+/// Replaces the servers' pods under a steady client, which must never fail.
+async fn roll_the_servers(lab: &Lab) {
+    let (http, rolled) = (lab.http().await, Cell::new(false));
+    let client = async {
+        while !rolled.get() {
+            http.fetch(FLEET).await.unwrap();
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    tokio::join!(client, async {
+        restart(lab, "airfield-server").await;
+        rolled.set(true);
+    });
+}
+
+#[tokio::test]
+async fn a_control_plane_outlasts_upgrading_uninstalling_and_reinstalling() {
+    let lab = Lab::for_installing().await;
+    uninstall(&lab, "uninstall").await;
+    for step in ["namespace", "hub", "member", "manager-ready"] {
+        lab.guide(step).await;
+    }
+    let from_kustomize = workloads(&lab).await;
+    let project = unique("lasting");
+    let (namespace, hosted) = control_plane(&lab, &project).await;
+    hosted.kubectl("create configmap proof").ok().await;
+    let before = pods(&lab, &namespace).await;
+    assert!(before.len() >= 3, "{before:?}");
+
+    tokio::join!(restart(&lab, "airfield-manager"), roll_the_servers(&lab));
+    lab.airfield_image("airfield:next");
+    lab.airfield(&format!("member add {MEMBER} --image airfield:next --kubeconfig")).arg(&lab.kubeconfig).ok().await;
+    lab.guide("manager-ready").await;
+    // A project that becomes ready shows that the new manager leads, and has had its turn at the control plane.
+    let probe = unique("probe");
+    lab.apply(json!({"apiVersion": &FLEET[6..], "kind": "Project", "metadata": {"name": probe}, "spec": {}})).await;
+    lab.kubectl(&format!("wait project/{probe} --for condition=Ready --timeout 3m")).ok().await;
+    assert_eq!(pods(&lab, &namespace).await, before);
+
+    uninstall(&lab, "uninstall").await;
+    hosted.kubectl("label configmap proof written=uninstalled").ok().await;
+
+    lab.guide("helm").await;
+    lab.guide("manager-ready").await;
+    assert_eq!(workloads(&lab).await, from_kustomize);
+    lab.kubectl(&format!("wait controlplane/kept -n {project} --for condition=Ready --timeout 3m")).ok().await;
+    assert_eq!(hosted.get("configmap proof").await.unwrap()["metadata"]["labels"]["written"], "uninstalled");
+    assert_eq!(pods(&lab, &namespace).await, before);
+
+    // Only a manager that has picked the control plane up again can remove it.
+    lab.kubectl(&format!("delete project {project} {probe} --timeout 5m")).ok().await;
+    eventually("the control plane's namespace to go", async || {
+        ensure!(lab.kubectl("get namespace --ignore-not-found").arg(&namespace).run().await?.is_empty());
+        Ok(())
+    })
+    .await;
+    uninstall(&lab, "helm-uninstall").await;
+}
