@@ -100,7 +100,7 @@ impl Hub {
             self.write_claim(name, facts.claim.as_ref(), &member, Some(&project.uid)).await?;
             facts = Facts::of(&self.view.read(), name);
         }
-        let next = match (&facts.claim, &facts.project) {
+        let mut next = match (&facts.claim, &facts.project) {
             (Some(claim), Some(project)) => {
                 bindings::sync(self, name, Some(Access::of(claim, project))).await?;
                 Next::OnChange
@@ -112,7 +112,10 @@ impl Hub {
             }
         };
         for (member_uid, project_uid, outcome) in &facts.misremembered {
-            let Ok(member) = self.members.link(member_uid) else { continue };
+            let Ok(member) = self.members.link(member_uid) else {
+                next = Next::After(LOOK_AGAIN);
+                continue;
+            };
             let patch = json!({"metadata": {"uid": project_uid, "annotations": {CLAIM_OUTCOME: outcome.to_string()}}});
             let options = PatchParams { field_manager: Some("airfield".to_owned()), ..PatchParams::default() };
             member

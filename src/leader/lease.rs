@@ -47,6 +47,7 @@ pub struct Elector {
     identity: String,
     annotate: Annotate,
     holder: watch::Sender<Option<Holder>>,
+    observed: CancellationToken,
 }
 
 impl Elector {
@@ -58,10 +59,11 @@ impl Elector {
             identity: identity.to_owned(),
             annotate: Arc::new(|_, _| {}),
             holder: watch::Sender::new(None),
+            observed: CancellationToken::new(),
         }
     }
 
-    /// Lets the holder edit the Lease's annotations as it takes (true) and renews (false) it.
+    /// Lets the holder edit the Lease's annotations as it takes it (true), and renews or releases it (false).
     pub fn annotating(mut self, annotate: impl Fn(&mut Annotations, bool) + Send + Sync + 'static) -> Self {
         self.annotate = Arc::new(annotate);
         self
@@ -72,6 +74,11 @@ impl Elector {
         self.holder.subscribe()
     }
 
+    /// Waits until [`Self::follow`] has looked once.
+    pub async fn observed(&self) {
+        self.observed.cancelled().await;
+    }
+
     /// Never returns.
     pub async fn follow(&self) {
         let named = watcher::Config::default().fields(&format!("metadata.name={}", self.name));
@@ -79,6 +86,7 @@ impl Elector {
         while let Some(change) = changes.next().await {
             match change {
                 Ok(Event::Apply(lease) | Event::InitApply(lease)) => drop(self.holder.send_replace(holder_of(&lease))),
+                Ok(Event::InitDone) => self.observed.cancel(),
                 Ok(_) => {}
                 Err(_) => sleep(RETRY * 2).await,
             }
@@ -213,6 +221,7 @@ impl Elector {
             if !self.holds(&lease) {
                 return Ok(());
             }
+            self.stamp(&mut lease, false);
             lease.spec.get_or_insert_default().holder_identity = None;
             match self.replace(&lease).await {
                 Err(kube::Error::Api(status)) if status.code == 409 => {}

@@ -138,6 +138,9 @@ impl Front {
             server.authenticator.authenticate(peer, server.replicas.trust(), request.headers_mut()).await?;
         let Some(target) = target.transpose()? else { return Box::pin(other(server, &user, via, request)).await };
         let _place = server.limits.requests.admit()?;
+        // A standby holds the body of a write before anyone has authorized it.
+        let forwards_write = !target.verb.reads() && !server.replicas.is_serving();
+        let _write_place = forwards_write.then(|| server.limits.writes.admit()).transpose()?;
         match server.replicas.route(request, &user, &target).await? {
             Routed::Elsewhere(response) => Ok(response),
             Routed::Here(request, term, _busy) => {

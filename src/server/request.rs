@@ -7,6 +7,9 @@ use crate::api::error::ApiError;
 use crate::api::kinds::{Kind, Subresource};
 use crate::api::names::{FLEET_GROUP, VERSION};
 
+/// Longer than any object's name. Names from URLs become keys of caches.
+pub const MAX_NAME: usize = 512;
+
 /// A request about fleet objects.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
@@ -96,7 +99,9 @@ impl Target {
         if !scoped || !ends || (!sub.is_empty() && (subresource.is_none() || name.is_empty() || watch_path)) {
             return Err(ApiError::NoSuchPath);
         }
-        if name == "." || name == ".." || name.contains('%') {
+        if namespace.len().max(name.len()) > MAX_NAME {
+            return Err(ApiError::BadRequest(format!("a name or namespace may have at most {MAX_NAME} bytes")));
+        } else if name == "." || name == ".." || name.contains('%') {
             return Err(ApiError::BadRequest(format!(
                 "Name parameter invalid: {name:?}: may not be '.' or '..', or contain '%'"
             )));
@@ -203,6 +208,7 @@ mod tests {
             ("GET", "projects/a/scale", Err(404)),
             ("GET", "namespaces/a%2Fcontrolplanes%2F..%2F..%2Fb/controlplanes/c", Err(404)),
             ("PUT", "projects/..", Err(400)),
+            ("GET", &format!("namespaces/{}/controlplanes", "a".repeat(MAX_NAME + 1)), Err(400)),
         ] {
             assert_eq!(parse(method, path).unwrap().map(|target| target.verb), expected, "{method} {path}");
         }

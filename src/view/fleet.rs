@@ -28,6 +28,8 @@ struct Member {
     name: Arc<str>,
     silent: bool,
     stale_since: Option<Timestamp>,
+    /// The member's version of the last change to each kind. Unlike a position, it is the same on every replica.
+    last_changes: [u64; Kind::STORED.len()],
     /// By their keys on the member.
     objects: [BTreeMap<Key, Arc<Object>>; Kind::STORED.len()],
     /// The member's version up to which each kind has been applied.
@@ -72,8 +74,9 @@ impl Fleet {
         &self.hub_uid
     }
 
+    /// Reserving a name takes it from no project that has claimed it.
     pub fn is_reserved(&self, name: &str) -> bool {
-        is_reserved(name) || self.reserved.contains(name)
+        is_reserved(name) || (self.reserved.contains(name) && !self.claim(name).is_some_and(|claim| claim.recorded))
     }
 
     pub fn hub_name(&self, name: &str) -> Option<&HubName> {
@@ -120,6 +123,25 @@ impl Fleet {
             silent: member.silent,
             stale_since: member.stale_since,
         })
+    }
+
+    pub fn member_uids(&self) -> impl Iterator<Item = &str> {
+        self.members.keys().map(|uid| &**uid)
+    }
+
+    pub fn has_member(&self, member_uid: &str) -> bool {
+        self.members.contains_key(member_uid)
+    }
+
+    /// Whether the member may hold objects of `kind` that the view lacks and a client has seen.
+    pub fn is_unheard(&self, member_uid: &str, kind: Kind) -> bool {
+        self.members
+            .get(member_uid)
+            .is_some_and(|member| member.silent && member.positions.get(kind as usize) == Some(&0))
+    }
+
+    pub fn last_changes(&self, member_uid: &str) -> [u64; Kind::STORED.len()] {
+        self.members.get(member_uid).map(|member| member.last_changes).unwrap_or_default()
     }
 
     pub fn gaps(&self) -> impl Iterator<Item = Gap> {
@@ -186,6 +208,18 @@ impl Fleet {
         if let Some(member) = self.members.get_mut(member_uid) {
             member.positions[kind as usize] = position;
         }
+    }
+
+    pub fn set_last_change(&mut self, member_uid: &str, kind: Kind, version: u64) {
+        if let Some(member) = self.members.get_mut(member_uid) {
+            member.last_changes[kind as usize] = version;
+        }
+    }
+
+    /// Keeps what is known of `kind`, but vouches for no absence until it has been listed again.
+    pub fn set_unheard(&mut self, member_uid: &str, kind: Kind) {
+        self.set_silent(member_uid, true);
+        self.set_position(member_uid, kind, 0);
     }
 
     pub fn set_hub_name(&mut self, name: &str, state: Option<HubName>) {

@@ -136,8 +136,9 @@ impl Query {
         if self.kind == Kind::Member {
             return Vec::new();
         }
-        let mut gaps: Vec<Gap> =
-            fleet.gaps().filter(|gap| gap.silent || fleet.count(&gap.member_uid, self.kind) > 0).collect();
+        let gaps = fleet.gaps().map(|gap| Gap { silent: fleet.is_unheard(&gap.member_uid, self.kind), ..gap });
+        let stale = |gap: &Gap| gap.stale_since.is_some() && fleet.count(&gap.member_uid, self.kind) > 0;
+        let mut gaps: Vec<Gap> = gaps.filter(|gap| gap.silent || stale(gap)).collect();
         if !gaps.is_empty()
             && let Some(projects) = self.projects()
         {

@@ -80,7 +80,7 @@ impl Feed<'_> {
     /// Makes the view equal to a consistent list. What has not changed gives no event.
     pub async fn list(&self) -> Result<(), Trouble> {
         let action = format!("list {}", self.kind.info().plural);
-        let (mut listed, mut token) = (HashSet::new(), String::new());
+        let (mut listed, mut token, mut newest) = (HashSet::new(), String::new(), 0);
         loop {
             let encoded: String = form_urlencoded::byte_serialize(token.as_bytes()).collect();
             let path = format!("{}?limit={PAGE_SIZE}&continue={encoded}", collection(self.kind));
@@ -91,6 +91,7 @@ impl Feed<'_> {
             for items in page.items.chunks(64) {
                 let drafts: Vec<Draft> = items.iter().filter_map(|item| self.parse(item)).collect();
                 listed.extend(drafts.iter().map(|draft| draft.origin.clone()));
+                newest = drafts.iter().map(|draft| draft.member_version).fold(newest, u64::max);
                 self.check_count(listed.len())?;
                 self.view.write(|fleet| drafts.into_iter().for_each(|draft| fleet.upsert(self.uid, draft)));
                 tokio::task::yield_now().await;
@@ -100,6 +101,7 @@ impl Feed<'_> {
                 self.view.write(|fleet| {
                     fleet.retain(self.uid, self.kind, &listed);
                     fleet.set_position(self.uid, self.kind, version_of(&page.metadata));
+                    fleet.set_last_change(self.uid, self.kind, newest);
                 });
                 return Ok(());
             }
@@ -107,13 +109,17 @@ impl Feed<'_> {
     }
 
     /// Applies events from where the list ended. Returns when it is time to list again.
-    pub async fn watch(&self, recount: impl Fn()) -> Result<(), Trouble> {
+    pub async fn watch(&self, accepted: impl Fn(), recount: impl Fn()) -> Result<(), Trouble> {
         let action = format!("watch {}", self.kind.info().plural);
         loop {
             let (from, seconds) = (self.view.read().position(self.uid, self.kind), WATCH_FOR.as_secs());
             let query = format!("watch=true&allowWatchBookmarks=true&resourceVersion={from}&timeoutSeconds={seconds}");
             let (path, due) = (format!("{}?{query}", collection(self.kind)), Instant::now() + WATCH_FOR);
-            let followed = async { self.apply_all(get(self.connection, &path, &action).await?, &recount).await };
+            let followed = async {
+                let events = get(self.connection, &path, &action).await?;
+                accepted();
+                self.apply_all(events, &recount).await
+            };
             // A watch that ends early may mean a restart, and so a restored etcd.
             if !timeout_at(due + PAGE_TIMEOUT, followed).await.unwrap_or(Ok(false))? || Instant::now() < due {
                 return Ok(());
@@ -147,6 +153,9 @@ impl Feed<'_> {
             None => version_of(&serde_json::from_str::<Value>(event.object.get()).unwrap_or_default()["metadata"]),
         };
         self.view.write(|fleet| {
+            if draft.is_some() {
+                fleet.set_last_change(self.uid, self.kind, version);
+            }
             match draft {
                 Some(draft) if event.change == "DELETED" => fleet.remove(self.uid, self.kind, &draft.origin),
                 Some(draft) => fleet.upsert(self.uid, draft),

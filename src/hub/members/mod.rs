@@ -135,6 +135,14 @@ impl Members {
         source.link().cloned().map_err(|trouble| ApiError::Unavailable(unavailable(trouble)))
     }
 
+    /// Changes the view unless the member is ready. It cannot become ready meanwhile.
+    pub fn unless_ready(&self, uid: &str, change: impl FnOnce(&mut crate::view::Fleet)) {
+        let sources = self.sources.lock();
+        if !sources.values().any(|source| source.is_member(uid) && source.link().is_ok()) {
+            self.view.write(change);
+        }
+    }
+
     /// Waits until the first answers are worth giving.
     pub async fn warm(&self) {
         let mut changed = self.subscribe();
@@ -294,7 +302,10 @@ impl Members {
                 broken: CancellationToken::new(),
                 writes: Arc::new(Semaphore::new(MAX_WRITES_PER_MEMBER)),
             }));
-            self.view.write(|fleet| fleet.set_stale(uid, None));
+            self.view.write(|fleet| {
+                fleet.set_silent(uid, false);
+                fleet.set_stale(uid, None);
+            });
             self.changed.send_modify(|_| {});
         });
     }

@@ -35,13 +35,24 @@ pub struct Details {
 }
 
 pub async fn run(members: Arc<Members>, name: String, connection: Connection) {
-    let mut pause = FIRST_RETRY;
+    let mut backoff = Backoff::default();
     loop {
-        let started = Instant::now();
         let Err(trouble) = attempt(&members, &name, &connection).await;
         members.report_trouble(&name, trouble);
-        pause = if started.elapsed() > LAST_RETRY { FIRST_RETRY } else { LAST_RETRY.min(pause * 2) };
+        backoff.pause().await;
+    }
+}
+
+/// Pauses grow for as long as attempts end quickly.
+#[derive(Default)]
+struct Backoff(Option<(Duration, Instant)>);
+
+impl Backoff {
+    async fn pause(&mut self) {
+        let recent = self.0.filter(|(_, ended)| ended.elapsed() < PROBE_TIMEOUT);
+        let pause = recent.map_or(FIRST_RETRY, |(last, _)| LAST_RETRY.min(last * 2));
         sleep(pause).await;
+        self.0 = Some((pause, Instant::now()));
     }
 }
 
@@ -86,30 +97,26 @@ struct Session<'a> {
 
 impl Session<'_> {
     async fn follow(&self, kind: Kind) -> Result<Infallible, Trouble> {
-        // Projects decide the names of their contents.
-        if kind != Kind::Project {
-            self.projects_read.cancelled().await;
-        }
-        // Until other tools' objects are in too, the member has not been heard in full.
-        if kind == Kind::BootstrapConfig {
+        // A kind has not been heard in full without other tools' objects, and projects name their contents.
+        if kind == Kind::Project {
             let _ = timeout(PROBE_TIMEOUT, self.foreign_read.cancelled()).await;
+        } else {
+            self.projects_read.cancelled().await;
         }
         let feed =
             Feed { view: &self.members.view, member: self.name, uid: self.uid, connection: self.connection, kind };
+        let mut backoff = Backoff::default();
         loop {
             let followed = async {
                 feed.list().await?;
-                self.report(kind, Ok(()));
-                feed.watch(|| self.members.update(self.name, |_| {})).await
+                feed.watch(|| self.report(kind, Ok(())), || self.members.update(self.name, |_| {})).await
             };
             match followed.await {
-                Ok(()) => sleep(FIRST_RETRY).await,
-                Err(trouble) if trouble.spares_other_kinds() => {
-                    self.report(kind, Err(trouble));
-                    sleep(LAST_RETRY).await;
-                }
+                Ok(()) => {}
+                Err(trouble) if trouble.spares_other_kinds() => self.report(kind, Err(trouble)),
                 Err(trouble) => return Err(trouble),
             }
+            backoff.pause().await;
         }
     }
 

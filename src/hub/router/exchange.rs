@@ -70,9 +70,7 @@ impl Route<'_> {
         rehearse: bool,
     ) -> Result<Answer, ApiError> {
         let name = &member.name;
-        *self.trail.member.lock() = Some(name.clone());
-        let busy = |_| ApiError::TooManyRequests(format!("member {name} has too many writes in flight"));
-        let _permit = member.writes.try_acquire().map_err(busy)?;
+        self.trail.enter(member)?;
         let mut request = Request::builder().method(&verb.0).uri(self.url(verb.0 != Method::POST, rehearse));
         request = request.header(CONTENT_TYPE, verb.1).header(ACCEPT, "application/json");
         if let Some(agent) = &self.caller.user_agent {

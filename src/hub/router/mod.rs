@@ -12,6 +12,7 @@ use std::sync::Arc;
 use http::HeaderValue;
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::sync::OwnedSemaphorePermit;
 
 pub use self::outbound::{in_fleet_terms, scale_of};
 use super::Hub;
@@ -65,11 +66,24 @@ pub struct Trail {
     /// The name of what a create made or tried to make.
     pub name: Mutex<Option<String>>,
     pub warnings: Mutex<Vec<String>>,
+    /// Held until the write ends, so that waiting for one member cannot use up the places of all.
+    pub place: Mutex<Option<OwnedSemaphorePermit>>,
 }
 
 const MAX_WARNINGS: usize = 64;
 
 impl Trail {
+    /// Notes the member that the write is for, and takes one of its places.
+    fn enter(&self, member: &Link) -> Result<(), ApiError> {
+        *self.member.lock() = Some(member.name.clone());
+        let mut place = self.place.lock();
+        if !place.as_ref().is_some_and(|place| Arc::ptr_eq(place.semaphore(), &member.writes)) {
+            let busy = |_| ApiError::TooManyRequests(format!("member {} has too many writes in flight", member.name));
+            *place = Some(member.writes.clone().try_acquire_owned().map_err(busy)?);
+        }
+        Ok(())
+    }
+
     pub fn warn(&self, text: String) {
         let mut warnings = self.warnings.lock();
         if warnings.len() < MAX_WARNINGS && !warnings.contains(&text) {
@@ -97,7 +111,7 @@ impl Hub {
             return Ok(object.clone());
         }
         match fleet.member_of(key.project()).and_then(|member| fleet.gap(member)) {
-            Some(gap) if gap.silent && kind != Kind::Member => Err(unheard(&gap.member)),
+            Some(gap) if fleet.is_unheard(&gap.member_uid, kind) => Err(unheard(&gap.member)),
             _ => Err(ApiError::not_found(kind, name)),
         }
     }
@@ -151,6 +165,7 @@ impl Route<'_> {
         })?;
         *self.trail.member.lock() = Some(object.presentation.member.clone());
         let member = self.hub.member_for(&object)?;
+        self.trail.enter(&member)?;
         Ok((object, member))
     }
 }

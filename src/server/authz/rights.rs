@@ -19,6 +19,8 @@ use crate::server::request::Verb;
 use crate::view::View;
 use crate::view::query::Visible;
 
+/// No object has this name, so only a rule without names allows it. The empty name would match `resourceNames: [""]`.
+const ANY_NAME: &str = "%any";
 const REVIEWS_AT_ONCE: usize = 16;
 /// Beyond this all are forgotten, and watches that resume from before then get 410.
 const MAX_MEMORIES: usize = 50_000;
@@ -88,13 +90,13 @@ impl Authorizer {
         let (subjects, epoch) = (user.subjects(), self.epoch(user));
         let get = |namespace: &str, name: &str| Attributes::new(Verb::Get, kind, namespace, name);
         // The index cannot know of this one: it also covers system:masters and other authorizers.
-        let visible = if self.decide(user, &get(namespace.unwrap_or_default(), ""), epoch).await? {
+        let visible = if self.decide(user, &get(namespace.unwrap_or_default(), ANY_NAME), epoch).await? {
             Visible::everything()
         } else {
             let found = self.hub.rbac.candidates(&subjects, kind, namespace);
             Visible {
                 all: false,
-                namespaces: self.confirm(user, epoch, found.namespaces, |namespace| get(namespace, "")).await?,
+                namespaces: self.confirm(user, epoch, found.namespaces, |namespace| get(namespace, ANY_NAME)).await?,
                 names: self.confirm(user, epoch, found.names, |name| get(namespace.unwrap_or_default(), name)).await?,
                 keys: self.confirm(user, epoch, found.keys, |key| get(key.namespace(), key.name())).await?,
             }

@@ -79,13 +79,32 @@ fn snapshot(call: &Call, fleet: &Fleet, gaps: &[Gap], at: &At) -> Result<Snapsho
 
 pub async fn list(call: &Call) -> Result<Response, ApiError> {
     let encoder = Encoder::negotiate(call, Payload::List)?;
-    let ListOptions { at, limit } = ListOptions::parse(&call.params)?;
-    let Reading { query, snapshot, gaps, .. } =
-        Reading::new(call, |fleet, gaps| snapshot(call, fleet, gaps, &at)).await?;
+    let options = ListOptions::parse(&call.params)?;
+    let reading = Reading::new(call, |fleet, gaps| snapshot(call, fleet, gaps, &options.at)).await?;
+    let (items, metadata) = page(&reading.query, &reading.snapshot, options);
+    let mut response = encoder.list(call, &metadata, items);
+    warn_of(&mut response, &reading.gaps);
+    Ok(response)
+}
+
+/// For deleting a collection: the page that the request selects, and what the caller may see of it.
+pub async fn select(call: &Call) -> Result<(Vec<Arc<Object>>, ListMeta, Query), ApiError> {
+    let options = ListOptions::parse(&call.params)?;
+    let Reading { query, snapshot, .. } =
+        Reading::new(call, |fleet, _| snapshot(call, fleet, &[], &options.at)).await?;
+    let unfiltered = Query { selector: query.selector.clone(), ..Query::everything(query.kind, call.target.scope()) };
+    if let Some(gap) = unfiltered.gaps(&call.server.hub.view.read()).iter().find(|gap| gap.silent) {
+        return Err(unheard(&gap.member));
+    }
+    let (items, metadata) = page(&unfiltered, &snapshot, options);
+    Ok((items, metadata, query))
+}
+
+fn page(query: &Query, snapshot: &Snapshot, ListOptions { at, limit }: ListOptions) -> (Vec<Arc<Object>>, ListMeta) {
     let token = if let At::Continuing(token) = at { Some(token) } else { None };
     let after = token.as_ref().map(|token| Key::new(&token.after.0, &token.after.1));
 
-    let mut matching = query.select(&snapshot, after.as_ref()).peekable();
+    let mut matching = query.select(snapshot, after.as_ref()).peekable();
     let items: Vec<Arc<Object>> = matching.by_ref().take(limit.unwrap_or(usize::MAX)).cloned().collect();
     let next = items.last().filter(|_| matching.peek().is_some()).map(|last| Token {
         version: Some(snapshot.version),
@@ -99,18 +118,5 @@ pub async fn list(call: &Call) -> Result<Response, ApiError> {
         continue_token: next.as_ref().map(Token::encode),
         remaining: next.and_then(|next| next.remaining),
     };
-    let mut response = encoder.list(call, &metadata, items);
-    warn_of(&mut response, &gaps);
-    Ok(response)
-}
-
-/// For deleting a collection: everything that the request selects, and what the caller may see of it.
-pub async fn select(call: &Call) -> Result<(Vec<Arc<Object>>, Query), ApiError> {
-    ListOptions::parse(&call.params)?;
-    let Reading { query, snapshot, .. } = Reading::new(call, |fleet, _| present(call, fleet, &[], 0)).await?;
-    let unfiltered = Query { selector: query.selector.clone(), ..Query::everything(query.kind, call.target.scope()) };
-    if let Some(gap) = unfiltered.gaps(&call.server.hub.view.read()).iter().find(|gap| gap.silent) {
-        return Err(unheard(&gap.member));
-    }
-    Ok((unfiltered.select(&snapshot, None).cloned().collect(), query))
+    (items, metadata)
 }

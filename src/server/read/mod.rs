@@ -9,6 +9,7 @@ pub use self::list::{list, select};
 pub use self::watch::watch;
 use super::encode::{Encoder, Payload};
 use super::pipeline::Call;
+use super::request::MAX_NAME;
 use super::respond::{self, Response};
 use crate::api::error::ApiError;
 use crate::api::kinds::{Kind, Subresource};
@@ -39,7 +40,7 @@ pub fn get(call: &Call) -> Result<Response, ApiError> {
 /// The one name that the request's field selector allows.
 pub fn selected_name(call: &Call) -> Option<String> {
     let fields = call.params.get("fieldSelector")?;
-    Selector::parse(call.target.kind, "", fields).ok()?.name().map(str::to_owned)
+    Selector::parse(call.target.kind, "", fields).ok()?.name().filter(|name| name.len() <= MAX_NAME).map(str::to_owned)
 }
 
 fn warn_of(response: &mut Response, gaps: &[Gap]) {

@@ -15,7 +15,7 @@ use super::{Replicas, Routed};
 use crate::api::error::ApiError;
 use crate::api::kinds::Subresource;
 use crate::server::authn::User;
-use crate::server::request::Target;
+use crate::server::request::{Target, Verb};
 use crate::server::respond::{self, Request, Response};
 use crate::server::write::read_body;
 use crate::telemetry::chain;
@@ -52,9 +52,17 @@ pub(super) enum Failure {
 
 impl Replicas {
     pub(super) async fn forward(&self, request: Request, user: &User, target: &Target) -> Result<Routed, ApiError> {
-        let (head, body) = request.into_parts();
+        let (mut head, body) = request.into_parts();
         let streams = target.subresource == Some(Subresource::Proxy) && !http_body::Body::is_end_stream(&body);
-        let mut payload = if streams { Payload::Stream(Some(body)) } else { Payload::Whole(read_body(body).await?) };
+        let mut payload = match streams {
+            true => Payload::Stream(Some(body)),
+            false if target.verb.reads() => {
+                head.headers.remove(http::header::CONTENT_LENGTH);
+                Payload::Whole(Bytes::new())
+            }
+            false => Payload::Whole(read_body(body).await?),
+        };
+        let endless = target.verb == Verb::Watch || target.connects();
         let hops: u16 = respond::header(&head.headers, HOPS).parse().unwrap_or(0);
         let unavailable = |why: &str| ApiError::Unavailable(why.to_owned());
         let lost = || unavailable("the serving replica went away; the request may or may not have been applied");
@@ -67,7 +75,7 @@ impl Replicas {
                 let mut head = head.clone();
                 user.vouch(&mut head.headers);
                 head.headers.insert(HOPS, (hops + 1).into());
-                match self.send(holder, head, payload.take().ok_or_else(lost)?).await {
+                match self.send(holder, head, payload.take().ok_or_else(lost)?, endless).await {
                     Ok(response) => return Ok(Routed::Elsewhere(response)),
                     Err(Failure::Unanswered) if !target.verb.reads() => return Err(lost()),
                     Err(_) => {}
@@ -79,11 +87,13 @@ impl Replicas {
         Err(unavailable("no replica of the server holds its Lease"))
     }
 
+    /// An `endless` answer is ended, as if it had timed out, when the holder is replaced.
     pub(super) async fn send(
         &self,
         (identity, address): (String, String),
         mut head: Parts,
         body: Body,
+        endless: bool,
     ) -> Result<Response, Failure> {
         let link = self.links.current().ok_or(Failure::NotSent)?;
         let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
@@ -104,10 +114,8 @@ impl Replicas {
         if let Some(upgrade) = upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
             tokio::spawn(splice(upgrade, hyper::upgrade::on(&mut response)));
         }
-        // A watch ends as if it had timed out. Any other answer has a length or is done long before.
         let (head, body) = response.into_parts();
-        let endless = !head.headers.contains_key(http::header::CONTENT_LENGTH) && head.status == StatusCode::OK;
-        if !endless {
+        if !endless || head.headers.contains_key(http::header::CONTENT_LENGTH) || head.status != StatusCode::OK {
             return Ok(Response::from_parts(head, Body::new(body)));
         }
         let closing = self.closing.clone();

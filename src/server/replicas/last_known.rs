@@ -6,6 +6,7 @@ use std::time::Duration;
 use axum::body::Body;
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use serde_json::value::RawValue;
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
@@ -23,7 +24,11 @@ use crate::telemetry::chain;
 use crate::view::{Draft, Foreign, ForeignObjects, Gap, Key};
 
 pub const PATH: &str = "/replicas/last-known";
+/// How long it takes to learn from the hub who serves, and how to ask them.
+const PEERS_PATIENCE: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(30);
+
+const LAST_CHANGES: http::HeaderName = http::HeaderName::from_static("x-airfield-last-changes");
 
 /// One line of the answer. The last is `null`, so that a cut answer is not taken for the whole.
 #[derive(Serialize, Deserialize)]
@@ -45,6 +50,7 @@ pub fn respond(hub: &Hub, params: &Params) -> Result<Response, ApiError> {
         return Err(unheard(&gap.member));
     }
     let objects: Vec<_> = Kind::STORED.into_iter().flat_map(|kind| fleet.objects_of(member, kind)).cloned().collect();
+    let last_changes = json!(fleet.last_changes(member)).to_string();
     let lines = objects.into_iter().filter_map(|object| {
         let line = Line {
             resource: object.kind.info().plural,
@@ -70,12 +76,20 @@ pub fn respond(hub: &Hub, params: &Params) -> Result<Response, ApiError> {
         serde_json::to_string(&line).ok()
     });
     let lines = lines.chain(foreign).chain(["null".to_owned()]).map(|line| Ok::<_, Infallible>(line + "\n"));
-    Ok(respond::with(200, "application/jsonl", Body::from_stream(futures::stream::iter(lines))))
+    let mut response = respond::with(200, "application/jsonl", Body::from_stream(futures::stream::iter(lines)));
+    response.headers_mut().extend(last_changes.parse().ok().map(|value| (LAST_CHANGES, value)));
+    Ok(response)
 }
 
 impl Replicas {
     pub(super) async fn fetch_last_known(&self) {
         let silent: Vec<Gap> = self.hub.view.read().gaps().filter(|gap| gap.silent).collect();
+        if silent.is_empty() {
+            return;
+        }
+        let _ =
+            tokio::time::timeout(PEERS_PATIENCE, async { tokio::join!(self.elector.observed(), self.links.made()) })
+                .await;
         let fetch_all = futures::stream::iter(silent).for_each_concurrent(4, |gap| async move {
             if let Err(error) = self.fetch_member(&gap).await {
                 tracing::info!(member = &*gap.member, cause = chain(&*error), "no last known objects to take over");
@@ -90,10 +104,11 @@ impl Replicas {
         let (mut head, ()) = http::Request::get(format!("{PATH}?{query}")).body(())?.into_parts();
         User { name: self.identity.clone(), ..User::default() }.vouch(&mut head.headers);
         let response =
-            self.send(holder, head, Body::empty()).await.map_err(|_| "the serving replica does not answer")?;
+            self.send(holder, head, Body::empty(), false).await.map_err(|_| "the serving replica does not answer")?;
         if !response.status().is_success() {
             return Err("the serving replica has none either".into());
         }
+        let last_changes: Vec<u64> = serde_json::from_str(respond::header(response.headers(), LAST_CHANGES))?;
         let bytes = StreamReader::new(response.into_body().into_data_stream().map_err(std::io::Error::other));
         let (mut lines, mut drafts) = (FramedRead::new(bytes, LinesCodec::new()), Vec::new());
         let mut foreign = ForeignObjects::new();
@@ -115,6 +130,10 @@ impl Replicas {
             )?);
         }
         self.hub.view.write(|fleet| fleet.take_over(&gap.member_uid, drafts, foreign));
+        self.hub.members.unless_ready(&gap.member_uid, |fleet| {
+            let kinds = Kind::STORED.into_iter().zip(last_changes);
+            kinds.for_each(|(kind, version)| fleet.set_last_change(&gap.member_uid, kind, version));
+        });
         Ok(())
     }
 }

@@ -13,7 +13,6 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use kube::api::ObjectMeta;
 use kube::runtime::watcher;
-use parking_lot::RwLock;
 use rustls::sign::SingleCertAndKey;
 use tokio::sync::watch;
 use tower::BoxError;
@@ -38,16 +37,20 @@ pub struct Link {
 
 pub struct Links {
     certificates: Arc<Certificates>,
-    current: RwLock<Option<Arc<Link>>>,
+    current: watch::Sender<Option<Arc<Link>>>,
 }
 
 impl Links {
     pub fn new(certificates: Arc<Certificates>) -> Self {
-        Self { certificates, current: RwLock::default() }
+        Self { certificates, current: watch::Sender::new(None) }
     }
 
     pub fn current(&self) -> Option<Arc<Link>> {
-        self.current.read().clone()
+        self.current.borrow().clone()
+    }
+
+    pub async fn made(&self) {
+        let _ = self.current.subscribe().wait_for(Option::is_some).await;
     }
 
     /// Follows the Secret, and makes it when there is none. It never returns.
@@ -99,7 +102,7 @@ impl Links {
         let client = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
         let trust = Trust::new(authority.cert_pem()).ok_or("it holds no CA certificate")?;
         self.certificates.set_replica(own);
-        *self.current.write() = Some(Arc::new(Link { trust, client }));
+        self.current.send_replace(Some(Arc::new(Link { trust, client })));
         Ok(())
     }
 }

@@ -3,6 +3,7 @@
 mod forward;
 mod last_known;
 mod link;
+mod progress;
 mod timeline;
 
 use std::sync::Arc;
@@ -57,7 +58,11 @@ impl Replicas {
         let elector =
             Elector::new(hub.client.clone(), &hub.namespace, LEASE, identity).annotating(move |annotations, taking| {
                 annotations.insert(ADDRESS.to_owned(), address.clone());
-                timeline::raise_ceiling(annotations, taking, view.read().store().version(), jiff::Timestamp::now());
+                let fleet = view.read();
+                timeline::raise_ceiling(annotations, taking, fleet.store().version(), jiff::Timestamp::now());
+                if !taking {
+                    progress::record(annotations, &fleet);
+                }
             });
         SERVING.set(0);
         Self {
@@ -75,6 +80,10 @@ impl Replicas {
 
     pub fn is_ready(&self) -> bool {
         self.ready.load(Ordering::Relaxed)
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.term.borrow().is_some()
     }
 
     /// The CA of the other replicas.
@@ -110,14 +119,24 @@ impl Replicas {
     }
 
     async fn lead(&self, term: Term, shutdown: &CancellationToken) {
+        term.validity.run(progress::catch_up(&self.hub, &term.previous)).await;
         self.hub.view.write(|fleet| fleet.begin_term(timeline::floor(&term.previous, jiff::Timestamp::now())));
         self.term.send_replace(Some(term.validity.clone()));
         SERVING.set(1);
-        shutdown.run_until_cancelled(term.validity.run(self.hub.lead())).await;
+        // Asking for the lock holds new writes back for the next holder, while reads go on.
+        let drained = async {
+            shutdown.cancelled().await;
+            timeout(WRITES_PATIENCE, self.writing.write()).await
+        };
+        let serve = async {
+            tokio::select! {
+                () = self.hub.lead() => None,
+                no_writes = drained => no_writes.ok(),
+            }
+        };
+        let no_writes = term.validity.run(serve).await;
         self.term.send_replace(None);
-        if term.validity.holds() {
-            let _ = timeout(WRITES_PATIENCE, self.writing.write()).await;
-        }
+        drop(no_writes);
         SERVING.set(0);
         term.release().await;
     }
@@ -131,7 +150,7 @@ impl Replicas {
     }
 
     fn own_term(&self, target: &Target) -> Option<(Validity, Option<OwnedRwLockReadGuard<()>>)> {
-        // The guard is taken first: a handover withdraws the term, and then waits for the guards.
+        // The guard is taken first: a handover waits for the guards, and then withdraws the term.
         let writes = !target.verb.reads() && !target.connects();
         let guard = if writes { Some(self.writing.clone().try_read_owned().ok()?) } else { None };
         Some((self.term.borrow().clone().filter(Validity::holds)?, guard))

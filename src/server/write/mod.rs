@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use self::body::Document;
 pub use self::body::read as read_body;
 use super::authz::Attributes;
-use super::encode::{Encoder, ListMeta, Payload, accept};
+use super::encode::{Encoder, Payload, accept};
 use super::pipeline::Call;
 use super::request::{Params, Verb};
 use super::respond::{self, Response};
@@ -95,13 +95,12 @@ async fn delete_collection(
     options: &Value,
     encoder: Encoder,
 ) -> Result<Response, ApiError> {
-    let version = call.server.hub.view.read().store().version();
-    let (mut objects, visible) = read::select(call).await?;
+    let (mut objects, metadata, visible) = read::select(call).await?;
     // Among projects, those that cannot be written are passed over; a namespace of such objects is refused.
     objects.retain(|object| object.kind != Kind::Project || object.presentation.read_only.is_none());
     route.delete_all(&objects, options).await?;
     objects.retain(|object| visible.matches(object));
-    Ok(encoder.list(call, &ListMeta { version, continue_token: None, remaining: None }, objects))
+    Ok(encoder.list(call, &metadata, objects))
 }
 
 /// Returns once the creator's next request would succeed, on the hub and in a filtered list.
