@@ -26,12 +26,20 @@ pub enum ApiError {
     NoSuchPath,
     #[error("{0}")]
     MethodNotAllowed(String),
+    #[error("{verb} is not supported on resources of kind {:?}", resource(*.kind))]
+    VerbNotSupported { kind: Kind, verb: &'static str },
     #[error("only the following media types are accepted: {0}")]
     NotAcceptable(&'static str),
     #[error("{} {name:?} already exists", resource(*.kind))]
     AlreadyExists { kind: Kind, name: String },
     #[error("Operation cannot be fulfilled on {} {name:?}: {why}", resource(*.kind))]
     Conflict { kind: Kind, name: String, why: String },
+    #[error(
+        "Operation cannot be fulfilled on {}.{FLEET_GROUP} {name:?}: the ResourceVersion in the precondition ({wanted}) \
+         does not match the ResourceVersion in record ({current}). The object might have been modified",
+        .kind.info().kind
+    )]
+    PreconditionFailed { kind: Kind, name: String, wanted: String, current: u64 },
     #[error("{0}")]
     Expired(String),
     #[error("Request entity too large: {0}")]
@@ -40,8 +48,8 @@ pub enum ApiError {
     UnsupportedMediaType(&'static str),
     #[error("{}.{FLEET_GROUP} {name:?} is invalid: {field}: Forbidden: {why}", .kind.info().kind)]
     Invalid { kind: Kind, name: String, field: &'static str, why: String },
-    #[error("ListOptions.meta.k8s.io \"\" is invalid: {field}: Forbidden: {why}")]
-    InvalidListOptions { field: &'static str, why: &'static str },
+    #[error("ListOptions.meta.k8s.io \"\" is invalid: {}", summary(.0))]
+    InvalidListOptions(Vec<Cause>),
     #[error("{0}")]
     Unprocessable(String),
     #[error("Too many requests, please try again later: {0}")]
@@ -57,6 +65,31 @@ pub enum ApiError {
     /// A member's own Status, already in fleet terms.
     #[error("{}", .0["message"].as_str().unwrap_or_default())]
     Relayed(Value),
+}
+
+/// One mistake in one field.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Cause {
+    reason: &'static str,
+    message: String,
+    field: &'static str,
+}
+
+impl Cause {
+    pub fn forbidden(field: &'static str, why: &str) -> Self {
+        Self { reason: "FieldValueForbidden", message: format!("Forbidden: {why}"), field }
+    }
+
+    pub fn unsupported(field: &'static str, value: &str, supported: &[&str]) -> Self {
+        let supported = supported.iter().map(|value| format!("{value:?}")).collect::<Vec<_>>().join(", ");
+        let message = format!("Unsupported value: {value:?}: supported values: {supported}");
+        Self { reason: "FieldValueNotSupported", message, field }
+    }
+}
+
+fn summary(causes: &[Cause]) -> String {
+    let all = causes.iter().map(|cause| format!("{}: {}", cause.field, cause.message)).collect::<Vec<_>>().join(", ");
+    if causes.len() > 1 { format!("[{all}]") } else { all }
 }
 
 fn resource(kind: Kind) -> String {
@@ -102,14 +135,14 @@ impl ApiError {
             Self::Unauthorized => (401, "Unauthorized"),
             Self::Forbidden { .. } | Self::ProjectTerminating { .. } => (403, "Forbidden"),
             Self::NotFound { .. } | Self::NoSuchProject(_) | Self::NoSuchPath => (404, "NotFound"),
-            Self::MethodNotAllowed(_) => (405, "MethodNotAllowed"),
+            Self::MethodNotAllowed(_) | Self::VerbNotSupported { .. } => (405, "MethodNotAllowed"),
             Self::NotAcceptable(_) => (406, "NotAcceptable"),
             Self::AlreadyExists { .. } => (409, "AlreadyExists"),
-            Self::Conflict { .. } => (409, "Conflict"),
+            Self::Conflict { .. } | Self::PreconditionFailed { .. } => (409, "Conflict"),
             Self::Expired(_) => (410, "Expired"),
             Self::TooLarge(_) => (413, "RequestEntityTooLarge"),
             Self::UnsupportedMediaType(_) => (415, "UnsupportedMediaType"),
-            Self::Invalid { .. } | Self::InvalidListOptions { .. } | Self::Unprocessable(_) => (422, "Invalid"),
+            Self::Invalid { .. } | Self::InvalidListOptions(_) | Self::Unprocessable(_) => (422, "Invalid"),
             Self::TooManyRequests(_) => (429, "TooManyRequests"),
             Self::Internal(_) => (500, "InternalError"),
             Self::Unavailable(_) => (503, "ServiceUnavailable"),
@@ -146,10 +179,12 @@ impl ApiError {
             Self::Invalid { kind, name, field, why } => {
                 caused(about(kind.info().kind, name), "FieldValueForbidden", format!("Forbidden: {why}"), field)
             }
-            Self::InvalidListOptions { field, why } => {
-                let options = json!({"group": "meta.k8s.io", "kind": "ListOptions"});
-                caused(options, "FieldValueForbidden", format!("Forbidden: {why}"), field)
+            Self::InvalidListOptions(causes) => {
+                json!({"group": "meta.k8s.io", "kind": "ListOptions", "causes": causes})
             }
+            Self::VerbNotSupported { kind, .. } => about(kind.info().plural, ""),
+            Self::PreconditionFailed { kind, name, .. } => about(kind.info().kind, name),
+            Self::Unprocessable(_) => json!({}),
             Self::TooManyRequests(_) => json!({"retryAfterSeconds": 1}),
             Self::VersionTooLarge { .. } => {
                 let cause = json!({"reason": "ResourceVersionTooLarge", "message": "Too large resource version"});

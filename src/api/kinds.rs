@@ -3,7 +3,7 @@
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
-use super::{bootstrap, control_plane, member, project};
+use super::{bootstrap, control_plane, member, names, project};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
@@ -62,6 +62,13 @@ impl Kind {
 
     pub fn from_plural(plural: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.info().plural == plural)
+    }
+
+    /// How the JSON in [`names::LAST_APPLIED`] starts, in the fleet's terms and in a member's.
+    pub fn last_applied_heads(self) -> [String; 2] {
+        let backing = self.info().backing.map_or("", |backing| backing.kind);
+        [(names::FLEET_API_VERSION, self.info().kind), (names::CORE_API_VERSION, backing)]
+            .map(|(version, kind)| format!(r#"{{"apiVersion":"{version}","kind":"{kind}""#))
     }
 
     pub fn info(self) -> &'static KindInfo {

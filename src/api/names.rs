@@ -20,6 +20,10 @@ pub const STALE_SINCE: &str = "fleet.airfield.dev/stale-since";
 /// Annotation that the view adds to say why an object cannot be written. Never stored.
 pub const READ_ONLY: &str = "fleet.airfield.dev/read-only";
 
+/// Annotation in which `kubectl apply` keeps the manifest. The member reads it when the user turns to server-side
+/// apply, and only if it is in the member's terms.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 /// Label (`"true"`) of a hub Secret whose key `kubeconfig` reaches a member.
 pub const KUBECONFIG_LABEL: &str = "fleet.airfield.dev/kubeconfig";
 /// Annotation (`"true"`) on a member's source object: place no new project there.

@@ -120,7 +120,9 @@ impl Target {
             _ => return Err(method_not_allowed()),
         };
         let across_namespaces = kind.info().namespaced && namespace.is_empty();
-        if !Verb::offered(kind, subresource).contains(&verb) || (across_namespaces && !verb.reads()) {
+        if !Verb::offered(kind, subresource).contains(&verb) {
+            return Err(ApiError::VerbNotSupported { kind, verb: verb.name() });
+        } else if across_namespaces && !verb.reads() {
             return Err(method_not_allowed());
         }
         let rest = rest.map(|rest| format!("/{rest}")).unwrap_or_default();

@@ -10,7 +10,9 @@ use serde_json::{Map, Value, json};
 use super::columns::{self, Cell};
 use super::object::Key;
 use crate::api::kinds::Kind;
-use crate::api::names::{CORE_API_VERSION, FLEET_API_VERSION, MEMBER_LABEL, READ_ONLY, STALE_SINCE, is_dns_label};
+use crate::api::names::{
+    CORE_API_VERSION, FLEET_API_VERSION, LAST_APPLIED, MEMBER_LABEL, READ_ONLY, STALE_SINCE, is_dns_label,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Malformed {
@@ -69,6 +71,12 @@ impl Draft {
         let mut annotations: BTreeMap<String, String> = take(&mut metadata, "annotations")?;
         labels.remove(MEMBER_LABEL);
         annotations.retain(|key, _| key != STALE_SINCE && key != READ_ONLY);
+        if let Some(applied) = annotations.get_mut(LAST_APPLIED) {
+            let [fleet, member] = kind.last_applied_heads();
+            if applied.starts_with(&member) {
+                applied.replace_range(..member.len(), &fleet);
+            }
+        }
         let owner_references = metadata.remove("ownerReferences").map(|raw| raw.get().into());
         let uid = metadata.get("uid").map_or(Ok(String::new()), |raw| serde_json::from_str(raw.get()))?;
 

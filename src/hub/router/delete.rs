@@ -21,12 +21,8 @@ impl Route<'_> {
         let preconditions = options.get_mut("preconditions").and_then(Value::as_object_mut);
         let wanted = preconditions.as_ref().and_then(|it| it.get("resourceVersion")?.as_str()).map(str::to_owned);
         if let Some(wanted) = wanted.filter(|wanted| *wanted != current.version.to_string()) {
-            let why = format!(
-                "the ResourceVersion in the precondition ({wanted}) does not match the ResourceVersion in record ({}). \
-                 The object might have been modified",
-                current.version
-            );
-            return Err(ApiError::conflict(self.kind, self.name, why));
+            let (kind, name) = (self.kind, self.name.to_owned());
+            return Err(ApiError::PreconditionFailed { kind, name, wanted, current: current.version });
         }
         let pinned = inbound::translate_precondition(preconditions, &current)?;
         self.change((&current, &member), &DELETE, &options, pinned).await

@@ -5,7 +5,8 @@ use serde_json::{Map, Value, json};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::api::names::{
-    CLAIM_OUTCOME, CORE_API_VERSION, CREATOR, FLEET_API_VERSION, MEMBER_LABEL, READ_ONLY, STALE_SINCE,
+    CLAIM_OUTCOME, CORE_API_VERSION, CORE_GROUP, CREATOR, FLEET_API_VERSION, FLEET_GROUP, LAST_APPLIED, MEMBER_LABEL,
+    READ_ONLY, STALE_SINCE,
 };
 use crate::view::Object;
 
@@ -23,15 +24,27 @@ pub fn translate(kind: Kind, name: &str, document: &mut Value) -> Result<(), Api
             Some(value) if value == fleet => *value = member.into(),
             // Any other wrong value gets the member's own answer.
             Some(value) if value == member => {
-                let problem = format!("the {label} in the data does not match the expected {label} ({fleet})");
+                let problem =
+                    format!("the {label} in the data ({member}) does not match the expected {label} ({fleet})");
                 return Err(ApiError::BadRequest(problem));
             }
             _ => {}
         }
     }
+    if let Some(version) =
+        document["apiVersion"].as_str().and_then(|it| it.strip_prefix(FLEET_GROUP)?.strip_prefix('/'))
+    {
+        document["apiVersion"] = format!("{CORE_GROUP}/{version}").into();
+    }
     let Some(metadata) = metadata(document) else { return Ok(()) };
     remove_from(metadata, "labels", &[MEMBER_LABEL]);
     remove_from(metadata, "annotations", &[STALE_SINCE, READ_ONLY]);
+    if let Some(Value::String(applied)) = metadata.get_mut("annotations").and_then(|it| it.get_mut(LAST_APPLIED)) {
+        let [fleet, member] = kind.last_applied_heads();
+        if applied.starts_with(&fleet) {
+            applied.replace_range(..fleet.len(), &member);
+        }
+    }
     if metadata.remove("ownerReferences").is_some_and(|owners| !owners.is_null() && owners != json!([])) {
         let why = "the object lives on a member, whose garbage collector would delete it for lack of its owner";
         return Err(ApiError::invalid(kind, name, "metadata.ownerReferences", why));
@@ -79,6 +92,17 @@ pub fn keep_recorded(document: &mut Value, current: &Value) {
         && let Some(spec) = section(document, &["spec"])
     {
         fill(spec, "member", member);
+    }
+}
+
+/// The same for the patch of a client-side apply. After a server-side one, kubectl takes these for the user's own.
+pub fn spare_recorded(patch: &mut Value) {
+    if patch["metadata"]["annotations"][LAST_APPLIED].is_string() {
+        for (path, keys) in [("/metadata/annotations", &[CREATOR, CLAIM_OUTCOME][..]), ("/spec", &["member"])] {
+            if let Some(Value::Object(fields)) = patch.pointer_mut(path) {
+                fields.retain(|key, value| !value.is_null() || !keys.contains(&key.as_str()));
+            }
+        }
     }
 }
 

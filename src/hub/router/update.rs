@@ -95,6 +95,8 @@ impl Route<'_> {
             }
             if declared {
                 inbound::keep_recorded(document, &project);
+            } else {
+                inbound::spare_recorded(document);
             }
         }
         inbound::translate_precondition(inbound::metadata(document), current)

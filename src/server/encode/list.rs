@@ -50,8 +50,9 @@ pub fn respond(encoder: Encoder, headers: &HeaderMap, metadata: &ListMeta, items
 /// Everything up to and with the first item, so that all runs are alike.
 fn head(encoder: &Encoder, metadata: &ListMeta, first: Option<&Arc<Object>>) -> String {
     let mut shown = json!({"resourceVersion": metadata.version.to_string()});
-    if let Some(token) = &metadata.continue_token {
-        shown["continue"] = token.as_str().into();
+    // A list of custom resources has the field even when it is empty.
+    if let Some(token) = metadata.continue_token.as_deref().or(matches!(encoder.form, Form::Full).then_some("")) {
+        shown["continue"] = token.into();
     }
     if let Some(remaining) = metadata.remaining {
         shown["remainingItemCount"] = remaining.into();

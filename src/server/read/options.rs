@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::token::Token;
-use crate::api::error::ApiError;
+use crate::api::error::{ApiError, Cause};
 use crate::server::request::{Params, Target};
 use crate::view::selector::Selector;
 
@@ -23,8 +23,20 @@ pub fn version(params: &Params) -> Result<Option<u64>, ApiError> {
     }
 }
 
-fn forbid(field: &'static str, why: &'static str, wrong: bool) -> Result<(), ApiError> {
-    if wrong { Err(ApiError::InvalidListOptions { field, why }) } else { Ok(()) }
+const MATCH: &str = "resourceVersionMatch";
+
+/// Refuses with every cause that applies.
+fn refuse<const N: usize>(causes: [Option<Cause>; N]) -> Result<(), ApiError> {
+    let causes: Vec<_> = causes.into_iter().flatten().collect();
+    if causes.is_empty() { Ok(()) } else { Err(ApiError::InvalidListOptions(causes)) }
+}
+
+fn forbid_match(wrong: bool, why: &str) -> Option<Cause> {
+    wrong.then(|| Cause::forbidden(MATCH, why))
+}
+
+fn unsupported_match(value: &str, supported: &[&str]) -> Option<Cause> {
+    (!value.is_empty() && !supported.contains(&value)).then(|| Cause::unsupported(MATCH, value, supported))
 }
 
 /// Which state a list shows.
@@ -43,29 +55,23 @@ pub struct ListOptions {
 
 impl ListOptions {
     pub fn parse(params: &Params) -> Result<Self, ApiError> {
-        let (matching, token) = (params.text("resourceVersionMatch"), params.text("continue"));
+        let (matching, token) = (params.text(MATCH), params.text("continue"));
         let limit = params.number("limit")?.and_then(|limit| usize::try_from(limit).ok()).filter(|limit| *limit > 0);
-        let field = "resourceVersionMatch";
-        if !matching.is_empty() {
-            let given = params.text("resourceVersion");
-            forbid(field, "resourceVersionMatch is forbidden unless resourceVersion is provided", given.is_empty())?;
-            forbid(field, "resourceVersionMatch is forbidden when continue is provided", !token.is_empty())?;
-            forbid(
-                field,
-                r#"supported values: "Exact", "NotOlderThan", """#,
-                !["Exact", "NotOlderThan"].contains(&matching),
-            )?;
-            forbid(
-                field,
-                r#"resourceVersionMatch "exact" is forbidden for resourceVersion "0""#,
+        let (given, matches) = (params.text("resourceVersion"), !matching.is_empty());
+        let streams = params.get("sendInitialEvents").is_some();
+        refuse([
+            forbid_match(
+                matches && given.is_empty(),
+                "resourceVersionMatch is forbidden unless resourceVersion is provided",
+            ),
+            forbid_match(matches && !token.is_empty(), "resourceVersionMatch is forbidden when continue is provided"),
+            unsupported_match(matching, &["Exact", "NotOlderThan", ""]),
+            forbid_match(
                 matching == "Exact" && given == "0",
-            )?;
-        }
-        forbid(
-            "sendInitialEvents",
-            "sendInitialEvents is forbidden for list",
-            params.get("sendInitialEvents").is_some(),
-        )?;
+                r#"resourceVersionMatch "exact" is forbidden for resourceVersion "0""#,
+            ),
+            streams.then(|| Cause::forbidden("sendInitialEvents", "sendInitialEvents is forbidden for list")),
+        ])?;
         Ok(match version(params)? {
             Some(1..) if !token.is_empty() => {
                 return Err(ApiError::BadRequest(
@@ -97,22 +103,20 @@ pub struct WatchOptions {
 
 impl WatchOptions {
     pub fn parse(params: &Params) -> Result<Self, ApiError> {
-        let (matching, send) = (params.text("resourceVersionMatch"), params.switch("sendInitialEvents"));
-        let field = "resourceVersionMatch";
-        let needs_match = "sendInitialEvents requires setting resourceVersionMatch to NotOlderThan";
-        forbid(field, needs_match, send.is_some() && matching != "NotOlderThan")?;
-        if !matching.is_empty() {
-            forbid(
-                field,
+        let (matching, send) = (params.text(MATCH), params.switch("sendInitialEvents"));
+        let (matches, continues) = (!matching.is_empty(), !params.text("continue").is_empty());
+        refuse([
+            forbid_match(
+                send.is_some() && matching != "NotOlderThan",
+                "sendInitialEvents requires setting resourceVersionMatch to NotOlderThan",
+            ),
+            forbid_match(
+                matches && send.is_none(),
                 "resourceVersionMatch is forbidden for watch unless sendInitialEvents is provided",
-                send.is_none(),
-            )?;
-            forbid(
-                field,
-                "resourceVersionMatch is forbidden when continue is provided",
-                !params.text("continue").is_empty(),
-            )?;
-        }
+            ),
+            unsupported_match(matching, &["NotOlderThan"]),
+            forbid_match(matches && continues, "resourceVersionMatch is forbidden when continue is provided"),
+        ])?;
         let (from, bookmarks) = (version(params)?.unwrap_or(0), params.flag("allowWatchBookmarks"));
         let seconds = params.number("timeoutSeconds")?.and_then(|seconds| u64::try_from(seconds).ok());
         Ok(Self {

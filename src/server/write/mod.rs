@@ -19,7 +19,7 @@ use super::respond::{self, Response};
 use super::{audit, read};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
-use crate::api::names::CREATOR;
+use crate::api::names::{CREATOR, VERSION};
 use crate::hub::router::{self, Caller, Route, Trail, Write};
 use crate::view::Object;
 
@@ -160,7 +160,10 @@ fn check_duplicates(call: &Call, document: Document, trail: &Trail) -> Result<Va
     let problems: Vec<_> = document.duplicates.iter().map(|path| format!("duplicate field {path:?}")).collect();
     match call.params.text("fieldValidation") {
         "Strict" if !problems.is_empty() => {
-            return Err(ApiError::BadRequest(format!("strict decoding error: {}", problems.join(", "))));
+            let (kind, problems) = (call.target.kind.info().kind, problems.join(", "));
+            return Err(ApiError::BadRequest(format!(
+                "{kind} in version {VERSION:?} cannot be handled as a {kind}: strict decoding error: {problems}"
+            )));
         }
         "Ignore" => {}
         _ => problems.into_iter().for_each(|problem| trail.warn(problem)),
