@@ -2,6 +2,7 @@
 
 mod harness;
 
+mod api;
 mod dev;
 mod discovery;
 mod install;

@@ -18,19 +18,21 @@ mod http;
 pub mod lab;
 mod scratch;
 mod tools;
+mod watch;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout_at};
 
-pub use self::http::{Caller, Http};
+pub use self::http::{Caller, Http, Response};
 pub use cluster::{Bare, Cluster};
 pub use command::{Cmd, Process, airfield};
 pub use fleet::{Fleet, Server};
 pub use lab::Lab;
 pub use scratch::{scratch_dir, scratch_file};
 pub use tools::{binaries, free_port, go, repository, tool};
+pub use watch::Watch;
 
 /// How long anything may take. Only a failing test waits this long.
 pub const DEADLINE: Duration = Duration::from_secs(120);

@@ -1,0 +1,164 @@
+//! The same requests go to the fleet API and to a plain CRD with the same names and schema, and must fare the same.
+
+mod normal;
+mod random;
+mod script;
+mod side;
+
+use std::ops::Range;
+
+use serde_json::{Value, json};
+
+use self::normal::{Normalizer, differences, without_wording};
+use self::script::{Case, Expect};
+use self::side::{Side, Subject};
+use super::objects::{APPLY_PATCH, CRDS, FLEET, each, join, merged, name, new_project, until, version};
+use crate::harness::{Fleet, Http, unique};
+
+const NAMESPACED: &str = include_str!("cases/namespaced.txt");
+const CONTROL_PLANES: &str = include_str!("cases/controlplanes.txt");
+const PROJECTS: &str = include_str!("cases/projects.txt");
+
+/// How many random sequences each namespaced kind gets, unless `DIFFERENTIAL_SEEDS` says otherwise.
+const SEEDS: u64 = 8;
+
+#[tokio::test]
+async fn the_fleet_api_answers_as_a_plain_crd_does() {
+    let fleet = Fleet::exclusive().await;
+    let servers = [fleet.hub.http().await, fleet.member(1).http().await].map(|it| it.header("user-agent", "tester"));
+    let namespace = new_project(&servers[0], 1).await;
+    // With no manager, every write is the test's own.
+    fleet.stop("manager-1").await;
+
+    let seeds = std::env::var("DIFFERENTIAL_SEEDS").map_or(SEEDS, |count| count.parse().unwrap());
+    let namespaced = |first: u64| script::cases(NAMESPACED).into_iter().chain((first..first + seeds).map(random::case));
+    let subject = |kind, plural, namespace: Option<&String>, spec: Value, change| Subject {
+        kind,
+        plural,
+        namespace: namespace.cloned(),
+        member: "member-1".to_owned(),
+        other_spec: merged(spec.clone(), change),
+        spec,
+    };
+    let plane = json!({"version": "v1.34.3", "paused": true});
+    let config = json!({"selector": {"matchLabels": {"env": "none"}}});
+    let other_selector = json!({"selector": {"matchLabels": {"env": "neither"}}});
+    let suites: [(Subject, Vec<Case>); 3] = [
+        (
+            subject("ControlPlane", "controlplanes", Some(&namespace), plane, json!({"replicas": 2})),
+            namespaced(0).chain(script::cases(CONTROL_PLANES)).collect(),
+        ),
+        (
+            subject("BootstrapConfig", "bootstrapconfigs", Some(&namespace), config, other_selector),
+            namespaced(seeds).collect(),
+        ),
+        (
+            subject("Project", "projects", None, json!({"member": "member-1"}), json!({"displayName": "Other"})),
+            script::cases(PROJECTS),
+        ),
+    ];
+
+    let mut failures = Vec::new();
+    for (subject, cases) in &suites {
+        let definition = install_plain_crd(&servers[1], subject).await;
+        failures.extend(compare(&servers, subject, cases).await);
+        for server in &servers {
+            remove_objects(server, subject).await;
+        }
+        servers[1].delete(&definition).await.ok();
+    }
+    assert!(failures.is_empty(), "{} differences:\n{}", failures.len(), failures.join("\n"));
+}
+
+/// Copies the backing CRD under the fleet's names, and returns its path.
+async fn install_plain_crd(member: &Http, subject: &Subject) -> String {
+    let Subject { kind, plural, .. } = subject;
+    let backing = member.get(&format!("{CRDS}/local{plural}.core.airfield.dev")).await.ok();
+    let mut spec = merged(backing["spec"].clone(), json!({"group": "fleet.airfield.dev"}));
+    spec["names"] = json!({"kind": kind, "plural": plural});
+    spec["versions"][0]["selectableFields"] = match *kind {
+        "ControlPlane" => json!([{"jsonPath": ".spec.version"}]),
+        "Project" => json!([{"jsonPath": ".spec.member"}]),
+        _ => json!([]),
+    };
+    let name = format!("{plural}.fleet.airfield.dev");
+    member.post(CRDS, &json!({"metadata": {"name": name}, "spec": spec})).await.ok();
+    until(member, &format!("{FLEET}/{plural}?resourceVersion=0"), |_| true).await;
+    format!("{CRDS}/{name}")
+}
+
+async fn compare(servers: &[Http; 2], subject: &Subject, cases: &[Case]) -> Vec<String> {
+    let mut failures = Vec::new();
+    let mut points = now(servers, subject).await;
+    for case in cases {
+        let name = unique("case");
+        let mut sides = servers.each_ref().map(|server| (Side::new(server, subject, &name), Normalizer::default()));
+        let mut found = Vec::new();
+        for step in &case.steps {
+            let [ours, theirs] = &mut sides;
+            let (fleet, plain) = tokio::join!(ours.0.run(&step.line), theirs.0.run(&step.line));
+            if step.expect.plain_code().is_some_and(|code| code != plain.code) {
+                found.push(format!("    the case is wrong: kube-apiserver said {} {:.300}", plain.code, plain.text));
+            }
+            let [fleet, plain] = comparable(step.expect, [ours.1.reply(&fleet), theirs.1.reply(&plain)]);
+            found.extend(differences("", &fleet, &plain));
+            if !found.is_empty() {
+                found.insert(0, format!("  {}", step.line));
+                break;
+            }
+        }
+        let starts = std::mem::replace(&mut points, now(servers, subject).await);
+        if found.is_empty() {
+            let [ours, theirs] = &mut sides;
+            let (fleet, plain) = tokio::join!(
+                events(&servers[0], subject, &name, starts[0]..points[0], &mut ours.1),
+                events(&servers[1], subject, &name, starts[1]..points[1], &mut theirs.1),
+            );
+            found = differences("events", &fleet, &plain);
+        }
+        if !found.is_empty() {
+            failures.push(format!("{}: {}\n{}", subject.kind, case.title, found.join("\n")));
+        }
+    }
+    failures
+}
+
+/// The parts of the fleet's answer and of the plain one that must be equal.
+fn comparable(expect: Expect, answers: [Value; 2]) -> [Value; 2] {
+    match expect {
+        Expect::Same(_) => answers,
+        Expect::Reworded(_) => answers.map(without_wording),
+        Expect::Different { fleet, .. } => {
+            [json!([answers[0]["code"], answers[0]["body"]["kind"]]), json!([fleet, "Status"])]
+        }
+    }
+}
+
+/// Writes to the suite's own object, whose event marks a point in each server's timeline, and returns its versions.
+async fn now(servers: &[Http; 2], subject: &Subject) -> [i64; 2] {
+    let marker = merged(subject.object("marker"), json!({"metadata": {"annotations": {"at": unique("point")}}}));
+    let path = format!("{}/marker?fieldManager=marker", subject.collection());
+    let [fleet, plain] = servers.each_ref().map(|server| server.header("content-type", APPLY_PATCH));
+    let written = tokio::join!(fleet.send("PATCH", &path, Some(&marker)), plain.send("PATCH", &path, Some(&marker)));
+    [version(&written.0.ok()), version(&written.1.ok())]
+}
+
+/// What a watch tells of the case's objects.
+async fn events(server: &Http, subject: &Subject, case: &str, span: Range<i64>, normalizer: &mut Normalizer) -> Value {
+    let Range { start, end } = span;
+    let mut watch = server.watch(&join(&subject.collection(), &format!("resourceVersion={start}"))).await;
+    let events = watch.through(|event| event["type"] == "ERROR" || version(&event["object"]) >= end).await;
+    let own = events.into_iter().filter(|event| event["type"] == "ERROR" || name(&event["object"]).starts_with(case));
+    own.map(|mut event| json!([event["type"], normalizer.body(event["object"].take())])).collect()
+}
+
+async fn remove_objects(server: &Http, subject: &Subject) {
+    let list = server.get(&subject.collection()).await.ok();
+    for object in each(&list["items"]).filter(|object| name(object).starts_with("case-") || name(object) == "marker") {
+        let path = format!("{}/{}", subject.collection(), name(object));
+        server.delete(&path).await.ok();
+        if object["metadata"]["finalizers"].is_array() {
+            server.merge(&path, json!({"metadata": {"finalizers": null}})).await.ok();
+        }
+    }
+}

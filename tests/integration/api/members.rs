@@ -1,0 +1,52 @@
+//! Members come and go with their Secrets.
+
+use serde_json::json;
+
+use super::objects::*;
+use crate::harness::{Fleet, free_port};
+
+#[tokio::test]
+async fn a_member_says_what_is_wrong_with_it() {
+    let fleet = Fleet::exclusive().await;
+    let hub = fleet.hub.http().await;
+    let home = new_project(&hub, 2).await;
+    new_plane(&hub, &home, "one", json!({})).await;
+    let stored = async |resource| each(&fleet.member(2).get(resource).await.unwrap()["items"]).len();
+    let counts = json!([stored("localprojects").await, stored("localcontrolplanes -A").await]);
+    let counted = |member: &serde_json::Value| json!([member["status"]["projects"], member["status"]["controlPlanes"]]);
+    let healthy = until(&hub, &format!("{MEMBERS}/member-2"), |member| counted(member) == counts).await;
+    assert_eq!(healthy["spec"]["source"], "Secret airfield-system/member-2");
+    assert_eq!(healthy["status"]["version"], fleet.member(2).http().await.get("/version").await.ok()["gitVersion"]);
+    assert!(is_ready(&healthy) && healthy["status"]["lastContactTime"].is_string());
+
+    let powerless = fleet.hub.as_service_account("default", "default").await;
+    for (kubeconfig, reason) in [
+        ("clusters: [".to_owned(), "BadKubeconfig"),
+        (redirected(&fleet.hub, free_port()), "Unreachable"),
+        (powerless.kubeconfig_text(), "Forbidden"),
+        (fleet.hub.kubeconfig_text(), "CRDsMissing"),
+    ] {
+        register(&hub, "troubled", &kubeconfig).await;
+        let ready = condition(&until_member(&hub, "troubled", Some(reason)).await, "Ready");
+        assert!(ready["status"] == "False" && ready["message"] != "", "{ready}");
+    }
+    let table = fleet.hub.kubectl("get members").ok().await;
+    assert!(table.lines().any(|row| row.starts_with("troubled") && row.contains("CRDsMissing")), "{table}");
+    hub.delete(&format!("{SECRETS}/troubled")).await.ok();
+    until_gone(&hub, &format!("{MEMBERS}/troubled")).await;
+}
+
+#[tokio::test]
+async fn a_cluster_found_twice_is_one_member() {
+    let fleet = Fleet::exclusive().await;
+    let hub = fleet.hub.http().await;
+    let home = new_project(&hub, 1).await;
+    let before = new_plane(&hub, &home, "one", json!({})).await;
+
+    register(&hub, "again", &fleet.member(1).kubeconfig_text()).await;
+    let sources = json!(["Secret airfield-system/again"]);
+    until(&hub, &format!("{MEMBERS}/member-1"), |member| member["spec"]["otherSources"] == sources).await;
+    assert_eq!(names(&hub.get(MEMBERS).await.ok()), ["member-1", "member-2"]);
+    let copies = hub.get(&format!("{ALL_PLANES}?labelSelector=home={home}")).await.ok();
+    assert_eq!(copies["items"], json!([before]));
+}

@@ -1,0 +1,19 @@
+//! The fleet API as its clients see it.
+
+mod objects;
+mod relay;
+
+mod differential;
+mod discovery;
+mod front_proxy;
+mod go_clients;
+mod kubectl;
+mod limits;
+mod lists;
+mod members;
+mod names;
+mod outages;
+mod placement;
+mod projects;
+mod recovery;
+mod watches;
