@@ -124,13 +124,13 @@ fn operation(
         "tags": ["fleetAirfieldDev_v1alpha1"],
         "responses": {"200": {"description": "OK"}, "401": {"description": "Unauthorized"}},
         "x-kubernetes-action": "connect",
-        "x-kubernetes-group-version-kind": response_kind(kind, subresource),
     });
-    // What goes to a control plane has no schema here.
+    // What goes to a control plane has no schema here, and no kind: kubectl judges a kind by any one of its PATCHes.
     if !matches!(subresource, None | Some(Subresource::Status | Subresource::Scale)) {
         return (method, operation);
     }
     operation["x-kubernetes-action"] = action.into();
+    operation["x-kubernetes-group-version-kind"] = response_kind(kind, subresource);
     let mut parameters: Vec<_> = parameters.iter().map(|it| parameter(dialect, "query", *it)).collect();
     let content = |schema: &str, types: &[&str]| -> Value {
         types.iter().map(|media| (*media, json!({"schema": dialect.reference(schema)}))).collect()

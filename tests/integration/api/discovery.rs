@@ -43,6 +43,19 @@ async fn both_forms_of_discovery_list_the_same_resources() {
     assert_eq!(hub.get(&format!("{FLEET}/gadgets")).await.code, 404);
 }
 
+/// kubectl looks at a random one, and without the parameter it does not ask for strict validation.
+#[tokio::test]
+async fn every_patch_of_a_kind_offers_field_validation() {
+    let fleet = Fleet::shared().await;
+    let document = until(&fleet.hub.http().await, &format!("/openapi/v3{FLEET}"), |_| true).await;
+    let patches = document["paths"].as_object().unwrap().values().map(|path| &path["patch"]);
+    let of_kinds: Vec<_> = patches.filter(|patch| patch["x-kubernetes-group-version-kind"].is_object()).collect();
+    assert!(of_kinds.len() >= 6);
+    for patch in of_kinds {
+        assert!(each(&patch["parameters"]).any(|parameter| parameter["name"] == "fieldValidation"), "{patch}");
+    }
+}
+
 #[tokio::test]
 async fn explain_works_from_either_openapi_and_the_hub_has_no_complaint() {
     let fleet = Fleet::private(0).await;
