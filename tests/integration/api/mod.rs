@@ -3,6 +3,7 @@
 mod objects;
 mod relay;
 
+mod access;
 mod differential;
 mod discovery;
 mod front_proxy;
