@@ -144,7 +144,7 @@ impl LogsArgs {
 }
 
 /// The body of a success, or the server's own words as the error.
-async fn send(client: &Client, request: Request<Body>) -> Result<Body> {
+pub async fn send(client: &Client, request: Request<Body>) -> Result<Body> {
     let (head, body) = client.send(request).await.context("cannot reach the hub")?.into_parts();
     if head.status.is_success() {
         return Ok(body);

@@ -3,6 +3,7 @@
 mod cluster;
 mod connect;
 mod dev;
+mod join;
 mod manager;
 mod member;
 mod operator;
@@ -33,6 +34,8 @@ enum Command {
     Kubeconfig(connect::KubeconfigArgs),
     /// Print the log of a control plane's component
     Logs(connect::LogsArgs),
+    /// Print the kubeadm command that joins a node to a control plane
+    JoinCommand(join::Args),
     /// Run one control plane; the manager starts this
     Operator(Box<operator::Args>),
     #[command(hide = true)]
@@ -53,6 +56,7 @@ impl Command {
             Self::Member(args) => args.run().await,
             Self::Kubeconfig(args) => args.run().await,
             Self::Logs(args) => args.run().await,
+            Self::JoinCommand(args) => args.run().await,
             Self::Operator(args) => args.run().await,
             Self::Gateway(args) => args.run().await,
             Self::Dev(args) => args.run().await,

@@ -118,8 +118,9 @@ fn ready(spec: &ControlPlaneSpec, found: &Findings, was_ready: bool) -> Conditio
         };
     }
     let troubled = found.instances.iter().filter(|instance| !instance.ready && !instance.terminating);
-    if let Some((instance, trouble)) =
-        troubled.filter_map(|one| Some((one, one.trouble.as_ref()?))).min_by_key(|(one, _)| one.component)
+    if let Some((instance, trouble)) = troubled
+        .filter_map(|one| Some((one, one.trouble.as_ref()?)))
+        .min_by_key(|(one, _)| (one.component, !found.is_current(one)))
     {
         return no(&trouble.reason, format!("{} {}", instance.component.name(), trouble.message));
     }

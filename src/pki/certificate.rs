@@ -52,6 +52,12 @@ impl Certificate {
         self.names.iter().any(|name| name.eq_ignore_ascii_case(&host))
     }
 
+    /// The digest of its public key, as `kubeadm join --discovery-token-ca-cert-hash` takes it.
+    pub fn pin(&self) -> Result<String, Error> {
+        let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, decode(&self.der)?.public_key().raw);
+        Ok(format!("sha256:{}", hex::encode(digest)))
+    }
+
     /// When two thirds of its life are over.
     pub fn renew_at(&self) -> Timestamp {
         let (start, end) = (self.not_before.as_second(), self.not_after.as_second());

@@ -53,6 +53,9 @@ impl Controller {
             // Until a version has been rolled out, a corrected Release takes effect.
             next.programs = self.releases.programs(&self.cx, wanted).await.unwrap_or(next.programs);
         }
+        if let Some(before) = &before {
+            self.releases.spare_etcd(&self.cx, &before.programs, &mut next.programs).await;
+        }
         next.objection = objection.map(|problem| (plane.metadata.generation.unwrap_or(0), problem));
         if before.as_ref() != Some(&next) {
             put(&api, &next.replacing(stored.as_ref())).await?;

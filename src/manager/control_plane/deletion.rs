@@ -35,6 +35,10 @@ impl Controller {
             } else if !self.dismantle(plane, home).await? {
                 return Ok(Next::After(RECHECK));
             }
+        } else {
+            // Processes outlive a namespace that someone deleted by hand.
+            let destroy = plane.spec.deletion_policy == DeletionPolicy::Delete;
+            self.operators.stop(&self.cx, &home::fresh_name(&uid), destroy).await?;
         }
         remove_finalizer(&self.api(plane), plane, FINALIZER).await?;
         Ok(Next::OnChange)

@@ -60,7 +60,7 @@ pub(super) fn lost(name: &str) -> Problem {
     Problem::new("DataLost", format!("Namespace {name}, which held the data and keys, was deleted on the member"))
 }
 
-fn fresh_name(uid: &str) -> String {
+pub(super) fn fresh_name(uid: &str) -> String {
     format!("{NAMESPACE_PREFIX}{}", fingerprint(&json!(uid)))
 }
 
@@ -85,6 +85,23 @@ fn adoptable<'a>(homes: &'a [Namespace], key: &Key, project: &Namespace) -> Opti
     candidates.clone().find(given).or_else(|| candidates.filter(inherited).max_by_key(|home| home.creation_timestamp()))
 }
 
+/// The data to adopt, or `None` for a fresh namespace if the project has room for one.
+fn place<'a>(
+    homes: &'a [Namespace],
+    key: &Key,
+    project: &Namespace,
+    limit: usize,
+) -> Result<Option<&'a Namespace>, Problem> {
+    let adopted = adoptable(homes, key, project);
+    // Retained data counts too, or deleting and creating in turn would get round the cap.
+    let held = homes.iter().filter(|home| !is_deleting(*home) && is_of_project(home, project)).count();
+    if adopted.is_none() && held >= limit {
+        let message = format!("This member runs or retains at most {limit} control planes for a project");
+        return Err(Problem::new("QuotaExceeded", message));
+    }
+    Ok(adopted)
+}
+
 impl Controller {
     /// Finds, adopts or makes the namespace, if the member admits the control plane.
     pub(super) async fn establish(&self, plane: &LocalControlPlane) -> Result<String, Error> {
@@ -94,22 +111,23 @@ impl Controller {
         if former.is_none() {
             self.releases.programs(cx, wanted_version(plane)?).await?;
         }
-        let namespaces = Api::<Namespace>::all(cx.client.clone());
-        let _admission = self.admission.lock().await;
+        let (namespaces, limit) =
+            (Api::<Namespace>::all(cx.client.clone()), cx.settings.control_planes.max_per_project);
+        // A project far over its cap must not keep the member busy, so the cache may refuse by itself.
+        if let Some(project) =
+            cx.namespaces.get(&Key::cluster(&key.namespace)).filter(|_| !has_finalizer(plane, FINALIZER))
+        {
+            let homes = cx.namespaces.filter(|home| home.labels().contains_key(OWNER_UID_LABEL));
+            place(&homes.into_iter().map(Arc::unwrap_or_clone).collect::<Vec<_>>(), &key, &project, limit)?;
+        }
+        let admission = self.admission.lock().await;
         let (homes, project) = tokio::try_join!(all(cx), namespaces.get(&key.namespace))?;
         if let Some(home) = homes.iter().find(|home| belongs_to(home, &uid)) {
             return Ok(home.name_any());
         }
-        let adopted = adoptable(&homes, &key, &project);
+        let adopted = place(&homes, &key, &project, limit)?;
         if let Some(name) = former.filter(|_| adopted.is_none()) {
             return Err(lost(name).into());
-        }
-        // Retained data counts too, or deleting and creating in turn would get round the cap.
-        let limit = cx.settings.control_planes.max_per_project;
-        let held = homes.iter().filter(|home| !is_deleting(*home) && is_of_project(home, &project)).count();
-        if adopted.is_none() && held >= limit {
-            let message = format!("This member runs or retains at most {limit} control planes for a project");
-            return Err(Problem::new("QuotaExceeded", message).into());
         }
         // The finalizer comes first, so that no namespace is ever left without one.
         add_finalizer(&self.api(plane), plane, FINALIZER).await?;
@@ -132,7 +150,7 @@ impl Controller {
             (NAMESPACE_UID.to_owned(), project.uid().unwrap_or_default()),
         ]);
         put(&namespaces, &home).await?;
-        drop(_admission);
+        drop(admission);
         match adopted {
             Some(_) => {
                 cx.events.normal(plane, "Adopted", &format!("Adopted the data and keys in namespace {name}")).await

@@ -102,7 +102,12 @@ impl Controller {
             Ok(next) => return Ok(next),
             Err(error) => error.problem().ok_or(error)?,
         };
-        // No operator is there to speak for it.
+        let home = home::cached(&self.cx, &plane).filter(|home| !is_deleting(&**home));
+        if home.is_some_and(|home| self.operators.is_running(&self.cx, &home.name_any())) {
+            // The status is the operator's, and it would only write it back.
+            self.cx.events.warning(&*plane, &problem.reason, &problem.message).await;
+            return Ok(Next::After(RESYNC));
+        }
         let started = plane.status.as_ref().is_some_and(ControlPlaneStatus::is_initialized);
         let available = if started { ConditionStatus::Unknown } else { ConditionStatus::False };
         let conditions = [
@@ -152,10 +157,13 @@ impl Controller {
     async fn grant_rights(&self, plane: &LocalControlPlane, namespace: &str) -> Result<(), Error> {
         let key = Key::of(plane);
         if !self.granted.lock().get(&key).is_some_and(|(uid, at)| *uid == plane.uid() && at.elapsed() < RESYNC) {
-            let (inside, beside) = (rights::inside(namespace, &self.cx.runtime), rights::beside(plane, namespace));
+            let pull_secrets = self.releases.pull_secrets(&self.cx).await;
+            let (inside, beside) =
+                (rights::inside(namespace, &self.cx.runtime, &pull_secrets), rights::beside(plane, namespace));
             // A binding is judged by its role, so roles go first.
-            let (bindings, roles): (Vec<_>, Vec<_>) =
+            let (bindings, mut roles): (Vec<_>, Vec<_>) =
                 inside.into_iter().chain(beside).partition(|object| object["kind"] == "RoleBinding");
+            roles.extend(self.pull_secrets(namespace, &pull_secrets).await?);
             ensure_all(&self.cx.client, &roles).await?;
             ensure_all(&self.cx.client, &bindings).await?;
             self.granted.lock().insert(key, (plane.uid(), Instant::now()));

@@ -87,6 +87,19 @@ impl Operators {
         }
     }
 
+    pub fn is_running(&self, cx: &Context, namespace: &str) -> bool {
+        match self {
+            Self::Pods { pods, .. } => pods
+                .in_namespace(namespace)
+                .iter()
+                .filter_map(|pod| instances::of(pod))
+                .any(|one| one.ready && !one.terminating),
+            Self::Processes(_) => {
+                folder(cx, namespace).is_some_and(|folder| process::is_running(&folder.pid_file(NAME)))
+            }
+        }
+    }
+
     /// Starts the operator, or replaces it if `assignment` names another. One that runs is otherwise left alone.
     pub async fn keep_running(
         &self,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use kube::Api;
 use kube::runtime::watcher;
 use serde_json::json;
@@ -28,16 +28,12 @@ const CORE_DNS: &str = "coredns/coredns:v1.12.1";
 
 pub struct Releases {
     cache: Cache<Release>,
-    /// The manager's own image or program.
-    own_build: OnceCell<String>,
+    own_pod: OnceCell<PodSpec>,
 }
 
 impl Releases {
     pub fn new(cx: &Context) -> Self {
-        Self {
-            cache: Cache::watch(Api::all(cx.client.clone()), watcher::Config::default()),
-            own_build: OnceCell::new(),
-        }
+        Self { cache: Cache::watch(Api::all(cx.client.clone()), watcher::Config::default()), own_pod: OnceCell::new() }
     }
 
     pub async fn synced(&self) {
@@ -64,7 +60,7 @@ impl Releases {
         };
         let operator = match operator {
             Some(operator) => operator,
-            None => self.own_build.get_or_try_init(|| own_build(cx)).await?.clone(),
+            None => self.own_build(cx).await?,
         };
         let mut programs = images(operator, pinned, policy.image_registry.as_deref().unwrap_or(UPSTREAM), version);
         if let Runtime::Processes { .. } = cx.runtime {
@@ -81,6 +77,40 @@ impl Releases {
                 paths.map(|path| path.display().to_string());
         }
         Ok(programs)
+    }
+
+    /// The manager's own image or program.
+    async fn own_build(&self, cx: &Context) -> Result<String, Problem> {
+        let found = match cx.runtime {
+            Runtime::Processes { .. } => crate::operator::own_program().ok().map(|path| path.display().to_string()),
+            Runtime::Pods => self.own_pod(cx).await.and_then(|pod| pod.containers.first()?.image.clone()),
+        };
+        let advice =
+            "The manager cannot tell its own build; name the operator in a Release or in controlPlanes.operatorImage";
+        found.ok_or_else(|| Problem::new("OperatorUnavailable", advice))
+    }
+
+    /// The Secrets with which the manager's own image is pulled. They serve for every control plane's too.
+    pub async fn pull_secrets(&self, cx: &Context) -> Vec<String> {
+        let secrets = self.own_pod(cx).await.and_then(|pod| pod.image_pull_secrets.as_ref());
+        secrets.into_iter().flatten().map(|secret| secret.name.clone()).collect()
+    }
+
+    async fn own_pod(&self, cx: &Context) -> Option<&PodSpec> {
+        let (name, pods) = (std::env::var("POD_NAME").ok()?, Api::<Pod>::default_namespaced(cx.client.clone()));
+        let read = || async { pods.get(&name).await.map(|pod| pod.spec.unwrap_or_default()) };
+        self.own_pod.get_or_try_init(read).await.ok()
+    }
+
+    /// Keeps etcd's path if the new one is only a copy. Restarting etcd can fail the writes that are under way.
+    pub async fn spare_etcd(&self, cx: &Context, before: &Programs, next: &mut Programs) {
+        if matches!(cx.runtime, Runtime::Processes { .. })
+            && before.etcd != next.etcd
+            && let Ok((old, new)) = tokio::try_join!(tokio::fs::read(&before.etcd), tokio::fs::read(&next.etcd))
+            && old == new
+        {
+            next.etcd.clone_from(&before.etcd);
+        }
     }
 
     /// Whether a binary is no longer where it was when the control plane started.
@@ -138,18 +168,4 @@ fn images(operator: String, pinned: Images, registry: &str, version: Version) ->
         kube_proxy: image(pinned.kube_proxy, &format!("kube-proxy:{version}")),
         core_dns: image(pinned.core_dns, CORE_DNS),
     }
-}
-
-async fn own_build(cx: &Context) -> Result<String, Problem> {
-    let found = match cx.runtime {
-        Runtime::Processes { .. } => crate::operator::own_program().ok().map(|path| path.display().to_string()),
-        Runtime::Pods => {
-            let pods = Api::<Pod>::default_namespaced(cx.client.clone());
-            let pod = pods.get(&std::env::var("HOSTNAME").unwrap_or_default()).await.ok();
-            pod.and_then(|pod| pod.spec?.containers.into_iter().next()?.image)
-        }
-    };
-    let advice =
-        "The manager cannot tell its own build; name the operator in a Release or in controlPlanes.operatorImage";
-    found.ok_or_else(|| Problem::new("OperatorUnavailable", advice))
 }

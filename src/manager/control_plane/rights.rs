@@ -3,6 +3,7 @@
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
+use super::secrets::pull_secret_copy;
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::hosting::{ACCESS_SECRET, Component};
 use crate::api::names::{CORE_GROUP, SYSTEM_NAMESPACE};
@@ -14,7 +15,7 @@ const READ: [&str; 3] = ["get", "list", "watch"];
 const WRITE: [&str; 6] = ["get", "list", "watch", "create", "update", "patch"];
 
 /// The objects in the control plane's own namespace.
-pub fn inside(namespace: &str, runtime: &Runtime) -> Vec<Value> {
+pub fn inside(namespace: &str, runtime: &Runtime, pull_secrets: &[String]) -> Vec<Value> {
     let operator = Component::Operator.name();
     let mut for_operator = vec![rule("", &["secrets", "configmaps"], &WRITE)];
     let mut for_hub = vec![named(rule("", &["secrets"], &["get"]), ACCESS_SECRET)];
@@ -31,7 +32,11 @@ pub fn inside(namespace: &str, runtime: &Runtime) -> Vec<Value> {
         for_hub.push(rule("", &["pods/portforward"], &["get", "create"]));
     }
     let metadata = |name| json!({"name": name, "namespace": namespace});
-    let mut objects = vec![json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(operator)})];
+    let pull_secrets: Vec<_> = pull_secrets.iter().map(|name| json!({"name": pull_secret_copy(name)})).collect();
+    let account = |name| json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(name), "imagePullSecrets": pull_secrets});
+    let mut objects = vec![account(operator)];
+    // The components run as this one. Pods take their account's pull secrets, so a change of them rolls nothing.
+    objects.extend((!pull_secrets.is_empty()).then(|| account("default")));
     objects.extend(grant(metadata(operator), for_operator, namespace, operator));
     objects.extend(grant(metadata(HUB_ACCOUNT), for_hub, SYSTEM_NAMESPACE, HUB_ACCOUNT));
     objects

@@ -39,6 +39,10 @@ pub fn kubeconfig_copy(plane: &LocalControlPlane, data: Value) -> Value {
     })
 }
 
+pub fn pull_secret_copy(name: &str) -> String {
+    format!("pull-{name}")
+}
+
 /// Each Secret that the spec names, a key in it, and the file that the operator knows it as.
 fn needs<'a>(spec: &'a ControlPlaneSpec, record: &Record) -> Vec<(&'a SecretName, &'static str, String)> {
     let pair =
@@ -86,6 +90,19 @@ impl Controller {
         let supplied = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": secret_data(&files)});
         ensure(&self.cx.client, &supplied).await?;
         Ok(None)
+    }
+
+    /// Copies of the manager's own image pull secrets, for `namespace`.
+    pub(super) async fn pull_secrets(&self, namespace: &str, names: &[String]) -> kube::Result<Vec<Value>> {
+        let mut copies = Vec::new();
+        for name in names {
+            let original = Api::<Secret>::default_namespaced(self.cx.client.clone()).get_opt(name).await?;
+            let metadata = json!({"name": pull_secret_copy(name), "namespace": namespace});
+            copies.extend(original.map(|Secret { type_, data, .. }| {
+                json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": type_, "data": data})
+            }));
+        }
+        Ok(copies)
     }
 
     pub(super) async fn copy_kubeconfig(&self, plane: &LocalControlPlane, namespace: &str) -> Result<(), Error> {

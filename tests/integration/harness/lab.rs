@@ -181,6 +181,11 @@ pub struct Worker {
 }
 
 impl Worker {
+    /// As [`Lab::image`].
+    pub async fn image(&self, name: &str, programs: &[PathBuf]) {
+        node_lab("image", &self.dir).arg(name).args(programs).ok().await;
+    }
+
     /// A shell line, as root on the worker.
     pub fn shell(&self, line: &str) -> Cmd {
         node_lab("exec", &self.dir).args(["sh", "-c", line])

@@ -1,6 +1,7 @@
 //! A member's manager, tested on the member itself.
 
 mod bootstrap;
+mod control_planes;
 mod election;
 mod projects;
 

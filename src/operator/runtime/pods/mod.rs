@@ -18,7 +18,7 @@ use serde_json::json;
 use super::{Instance, Runtime};
 use crate::api::control_plane::{ApiEndpoint, ControlPlaneSpec};
 use crate::api::hosting::{API_SERVER_PORT, Component};
-use crate::operator::assignment::Record;
+use crate::operator::assignment::{Record, ServiceAddress};
 use crate::operator::plan::{EtcdMember, Site, Workload};
 use crate::operator::policy::Policy;
 use crate::operator::rollout::live;
@@ -167,6 +167,7 @@ fn site(namespace: &str, spec: &ControlPlaneSpec, service: &Service, node: Optio
         }
         _ => local.clone(),
     };
+    let node = node.filter(|node| **node == endpoint.host);
     let member = |ordinal| EtcdMember {
         name: format!("etcd-{ordinal}"),
         host: manifests::etcd_host(&format!("etcd-{ordinal}"), namespace),
@@ -177,7 +178,7 @@ fn site(namespace: &str, spec: &ControlPlaneSpec, service: &Service, node: Optio
         internal: endpoint == local,
         local_url: local.url(),
         names: vec![cluster_ip.clone(), format!("{}.{namespace}.svc", Component::ApiServer.name())],
-        service: Some(crate::operator::assignment::ServiceAddress { cluster_ip, node_port, node: node.cloned() }),
+        service: Some(ServiceAddress { cluster_ip, node_port, node: node.cloned() }),
         endpoint,
         etcd: (0..spec.datastore.replicas).map(member).collect(),
         logs_url: None,

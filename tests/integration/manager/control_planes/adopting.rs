@@ -1,0 +1,100 @@
+//! What outlives a control plane, and what it takes over.
+
+use super::*;
+use crate::harness::{Cmd, Fleet, free_port, scratch_dir, tool, unique};
+
+#[tokio::test]
+async fn only_an_explicit_delete_destroys_data_and_only_its_own_project_gets_it_back() {
+    let own = OwnMember::new(json!({})).await;
+    let (member, plane) = (&own.member.cluster, own.plane("a"));
+    plane.apply(lean(NEW, json!({"deletionPolicy": "Retain"}))).await;
+    plane.ready().await;
+    let (namespace, inside) = (plane.namespace().await, plane.inside().await);
+    let folder = own.state_dir().join(&namespace);
+    remember(&inside, "kept").await;
+
+    plane.delete().await;
+    assert!(processes(&folder).is_empty());
+    plane.apply(lean(NEW, json!({"deletionPolicy": "Retain", "datastore": {"replicas": 3}}))).await;
+    assert!(plane.reason("AdoptionMismatch").await.contains("datastore.replicas 1"));
+    plane.delete().await;
+    plane.apply(lean(NEW, json!({}))).await;
+    assert_eq!(plane.ready().await["namespace"], namespace);
+    recall(&inside, "kept").await;
+
+    // From here on the policy is Delete, but nobody deletes the control plane itself.
+    let serving = || processes(&folder).into_iter().filter(|(_, name)| name != "operator").collect::<Vec<_>>();
+    let before = serving();
+    member.kubectl("delete --wait=false namespace shop").ok().await;
+    gone(member, &plane.words()).await;
+    awaited(member, "namespace shop", |it| it["status"]["phase"] == "Active").await;
+    plane.apply(lean(NEW, json!({}))).await;
+    assert_eq!(plane.ready().await["namespace"], namespace);
+    member.kubectl("delete crd localcontrolplanes.core.airfield.dev --timeout 120s").ok().await;
+    recall(&inside, "kept").await;
+    member.install_member().await;
+
+    member.kubectl("delete localproject shop --timeout 120s").ok().await;
+    create_project(member, "shop").await;
+    plane.apply(lean(NEW, json!({"replicas": 0}))).await;
+    assert_ne!(plane.namespace().await, namespace, "a later project that merely has the same name");
+
+    member.kubectl("annotate namespace").args([&namespace, "airfield.dev/adopt-by=shop/heir"]).ok().await;
+    let heir = own.plane("heir");
+    heir.apply(lean(NEW, json!({}))).await;
+    assert_eq!(heir.ready().await["namespace"], namespace);
+    recall(&heir.inside().await, "kept").await;
+    assert_eq!(serving(), before, "it has served throughout");
+}
+
+#[tokio::test]
+async fn a_supplied_ca_and_an_external_etcd_are_adopted_and_never_deleted() {
+    let (fleet, project, dir) = (Fleet::shared().await, unique("supplied"), scratch_dir("supplied"));
+    let member = fleet.member(2);
+    let openssl = |words: &str| Cmd::new("openssl").words(words).current_dir(&dir).ok();
+    openssl("genrsa -traditional -out ca.key 2048").await;
+    openssl("req -x509 -key ca.key -out ca.crt -days 30 -subj /O=Example/CN=root").await;
+    openssl(
+        "req -x509 -newkey rsa:2048 -nodes -keyout tls.key -out tls.crt -CA ca.crt -CAkey ca.key -subj /CN=etcd \
+         -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
+    )
+    .await;
+    let url = format!("https://127.0.0.1:{}", free_port());
+    let _etcd = Cmd::new(tool("etcd"))
+        .words(&format!(
+            "--listen-client-urls {url} --advertise-client-urls {url} --listen-peer-urls http://127.0.0.1:{}",
+            free_port()
+        ))
+        .words("--client-cert-auth --trusted-ca-file ca.crt --cert-file tls.crt --key-file tls.key")
+        .current_dir(&dir)
+        .spawn();
+
+    create_project(&member, &project).await;
+    let plane = Plane::local(&member, &project, "a");
+    let datastore = json!({"external": {"endpoints": [url], "secretName": "etcd"}});
+    let more =
+        json!({"pki": {"clusterCA": "root"}, "datastore": datastore, "apiServer": {"extraSANs": ["api.example.test"]}});
+    plane.apply(lean(NEW, more)).await;
+    assert!(plane.reason("SecretMissing").await.contains("Secret root"));
+    let secret =
+        |words: &str| member.kubectl("create secret generic -n").arg(&project).words(words).current_dir(&dir).ok();
+    secret("etcd --from-file ca.crt --from-file tls.crt --from-file tls.key").await;
+    secret("root --from-file tls.crt=ca.crt --from-file tls.key=tls.key").await;
+    assert!(plane.reason("InvalidPKI").await.contains("does not belong"));
+    member.kubectl("delete secret root -n").arg(&project).ok().await;
+    secret("root --from-file tls.crt=ca.crt --from-file tls.key=ca.key").await;
+    plane.ready().await;
+
+    let (namespace, inside) = (plane.namespace().await, plane.inside().await);
+    assert_eq!(names(&processes(&fleet.state_dir(2).join(&namespace))), ["gateway", "kube-apiserver", "operator"]);
+    remember(&inside, "outside").await;
+    let trusting_the_root =
+        inside.kubectl("get secret outside --tls-server-name api.example.test --certificate-authority");
+    trusting_the_root.arg(dir.join("ca.crt")).ok().await;
+
+    plane.delete().await;
+    member.kubectl("get secret root etcd -n").arg(&project).ok().await;
+    let key = format!("/{namespace}/secrets/default/outside");
+    let etcdctl = Cmd::new(tool("etcdctl")).words("--cacert ca.crt --cert tls.crt --key tls.key --endpoints").arg(&url);
+    assert_eq!(etcdctl.args(["get", "--keys-only", &key]).current_dir(&dir).ok().await.trim(), key);
+}
