@@ -5,5 +5,6 @@ mod harness;
 mod api;
 mod dev;
 mod discovery;
+mod getting_in;
 mod install;
 mod manager;

@@ -1,6 +1,8 @@
 //! Providers, the multi-cluster controller, the examples and foreign control planes.
 
 mod controller;
+mod examples;
+mod members;
 mod providers;
 
 use airfield::multicluster::{Clusters, ProviderConfig};

@@ -24,7 +24,10 @@ import (
 	"airfield.dev/sdk/go/provider"
 )
 
-const label = "example.airfield.dev/greet"
+const (
+	label         = "example.airfield.dev/greet"
+	labelledIndex = "labelled"
+)
 
 func main() {
 	mode := flag.String("mode", "external", "external or internal")
@@ -51,10 +54,21 @@ func run(mode provider.Mode, selector string) error {
 	if err != nil {
 		return err
 	}
+	ctx := ctrl.SetupSignalHandler()
+	if err := manager.GetFieldIndexer().IndexField(ctx, &corev1.ConfigMap{}, labelledIndex, nameIfLabelled); err != nil {
+		return err
+	}
 	if err := mcbuilder.ControllerManagedBy(manager).For(&corev1.ConfigMap{}).Complete(greeter{manager}); err != nil {
 		return err
 	}
-	return manager.Start(ctrl.SetupSignalHandler())
+	return manager.Start(ctx)
+}
+
+func nameIfLabelled(object client.Object) []string {
+	if _, ok := object.GetLabels()[label]; ok {
+		return []string{object.GetName()}
+	}
+	return nil
 }
 
 type greeter struct{ manager mcmanager.Manager }
@@ -64,14 +78,15 @@ func (g greeter) Reconcile(ctx context.Context, request mcreconcile.Request) (ct
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	var object corev1.ConfigMap
-	if err := cluster.GetClient().Get(ctx, request.NamespacedName, &object); err != nil {
-		return ctrl.Result{}, client.IgnoreNotFound(err)
+	var found corev1.ConfigMapList
+	named := client.MatchingFields{labelledIndex: request.Name}
+	if err := cluster.GetClient().List(ctx, &found, client.InNamespace(request.Namespace), named); err != nil {
+		return ctrl.Result{}, err
 	}
 	greeting := fmt.Sprintf("hello from %s", request.ClusterName)
-	if _, wanted := object.Labels[label]; !wanted || object.Data["greeting"] == greeting {
+	if len(found.Items) == 0 || found.Items[0].Data["greeting"] == greeting {
 		return ctrl.Result{}, nil
 	}
 	patch := fmt.Appendf(nil, `{"data": {"greeting": %q}}`, greeting)
-	return ctrl.Result{}, cluster.GetClient().Patch(ctx, &object, client.RawPatch(types.MergePatchType, patch))
+	return ctrl.Result{}, cluster.GetClient().Patch(ctx, &found.Items[0], client.RawPatch(types.MergePatchType, patch))
 }

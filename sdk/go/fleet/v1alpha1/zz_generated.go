@@ -626,7 +626,7 @@ type MemberStatus struct {
 	// How many control planes it holds.
 	ControlPlanes int64 `json:"controlPlanes"`
 
-	// When it last answered. Exact once it is in trouble, else refreshed every minute.
+	// When it last answered. Exact once it is in trouble, else refreshed every 15 seconds.
 	LastContactTime *metav1.Time `json:"lastContactTime,omitempty"`
 
 	// The Kubernetes versions that control planes can have here.
