@@ -3,6 +3,7 @@
 mod bootstrap;
 mod control_planes;
 mod election;
+mod lab;
 mod projects;
 
 use std::path::Path;
