@@ -2,7 +2,7 @@
 # Installs the programs that tests and linters need, where they are missing. Sourced by the other scripts.
 
 readonly TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/airfield/tools
-export PATH=$PATH:$TOOLS/bin:/usr/sbin:/sbin
+export PATH=$PATH:$TOOLS/bin:$TOOLS/debian:/usr/sbin:/sbin
 
 # lacking PROGRAM=PACKAGE...: prints the packages whose program is missing.
 lacking() {
@@ -19,6 +19,16 @@ from_debian() {
     apt-get update -qq
     DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${packages[@]}" >/dev/null
   fi
+}
+
+# unpack_debian PROGRAM PACKAGE: takes one program from a package whose installation would start a server.
+unpack_debian() {
+  if command -v "$1" >/dev/null || ! command -v apt-get >/dev/null; then return; fi
+  local folder
+  folder=$(mktemp -d)
+  if ((EUID == 0)); then apt-get update -qq; fi
+  (cd "$folder" && apt-get download -qq "$2" && dpkg-deb --extract ./*.deb . && install -D "usr/bin/$1" "$TOOLS/debian/$1")
+  rm -rf "$folder"
 }
 
 # from_conda PROGRAM=PACKAGE...: installs into the user's cache, and does nothing without a conda client.
