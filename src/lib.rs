@@ -23,6 +23,8 @@ mod manager;
 
 mod operator;
 
+mod backup;
+
 mod reconcile;
 
 mod leader;

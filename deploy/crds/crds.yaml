@@ -118,6 +118,28 @@ spec:
                         maxItems: 32
                         type: array
                     type: object
+                  backup:
+                    description: >-
+                      When to take backups, and how many to keep. The member's administrator says
+                      where.
+                    nullable: true
+                    properties:
+                      every:
+                        description: >-
+                          The time between scheduled backups, such as 30m, 6h or 1d. Without it, there
+                          are none.
+                        maxLength: 5
+                        nullable: true
+                        pattern: ^([1-9][0-9]{1,3}s|[1-9][0-9]{0,3}[mhd])$
+                        type: string
+                      keep:
+                        default: 7
+                        description: How many backups to keep, whatever they were taken for.
+                        format: int32
+                        maximum: 100.0
+                        minimum: 1.0
+                        type: integer
+                    type: object
                   controllerManager:
                     description: Options of kube-controller-manager.
                     properties:
@@ -293,6 +315,14 @@ spec:
                     maximum: 9.0
                     minimum: 0.0
                     type: integer
+                  restoreFrom:
+                    description: >-
+                      The name of a backup to start from, as status.backups lists it. It can be set
+                      only at creation.
+                    maxLength: 200
+                    nullable: true
+                    pattern: ^[a-z0-9][-a-z0-9]*/[a-z0-9][-.a-z0-9]*/[a-z0-9][-a-z0-9]*$
+                    type: string
                   scheduler:
                     description: Options of kube-scheduler.
                     properties:
@@ -334,6 +364,9 @@ spec:
                 - fieldPath: .pki
                   message: field is immutable
                   rule: has(self.pki) == has(oldSelf.pki)
+                - fieldPath: .restoreFrom
+                  message: only a new control plane can start from a backup
+                  rule: "!has(self.restoreFrom) || has(oldSelf.restoreFrom) && self.restoreFrom == oldSelf.restoreFrom"
               displayName:
                 description: A name for people.
                 maxLength: 256
@@ -570,6 +603,28 @@ spec:
                     maxItems: 32
                     type: array
                 type: object
+              backup:
+                description: >-
+                  When to take backups, and how many to keep. The member's administrator says
+                  where.
+                nullable: true
+                properties:
+                  every:
+                    description: >-
+                      The time between scheduled backups, such as 30m, 6h or 1d. Without it, there
+                      are none.
+                    maxLength: 5
+                    nullable: true
+                    pattern: ^([1-9][0-9]{1,3}s|[1-9][0-9]{0,3}[mhd])$
+                    type: string
+                  keep:
+                    default: 7
+                    description: How many backups to keep, whatever they were taken for.
+                    format: int32
+                    maximum: 100.0
+                    minimum: 1.0
+                    type: integer
+                type: object
               controllerManager:
                 description: Options of kube-controller-manager.
                 properties:
@@ -745,6 +800,14 @@ spec:
                 maximum: 9.0
                 minimum: 0.0
                 type: integer
+              restoreFrom:
+                description: >-
+                  The name of a backup to start from, as status.backups lists it. It can be set
+                  only at creation.
+                maxLength: 200
+                nullable: true
+                pattern: ^[a-z0-9][-a-z0-9]*/[a-z0-9][-.a-z0-9]*/[a-z0-9][-a-z0-9]*$
+                type: string
               scheduler:
                 description: Options of kube-scheduler.
                 properties:
@@ -786,6 +849,9 @@ spec:
             - fieldPath: .pki
               message: field is immutable
               rule: has(self.pki) == has(oldSelf.pki)
+            - fieldPath: .restoreFrom
+              message: only a new control plane can start from a backup
+              rule: "!has(self.restoreFrom) || has(oldSelf.restoreFrom) && self.restoreFrom == oldSelf.restoreFrom"
           status:
             description: What is running.
             nullable: true
@@ -795,6 +861,43 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              backups:
+                description: The backups that are kept, newest first.
+                items:
+                  properties:
+                    bytes:
+                      description: Its size as stored.
+                      format: int64
+                      type: integer
+                    name:
+                      description: What spec.restoreFrom takes.
+                      type: string
+                    reason:
+                      description: Scheduled, Requested or Upgrade.
+                      enum:
+                      - Scheduled
+                      - Requested
+                      - Upgrade
+                      type: string
+                    request:
+                      description: The value of the annotation airfield.dev/backup-request at the time.
+                      nullable: true
+                      type: string
+                    time:
+                      description: When it was taken.
+                      format: date-time
+                      type: string
+                    version:
+                      description: The Kubernetes version that wrote the data.
+                      type: string
+                  required:
+                  - bytes
+                  - name
+                  - reason
+                  - time
+                  - version
+                  type: object
+                type: array
               bootstrap:
                 description: The bootstrap configs that select the control plane, and how far each has come.
                 nullable: true
@@ -865,7 +968,9 @@ spec:
                 nullable: true
                 type: string
               conditions:
-                description: Ready, Available, RollingOut, Paused, Deleting and Bootstrapped.
+                description: >-
+                  Ready, Available, RollingOut, Paused, Deleting, Bootstrapped, BackedUp and
+                  Restored.
                 items:
                   description: One aspect of an object's state.
                   properties:

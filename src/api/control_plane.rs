@@ -6,6 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::backup::BackupPolicy;
 pub use super::control_plane_status::*;
 
 /// What the control plane should be.
@@ -39,6 +40,11 @@ pub use super::control_plane_status::*;
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "has(self.pki) == has(oldSelf.pki)", "message": "field is immutable", "fieldPath": ".pki"},
+    {
+        "rule": "!has(self.restoreFrom) || has(oldSelf.restoreFrom) && self.restoreFrom == oldSelf.restoreFrom",
+        "message": "only a new control plane can start from a backup",
+        "fieldPath": ".restoreFrom",
+    },
 ]))]
 pub struct ControlPlaneSpec {
     /// The Kubernetes version, such as v1.34.3. Raise it to upgrade, by at most one minor version at a time.
@@ -81,6 +87,13 @@ pub struct ControlPlaneSpec {
     /// What to install in the hosted cluster for its worker nodes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub addons: Addons,
+    /// When to take backups, and how many to keep. The member's administrator says where.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<BackupPolicy>,
+    /// The name of a backup to start from, as status.backups lists it. It can be set only at creation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 200), regex(pattern = r"^[a-z0-9][-a-z0-9]*/[a-z0-9][-.a-z0-9]*/[a-z0-9][-a-z0-9]*$"))]
+    pub restore_from: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::backup::Backup;
 use super::bootstrap::BootstrapStatus;
 use super::conditions::Condition;
 
@@ -73,7 +74,10 @@ pub struct ControlPlaneStatus {
     /// The bootstrap configs that select the control plane, and how far each has come.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bootstrap: Option<BootstrapStatus>,
-    /// Ready, Available, RollingOut, Paused, Deleting and Bootstrapped.
+    /// The backups that are kept, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub backups: Vec<Backup>,
+    /// Ready, Available, RollingOut, Paused, Deleting, Bootstrapped, BackedUp and Restored.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -3,6 +3,7 @@
 // Clippy takes two printer columns of one type for a repeated attribute.
 #![allow(clippy::duplicated_attributes)]
 
+pub mod backup;
 pub mod bootstrap;
 pub mod conditions;
 pub mod control_plane;

@@ -37,6 +37,8 @@ pub const CLAIM_MEMBER: &str = "fleet.airfield.dev/member";
 pub const CLAIM_MEMBER_UID: &str = "fleet.airfield.dev/member-uid";
 /// Annotation of a claim: the project's UID. Absent until the project exists.
 pub const CLAIM_PROJECT_UID: &str = "fleet.airfield.dev/project-uid";
+/// Annotation of a claim: the UIDs, comma-separated, that the project had before it was recovered from backups.
+pub const CLAIM_SUPERSEDES: &str = "fleet.airfield.dev/supersedes";
 /// Annotation (`"true"`) of a claim: the project's bindings are withdrawn.
 pub const SUSPENDED: &str = "fleet.airfield.dev/suspended";
 /// Annotation (`"true"`) of a claim: an administrator has given it up, so it may be deleted.

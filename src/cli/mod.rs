@@ -7,6 +7,7 @@ mod join;
 mod manager;
 mod member;
 mod operator;
+mod recover;
 mod serve;
 
 use std::process::ExitCode;
@@ -26,7 +27,7 @@ struct Cli {
 enum Command {
     /// Serve the fleet API for a hub
     Serve(Box<serve::Args>),
-    /// Run a member's controllers: projects, control planes and bootstrap
+    /// Run a member's controllers: projects, control planes, bootstrap and backups
     Manager(Box<manager::Args>),
     /// Add clusters to a fleet, and take them out
     Member(member::Args),
@@ -36,6 +37,8 @@ enum Command {
     Logs(connect::LogsArgs),
     /// Print the kubeadm command that joins a node to a control plane
     JoinCommand(join::Args),
+    /// Bring a project back from its backups, on the member that --kubeconfig and --context name
+    Recover(Box<recover::Args>),
     /// Run one control plane; the manager starts this
     Operator(Box<operator::Args>),
     #[command(hide = true)]
@@ -44,6 +47,9 @@ enum Command {
     Dev(dev::Args),
     /// Print the CustomResourceDefinitions that a member needs
     Crds,
+    /// Prepare the etcd of a control plane that starts from a backup
+    #[command(hide = true)]
+    SeedEtcd(operator::SeedArgs),
     /// Print a shell completion script
     Completion { shell: clap_complete::Shell },
 }
@@ -57,6 +63,7 @@ impl Command {
             Self::Kubeconfig(args) => args.run().await,
             Self::Logs(args) => args.run().await,
             Self::JoinCommand(args) => args.run().await,
+            Self::Recover(args) => args.run().await,
             Self::Operator(args) => args.run().await,
             Self::Gateway(args) => args.run().await,
             Self::Dev(args) => args.run().await,
@@ -64,6 +71,7 @@ impl Command {
                 let yaml = serde_saphyr::to_string_multiple(&crate::api::crds())?;
                 Ok(std::io::Write::write_all(&mut std::io::stdout(), yaml.as_bytes())?)
             }
+            Self::SeedEtcd(args) => args.run(),
             Self::Completion { shell } => {
                 clap_complete::generate(shell, &mut Cli::command(), "airfield", &mut std::io::stdout());
                 Ok(())

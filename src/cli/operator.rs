@@ -1,4 +1,4 @@
-//! `airfield operator` and `airfield gateway`, which the manager starts.
+//! `airfield operator`, which the manager starts, and its own helpers `gateway` and `seed-etcd`.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -8,6 +8,7 @@ use tokio::net::TcpListener;
 
 use super::cluster::ClusterArgs;
 use crate::api::release::Version;
+use crate::leader::Running;
 use crate::operator::runtime::pods::Pods;
 use crate::operator::runtime::processes::{Folder, Processes, gateway};
 use crate::reconcile::Key;
@@ -51,6 +52,7 @@ impl Args {
         let (key, namespace, version) =
             (Key::new(&self.project, &self.control_plane), &self.namespace, self.kubernetes_version);
         tracing::info!(control_plane = %key, %version, build = env!("CARGO_PKG_VERSION"), "operating");
+        let _running = Running::mark("operator", namespace);
         match self.state_dir {
             Some(folder) => {
                 let runtime = Processes::new(std::path::absolute(folder)?, operator::own_program()?);
@@ -75,5 +77,22 @@ pub struct GatewayArgs {
 impl GatewayArgs {
     pub async fn run(self) -> anyhow::Result<()> {
         Ok(gateway::run(Folder(self.state_dir)).await?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct SeedArgs {
+    /// etcd's data folder. One that holds a database is left alone
+    #[arg(long, value_name = "DIR")]
+    data_dir: PathBuf,
+    /// The revision at which etcd starts
+    #[arg(long)]
+    revision: i64,
+}
+
+impl SeedArgs {
+    pub fn run(self) -> anyhow::Result<()> {
+        crate::backup::seed::plant(&self.data_dir, self.revision)
+            .with_context(|| format!("cannot write to {}", self.data_dir.display()))
     }
 }

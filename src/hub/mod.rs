@@ -23,6 +23,7 @@ use self::claims::NameLocks;
 use self::foreign::Adapters;
 use self::members::Members;
 use self::rbac::Rbac;
+use crate::leader::Running;
 use crate::multicluster::Clusters;
 use crate::reconcile::Queue;
 use crate::telemetry::chain;
@@ -79,6 +80,7 @@ impl Hub {
 
     /// The work of the one replica that holds the Lease. It never returns.
     pub async fn lead(&self) {
+        let _running = Running::mark("claims", "airfield-server");
         tokio::join!(self.keep_projects(), members::roster::keep(self), events::mirror(self));
     }
 }

@@ -10,6 +10,7 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use super::Hub;
+use super::claims::superseded;
 use super::members::Link;
 use super::rbac::bindings::{self, Access};
 use crate::api::kinds::Kind;
@@ -42,6 +43,8 @@ struct Facts {
     project: Option<Arc<Object>>,
     /// The projects of this name that remember something else than they should.
     misremembered: Vec<(Arc<str>, String, Outcome)>,
+    /// The members and UIDs of the old copies of a recovered project.
+    superseded: Vec<(Arc<str>, String)>,
 }
 
 impl Facts {
@@ -57,7 +60,10 @@ impl Facts {
             let wrong = contender.outcome.as_ref() != Some(&outcome);
             wrong.then(|| (contender.member_uid.clone(), contender.project_uid.clone(), outcome))
         });
-        Self { misremembered: misremembered.collect(), claim, holder, project }
+        let superseded = (fleet.contenders(name).iter())
+            .filter(|contender| settled.is_some_and(|claim| claim.supersedes.contains(&contender.project_uid)))
+            .map(|contender| (contender.member_uid.clone(), contender.project_uid.clone()));
+        Self { misremembered: misremembered.collect(), superseded: superseded.collect(), claim, holder, project }
     }
 }
 
@@ -111,6 +117,11 @@ impl Hub {
                 Next::OnChange
             }
         };
+        for (member_uid, project_uid) in &facts.superseded {
+            let Ok(member) = self.members.link(member_uid) else { continue };
+            let pause = superseded::pause(member.client(), name, project_uid);
+            member.broken.run_until_cancelled(pause).await.transpose()?;
+        }
         for (member_uid, project_uid, outcome) in &facts.misremembered {
             let Ok(member) = self.members.link(member_uid) else {
                 next = Next::After(LOOK_AGAIN);

@@ -167,7 +167,7 @@ impl Hub {
         })
     }
 
-    async fn members(&self) -> Result<Vec<Member>, Error> {
+    pub(super) async fn members(&self) -> Result<Vec<Member>, Error> {
         match Api::<Member>::all(self.client.clone()).list(&ListParams::default()).await {
             Err(kube::Error::Api(status)) if [404, 503].contains(&status.code) => {
                 Err(Error::NotHub(Box::new(kube::Error::Api(status))))
@@ -214,11 +214,11 @@ async fn member_side(candidate: &Candidate) -> Result<Vec<DynamicObject>, Error>
     Ok([manifests::member(), manifests::manager(image, &config)].concat())
 }
 
-async fn cluster_uid(client: &Client) -> kube::Result<String> {
+pub(super) async fn cluster_uid(client: &Client) -> kube::Result<String> {
     Ok(Api::<Namespace>::all(client.clone()).get("kube-system").await?.uid().unwrap_or_default())
 }
 
-fn uid_of(member: &Member) -> Option<&String> {
+pub(super) fn uid_of(member: &Member) -> Option<&String> {
     member.status.as_ref()?.cluster_uid.as_ref()
 }
 

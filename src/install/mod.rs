@@ -2,6 +2,7 @@
 
 pub mod manifests;
 pub mod member;
+pub mod recover;
 pub mod registration;
 
 use std::time::Duration;

@@ -1,5 +1,6 @@
-//! The manager: a member's project, control-plane and bootstrap controllers.
+//! The manager: a member's project, control-plane, bootstrap and backup controllers.
 
+mod backup;
 mod bootstrap;
 mod control_plane;
 mod project;
@@ -32,6 +33,7 @@ const CONTROLLERS: &[(&str, Controller)] = &[
     (control_plane::NAME, |cx| Box::pin(control_plane::run(cx))),
     (control_plane::own::NAME, |cx| Box::pin(control_plane::own::run(cx))),
     (bootstrap::NAME, |cx| Box::pin(bootstrap::run(cx))),
+    (backup::NAME, |cx| Box::pin(backup::run(cx))),
 ];
 
 pub fn controller_names() -> Vec<&'static str> {

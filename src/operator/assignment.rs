@@ -100,6 +100,21 @@ impl Note for Record {
     const NAME: &str = "record";
 }
 
+/// The manager's word that the control plane starts from a backup.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Restore {
+    pub backup: String,
+    /// The revision at which a new etcd starts.
+    pub revision: i64,
+    /// Until the manager has filled etcd, nothing else runs.
+    pub loaded: bool,
+}
+
+impl Note for Restore {
+    const NAME: &str = "restore";
+}
+
 impl Record {
     /// Why the data cannot be served by `wanted`.
     pub fn refuses(&self, wanted: Version) -> Option<Problem> {

@@ -1,7 +1,7 @@
 //! The operator: one process for each control plane, which provides its keys, datastore, endpoint and components.
 
 pub mod assignment;
-mod certificates;
+pub mod certificates;
 mod chore;
 mod components;
 mod defragment;

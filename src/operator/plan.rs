@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use serde::{Deserialize, Serialize};
 
-use super::assignment::{Assignment, ServiceAddress};
+use super::assignment::{Assignment, Restore, ServiceAddress};
 use super::certificates::Certificates;
 use super::keys::{Files, Keys};
 use crate::api::control_plane::{ApiEndpoint, ControlPlaneSpec};
@@ -21,6 +21,7 @@ pub struct Plan {
     pub keys: Keys,
     pub certificates: Certificates,
     pub supplied: Files,
+    pub restore: Option<Restore>,
 }
 
 /// The addresses that a runtime has set aside.
@@ -72,6 +73,15 @@ pub struct Workload {
     pub probe: Probe,
     /// Changes exactly when the instances must be replaced.
     pub revision: String,
+    pub seed: Option<Seed>,
+}
+
+/// What to put in an empty `$(DATA)/etcd` before etcd starts.
+#[derive(Clone)]
+pub struct Seed {
+    pub revision: i64,
+    /// An image or a path of Airfield itself, which writes it.
+    pub program: String,
 }
 
 /// An HTTPS request that succeeds when an instance is ready. The server's CA is the file `ca.crt`.
@@ -120,7 +130,7 @@ impl Plan {
         let keys = Keys::load(&Keys::generate(&Files::new()).unwrap()).unwrap();
         let (name, namespace) = ("staging".into(), "airfield-cp-0123".into());
         let (certificates, supplied) = Default::default();
-        let mut plan = Self { name, namespace, spec, assignment, site, keys, certificates, supplied };
+        let mut plan = Self { name, namespace, spec, assignment, site, keys, certificates, supplied, restore: None };
         plan.renew(jiff::Timestamp::now());
         plan
     }

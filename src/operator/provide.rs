@@ -61,6 +61,7 @@ pub async fn provide(
         keys,
         certificates,
         supplied,
+        restore: store.note(),
     };
     let workloads = components::workloads(&plan);
     if !spec.paused {

@@ -153,7 +153,9 @@ impl<R: Runtime> Operator<R> {
         if let Some(problem) = record.refuses(target).or_else(|| components::forbidden_flag(plan)) {
             return Err(problem.into());
         }
-        for workload in workloads.iter().filter(|workload| is_due(workload, workloads, instances)) {
+        let filling = plan.restore.as_ref().is_some_and(|restore| !restore.loaded);
+        let allowed = workloads.iter().filter(|workload| !filling || workload.component == Component::Etcd);
+        for workload in allowed.filter(|workload| is_due(workload, workloads, instances)) {
             self.runtime.apply(workload, policy, instances).await?;
         }
         if newest.is_none() {

@@ -19,6 +19,8 @@ pub struct Claim {
     pub member_uid: String,
     /// None while the project is being created.
     pub project_uid: Option<String>,
+    /// The UIDs that the project had before it was recovered from backups.
+    pub supersedes: Vec<String>,
     /// False for a namespace that a manager on the hub made, until the claim is written on it.
     pub recorded: bool,
     /// The hub is the project's member, so the namespace also holds its contents.

@@ -1,6 +1,7 @@
 //! Claims: the hub Namespaces that hold project names.
 
 mod locks;
+pub mod superseded;
 
 use std::sync::Arc;
 
@@ -14,7 +15,9 @@ use tokio_util::sync::CancellationToken;
 pub use self::locks::NameLocks;
 use super::Hub;
 use super::members::Link;
-use crate::api::names::{CLAIM_LABEL, CLAIM_MEMBER, CLAIM_MEMBER_UID, CLAIM_PROJECT_UID, PROJECT_UID_LABEL, SUSPENDED};
+use crate::api::names::{
+    CLAIM_LABEL, CLAIM_MEMBER, CLAIM_MEMBER_UID, CLAIM_PROJECT_UID, CLAIM_SUPERSEDES, PROJECT_UID_LABEL, SUSPENDED,
+};
 use crate::reconcile::{Key, Seen, follow_changes};
 use crate::view::{Claim, HubName};
 
@@ -49,6 +52,7 @@ fn meaning(namespace: &impl ResourceExt, hub_uid: &str) -> HubName {
         member: annotation(CLAIM_MEMBER).unwrap_or_default(),
         member_uid,
         project_uid: made_for.cloned().or(annotation(CLAIM_PROJECT_UID)),
+        supersedes: annotation(CLAIM_SUPERSEDES).iter().flat_map(|uids| uids.split(',')).map(str::to_owned).collect(),
         recorded: claimed_for.is_some() && (made_for.is_none() || annotation(CLAIM_PROJECT_UID).is_some()),
         holds_data: made_for.is_some(),
         suspended: annotation(SUSPENDED).is_some_and(|value| value == "true"),

@@ -31,6 +31,7 @@ use crate::api::control_plane::LocalControlPlane;
 use crate::api::names::SYSTEM_NAMESPACE;
 use crate::api::project::LocalProject;
 use crate::reconcile::{Cache, Key, Queue};
+pub use record::Record;
 
 pub const NAME: &str = "bootstrap";
 const FIELD_MANAGER: &str = "airfield-bootstrap";

@@ -42,7 +42,11 @@ impl Record {
 
     /// The text to write, unless the annotation means the same already.
     pub fn annotation(&self) -> Option<String> {
-        (self.entries != self.annotated).then(|| Vec::from_iter(self.entries.iter().map(String::as_str)).join(","))
+        (self.entries != self.annotated).then(|| self.text())
+    }
+
+    pub fn text(&self) -> String {
+        Vec::from_iter(self.entries.iter().map(String::as_str)).join(",")
     }
 }
 

@@ -10,6 +10,7 @@ use kube::{Api, ResourceExt};
 
 use super::{Controller, wanted_version};
 use crate::api::control_plane::LocalControlPlane;
+use crate::manager::backup::gates;
 use crate::operator::assignment::{Assignment, MANAGED_BY, Note, Record};
 use crate::operator::{Error, Problem, put};
 use crate::reconcile::Key;
@@ -32,6 +33,9 @@ impl Controller {
             None => {
                 if let Some(missing) = supplied {
                     return Err(missing.into());
+                }
+                if record.keys.is_none() {
+                    gates::before_operator(&self.cx, plane, namespace).await?;
                 }
                 // If only the assignment was lost, the data decides the version.
                 let version = record.newest.unwrap_or(wanted);
@@ -93,6 +97,9 @@ impl Controller {
         } else if upgrading.count() >= limit {
             format!("The upgrade to {wanted} waits its turn: this member runs at most {limit} at once")
         } else {
+            if record.version.is_some_and(|running| running.minor != wanted.minor) {
+                gates::before_minor_upgrade(&self.cx, plane, namespace).await?;
+            }
             return Ok(Some(now));
         };
         Err(Problem::new("UpgradeWaiting", message).into())

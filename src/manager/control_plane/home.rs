@@ -12,6 +12,7 @@ use crate::api::control_plane::LocalControlPlane;
 use crate::api::hosting::{NAMESPACE_PREFIX, OWNER_UID_LABEL, belongs_to};
 use crate::api::names::PROJECT_UID_LABEL;
 use crate::manager::Context;
+use crate::manager::backup::gates;
 use crate::operator::{Error, Problem, put};
 use crate::reconcile::manifest::fingerprint;
 use crate::reconcile::{Cache, Key, add_finalizer, has_finalizer, is_deleting};
@@ -128,6 +129,9 @@ impl Controller {
         let adopted = place(&homes, &key, &project, limit)?;
         if let Some(name) = former.filter(|_| adopted.is_none()) {
             return Err(lost(name).into());
+        }
+        if adopted.is_none() {
+            gates::before_namespace(plane)?;
         }
         // The finalizer comes first, so that no namespace is ever left without one.
         add_finalizer(&self.api(plane), plane, FINALIZER).await?;

@@ -26,8 +26,11 @@ static EXPIRY: LazyLock<Family<Vec<(String, String)>, Gauge>> = LazyLock::new(||
 });
 
 /// Reasons for not being Ready that are no cause for alarm.
-const ROUTINE: [&str; 8] = [
+const ROUTINE: [&str; 11] = [
     "Provisioning",
+    "VerifyingBackup",
+    "Restoring",
+    "WaitingForBackup",
     "Progressing",
     "Upgrading",
     "UpgradePending",

@@ -48,8 +48,8 @@ fn needs<'a>(spec: &'a ControlPlaneSpec, record: &Record) -> Vec<(&'a SecretName
     let pair =
         |secret, stem: &str| [(secret, "tls.crt", format!("{stem}.crt")), (secret, "tls.key", format!("{stem}.key"))];
     let mut needs = Vec::new();
-    // Once the operator has taken the CAs, the originals may go.
-    if let Some(pki) = spec.pki.as_ref().filter(|_| record.keys.is_none()) {
+    // Once the operator has taken the CAs, the originals may go. A backup brings its own.
+    if let Some(pki) = spec.pki.as_ref().filter(|_| record.keys.is_none() && spec.restore_from.is_none()) {
         for (secret, stem) in
             [(&pki.cluster_ca, CLUSTER_CA), (&pki.etcd_ca, ETCD_CA), (&pki.front_proxy_ca, FRONT_PROXY_CA)]
         {

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Problem;
 use super::keys::Files;
-use super::plan::{Plan, Probe, Workload};
+use super::plan::{Plan, Probe, Seed, Workload};
 use crate::api::control_plane::{ControlPlaneSpec, Flags};
 use crate::api::hosting::Component;
 use crate::reconcile::manifest::fingerprint;
@@ -56,7 +56,9 @@ pub fn workloads(plan: &Plan) -> Vec<Workload> {
         let revision = fingerprint(&json!([version, program, args, files, probe, placement]));
         files.extend(reloaded_files);
         let replicas = usize::try_from(replicas).unwrap_or(0);
-        Workload { component, after, replicas, version, program, args, files, probe, revision }
+        let restore = plan.restore.as_ref().filter(|_| component == Component::Etcd);
+        let seed = restore.map(|it| Seed { revision: it.revision, program: plan.assignment.programs.operator.clone() });
+        Workload { component, after, replicas, version, program, args, files, probe, revision, seed }
     };
     COMPONENTS.iter().map(workload).collect()
 }

@@ -1,7 +1,6 @@
 use std::collections::BTreeSet;
 
 use anyhow::ensure;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use rand::{RngExt, SeedableRng};
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -81,9 +80,7 @@ impl Stage {
     }
 
     pub async fn hosted(&self) -> Cluster {
-        let secret = self.member.get(&format!("secret staging-kubeconfig -n {}", self.project)).await.unwrap();
-        let kubeconfig = BASE64_STANDARD.decode(secret["data"]["value"].as_str().unwrap()).unwrap();
-        Cluster::from_text(&String::from_utf8(kubeconfig).unwrap())
+        super::hosted(&self.member, &self.project, "staging").await
     }
 
     pub async fn kubectl(&self, words: &str) {

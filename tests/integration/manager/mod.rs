@@ -1,14 +1,17 @@
 //! A member's manager, tested on the member itself.
 
+mod backups;
 mod bootstrap;
 mod control_planes;
 mod election;
 mod lab;
 mod projects;
+mod s3;
 
 use std::path::Path;
 
 use anyhow::ensure;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::harness::{Bare, Cluster, Http, Process, airfield, eventually, free_port};
@@ -47,6 +50,13 @@ async fn project_with_reason(member: &Cluster, name: &str, reason: &str) -> Valu
 async fn create_project(member: &Cluster, name: &str) -> Value {
     member.apply(project(name)).await;
     project_with_reason(member, name, "Active").await
+}
+
+/// A hosted control plane, as its administrator.
+async fn hosted(member: &Cluster, project: &str, name: &str) -> Cluster {
+    let secret = awaited(member, &format!("secret {name}-kubeconfig -n {project}"), |_| true).await;
+    let kubeconfig = BASE64_STANDARD.decode(secret["data"]["value"].as_str().unwrap()).unwrap();
+    Cluster::from_text(&String::from_utf8(kubeconfig).unwrap())
 }
 
 async fn gone(cluster: &Cluster, words: &str) {

@@ -60,6 +60,58 @@ func (in *Addons) DeepCopyInto(out *Addons) {
 // DeepCopy returns a copy that shares nothing with the receiver.
 func (in *Addons) DeepCopy() *Addons { return clone(in) }
 
+type Backup struct {
+	// Its size as stored.
+	Bytes int64 `json:"bytes"`
+
+	// What spec.restoreFrom takes.
+	Name string `json:"name"`
+
+	// Scheduled, Requested or Upgrade.
+	Reason BackupReason `json:"reason"`
+
+	// The value of the annotation airfield.dev/backup-request at the time.
+	Request string `json:"request,omitempty"`
+
+	// When it was taken.
+	Time metav1.Time `json:"time"`
+
+	// The Kubernetes version that wrote the data.
+	Version string `json:"version"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *Backup) DeepCopyInto(out *Backup) {
+	*out = *in
+	in.Time.DeepCopyInto(&out.Time)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *Backup) DeepCopy() *Backup { return clone(in) }
+
+type BackupPolicy struct {
+	// The time between scheduled backups, such as 30m, 6h or 1d. Without it, there are none.
+	Every string `json:"every,omitempty"`
+
+	// How many backups to keep, whatever they were taken for.
+	Keep *int32 `json:"keep,omitempty"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *BackupPolicy) DeepCopyInto(out *BackupPolicy) {
+	*out = *in
+	out.Keep = clonePointer(in.Keep)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *BackupPolicy) DeepCopy() *BackupPolicy { return clone(in) }
+
+type BackupReason string
+
+const BackupReasonScheduled BackupReason = "Scheduled"
+const BackupReasonRequested BackupReason = "Requested"
+const BackupReasonUpgrade BackupReason = "Upgrade"
+
 // BootstrapConfig is a kind of the fleet API.
 type BootstrapConfig struct {
 	metav1.TypeMeta `json:",inline"`
@@ -288,6 +340,9 @@ type ControlPlaneSpec struct {
 	// Options of kube-apiserver.
 	APIServer *APIServer `json:"apiServer,omitempty"`
 
+	// When to take backups, and how many to keep. The member's administrator says where.
+	Backup *BackupPolicy `json:"backup,omitempty"`
+
 	// Options of kube-controller-manager.
 	ControllerManager *Controller `json:"controllerManager,omitempty"`
 
@@ -312,6 +367,9 @@ type ControlPlaneSpec struct {
 	// How many API servers run. At 0 everything stops and the data is kept.
 	Replicas *int32 `json:"replicas,omitempty"`
 
+	// The name of a backup to start from, as status.backups lists it. It can be set only at creation.
+	RestoreFrom string `json:"restoreFrom,omitempty"`
+
 	// Options of kube-scheduler.
 	Scheduler *Controller `json:"scheduler,omitempty"`
 
@@ -327,6 +385,7 @@ func (in *ControlPlaneSpec) DeepCopyInto(out *ControlPlaneSpec) {
 	*out = *in
 	out.Addons = in.Addons.DeepCopy()
 	out.APIServer = in.APIServer.DeepCopy()
+	out.Backup = in.Backup.DeepCopy()
 	out.ControllerManager = in.ControllerManager.DeepCopy()
 	out.Datastore = in.Datastore.DeepCopy()
 	out.Network = in.Network.DeepCopy()
@@ -343,13 +402,16 @@ type ControlPlaneStatus struct {
 	// How many API servers are ready and have a datastore to serve from.
 	AvailableReplicas *int32 `json:"availableReplicas,omitempty"`
 
+	// The backups that are kept, newest first.
+	Backups []Backup `json:"backups,omitempty"`
+
 	// The bootstrap configs that select the control plane, and how far each has come.
 	Bootstrap *BootstrapStatus `json:"bootstrap,omitempty"`
 
 	// When the first of the control plane's certificates, CAs included, expires.
 	CertificatesExpireAt *metav1.Time `json:"certificatesExpireAt,omitempty"`
 
-	// Ready, Available, RollingOut, Paused, Deleting and Bootstrapped.
+	// Ready, Available, RollingOut, Paused, Deleting, Bootstrapped, BackedUp and Restored.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
 	// The same address, as host and port.
@@ -402,6 +464,7 @@ type ControlPlaneStatus struct {
 func (in *ControlPlaneStatus) DeepCopyInto(out *ControlPlaneStatus) {
 	*out = *in
 	out.AvailableReplicas = clonePointer(in.AvailableReplicas)
+	out.Backups = cloneEach(in.Backups)
 	out.Bootstrap = in.Bootstrap.DeepCopy()
 	out.CertificatesExpireAt = in.CertificatesExpireAt.DeepCopy()
 	out.Conditions = cloneEach(in.Conditions)

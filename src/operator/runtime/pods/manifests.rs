@@ -167,6 +167,18 @@ fn component_template(namespace: &str, workload: &Workload, policy: &Policy) -> 
     if let Some(version) = workload.version {
         template["metadata"]["labels"][VERSION_LABEL] = json!(version);
     }
+    if let Some(seed) = &workload.seed {
+        let etcd = template["spec"]["containers"][0].clone();
+        template["spec"]["initContainers"] = json!([{
+            "name": "seed",
+            "image": seed.program,
+            "args": ["seed-etcd", format!("--data-dir={DATA}/etcd"), format!("--revision={}", seed.revision)],
+            "volumeMounts": [{"name": "data", "mountPath": DATA}],
+            "resources": etcd["resources"],
+            "securityContext": etcd["securityContext"],
+            "terminationMessagePolicy": etcd["terminationMessagePolicy"],
+        }]);
+    }
     let spread = |key| {
         let pods = json!({"matchLabels": selector(namespace, component)});
         json!({"topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": pods})

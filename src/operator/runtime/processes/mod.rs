@@ -156,6 +156,9 @@ impl Runtime for Processes {
             match step {
                 Step::Start => {
                     let mut launch = self.new_launch(workload, &launches)?;
+                    if let Some(seed) = &workload.seed {
+                        crate::backup::seed::plant(&self.folder.data(&launch.name).join("etcd"), seed.revision)?;
+                    }
                     self.folder.save(&launch)?;
                     self.supervisors.entry(launch.name.clone()).or_default().revive(&self.folder, &mut launch).await?;
                     launches.push(launch);

@@ -1,0 +1,71 @@
+//! What a control plane's spec and status say of backups.
+
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Condition: whether the last backup that was due has been taken.
+pub const BACKED_UP: &str = "BackedUp";
+/// Condition of a control plane with `spec.restoreFrom`.
+pub const RESTORED: &str = "Restored";
+/// Annotation of a control plane: each new value asks for one backup.
+pub const BACKUP_REQUEST: &str = "airfield.dev/backup-request";
+/// Secret in a member's system namespace that says where backups go and holds their key.
+pub const BACKUP_TARGET: &str = "airfield-backup";
+/// Annotation of a project's namespace on a member: the UIDs of other projects whose backups it may restore.
+pub const RESTORE_GRANT: &str = "airfield.dev/restore-from-projects";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct BackupPolicy {
+    /// The time between scheduled backups, such as 30m, 6h or 1d. Without it, there are none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 5), regex(pattern = r"^([1-9][0-9]{1,3}s|[1-9][0-9]{0,3}[mhd])$"))]
+    pub every: Option<String>,
+    /// How many backups to keep, whatever they were taken for.
+    #[schemars(range(min = 1, max = 100))]
+    pub keep: i32,
+}
+
+impl Default for BackupPolicy {
+    fn default() -> Self {
+        Self { every: None, keep: 7 }
+    }
+}
+
+impl BackupPolicy {
+    pub fn interval(&self) -> Option<Duration> {
+        let every = self.every.as_deref()?;
+        let units = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400)];
+        let seconds =
+            |(unit, size): (char, u64)| Some(u64::from(every.strip_suffix(unit)?.parse::<u16>().ok()?) * size);
+        units.into_iter().find_map(seconds).map(Duration::from_secs)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Backup {
+    /// What spec.restoreFrom takes.
+    pub name: String,
+    /// When it was taken.
+    pub time: Time,
+    /// Scheduled, Requested or Upgrade.
+    pub reason: BackupReason,
+    /// The value of the annotation airfield.dev/backup-request at the time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request: Option<String>,
+    /// The Kubernetes version that wrote the data.
+    pub version: String,
+    /// Its size as stored.
+    pub bytes: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum BackupReason {
+    Scheduled,
+    Requested,
+    Upgrade,
+}

@@ -1,0 +1,68 @@
+//! The name of a backup.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+/// `<project>/<control plane>/<time>-<start of its UID>`. Those of one control plane sort by time.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct BackupId {
+    pub project: String,
+    pub control_plane: String,
+    name: String,
+}
+
+impl BackupId {
+    pub fn new(project: &str, control_plane: &str, uid: &str, time: Timestamp) -> Self {
+        let name = format!("{}-{}", time.strftime("%Y%m%d-%H%M%S-%3f"), instance(uid));
+        Self { project: project.to_owned(), control_plane: control_plane.to_owned(), name }
+    }
+
+    /// Accepts only what is safe as a path and in a URL.
+    pub fn parse(text: &str) -> Option<Self> {
+        let plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
+        let safe =
+            |part: &str| part.bytes().next().is_some_and(plain) && part.bytes().all(|b| plain(b) || b"-.".contains(&b));
+        match *text.split('/').collect::<Vec<_>>() {
+            [project, control_plane, name] if [project, control_plane, name].into_iter().all(safe) => {
+                Some(Self { project: project.into(), control_plane: control_plane.into(), name: name.into() })
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether it is of this very control plane, and not of another that had its name.
+    pub fn is_of(&self, uid: &str) -> bool {
+        self.name.ends_with(&format!("-{}", instance(uid)))
+    }
+
+    /// Orders backups of different control planes by time.
+    pub fn age_key(&self) -> &str {
+        &self.name
+    }
+}
+
+fn instance(uid: &str) -> String {
+    uid.chars().filter(char::is_ascii_alphanumeric).take(12).collect()
+}
+
+impl fmt::Display for BackupId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}/{}/{}", self.project, self.control_plane, self.name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_reads_back_and_cannot_leave_its_folder() {
+        let id = BackupId::new("shop", "a.b", "0123abcd-4567-89ef", "2026-01-02T03:04:05.06Z".parse().unwrap());
+        assert_eq!(id.to_string(), "shop/a.b/20260102-030405-060-0123abcd4567");
+        assert_eq!(BackupId::parse(&id.to_string()), Some(id));
+        for bad in ["", "a/b", "a/../c", "/a/b", "a/b/c/d", "a/b/c?d"] {
+            assert_eq!(BackupId::parse(bad), None, "{bad}");
+        }
+    }
+}

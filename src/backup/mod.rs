@@ -1,0 +1,48 @@
+//! Backups of control planes: their format, where they are kept, and reading and writing etcd.
+//!
+//! A backup holds every key of the datastore at one revision, in sealed parts, and a sealed manifest
+//! with the parts' checksums, the control plane's keys and its definition. The manifest is written
+//! last and deleted first, so a backup exists exactly when it is whole.
+
+mod archive;
+mod etcd;
+mod id;
+mod seal;
+pub mod seed;
+mod store;
+
+pub use archive::{Archive, Contents, Manifest};
+pub use etcd::Etcd;
+use etcd::EtcdError;
+pub use id::BackupId;
+use store::StoreError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("Secret airfield-system/airfield-backup on the member: {0}")]
+    Target(String),
+    #[error("backup {0} does not exist")]
+    NotFound(BackupId),
+    #[error("backup {id} is damaged: {fault}")]
+    Damaged { id: BackupId, fault: String },
+    #[error("backup {0} cannot be opened: it is damaged, or was made with another key")]
+    Unreadable(BackupId),
+    #[error("cannot encrypt the backup")]
+    Seal,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Etcd(#[from] EtcdError),
+}
+
+/// `None` if the body is longer than `limit`.
+async fn read_body(mut response: reqwest::Response, limit: usize) -> reqwest::Result<Option<Vec<u8>>> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > limit {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body))
+}

@@ -1,0 +1,71 @@
+//! Where backups are kept: files by name, in a folder or a bucket.
+
+mod s3;
+mod volume;
+
+use reqwest::Url;
+
+/// No file of a backup is larger.
+const MAX_FILE: usize = 64 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("cannot use the backup volume")]
+    Volume(#[from] std::io::Error),
+    #[error("cannot reach the backup bucket")]
+    Unreachable(#[source] reqwest::Error),
+    #[error("the backup bucket answered {status} {code}")]
+    Refused { status: u16, code: String },
+    #[error("the backup bucket's listing cannot be read")]
+    BadListing,
+    #[error("a file in the backup target is larger than 64 MiB")]
+    TooLarge,
+}
+
+pub enum Store {
+    Volume(volume::Volume),
+    Bucket(Box<s3::Bucket>),
+}
+
+impl Store {
+    /// `setting` gives `url`, and for a bucket `region`, `accessKeyId`, `secretAccessKey` and `ca.crt`.
+    pub fn open(setting: &dyn Fn(&str) -> Option<String>) -> Result<Self, String> {
+        let expected = || "url must be file:///FOLDER or https://HOST/BUCKET[/PREFIX]".to_owned();
+        let url: Url = setting("url").and_then(|url| url.parse().ok()).ok_or_else(expected)?;
+        match url.scheme() {
+            "file" => Ok(Self::Volume(volume::Volume::new(url.to_file_path().map_err(|()| expected())?))),
+            "http" | "https" if url.path().len() > 1 => s3::Bucket::new(url, setting).map(|it| Self::Bucket(it.into())),
+            _ => Err(expected()),
+        }
+    }
+
+    /// The file appears whole or not at all.
+    pub async fn put(&self, name: &str, content: Vec<u8>) -> Result<(), StoreError> {
+        match self {
+            Self::Volume(volume) => Ok(volume.put(name, &content).await?),
+            Self::Bucket(bucket) => bucket.put(name, content).await,
+        }
+    }
+
+    pub async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, StoreError> {
+        match self {
+            Self::Volume(volume) => volume.get(name).await,
+            Self::Bucket(bucket) => bucket.get(name).await,
+        }
+    }
+
+    /// The names of all files under `folder`.
+    pub async fn list(&self, folder: &str) -> Result<Vec<String>, StoreError> {
+        match self {
+            Self::Volume(volume) => Ok(volume.list(folder).await?),
+            Self::Bucket(bucket) => bucket.list(folder).await,
+        }
+    }
+
+    pub async fn delete(&self, name: &str) -> Result<(), StoreError> {
+        match self {
+            Self::Volume(volume) => Ok(volume.delete(name).await?),
+            Self::Bucket(bucket) => bucket.delete(name).await,
+        }
+    }
+}
