@@ -96,7 +96,7 @@ async fn every_writing_command_works() {
     assert_eq!(replicas().await, 5);
     kubectl(r#"patch cp one --type json -p [{"op":"replace","path":"/spec/replicas","value":6}]"#).ok().await;
     assert_eq!(replicas().await, 6);
-    assert!(kubectl(r#"patch cp one -p {"spec":{}}"#).fails().await.contains("--type merge"));
+    assert!(kubectl(r#"patch cp one -p {"spec":{}}"#).fails().await.contains("accepted media types"));
     kubectl("scale cp one --replicas 7").ok().await;
     assert_eq!(replicas().await, 7);
     kubectl("scale cp one --current-replicas 7 --replicas 8").ok().await;
