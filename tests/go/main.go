@@ -1,4 +1,4 @@
-// The Go side of Airfield's tests.
+// The Go side of Airfield's tests: stock Kubernetes clients, and fault testing.
 package main
 
 import (
@@ -11,10 +11,13 @@ import (
 	"slices"
 	"syscall"
 
+	"airfield.dev/tests/chaos"
 	"airfield.dev/tests/clients"
 )
 
 var commands = map[string]func(context.Context, *flag.FlagSet, []string) error{
+	"chaos":      chaos.Run,
+	"replicas":   chaos.Replicas,
 	"client-go":  clients.ClientGo,
 	"counter":    clients.Counter,
 	"informer":   clients.Informer,

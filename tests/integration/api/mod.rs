@@ -6,6 +6,7 @@ mod relay;
 mod access;
 mod differential;
 mod discovery;
+mod faults;
 mod front_proxy;
 mod go_clients;
 mod kubectl;

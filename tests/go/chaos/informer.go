@@ -1,0 +1,100 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/features"
+	"k8s.io/client-go/tools/cache"
+
+	"airfield.dev/tests/history"
+)
+
+// streamingLists turns the feature on for the whole process. An informer opts out by refusing the request.
+type streamingLists struct{ features.Gates }
+
+func (gates streamingLists) Enabled(feature features.Feature) bool {
+	return feature == features.WatchListClient || gates.Gates.Enabled(feature)
+}
+
+// observer runs a stock informer and records what goes into it and what comes out.
+type observer struct {
+	record    *recording
+	seen      *history.Informer
+	planes    dynamic.ResourceInterface
+	selector  string
+	streaming bool
+	plant     history.Rule
+}
+
+func (o *observer) run(ctx context.Context) error {
+	informer := cache.NewSharedIndexInformer(&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			options.LabelSelector = o.selector
+			return o.planes.List(ctx, options)
+		},
+		WatchFuncWithContext: o.watch,
+	}, &unstructured.Unstructured{}, 0, nil)
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(object any) { o.notified(object, false) },
+		UpdateFunc: func(_, object any) { o.notified(object, false) },
+		DeleteFunc: func(object any) { o.notified(object, true) },
+	})
+	if err == nil {
+		informer.RunWithContext(ctx)
+	}
+	return err
+}
+
+func (o *observer) notified(object any, deleted bool) {
+	if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
+		object = missed.Obj
+	}
+	event := history.Event{Version: versionOf(object.(*unstructured.Unstructured)), Deleted: deleted}
+	o.record.Lock()
+	defer o.record.Unlock()
+	o.seen.Notifications = append(o.seen.Notifications, history.Notification{Event: event, At: o.record.now()})
+}
+
+func (o *observer) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	if options.SendInitialEvents != nil && !o.streaming {
+		return nil, errors.New("this informer lists, then watches")
+	}
+	options.LabelSelector = o.selector
+	source, err := o.planes.Watch(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	var stream *history.Stream
+	if options.SendInitialEvents == nil {
+		start := &unstructured.Unstructured{}
+		start.SetResourceVersion(options.ResourceVersion)
+		stream = o.begin(start)
+	}
+	return watch.Filter(plantInWatch(o.plant, source), func(event watch.Event) (watch.Event, bool) {
+		object, ok := event.Object.(*unstructured.Unstructured)
+		switch {
+		case !ok || event.Type == watch.Error:
+		case stream != nil:
+			o.record.Lock()
+			defer o.record.Unlock()
+			stream.Events = append(stream.Events, history.Event{Version: versionOf(object), Deleted: event.Type == watch.Deleted})
+		case object.GetAnnotations()[metav1.InitialEventsAnnotationKey] == "true":
+			stream = o.begin(object)
+		}
+		return event, true
+	}), nil
+}
+
+func (o *observer) begin(at *unstructured.Unstructured) *history.Stream {
+	stream := &history.Stream{From: versionOf(at).ResourceVersion}
+	o.record.Lock()
+	defer o.record.Unlock()
+	o.seen.Streams = append(o.seen.Streams, stream)
+	return stream
+}
