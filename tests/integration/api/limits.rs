@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::objects::*;
 use super::relay::{Mode, Relay};
-use crate::harness::{Fleet, Http};
+use crate::harness::{Fleet, Http, eventually};
 
 const MIB: usize = 1 << 20;
 
@@ -71,6 +71,28 @@ async fn writes_to_a_slow_member_are_bounded_and_harm_no_other() {
     hub.merge(&path, json!({})).await.ok();
 }
 
+#[tokio::test]
+async fn requests_in_flight_are_bounded_overall() {
+    let fleet = Fleet::exclusive().await;
+    let hub = fleet.hub.http().await;
+    let home = new_project(&hub, 1).await;
+    new_plane(&hub, &home, "one", json!({})).await;
+    fleet.configure("server", "limits: {requests: 8}").await;
+    let relay = Relay::insert(&fleet, 1).await;
+    relay.set(Mode::HoldingWrites);
+    let (server, path) = (direct(&fleet), format!("{}/one", planes(&home)));
+    let mut writes: FuturesUnordered<_> = (0..20).map(|_| server.merge(&path, json!({}))).collect();
+    let first = writes.next().await.unwrap();
+    assert!(first.refused(429).contains("too many requests are under way"));
+    assert_eq!(first.header("retry-after"), "1");
+    // The hub's checks of the APIService need no place.
+    server.get(FLEET).await.ok();
+
+    relay.set(Mode::Open);
+    let codes: Vec<_> = writes.map(|response| response.code).collect().await;
+    assert!(codes.contains(&200) && codes.iter().all(|code| [200, 429].contains(code)), "{codes:?}");
+}
+
 fn resident_bytes(pid: u32) -> usize {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
     let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
@@ -107,7 +129,7 @@ async fn watchers_that_never_read_or_vanish_cost_little() {
     assert!(growth < CHANGES * SIZE + deaf.len() * MIB, "the server grew by {} MiB", growth / MIB);
 
     drop(deaf);
-    crate::harness::eventually("the connections to close", async || {
+    eventually("the connections to close", async || {
         anyhow::ensure!(descriptors() < descriptors_before + 20, "{} are open", descriptors());
         Ok(())
     })
