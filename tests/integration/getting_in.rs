@@ -245,3 +245,39 @@ async fn echo_server() -> (String, String) {
     });
     (url, identity.cert.pem())
 }
+
+mod lab {
+    use super::*;
+    use crate::harness::Lab;
+
+    #[tokio::test]
+    async fn a_control_plane_with_only_a_cluster_ip_is_reached_by_way_of_its_member() {
+        let lab = Lab::take().await;
+        lab.offer("v1.34.3").await;
+        let project = &unique("tunnelled");
+        let off = json!({"enabled": false});
+        let plane =
+            json!({"version": "v1.34.3", "serviceType": "ClusterIP", "controllerManager": off, "scheduler": off});
+        let spec = json!({"controlPlane": plane});
+        lab.apply(json!({"apiVersion": &API[6..], "kind": "Project", "metadata": {"name": project}, "spec": spec}))
+            .await;
+        lab.kubectl(&format!("wait project/{project} --for condition=ControlPlaneReady --timeout 5m")).ok().await;
+
+        let text = lab.airfield(&format!("kubeconfig {project}/default")).ok().await;
+        assert!(text.contains("/controlplanes/default/proxy"));
+        let inside = Cluster::from_text(&text);
+        let mut watch = inside.kubectl("get configmaps --watch -o name").spawn();
+        let data = json!({"large": "x".repeat(900_000)});
+        inside
+            .apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "large"}, "data": data}))
+            .await;
+        watch.line_with("configmap/large").await;
+        assert!(inside.get("configmap large").await.unwrap()["data"] == data);
+
+        let direct = Cluster::from_text(&lab.airfield(&format!("kubeconfig {project}/default --direct")).ok().await);
+        direct.get("configmap large").await.unwrap();
+        assert!(lab.airfield(&format!("logs {project}/default")).ok().await.contains("Serving securely"));
+        assert_eq!(lab.airfield(&format!("logs {project}/default -c etcd --tail 2")).ok().await.lines().count(), 2);
+        lab.kubectl("delete --timeout 5m project").arg(project).ok().await;
+    }
+}
