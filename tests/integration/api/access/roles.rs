@@ -16,7 +16,7 @@ async fn a_creator_is_admin_at_once_and_until_an_admin_clears_it() {
     eventually("the role", async || cluster.kubectl("auth can-i create projects -A").run().await).await;
 
     assert_eq!(annotation(&creator.post(PROJECTS, &file).await.ok(), "creator"), user);
-    assert_eq!(names(&creator.get(PROJECTS).await.ok()), [name.clone()]);
+    assert_eq!(names(&creator.get(PROJECTS).await.ok()), [name.as_str()]);
     creator.post(&planes(&name), &plane(&name, "a")).await.ok();
     until(&hub, &path, |project| project["status"]["controlPlanes"] == 1).await;
 
