@@ -2,7 +2,7 @@
 # Installs the programs that tests and linters need, where they are missing. Sourced by the other scripts.
 
 readonly TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/airfield/tools
-export PATH=$PATH:$TOOLS/bin:$TOOLS/debian:/usr/sbin:/sbin
+export PATH=$PATH:$TOOLS/bin:$TOOLS-debian:/usr/sbin:/sbin
 
 # lacking PROGRAM=PACKAGE...: prints the packages whose program is missing.
 lacking() {
@@ -27,7 +27,7 @@ unpack_debian() {
   local folder
   folder=$(mktemp -d)
   if ((EUID == 0)); then apt-get update -qq; fi
-  (cd "$folder" && apt-get download -qq "$2" && dpkg-deb --extract ./*.deb . && install -D "usr/bin/$1" "$TOOLS/debian/$1")
+  (cd "$folder" && apt-get download -qq "$2" && dpkg-deb --extract ./*.deb . && install -D "usr/bin/$1" "$TOOLS-debian/$1")
   rm -rf "$folder"
 }
 

@@ -23,7 +23,7 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Install or upgrade Airfield on the cluster that --kubeconfig and --context name, and register it with the hub
-    Add(Add),
+    Add(Box<Add>),
     /// Take a member out of the fleet; its projects and control planes keep running, and keep their names
     Remove(Target),
     /// Place no new project on a member

@@ -36,7 +36,8 @@ enum Command {
     /// Print the log of a control plane's component
     Logs(connect::LogsArgs),
     /// Print the kubeadm command that joins a node to a control plane
-    JoinCommand(join::Args),
+    #[command(name = "join-command")]
+    Join(join::Args),
     /// Bring a project back from its backups, on the member that --kubeconfig and --context name
     Recover(Box<recover::Args>),
     /// Run one control plane; the manager starts this
@@ -62,7 +63,7 @@ impl Command {
             Self::Member(args) => args.run().await,
             Self::Kubeconfig(args) => args.run().await,
             Self::Logs(args) => args.run().await,
-            Self::JoinCommand(args) => args.run().await,
+            Self::Join(args) => args.run().await,
             Self::Recover(args) => args.run().await,
             Self::Operator(args) => args.run().await,
             Self::Gateway(args) => args.run().await,

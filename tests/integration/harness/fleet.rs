@@ -184,7 +184,7 @@ impl Fleet {
             http.fetch("/readyz").await
         })
         .await;
-        Server { port, identity, process }
+        Server { port, process }
     }
 
     fn heal(&self) -> anyhow::Result<()> {
@@ -224,6 +224,5 @@ impl Drop for Fleet {
 /// See [`Fleet::extra_server`]. Dropping it kills it.
 pub struct Server {
     pub port: u16,
-    pub identity: String,
     pub process: Process,
 }

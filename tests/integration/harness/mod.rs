@@ -28,7 +28,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 pub use self::http::{Caller, Http, Response};
 pub use cluster::{Bare, Cluster};
 pub use command::{Cmd, Process, airfield};
-pub use fleet::{Fleet, Server};
+pub use fleet::Fleet;
 pub use lab::Lab;
 pub use scratch::{scratch_dir, scratch_file};
 pub use tools::{binaries, free_port, go, repository, tool};
