@@ -74,6 +74,8 @@ async fn explain_works_from_either_openapi_and_the_hub_has_no_complaint() {
         }
     }
     let log = fleet.log("hub");
-    let is_complaint = |line: &&str| line.starts_with(['E', 'W']) && line.contains("airfield.dev");
+    // `dev up` writes to the APIService while the hub does, which is no fault of the server.
+    let is_race = |line: &str| line.contains("the object has been modified");
+    let is_complaint = |line: &&str| line.starts_with(['E', 'W']) && line.contains("airfield.dev") && !is_race(line);
     assert_eq!(log.lines().filter(is_complaint).collect::<Vec<_>>(), [""; 0]);
 }
