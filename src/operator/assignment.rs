@@ -84,6 +84,10 @@ pub struct Record {
     pub version: Option<Version>,
     /// The highest version that has served.
     pub newest: Option<Version>,
+    /// The etcd image or path that last served the data, and the version that brought it.
+    pub etcd: Option<(Version, String)>,
+    /// The UID of the hosted `kube-system` namespace, which tells this data from any other.
+    pub cluster_uid: Option<String>,
     pub service: Option<ServiceAddress>,
 }
 

@@ -17,6 +17,7 @@ pub mod runtime;
 mod status;
 mod store;
 
+pub use provide::layout;
 pub use reconciler::run;
 pub use status::paused;
 pub use store::put;

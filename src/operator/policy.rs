@@ -26,7 +26,7 @@ pub struct Policy {
     pub default_args: PerComponent<Flags>,
     /// More files for the API servers, by name.
     pub api_server_files: BTreeMap<String, String>,
-    /// An audit.k8s.io Policy. The audit log goes to the API server's output.
+    /// An audit.k8s.io Policy. The audit log goes to `$(DATA)/audit.log`.
     pub audit_policy: Option<Value>,
     pub certificate_lifetime: Period,
     pub compaction_interval: Period,

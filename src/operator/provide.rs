@@ -91,7 +91,8 @@ fn check_datastore(spec: &ControlPlaneSpec, record: &Record, supplied: &Files) -
     Ok(())
 }
 
-fn layout(spec: &ControlPlaneSpec) -> String {
+/// What the data depends on, in words.
+pub fn layout(spec: &ControlPlaneSpec) -> String {
     let datastore = match &spec.datastore.external {
         Some(external) => format!("an external etcd with prefix {}", external.prefix.as_deref().unwrap_or("unset")),
         None => format!("datastore.replicas {}", spec.datastore.replicas),

@@ -1,6 +1,7 @@
 //! The operator's loop: provide, observe, take the next step, report.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -54,6 +55,7 @@ pub async fn run(client: Client, key: Key, namespace: &str, version: Version, ru
         written: None,
         seen: (Vec::new(), Instant::now()),
         inside: Chore::default(),
+        cluster_uid: Arc::default(),
         defragment: Chore::default(),
     });
     queue.run(1, |_| async { Ok::<_, Infallible>(Next::After(operator.lock().await.pass().await)) }).await;
@@ -75,6 +77,8 @@ struct Operator<R> {
     /// The instances, and since when they have been so.
     seen: (Vec<Instance>, Instant),
     inside: Chore,
+    /// What the chore inside last found.
+    cluster_uid: Arc<parking_lot::Mutex<Option<String>>>,
     defragment: Chore,
 }
 
@@ -149,7 +153,20 @@ impl<R: Runtime> Operator<R> {
         let (target, policy) = (plan.assignment.version, &plan.assignment.policy);
         let serving = live(instances, Component::ApiServer).filter(|server| server.ready);
         let newest = serving.clone().filter_map(|server| server.version).max();
-        self.store.amend(record, |record| record.newest = record.newest.max(newest)).await?;
+        let etcd = workloads.iter().filter(|workload| workload.component == Component::Etcd).find(|etcd| {
+            live(instances, Component::Etcd).any(|member| member.ready && member.revision == etcd.revision)
+        });
+        let cluster_uid: Option<String> = self.cluster_uid.lock().clone();
+        let note = |record: &mut Record| {
+            record.newest = record.newest.max(newest);
+            record.cluster_uid = record.cluster_uid.take().or_else(|| cluster_uid.clone());
+            if let Some(etcd) = etcd
+                && record.etcd.as_ref().is_none_or(|(_, served)| *served != etcd.program)
+            {
+                record.etcd = Some((target, etcd.program.clone()));
+            }
+        };
+        self.store.amend(record, note).await?;
         if let Some(problem) = record.refuses(target).or_else(|| components::forbidden_flag(plan)) {
             return Err(problem.into());
         }
@@ -164,9 +181,9 @@ impl<R: Runtime> Operator<R> {
             self.inside.drive(&self.inputs.to_string(), INSIDE_RESYNC, || {
                 let identity = plan.certificates.bundle(OPERATOR);
                 let client = dial::client(&plan.site.local_url, plan.keys.cluster.cert_pem(), Some(&identity));
-                let (objects, queue) = (inside::objects(plan), self.queue.clone());
+                let (objects, queue, found) = (inside::objects(plan), self.queue.clone(), self.cluster_uid.clone());
                 async move {
-                    let outcome = inside::keep(client?, objects).await;
+                    let outcome = inside::keep(client?, objects).await.map(|uid| *found.lock() = uid);
                     queue.push(Key::cluster(""));
                     outcome
                 }
@@ -178,6 +195,11 @@ impl<R: Runtime> Operator<R> {
                 let (ca, identity) = (plan.keys.etcd.cert_pem().to_owned(), plan.certificates.bundle(ETCD_CLIENT));
                 defragment::run(members, ca, identity, policy.defragment_above_bytes)
             });
+        }
+        if cluster_uid.is_some() && cluster_uid != record.cluster_uid {
+            let message =
+                "The datastore no longer holds this control plane's data; the API servers serve another cluster";
+            return Err(Problem::new("DataLost", message).into());
         }
         let finished = match record.version {
             None => self.inside.has_succeeded,

@@ -57,6 +57,11 @@ impl Controller {
             // Until a version has been rolled out, a corrected Release takes effect.
             next.programs = self.releases.programs(&self.cx, wanted).await.unwrap_or(next.programs);
         }
+        if let Some((since, served)) = &record.etcd
+            && self.releases.keeps_etcd(&self.cx, served, *since, next.version)
+        {
+            next.programs.etcd.clone_from(served);
+        }
         if let Some(before) = &before {
             self.releases.spare_etcd(&self.cx, &before.programs, &mut next.programs).await;
         }

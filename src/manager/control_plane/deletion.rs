@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::api::{Patch, PatchParams};
 use kube::{Api, CustomResourceExt, ResourceExt};
 use serde_json::{Value, json};
@@ -13,7 +13,8 @@ use crate::api::control_plane::{AVAILABLE, DELETING, DeletionPolicy, LocalContro
 use crate::api::hosting::belongs_to;
 use crate::api::project::LocalProject;
 use crate::manager::project::is_uninstall;
-use crate::operator::Error;
+use crate::operator::assignment::{Note, Record};
+use crate::operator::{Error, layout};
 use crate::reconcile::manifest::withdraw;
 use crate::reconcile::{Key, Next, delete_exactly, has_finalizer, is_deleting, remove_finalizer};
 
@@ -60,8 +61,13 @@ impl Controller {
 
     /// Returns whether it is done.
     async fn dismantle(&self, plane: &LocalControlPlane, home: &Namespace) -> Result<bool, Error> {
-        let (name, destroy) =
-            (home.name_any(), plane.spec.deletion_policy == DeletionPolicy::Delete || is_deleting(home));
+        let name = home.name_any();
+        let record = Api::<ConfigMap>::namespaced(self.cx.client.clone(), &name).get_opt(Record::NAME).await?;
+        // Adopted data that this spec could never serve is not this control plane's to destroy.
+        let made_with = record.as_ref().and_then(Record::read).and_then(|record| record.layout);
+        let adopted = name != home::fresh_name(&plane.uid().unwrap_or_default());
+        let is_foreign = adopted && made_with.is_some_and(|made_with| made_with != layout(&plane.spec));
+        let destroy = (plane.spec.deletion_policy == DeletionPolicy::Delete && !is_foreign) || is_deleting(home);
         let stopped = self.operators.stop(&self.cx, &name, destroy).await?;
         let message = format!("{} namespace {name}", if destroy { "Deleting" } else { "Stopping; the data stays in" });
         let conditions = [(READY, false), (AVAILABLE, false), (DELETING, true)];

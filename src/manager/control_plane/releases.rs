@@ -102,6 +102,18 @@ impl Releases {
         self.own_pod.get_or_try_init(read).await.ok()
     }
 
+    /// Whether the etcd that has `served` since the version `since` stays for `version`.
+    /// An older etcd refuses a newer one's data, so only a later version that names its own etcd replaces it.
+    pub fn keeps_etcd(&self, cx: &Context, served: &str, since: Version, version: Version) -> bool {
+        match cx.runtime {
+            Runtime::Processes { .. } => version <= since && Path::new(served).exists(),
+            Runtime::Pods => {
+                let releases = self.cache.filter(|release| release.spec.version.parse() == Ok(version));
+                version <= since || releases.first().is_none_or(|release| release.spec.images.etcd.is_none())
+            }
+        }
+    }
+
     /// Keeps etcd's path if the new one is only a copy. Restarting etcd can fail the writes that are under way.
     pub async fn spare_etcd(&self, cx: &Context, before: &Programs, next: &mut Programs) {
         if matches!(cx.runtime, Runtime::Processes { .. })

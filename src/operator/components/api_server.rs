@@ -65,7 +65,13 @@ pub(super) fn render(plan: &Plan) -> Rendered {
         ("encryption.json", &encryption(plan)),
     ]));
     if let Some(audit) = &policy.audit_policy {
-        flags.extend(map([("audit-policy-file", "$(FILES)/audit.json"), ("audit-log-path", "-")]));
+        // Not to the output: a project's viewers may read that, and an audit log can hold Secrets.
+        flags.extend(map([
+            ("audit-policy-file", "$(FILES)/audit.json"),
+            ("audit-log-path", "$(DATA)/audit.log"),
+            ("audit-log-maxsize", "100"),
+            ("audit-log-maxbackup", "2"),
+        ]));
         files.insert("audit.json".into(), audit.to_string());
     }
     // Our own etcd is watched by itself. While it restarts, requests should wait, not lose every API server at once.

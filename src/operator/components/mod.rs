@@ -31,6 +31,10 @@ const COMPONENTS: [Declaration; 4] = [
     Declaration { component: Component::Scheduler, after: Some(Component::ApiServer), render: controllers::scheduler },
 ];
 
+/// What these lists keep when someone sets them: workers could not join, or not safely, without it.
+const ESSENTIAL: [(&str, &str); 2] =
+    [("enable-admission-plugins", "NodeRestriction"), ("controllers", "bootstrapsigner,tokencleaner")];
+
 struct Rendered {
     replicas: i32,
     program: String,
@@ -50,6 +54,11 @@ pub fn workloads(plan: &Plan) -> Vec<Workload> {
         flags.extend(defaults.map(|(flag, value)| (flag.trim_start_matches('-').to_owned(), value.clone())));
         flags
             .extend(extra_args(&plan.spec, component).map(|(flag, value)| (flag.to_owned(), value.replace('$', "$$"))));
+        for (flag, needed) in ESSENTIAL {
+            if let Some(list) = flags.get_mut(flag).filter(|list| !list.ends_with(needed)) {
+                *list = format!("{list},{needed}").trim_start_matches(',').to_owned();
+            }
+        }
         let args: Vec<_> = flags.iter().map(|(flag, value)| format!("--{flag}={value}")).collect();
         let version = (component != Component::Etcd).then_some(plan.assignment.version);
         let placement = json!([policy.node_selector, policy.tolerations, policy.requests(component)]);
@@ -116,6 +125,18 @@ mod tests {
         assert_eq!(rolled_by(|plan| plan.spec.network.pod_cidr = Some("10.244.0.0/16".into())), [ControllerManager]);
         let renewal = |plan: &mut Plan| plan.renew(Timestamp::now() + Duration::from_hours(300 * 24));
         assert_eq!(rolled_by(renewal), [ApiServer, ControllerManager, Scheduler], "etcd reloads its certificate");
+    }
+
+    #[test]
+    fn a_list_that_is_set_keeps_what_workers_need() {
+        let spec = json!({
+            "version": "1.34.3",
+            "apiServer": {"extraArgs": {"enable-admission-plugins": "AlwaysPullImages"}},
+            "controllerManager": {"extraArgs": {"controllers": "*,-ttl"}},
+        });
+        let all = workloads(&Plan::example(spec, json!({}), Site::example()));
+        assert!(all[1].args.iter().any(|arg| arg == "--enable-admission-plugins=AlwaysPullImages,NodeRestriction"));
+        assert!(all[2].args.iter().any(|arg| arg == "--controllers=*,-ttl,bootstrapsigner,tokencleaner"));
     }
 
     #[test]

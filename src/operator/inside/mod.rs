@@ -5,7 +5,8 @@ mod join;
 
 use std::net::IpAddr;
 
-use kube::Client;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{Api, Client};
 use serde_json::{Value, json};
 
 use super::Error;
@@ -38,10 +39,11 @@ pub fn objects(plan: &Plan) -> Objects {
     Objects { wanted, unwanted }
 }
 
-pub async fn keep(client: Client, objects: Objects) -> Result<(), Error> {
+/// Returns the UID of the cluster's `kube-system` namespace.
+pub async fn keep(client: Client, objects: Objects) -> Result<Option<String>, Error> {
     let withdrawn = futures::future::try_join_all(objects.unwanted.iter().map(|object| withdraw(&client, object)));
     tokio::try_join!(ensure_all(&client, &objects.wanted), withdrawn)?;
-    Ok(())
+    Ok(Api::<Namespace>::all(client.clone()).get("kube-system").await?.metadata.uid)
 }
 
 /// Leads the Service `kubernetes` to the endpoint. Only an IP address that is not loopback can go there.

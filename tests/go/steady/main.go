@@ -50,7 +50,7 @@ func run(ctx context.Context) error {
 		go func() {
 			defer writers.Done()
 			for n := 0; running.Err() == nil; n++ {
-				name, began := fmt.Sprintf("steady-%d-%d", writer, n), time.Now()
+				name, began := fmt.Sprintf("steady-%d-%d-%d", os.Getpid(), writer, n), time.Now()
 				_, err := configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
 				written := err == nil
 				if written {

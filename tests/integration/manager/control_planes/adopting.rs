@@ -15,7 +15,7 @@ async fn only_an_explicit_delete_destroys_data_and_only_its_own_project_gets_it_
 
     plane.delete().await;
     assert!(processes(&folder).is_empty());
-    plane.apply(lean(NEW, json!({"deletionPolicy": "Retain", "datastore": {"replicas": 3}}))).await;
+    plane.apply(lean(NEW, json!({"datastore": {"replicas": 3}}))).await;
     assert!(plane.reason("AdoptionMismatch").await.contains("datastore.replicas 1"));
     plane.delete().await;
     plane.apply(lean(NEW, json!({}))).await;

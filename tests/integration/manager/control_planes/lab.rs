@@ -37,7 +37,7 @@ fn kube_proxy_with_iptables() -> Vec<PathBuf> {
 
 #[tokio::test]
 async fn as_pods_it_scales_survives_the_loss_of_etcds_pod_and_upgrades() {
-    let client = go("tests/go/steady").await;
+    let (early_client, client) = (go("tests/go/steady").await, go("tests/go/steady").await);
     let lab = Lab::take().await;
     tokio::join!(lab.offer(OLD), lab.offer(NEW));
     let plane = plane_in(&lab, "pods").await;
@@ -73,11 +73,13 @@ async fn as_pods_it_scales_survives_the_loss_of_etcds_pod_and_upgrades() {
     assert_eq!(plane.ready().await["endpoint"], status["endpoint"]);
     recall(&inside, "kept").await;
 
+    let across_etcd = SteadyClient::start(early_client, &inside).await;
     plane.patch(json!({"version": NEW})).await;
     let midway = plane.until(|plane| plane["status"]["versions"][1]["version"] == NEW).await;
     assert!(midway["status"]["version"] == OLD && holds(&midway, "RollingOut") && !holds(&midway, "Ready"));
-    // etcd has been replaced by now, which can fail a write. Replacing API servers must not.
+    // etcd has been replaced by now, which can fail a write but lose none. Replacing API servers must not.
     let steady = SteadyClient::start(client, &inside).await;
+    across_etcd.failures().await;
     let upgraded = plane.ready().await;
     assert_eq!((&upgraded["version"], &upgraded["versions"]), (&json!(NEW), &json!([{"version": NEW, "replicas": 2}])));
     steady.finish().await;

@@ -114,7 +114,7 @@ async fn a_bad_spec_is_refused_with_its_field() {
 }
 
 #[tokio::test]
-async fn a_project_gets_its_own_control_plane_and_lost_keys_are_never_replaced() {
+async fn a_project_gets_its_own_control_plane_and_lost_keys_or_data_are_reported() {
     let (fleet, name) = (Fleet::shared().await, unique("own"));
     let member = fleet.member(2);
     let mut project = crate::manager::project(&name);
@@ -147,6 +147,10 @@ async fn a_project_gets_its_own_control_plane_and_lost_keys_are_never_replaced()
     assert_eq!(processes(&folder), before);
     let warnings = format!("events -n {name} --field-selector type=Warning,reason=PKILost");
     awaited(&member, &warnings, |list| list["items"][0]["involvedObject"]["name"] == "default").await;
+
+    std::fs::rename(folder.join("data/etcd-0"), folder.join("data/lost")).unwrap();
+    assert!(kill(&folder, "etcd") && kill(&folder, "kube-apiserver"));
+    plane.reason("DataLost").await;
 
     member.kubectl("delete --wait=false localproject").arg(&name).ok().await;
     gone(&member, &format!("namespace {namespace}")).await;

@@ -71,7 +71,9 @@ async fn certificates_are_renewed_without_an_outage_and_etcd_is_defragmented() {
     let lasting = inside.as_service_account("default", "steady").await;
     let steady = SteadyClient::start(client, &lasting).await;
     remember(&lasting, "audited").await;
-    assert!(std::fs::read_to_string(folder.join("logs/kube-apiserver-0.log")).unwrap().contains("/secrets/audited"));
+    assert!(
+        std::fs::read_to_string(folder.join("data/kube-apiserver-0/audit.log")).unwrap().contains("/secrets/audited")
+    );
 
     let http = lasting.http().await;
     for round in 0..20 {

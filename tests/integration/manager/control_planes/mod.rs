@@ -207,11 +207,17 @@ impl SteadyClient {
     }
 
     /// Fails if a request failed, or a write that was acknowledged is missing.
-    async fn finish(mut self) {
+    async fn finish(self) {
+        assert_eq!(self.failures().await, json!([]));
+    }
+
+    /// The requests that failed. Fails if a write that was acknowledged is missing.
+    async fn failures(mut self) -> Value {
         self.0.send("stop").await;
         let report: Value = serde_json::from_str(&self.0.line().await).unwrap();
         println!("steady client: {report}");
         assert!(report["acknowledged"].as_u64().unwrap() >= 20, "{report}");
-        assert_eq!((&report["failed"], &report["lost"]), (&json!([]), &json!([])));
+        assert_eq!(report["lost"], json!([]));
+        report["failed"].clone()
     }
 }
