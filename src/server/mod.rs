@@ -81,6 +81,10 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
     let Options { namespace, settings, listen, .. } = &options;
     let client = Connection::open(options.hub.clone()).map_err(Error::Client)?.client();
     let providers = settings.providers.clone().unwrap_or_else(|| ProviderConfig::defaults(namespace));
+    if providers.iter().any(|it| matches!(it, ProviderConfig::Projects { mode: multicluster::Mode::Internal, .. })) {
+        let why = "Projects in the internal mode dials an address from a tenant's namespace; use the external mode";
+        return Err(multicluster::Error::InvalidProvider(why.to_owned()).into());
+    }
     let providers =
         providers.iter().map(|provider| provider.build(&options.hub, namespace)).collect::<Result<_, _>>()?;
     let authenticator = Authenticator::new(client.clone(), &settings.oidc)?;

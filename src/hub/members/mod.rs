@@ -30,6 +30,8 @@ const MAX_WRITES_PER_MEMBER: usize = 64;
 /// How long a cold start waits for members that have not answered, and for those that are being listed.
 const CONNECT_GRACE: Duration = Duration::from_secs(2);
 const LIST_GRACE: Duration = Duration::from_secs(30);
+/// How long a cold start waits for a provider that cannot read its sources.
+const DISCOVERY_GRACE: Duration = Duration::from_secs(10);
 
 /// The way to a member that is ready.
 #[derive(Clone)]
@@ -146,7 +148,7 @@ impl Members {
     /// Waits until the first answers are worth giving.
     pub async fn warm(&self) {
         let mut changed = self.subscribe();
-        let _ = changed.wait_for(|complete| *complete).await;
+        let _ = timeout_at(Instant::now() + DISCOVERY_GRACE, changed.wait_for(|complete| *complete)).await;
         let started = Instant::now();
         loop {
             let grace = |source: &Source| match source.health {
@@ -165,6 +167,13 @@ impl Members {
     pub(super) async fn supervise(self: Arc<Self>, clusters: Clusters, mut known: Roster) {
         let mut inventories = clusters.subscribe();
         let mut sessions: BTreeMap<String, (Connection, AbortOnDropHandle<()>)> = BTreeMap::new();
+        // Until its provider has been read, a known member is unheard from, not absent.
+        self.view.write(|fleet| {
+            for (name, uid) in known.entries() {
+                fleet.join(uid, name);
+                fleet.set_silent(uid, true);
+            }
+        });
         loop {
             let inventory = inventories.borrow_and_update().clone();
             let connection = |name: &str| inventory.get(name).and_then(|cluster| cluster.connection().ok());
@@ -192,11 +201,20 @@ impl Members {
                 }
             }
             if inventory.is_complete() {
-                known = Roster::default();
+                self.forget_unfound(&std::mem::take(&mut known));
                 self.changed.send_replace(true);
             }
             if inventories.changed().await.is_err() {
                 return;
+            }
+        }
+    }
+
+    fn forget_unfound(&self, known: &Roster) {
+        let sources = self.sources.lock();
+        for (_, uid) in known.entries() {
+            if !sources.values().any(|source| source.is_member(uid)) {
+                self.view.write(|fleet| fleet.leave(uid));
             }
         }
     }

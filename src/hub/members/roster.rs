@@ -29,6 +29,11 @@ impl Roster {
         self
     }
 
+    /// Each member's name and UID.
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter()
+    }
+
     pub(super) fn take(&mut self, name: &str) -> Option<String> {
         self.0.remove(name)
     }
@@ -50,7 +55,10 @@ pub async fn keep(hub: &Hub) {
     let mut stored = read(hub).await;
     loop {
         let entry = |source: super::Source| Some((source.cluster.name().to_owned(), source.uid?.to_string()));
-        let current = Roster(hub.members.all().into_iter().filter_map(entry).collect());
+        // While a provider cannot be read, a member that was not found may still exist.
+        let complete = *changed.borrow();
+        let mut current = Roster(if complete { BTreeMap::new() } else { stored.0.clone() });
+        current.0.extend(hub.members.all().into_iter().filter_map(entry));
         if current != stored {
             let patch = Patch::Apply(
                 json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": NAME}, "data": current.0}),

@@ -34,12 +34,15 @@ const MAX_CACHED: u64 = 4096;
 /// For each project, so that control planes that hang cannot use up the server's places.
 const MAX_WAITING: usize = 128;
 const MAX_OPEN: usize = 2000;
+/// Apart from the fleet's own watches, which tenants must not be able to crowd out.
+const MAX_OPEN_IN_ALL: usize = 10_000;
 
 pub struct Connector {
     /// By the UIDs of member and control plane: one member must not be able to answer for another.
     entrances: Cache<(Arc<str>, Box<str>), Arc<Entrance>>,
     upstreams: Cache<Way, Upstream>,
     quotas: Cache<String, Arc<Quota>>,
+    open: Limit,
 }
 
 struct Quota {
@@ -56,6 +59,7 @@ impl Default for Connector {
             entrances: Cache::builder().max_capacity(MAX_CACHED).time_to_live(ENTRANCE_LASTS).build(),
             upstreams: Cache::builder().max_capacity(MAX_CACHED).time_to_live(UPSTREAM_LASTS).build(),
             quotas: Cache::builder().max_capacity(MAX_CACHED).time_to_idle(QUOTA_LASTS).build(),
+            open: Limit::new("streams from control planes", MAX_OPEN_IN_ALL),
         }
     }
 }
@@ -98,7 +102,7 @@ async fn enter(call: &mut Call, plane: &Plane, body: Body) -> Result<Response, A
     };
     let quota = server.connector.quotas.get_with_by_ref(plane.object.key.project(), new_quota).await;
     let _waiting = quota.waiting.admit()?;
-    let places = [quota.open.admit()?, server.limits.watches.admit()?];
+    let places = [quota.open.admit()?, server.connector.open.admit()?];
     let entrance = server.connector.entrance(plane).await?;
     match call.target.subresource {
         Some(Subresource::Kubeconfig) => kubeconfig::issue(call, plane, &entrance, body).await,

@@ -8,11 +8,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{install_crd, kubeconfig_of, secret};
-use crate::harness::{Cluster, Fleet, eventually, repository};
+use crate::harness::{Cluster, Fleet, eventually, repository, scratch_file};
 
 const API: &str = "/apis/fleet.airfield.dev/v1alpha1";
 const MEMBER: &str = "plain";
-const SETTINGS: &str = "adapters:
+/// The server may not read the second provider's Secrets, and must serve all the same.
+const SETTINGS: &str = "providers: [{type: Secrets}, {type: ArgoCd, namespaces: [default]}]
+adapters:
 - {provider: homegrown, apiVersion: example.com/v1, resource: planes, version: [.spec.release], ready: [.status.phase]}";
 
 #[derive(Deserialize)]
@@ -39,6 +41,9 @@ async fn a_member_without_a_manager_shows_the_control_planes_of_other_tools() {
     let fleet = Fleet::exclusive().await;
     fleet.configure("server", SETTINGS).await;
     let hub = &fleet.hub;
+    let unsafe_settings = scratch_file("server.yaml", "providers: [{type: Projects, mode: internal}]");
+    let refused = hub.airfield("serve --listen 127.0.0.1:0 --config").arg(unsafe_settings).fails().await;
+    assert!(refused.contains("use the external mode"), "{refused}");
     hub.apply(source(MEMBER, credential.kubeconfig_text().as_bytes())).await;
     reason_is(hub, MEMBER, "CRDsMissing").await;
 
@@ -116,7 +121,8 @@ async fn foreign_objects_are_listed_and_read_only(hub: &Cluster, member: &Cluste
         assert!(row.split_whitespace().any(|it| it == cell) && !table.contains(" part "), "{table}");
     }
     let answer = hub.http().await.get(&format!("{API}/controlplanes")).await;
-    assert!(!answer.headers.contains_key("warning"), "{:?}", answer.headers);
+    let warnings = format!("{:?}", answer.headers.get_all("warning").iter().collect::<Vec<_>>());
+    assert!(!warnings.contains(MEMBER), "{warnings}");
 
     let plane = "controlplane/tenantcontrolplane-ready -n default.plain";
     let real = "tenantcontrolplanes.kamaji.clastix.io default/tenantcontrolplane-ready on member plain";
