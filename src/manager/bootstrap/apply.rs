@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use http::Request;
 use http::header::CONTENT_TYPE;
+use http_body_util::BodyExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
 use kube::Client;
+use kube::client::Body;
 use kube::core::Status;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
@@ -22,6 +24,8 @@ use crate::telemetry::chain;
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 /// How long the kind of a CRD that was just applied may take to be served.
 const NEW_KIND_WAIT: Duration = Duration::from_secs(20);
+const MAX_REPLY: usize = 4 << 20;
+const MAX_LISTS: usize = 8;
 const MAX_FIELD_MANAGER: usize = 128;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
@@ -73,6 +77,8 @@ enum Refusal {
     UnknownKind(String),
     #[error("{0:?} cannot be a name, namespace or apiVersion")]
     BadName(String),
+    #[error("the control plane's answer is larger than 4 MiB")]
+    TooLarge,
     #[error(transparent)]
     Request(#[from] kube::Error),
 }
@@ -105,7 +111,7 @@ impl Target {
             Request::patch(format!("{path}/{plural}/{name}?fieldManager={manager}&force=true&fieldValidation=Strict"))
                 .header(CONTENT_TYPE, "application/apply-patch+yaml")
                 .body(object.body.to_string().into_bytes());
-        self.client.request_text(request.map_err(kube::Error::HttpError)?).await?;
+        exchange(&self.client, request.map_err(kube::Error::HttpError)?).await?;
         if is_definition(&object) {
             self.defined.push(object.body["spec"]["names"]["kind"].clone());
         }
@@ -119,10 +125,17 @@ impl Target {
         let mut found = find(&self.served);
         while found.is_none() {
             let request = Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?;
-            match self.client.request::<APIResourceList>(request).await {
-                Ok(list) => drop(self.served.insert(path.to_owned(), list.resources)),
-                Err(kube::Error::Api(status)) if status.code == 404 => {}
-                Err(error) => return Err(error.into()),
+            match exchange(&self.client, request).await {
+                Ok(reply) => {
+                    let list: APIResourceList = serde_json::from_slice(&reply).map_err(kube::Error::SerdeError)?;
+                    // The size of the list is bounded, and so must the number of lists be.
+                    if self.served.len() >= MAX_LISTS {
+                        self.served.clear();
+                    }
+                    self.served.insert(path.to_owned(), list.resources);
+                }
+                Err(Refusal::Request(kube::Error::Api(status))) if status.code == 404 => {}
+                Err(error) => return Err(error),
             }
             found = find(&self.served);
             if found.is_some() || Instant::now() > deadline || !self.defined.iter().any(|kind| *kind == object.kind) {
@@ -132,6 +145,28 @@ impl Target {
         }
         found.ok_or_else(|| Refusal::UnknownKind(object.api_version.clone()))
     }
+}
+
+/// The body of a successful answer. A tenant administers the other side, so its size is limited.
+async fn exchange(client: &Client, request: Request<Vec<u8>>) -> Result<Vec<u8>, Refusal> {
+    let request: Request<Body> = request.map(Body::from);
+    let response = client.send(request).await?;
+    let code = response.status();
+    let mut body = response.into_body();
+    let mut reply: Vec<u8> = Vec::new();
+    while let Some(frame) = body.frame().await {
+        if let Ok(data) = frame?.into_data() {
+            reply.extend_from_slice(&data);
+        }
+        if reply.len() > MAX_REPLY {
+            return Err(Refusal::TooLarge);
+        }
+    }
+    if code.is_success() {
+        return Ok(reply);
+    }
+    let status = serde_json::from_slice::<Status>(&reply).unwrap_or_else(|_| Status::failure(&code.to_string(), ""));
+    Err(Refusal::Request(kube::Error::Api(status.with_code(code.as_u16()).boxed())))
 }
 
 fn escape(text: &str) -> String {

@@ -11,9 +11,6 @@ use crate::api::bootstrap::ConfigState;
 use crate::api::control_plane::LocalControlPlane;
 use crate::reconcile::Key;
 
-/// How many of one project's runs may be applying manifests at once, so that it cannot take every runner.
-const BUSY_PER_PROJECT: usize = 16;
-
 /// One attempt of one config on one control plane.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Run {
@@ -79,12 +76,13 @@ impl Board {
         }
     }
 
-    pub fn take_turn<'a>(&'a self, project: &'a str) -> Option<Turn<'a>> {
+    /// One of the `limit` places that the runs of `group` share.
+    pub fn take_turn<'a>(&'a self, group: &'a str, limit: usize) -> Option<Turn<'a>> {
         let mut busy = self.busy.lock();
-        let count = busy.entry(project.to_owned()).or_default();
-        (*count < BUSY_PER_PROJECT).then(|| {
+        let count = busy.entry(group.to_owned()).or_default();
+        (*count < limit).then(|| {
             *count += 1;
-            Turn { board: self, project }
+            Turn { board: self, group }
         })
     }
 }
@@ -95,13 +93,13 @@ fn range(plane: &Key) -> std::ops::Range<Key> {
 
 pub struct Turn<'a> {
     board: &'a Board,
-    project: &'a str,
+    group: &'a str,
 }
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        self.board.busy.lock().retain(|project, count| {
-            *count -= usize::from(project == self.project);
+        self.board.busy.lock().retain(|group, count| {
+            *count -= usize::from(group == self.group);
             *count > 0
         });
     }

@@ -1,6 +1,6 @@
 //! Which configs apply to a control plane, and what each waits for.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, digest};
@@ -11,6 +11,9 @@ use crate::api::bootstrap::LocalBootstrapConfig;
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::names::SYSTEM_NAMESPACE;
 use crate::reconcile::{Cache, Key, is_deleting};
+
+/// How many dependencies one search for a cycle follows. The configs of a longer cycle just wait.
+const CYCLE_STEPS: usize = 256;
 
 /// Configs by `namespace/name`.
 pub type Configs = BTreeMap<String, Arc<LocalBootstrapConfig>>;
@@ -37,16 +40,24 @@ pub fn dependencies(config: &LocalBootstrapConfig) -> impl Iterator<Item = Strin
 
 /// The shortest way from `start` back to itself, in words. A config that is `done` waits for nothing.
 pub fn cycle(start: &str, configs: &Configs, done: impl Fn(&str) -> bool) -> Option<String> {
-    let (mut paths, mut seen) = (VecDeque::from([vec![start.to_owned()]]), BTreeSet::new());
-    while let Some(path) = paths.pop_front() {
-        let last = path.last().and_then(|id| configs.get(id));
-        for next in last.into_iter().flat_map(|config| dependencies(config)).filter(|next| !done(next)) {
+    // Each config that was reached, and the index of the one that led to it.
+    let mut reached: Vec<(String, Option<usize>)> = vec![(start.to_owned(), None)];
+    let mut seen: BTreeSet<String> = BTreeSet::new();
+    let (mut index, mut steps): (usize, usize) = (0, 0);
+    while index < reached.len() && steps < CYCLE_STEPS {
+        let config = configs.get(&reached[index].0);
+        for next in config.into_iter().flat_map(|config| dependencies(config)).filter(|next| !done(next)) {
+            steps += 1;
             if next == start {
+                let way_back = std::iter::successors(Some(index), |at| reached[*at].1);
+                let mut path: Vec<&str> = way_back.map(|at| reached[at].0.as_str()).collect();
+                path.reverse();
                 return Some(format!("dependsOn has a cycle: {} -> {start}", path.join(" -> ")));
             } else if seen.insert(next.clone()) {
-                paths.push_back(path.iter().cloned().chain([next]).collect());
+                reached.push((next, Some(index)));
             }
         }
+        index += 1;
     }
     None
 }

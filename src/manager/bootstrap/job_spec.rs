@@ -16,14 +16,17 @@ const KUBECONFIG_DIR: &str = "/var/run/airfield";
 const MAX_PODS: i64 = 16;
 const MAX_REFERENCES: usize = 32;
 const MAX_BYTES: usize = 1 << 20;
+const MAX_TEMPLATES: usize = 64;
 
 const POD: &str = "template.spec";
 const CONTAINERS: [&str; 2] = ["containers", "initContainers"];
-const FORBIDDEN: [&str; 11] = [
+const FORBIDDEN: [&str; 13] = [
     "selector",
     "manualSelector",
     "managedBy",
     "suspend",
+    "template.metadata.finalizers",
+    "template.spec.tolerations",
     "template.spec.serviceAccountName",
     "template.spec.serviceAccount",
     "template.spec.automountServiceAccountToken",
@@ -86,7 +89,7 @@ pub fn build(template: &Value, job: &str, variables: &Variables) -> Result<JobSp
     check(&mut spec)?;
     // Before rendering, so that a control plane's labels cannot choose which Secret is read.
     let references = redirect(&mut spec, job)?;
-    render(&mut spec, "", variables, &mut { MAX_BYTES })?;
+    render(&mut spec, "", variables, &mut Room { bytes: MAX_BYTES, templates: MAX_TEMPLATES })?;
     complete(&mut spec, job);
     Ok(JobSpec { spec, references })
 }
@@ -153,12 +156,27 @@ fn is_object_name(name: &str) -> bool {
         && name.bytes().all(|b| allowed(b) || b"-.".contains(&b))
 }
 
-fn render(value: &mut Value, path: &str, variables: &Variables, room: &mut usize) -> Result<(), InvalidJob> {
+/// What is left for the rest of a Job's strings.
+struct Room {
+    bytes: usize,
+    templates: usize,
+}
+
+/// Whether the kubelet replaces `$(NAME)` there, perhaps with the content of a Secret.
+fn is_expanded(path: &str) -> bool {
+    let is_variable = path.contains(".env[") && path.ends_with(".value");
+    !path.contains(".lifecycle.") && (is_variable || path.contains(".command[") || path.contains(".args["))
+}
+
+fn render(value: &mut Value, path: &str, variables: &Variables, room: &mut Room) -> Result<(), InvalidJob> {
     match value {
-        Value::String(text) if text.contains('{') => {
+        Value::String(text) if text.contains("{{") || text.contains("{%") || text.contains("{#") => {
             let path = path.trim_start_matches('.');
-            *text = variables.render_text(text).map_err(|error| invalid(path, error))?;
-            *room = room.checked_sub(text.len()).ok_or_else(|| invalid(path, "the Job comes to more than 1 MiB"))?;
+            let too_many = || invalid(path, format!("more than {MAX_TEMPLATES} strings are templates"));
+            room.templates = room.templates.checked_sub(1).ok_or_else(too_many)?;
+            *text = variables.render_text(text, is_expanded(path)).map_err(|error| invalid(path, error))?;
+            let too_large = || invalid(path, "the Job comes to more than 1 MiB");
+            room.bytes = room.bytes.checked_sub(text.len()).ok_or_else(too_large)?;
         }
         Value::Array(items) => {
             for (index, item) in items.iter_mut().enumerate() {
@@ -254,6 +272,26 @@ mod tests {
     }
 
     #[test]
+    fn a_value_cannot_name_a_variable_for_the_kubelet_to_expand() {
+        let text = "$(OWN) {{ name }}";
+        let container =
+            json!({"command": [text], "args": [text], "env": [{"name": "A", "value": text}], "workingDir": text});
+        let template = json!({"template": {"spec": {"containers": [container]}}});
+        let job = build(&template, "job", &Variables::of(json!({"name": "$(TOKEN)"}))).unwrap();
+        let container = &job.spec["template"]["spec"]["containers"][0];
+        for rendered in [&container["command"][0], &container["args"][0], &container["env"][1]["value"]] {
+            assert_eq!(rendered.as_str(), Some("$(OWN) $$(TOKEN)"));
+        }
+        assert_eq!(container["workingDir"], "$(OWN) $(TOKEN)");
+    }
+
+    #[test]
+    fn a_job_has_a_limited_number_of_templates() {
+        let args = vec!["{{ name }}"; MAX_TEMPLATES + 1];
+        assert!(built(json!({"containers": [{"args": args}]})).unwrap_err().contains("strings are templates"));
+    }
+
+    #[test]
     fn every_reference_goes_to_a_copy_of_the_jobs_own() {
         let container = |name: &str| {
             json!({
@@ -280,6 +318,7 @@ mod tests {
     fn other_ways_to_a_credential_are_refused_by_path() {
         for (pod, expected) in [
             (json!({"serviceAccountName": "admin"}), "template.spec.serviceAccountName: cannot be set"),
+            (json!({"tolerations": [{"operator": "Exists"}]}), "template.spec.tolerations: cannot be set"),
             (json!({"automountServiceAccountToken": true}), "automountServiceAccountToken: cannot be set"),
             (
                 json!({"volumes": [{"projected": {"sources": [{"serviceAccountToken": {}}]}}]}),

@@ -41,7 +41,7 @@ pub enum Outcome {
     Working(Cause),
     Succeeded,
     Failed(Cause),
-    /// The config was edited before the run had succeeded.
+    /// The config was edited, deleted or stopped selecting the control plane before the run had succeeded.
     Superseded,
 }
 
@@ -56,6 +56,20 @@ pub fn plan(plane: &LocalControlPlane, configs: &Configs, outcomes: &BTreeMap<i6
     let before = super::status_of(plane).cloned().unwrap_or_default();
     let earlier: BTreeMap<_, _> = before.configs.iter().map(|state| (&state.name, state)).collect();
     let mut planner = Planner { plane, configs, record: Record::of(plane), runs: before.runs, now };
+    // A run outlasts its config's selection until it has been looked at, because its Job may have succeeded.
+    let mut leaving: Vec<ConfigState> = Vec::new();
+    for state in before.configs.iter().filter(|state| state.phase == Phase::Running) {
+        if configs.get(&state.name).is_some_and(|config| selects(config, plane)) {
+            continue;
+        }
+        match state.run.map(|run| outcomes.get(&run)) {
+            Some(Some(Outcome::Succeeded)) => {
+                planner.record.entries.insert(state.name.clone());
+            }
+            Some(None | Some(Outcome::Working(_))) => leaving.push(state.clone()),
+            _ => {}
+        }
+    }
     // Every result is in the record before any config asks whether its dependencies are.
     let settled: Vec<_> = (configs.iter().filter(|(_, config)| selects(config, plane)))
         .map(|(id, config)| {
@@ -64,7 +78,7 @@ pub fn plan(plane: &LocalControlPlane, configs: &Configs, outcomes: &BTreeMap<i6
             (config, planner.settle(config, state, outcome))
         })
         .collect();
-    let configs = settled.into_iter().map(|(config, state)| planner.advance(config, state)).collect();
+    let configs = settled.into_iter().map(|(config, state)| planner.advance(config, state)).chain(leaving).collect();
     let Planner { record, runs, .. } = planner;
     Plan {
         annotation: record.annotation(),

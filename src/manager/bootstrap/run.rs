@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, ResourceExt};
 
 use super::board::Run;
-use super::configs::actions_digest;
+use super::configs::{actions_digest, selects};
 use super::job::Jobs;
 use super::plan::{Cause, Outcome, unready};
 use super::template::Variables;
@@ -21,7 +21,10 @@ use crate::telemetry::chain;
 
 /// Pods are not watched: what holds up a Job is looked up this often.
 const POLL: Duration = Duration::from_secs(3);
-const NEXT_TURN: Duration = Duration::from_millis(250);
+const NEXT_TURN: Duration = Duration::from_secs(1);
+/// How many runs may be applying manifests at once, so that one slow control plane or project cannot take every runner.
+const APPLYING_PER_CONTROL_PLANE: usize = 8;
+const APPLYING_PER_PROJECT: usize = 32;
 
 /// Why a run stopped short.
 #[derive(Debug, thiserror::Error)]
@@ -42,9 +45,8 @@ impl Stop {
 
 pub async fn reconcile(this: &Bootstrap, key: Key) -> Result<Next, Stop> {
     let Some(run) = this.board.open(&key) else { return Ok(Next::OnChange) };
-    let Some(_turn) = this.board.take_turn(&run.plane.namespace) else { return Ok(Next::After(NEXT_TURN)) };
     let (outcome, next) = match advance(this, &run).await {
-        Ok(None) => return Ok(Next::After(POLL)),
+        Ok(None) => return Ok(Next::After(NEXT_TURN)),
         Ok(Some(outcome)) => (outcome, Ok(Next::After(POLL))),
         Err(Stop::Failed(cause)) => (Outcome::Failed(cause), Ok(Next::OnChange)),
         Err(Stop::Member(error)) => {
@@ -61,12 +63,12 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> Result<Next, Stop> {
     next
 }
 
-/// `None` if the run has been overtaken.
+/// `None` if the run has been overtaken, or must wait its turn.
 async fn advance(this: &Bootstrap, run: &Run) -> Result<Option<Outcome>, Stop> {
     let (client, namespace) = (&this.cx.client, &run.plane.namespace);
     let plane = Api::<LocalControlPlane>::namespaced(client.clone(), namespace).get_opt(&run.plane.name).await?;
     let config = run.config.split_once('/').and_then(|(namespace, name)| this.configs.get(&Key::new(namespace, name)));
-    let (Some(plane), Some(config), Some(project)) = (plane, config, this.project(namespace)) else { return Ok(None) };
+    let (Some(plane), Some(project)) = (plane, this.project(namespace)) else { return Ok(None) };
     let mut states = status_of(&plane).into_iter().flat_map(|status| &status.configs);
     let state = states.find(|state| state.phase == Phase::Running && Run::of(&plane, state).as_ref() == Some(run));
     let Some(state) = state.filter(|_| !is_deleting(&plane) && !is_deleting(&*project)) else { return Ok(None) };
@@ -78,6 +80,9 @@ async fn advance(this: &Bootstrap, run: &Run) -> Result<Option<Outcome>, Stop> {
     {
         return Ok(Some(outcome));
     }
+    let Some(config) = config.filter(|config| !is_deleting(&**config) && selects(config, &plane)) else {
+        return Ok(Some(Outcome::Superseded));
+    };
     if state.digest != Some(actions_digest(&config)) {
         return Ok(Some(Outcome::Superseded));
     }
@@ -94,7 +99,10 @@ async fn advance(this: &Bootstrap, run: &Run) -> Result<Option<Outcome>, Stop> {
     let Some(kubeconfig) = admin_kubeconfig(&this.cx, &plane).await? else {
         return Ok(Some(Outcome::Working(Cause::new("WaitingForControlPlane", "it has no kubeconfig yet"))));
     };
-    if existing.is_none() {
+    if existing.is_none() && !config.spec.manifests.is_empty() {
+        let group = run.plane.to_string();
+        let Some(_on_plane) = this.board.take_turn(&group, APPLYING_PER_CONTROL_PLANE) else { return Ok(None) };
+        let Some(_in_project) = this.board.take_turn(namespace, APPLYING_PER_PROJECT) else { return Ok(None) };
         let objects = manifests::load(client, &config, &variables).await?;
         apply::all(&kubeconfig, &run.config, objects).await.map_err(Stop::Failed)?;
     }

@@ -18,6 +18,8 @@ use crate::api::project::LocalProject;
 
 /// Bounds time and memory: about as many steps, or 64 bytes for each.
 const FUEL: u64 = 250_000;
+/// For one string of a Job, which has many.
+const TEXT_FUEL: u64 = 20_000;
 /// The most that values may add to one manifest, in bytes.
 const MAX_VALUES: usize = 8 << 20;
 const INDEX_DIGITS: usize = 6;
@@ -42,10 +44,12 @@ impl Variables {
         Self(Serde(variables).into())
     }
 
-    /// Renders text that is used as one string.
-    pub fn render_text(&self, source: &str) -> Result<String, TemplateError> {
+    /// Renders text that is used as one string. Where the kubelet `expands` it, no value can name a variable.
+    pub fn render_text(&self, source: &str, expands: bool) -> Result<String, TemplateError> {
         let mut environment = environment(source)?;
-        environment.set_formatter(|out, _, value| Ok(out.write_str(&scalar(value)?)?));
+        environment.set_fuel(Some(TEXT_FUEL));
+        let dollar: &'static str = if expands { "$$" } else { "$" };
+        environment.set_formatter(move |out, _, value| Ok(out.write_str(&scalar(value)?.replace('$', dollar))?));
         environment.render_str(source, self.0.clone()).map_err(|error| explain(&error, source))
     }
 

@@ -111,6 +111,17 @@ fn an_edit_runs_again_only_with_on_change() {
 }
 
 #[test]
+fn a_run_that_succeeded_is_recorded_even_if_its_config_has_gone() {
+    let mut world = World::new(&["a", "b"]);
+    world.step();
+    world.configs.clear();
+    world.step();
+    world.end(&["a"], Outcome::Succeeded);
+    world.end(&["b"], Outcome::Superseded);
+    assert_eq!((world.record(), world.status().configs.len()), (Some("shop/a"), 0));
+}
+
+#[test]
 fn weaves_annotations_count_as_done() {
     let mut world = World::new(&["a", "b"]);
     world.annotate("capi.weave.works/bootstrap-configs", "other/x, shop/a");
