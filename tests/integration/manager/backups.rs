@@ -143,7 +143,6 @@ async fn backups_are_taken_and_pruned(fleet: &Fleet, s3: &S3) -> String {
     assert!(!held.to_string().contains("X-Amz"), "a signed URL shows");
 
     s3.serve(&member, SECRET_KEY).await;
-    back_up(hub, SHOP).await;
     let upgraded = |it: &Value| it["status"]["version"] == "v1.34.3" && condition(it, "Ready")["status"] == "True";
     let first = awaited(hub, &format!("controlplane {SHOP}"), upgraded).await["status"]["backups"][0].take();
     assert_eq!((&first["reason"], &first["version"]), (&json!("Upgrade"), &json!("v1.33.4")));
