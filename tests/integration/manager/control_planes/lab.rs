@@ -80,6 +80,9 @@ async fn as_pods_it_scales_survives_the_loss_of_etcds_pod_and_upgrades() {
     // etcd has been replaced by now, which can fail a write but lose none. Replacing API servers must not.
     let steady = SteadyClient::start(client, &inside).await;
     across_etcd.failures().await;
+    // Each pod gets a deadline of its own.
+    plane.until(|plane| plane["status"]["upToDateReplicas"] == 2).await;
+    plane.until(|plane| plane["status"]["replicas"] == 2).await;
     let upgraded = plane.ready().await;
     assert_eq!((&upgraded["version"], &upgraded["versions"]), (&json!(NEW), &json!([{"version": NEW, "replicas": 2}])));
     steady.finish().await;
