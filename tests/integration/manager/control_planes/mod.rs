@@ -157,8 +157,9 @@ fn kill(folder: &Path, name: &str) -> bool {
 
 /// A member of the test's own, with the project `shop`.
 struct OwnMember {
-    member: Member,
+    /// First, so that it ends before the member is purged and starts nothing there again.
     manager: Manager,
+    member: Member,
     flags: String,
 }
 
