@@ -1,4 +1,4 @@
-// The Go side of Airfield's tests: stock Kubernetes clients, and fault testing.
+// The Go side of Airfield's tests: stock Kubernetes clients, fault testing and benchmarks.
 package main
 
 import (
@@ -11,11 +11,13 @@ import (
 	"slices"
 	"syscall"
 
+	"airfield.dev/tests/bench"
 	"airfield.dev/tests/chaos"
 	"airfield.dev/tests/clients"
 )
 
 var commands = map[string]func(context.Context, *flag.FlagSet, []string) error{
+	"bench":      bench.Run,
 	"chaos":      chaos.Run,
 	"replicas":   chaos.Replicas,
 	"client-go":  clients.ClientGo,

@@ -1,0 +1,169 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"airfield.dev/tests/fleet"
+	"airfield.dev/tests/rig"
+)
+
+// restart stops the server, and returns how long it then takes to start and to hold every control plane.
+func (b *bench) restart(ctx context.Context, planes int) (time.Duration, error) {
+	if err := b.Dev(ctx, "stop", "server"); err != nil {
+		return 0, err
+	}
+	began := time.Now()
+	// This returns later than the server is ready, because it also waits for the hub.
+	var starting errgroup.Group
+	starting.Go(func() error { return b.Dev(ctx, "start", "server") })
+	for fleet.Pause(ctx, 10*time.Millisecond) && time.Since(began) < rig.Patience {
+		if _, err := b.direct.drain(ctx, "/readyz"); err != nil {
+			continue
+		}
+		if held, _ := count(ctx, b.direct, allPlanes); held == planes {
+			return time.Since(began), starting.Wait()
+		}
+	}
+	return 0, errors.Join(errors.New("the server did not become ready"), starting.Wait())
+}
+
+func (b *bench) coldStart(ctx context.Context) error {
+	start := contender{"airfield", func(ctx context.Context) (float64, error) {
+		took, err := b.restart(ctx, b.planes)
+		return milliseconds(took), err
+	}}
+	listing := timing("listing the members", 1, func(ctx context.Context) error {
+		var group errgroup.Group
+		for _, member := range b.members {
+			for _, resource := range []string{"localprojects", "localcontrolplanes", "localbootstrapconfigs"} {
+				group.Go(func() error { _, err := member.drain(ctx, coreAPI+"/"+resource+"?"+fromCache); return err })
+			}
+		}
+		return group.Wait()
+	})
+	took, err := b.race(ctx, "ms", start, listing)
+	if err == nil {
+		atMost("airfield / listing", took["airfield"]/took["listing the members"], 1.2, "×")
+	}
+	return err
+}
+
+// footprint returns the size of all objects as JSON, and the memory of a fresh server that has listed them, in MiB.
+func (b *bench) footprint(ctx context.Context, planes int) (json, resident float64, err error) {
+	if _, err := b.restart(ctx, planes); err != nil {
+		return 0, 0, err
+	}
+	for _, path := range []string{allPlanes, fleetAPI + "/projects"} {
+		size, err := b.direct.drain(ctx, path)
+		if err != nil {
+			return 0, 0, err
+		}
+		json += float64(size) / mebibyte
+	}
+	// The allocator returns what loading needed after a moment.
+	fleet.Pause(ctx, 3*time.Second)
+	resident, err = b.resident("server")
+	return json, resident, err
+}
+
+func (b *bench) memory(ctx context.Context) error {
+	json, loaded, err := b.footprint(ctx, b.planes)
+	if err != nil {
+		return err
+	}
+	peer, err := b.resident(peerName)
+	if err != nil {
+		return err
+	}
+	note("the objects as JSON", json, "MiB")
+	note("peer", peer, "MiB")
+	atMost("airfield", loaded, 30+1.5*json, "MiB")
+	lists, listing := errgroup.WithContext(ctx)
+	for range 20 {
+		lists.Go(func() error { _, err := b.direct.drain(listing, allPlanes); return err })
+	}
+	peak := make(chan float64)
+	go func() {
+		highest := loaded
+		for fleet.Pause(listing, 5*time.Millisecond) {
+			// A server that has died fails the lists.
+			now, _ := b.resident("server")
+			highest = max(highest, now)
+		}
+		peak <- highest
+	}()
+	err = lists.Wait()
+	atMost("20 lists at once add", 100*(<-peak/loaded-1), 20, "%")
+	return err
+}
+
+var (
+	writeCounter = regexp.MustCompile(`(?m)^apiserver_request_total\{.*,resource="(\w+)",.*verb="(POST|PUT|PATCH|APPLY|DELETE\w*)".*\} (\S+)$`)
+	// Leases are allowed, and reviews store nothing.
+	notAWrite = regexp.MustCompile(`^leases$|reviews$`)
+)
+
+// writes returns how many writes each cluster has served, by cluster, verb and resource.
+func (b *bench) writes(ctx context.Context) (map[string]float64, error) {
+	served := map[string]float64{}
+	for index, cluster := range append([]endpoint{b.hub}, b.members...) {
+		metrics, err := cluster.with("Accept", "text/plain").read(ctx, http.MethodGet, "/metrics", nil)
+		if err != nil {
+			return nil, err
+		}
+		counters := writeCounter.FindAllStringSubmatch(string(metrics), -1)
+		if len(counters) == 0 {
+			return nil, errors.New("/metrics counts no writes, not even of Leases")
+		}
+		for _, match := range counters {
+			if count, err := strconv.ParseFloat(match[3], 64); err == nil && !notAWrite.MatchString(match[1]) {
+				served[fmt.Sprint(append([]string{"hub"}, b.Members...)[index], " ", match[2], " ", match[1])] += count
+			}
+		}
+	}
+	return served, nil
+}
+
+func (b *bench) idleness(ctx context.Context) (err error) {
+	if err := b.setManagers(ctx, "start"); err != nil {
+		return err
+	}
+	// The managers rewrite every control plane, so the copies are stored again.
+	defer func() { err = errors.Join(err, b.setManagers(ctx, "stop"), b.store(ctx, 0, b.planes, false)) }()
+	var before map[string]float64
+	if err := fleet.Await(ctx, 3*rig.Patience, "the managers to settle", func() (err error) {
+		earlier := before
+		fleet.Pause(ctx, 5*time.Second)
+		if before, err = b.writes(ctx); err == nil && !maps.Equal(earlier, before) {
+			return errors.New("they still write")
+		}
+		return err
+	}); err != nil {
+		return err
+	}
+	used, err := b.cpuDuring("server", func() error { fleet.Pause(ctx, b.idle); return ctx.Err() })
+	if err != nil {
+		return err
+	}
+	after, err := b.writes(ctx)
+	total := 0.0
+	for _, what := range slices.Sorted(maps.Keys(after)) {
+		if more := after[what] - before[what]; more > 0 {
+			note(what, more, "")
+			total += more
+		}
+	}
+	atMost(fmt.Sprint("writes in ", b.idle), total, 0, "")
+	atMost("the server's CPU", 100*used.Seconds()/b.idle.Seconds(), 1, "% of a core")
+	return err
+}

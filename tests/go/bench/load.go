@@ -1,0 +1,278 @@
+package bench
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"airfield.dev/tests/fleet"
+	"airfield.dev/tests/rig"
+)
+
+var (
+	//go:embed plane.yaml
+	planeManifest []byte
+
+	crds = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+)
+
+const (
+	memberPrefix = "/registry/core.airfield.dev/localcontrolplanes/"
+	peerPrefix   = "/registry/fleet.airfield.dev/controlplanes/"
+	// etcd takes at most 128 operations in a transaction.
+	batchSize = 100
+)
+
+func progress(format string, args ...any) { fmt.Fprintf(os.Stderr, "* "+format+"\n", args...) }
+
+func projectName(number int) string { return fmt.Sprintf("project-%05d", number) }
+func planeName(number int) string   { return fmt.Sprintf("plane-%06d", number) }
+
+// projectOf spreads the control planes evenly. Those added for the row "objects" leave the first project as it is.
+func (b *bench) projectOf(plane int) int {
+	if plane >= b.planes {
+		return 1 + plane%(b.projects-1)
+	}
+	return plane % b.projects
+}
+
+func (b *bench) memberOf(project int) string { return b.Members[project%len(b.Members)] }
+
+func (b *bench) planePath(plane int) string {
+	return fmt.Sprintf("%s/namespaces/%s/controlplanes/%s", fleetAPI, projectName(b.projectOf(plane)), planeName(plane))
+}
+
+// onMember turns a path of the fleet API into that of the backing object.
+func onMember(path string) string {
+	return strings.NewReplacer(fleetAPI, coreAPI, "/controlplanes", "/localcontrolplanes").Replace(path)
+}
+
+// load makes whatever is missing, and leaves the managers stopped.
+func (b *bench) load(ctx context.Context) error {
+	if err := errors.Join(b.installOnPeer(ctx), b.ensureProjects(ctx, b.projects), b.setManagers(ctx, "stop")); err != nil {
+		return err
+	}
+	if err := b.makeTemplate(ctx); err != nil {
+		return err
+	}
+	held, err := count(ctx, b.direct, allPlanes)
+	if err != nil {
+		return err
+	}
+	if held > b.planes {
+		return fmt.Errorf("this fleet has %d control planes; use another --dir for fewer", held)
+	}
+	if onPeer, err := count(ctx, b.peer, allPlanes); err == nil && held == b.planes && onPeer == b.planes {
+		return nil
+	}
+	progress("storing %d control planes on the members and on the peer", b.planes)
+	if err := b.store(ctx, 0, b.planes, true); err != nil {
+		return err
+	}
+	return errors.Join(awaitCount(ctx, b.direct, allPlanes, b.planes), awaitCount(ctx, b.peer, allPlanes, b.planes))
+}
+
+func (b *bench) setManagers(ctx context.Context, verb string) (err error) {
+	for _, manager := range b.Managers {
+		err = errors.Join(err, b.Dev(ctx, verb, manager))
+	}
+	return err
+}
+
+// installOnPeer gives the peer a CRD of the fleet's name, and the members' CRDs for the row "members".
+func (b *bench) installOnPeer(ctx context.Context) error {
+	list, err := b.Client(b.Members[0]).Resource(crds).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, crd := range list.Items {
+		specs := map[string]any{crd.GetName(): crd.Object["spec"]}
+		if crd.GetName() == fleet.LocalControlPlanes.GroupResource().String() {
+			renamed := crd.DeepCopy().Object["spec"].(map[string]any)
+			renamed["group"], renamed["names"] = fleet.API.Group, map[string]any{"kind": "ControlPlane", "plural": "controlplanes"}
+			specs[fleet.ControlPlanes.GroupResource().String()] = renamed
+		}
+		for name, spec := range specs {
+			object := &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
+			object.SetGroupVersionKind(crd.GroupVersionKind())
+			object.SetName(name)
+			if _, err := b.Client(peerName).Resource(crds).Apply(ctx, name, object, metav1.ApplyOptions{FieldManager: "bench"}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// ensureProjects makes projects through the hub. Each has one user who may view it.
+func (b *bench) ensureProjects(ctx context.Context, total int) error {
+	projects := b.Client("hub").Resource(fleet.Projects)
+	unready := func() (missing []int, err error) {
+		list, err := projects.List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return nil, err
+		}
+		ready := map[string]bool{}
+		for _, project := range list.Items {
+			ready[project.GetName()] = fleet.IsReady(&project)
+		}
+		for number := range total {
+			if !ready[projectName(number)] {
+				missing = append(missing, number)
+			}
+		}
+		return missing, nil
+	}
+	missing, err := unready()
+	if err != nil || len(missing) == 0 {
+		return err
+	}
+	progress("making %d projects", len(missing))
+	if err := b.setManagers(ctx, "start"); err != nil {
+		return err
+	}
+	group, creating := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	for _, number := range missing {
+		project := fleet.Project(projectName(number), b.memberOf(number))
+		project.Object["spec"].(map[string]any)["access"] = []any{map[string]any{"kind": "User", "name": tenantOf(number), "role": "view"}}
+		group.Go(func() error {
+			if _, err := projects.Create(creating, project, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+				return err
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return fleet.Await(ctx, rig.Patience, "the projects", func() error {
+		missing, err := unready()
+		if len(missing) > 0 {
+			return fmt.Errorf("%d are not ready", len(missing))
+		}
+		return err
+	})
+}
+
+// makeTemplate writes one control plane through the API, so that its defaults and managedFields are real.
+func (b *bench) makeTemplate(ctx context.Context) error {
+	path := onMember(fmt.Sprintf("%s/namespaces/%s/controlplanes/template", fleetAPI, projectName(0)))
+	applying := b.members[0].with("Content-Type", "application/apply-patch+yaml")
+	for _, write := range []string{"?fieldManager=kubectl", "/status?fieldManager=airfield-operator"} {
+		if _, err := applying.read(ctx, http.MethodPatch, path+write, planeManifest); err != nil {
+			return err
+		}
+	}
+	var stored struct{ Kvs []struct{ Value []byte } }
+	if err := b.Etcd(ctx, b.Members[0], "kv/range", map[string]any{"key": []byte(memberPrefix + projectName(0) + "/template")}, &stored); err != nil {
+		return err
+	}
+	if len(stored.Kvs) != 1 {
+		return errors.New("the template is not where etcd should have it")
+	}
+	b.template = stored.Kvs[0].Value
+	if _, err := b.members[0].read(ctx, http.MethodDelete, path, nil); err != nil {
+		return err
+	}
+	return awaitCount(ctx, b.direct, allPlanes+"?fieldSelector=metadata.name=template", 0)
+}
+
+// operation is a part of an etcd transaction.
+type operation map[string]map[string][]byte
+
+// uidOf never changes, so that storing a control plane again is an update.
+func uidOf(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
+}
+
+// puts returns what stores a copy of the template on its member, and on the peer.
+func (b *bench) puts(plane int, revision string) (onMember, onPeer operation) {
+	project, name := projectName(b.projectOf(plane)), planeName(plane)
+	_, rest, _ := bytes.Cut(b.template, []byte(`"uid":"`))
+	uid, _, _ := bytes.Cut(rest, []byte(`"`))
+	value := strings.NewReplacer(
+		projectName(0), project, "template", name, string(uid), uidOf(name), "SHARD", strconv.Itoa(plane%100), "REVISION", revision,
+	).Replace(string(b.template))
+	renamed := strings.NewReplacer(fleet.Core.Group, fleet.API.Group, "LocalControlPlane", "ControlPlane").Replace(value)
+	put := func(prefix, value string) operation {
+		return operation{"requestPut": {"key": []byte(prefix + project + "/" + name), "value": []byte(value)}}
+	}
+	return put(memberPrefix, value), put(peerPrefix, renamed)
+}
+
+// store writes control planes straight to etcd, which is far faster than the API.
+func (b *bench) store(ctx context.Context, from, to int, alsoOnPeer bool) error {
+	return b.transact(ctx, from, to, func(plane int) map[string]operation {
+		onMember, onPeer := b.puts(plane, "0")
+		operations := map[string]operation{b.memberOf(b.projectOf(plane)): onMember}
+		if alsoOnPeer {
+			operations[peerName] = onPeer
+		}
+		return operations
+	})
+}
+
+func (b *bench) unstore(ctx context.Context, from, to int) error {
+	return b.transact(ctx, from, to, func(plane int) map[string]operation {
+		key := []byte(memberPrefix + projectName(b.projectOf(plane)) + "/" + planeName(plane))
+		return map[string]operation{b.memberOf(b.projectOf(plane)): {"requestDeleteRange": {"key": key}}}
+	})
+}
+
+// transact runs each control plane's operations on their clusters, in batches.
+func (b *bench) transact(ctx context.Context, from, to int, operations func(plane int) map[string]operation) error {
+	for ; from < to; from += batchSize {
+		batches := map[string][]operation{}
+		for plane := from; plane < min(to, from+batchSize); plane++ {
+			for cluster, operation := range operations(plane) {
+				batches[cluster] = append(batches[cluster], operation)
+			}
+		}
+		for cluster, batch := range batches {
+			if err := b.Etcd(ctx, cluster, "kv/txn", map[string]any{"success": batch}, nil); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// count asks for the size of a list that is unfiltered, or has at most one item.
+func count(ctx context.Context, server endpoint, path string) (int, error) {
+	separator := map[bool]string{false: "?", true: "&"}[strings.Contains(path, "?")]
+	body, err := server.read(ctx, http.MethodGet, path+separator+"limit=1", nil)
+	var page struct {
+		Items    []struct{}
+		Metadata struct{ RemainingItemCount int }
+	}
+	if err == nil {
+		err = json.Unmarshal(body, &page)
+	}
+	return len(page.Items) + page.Metadata.RemainingItemCount, err
+}
+
+func awaitCount(ctx context.Context, server endpoint, path string, want int) error {
+	return fleet.Await(ctx, 3*rig.Patience, fmt.Sprint(want, " objects at ", server.base, path), func() error {
+		got, err := count(ctx, server, path)
+		if err == nil && got != want {
+			return fmt.Errorf("there are %d", got)
+		}
+		return err
+	})
+}

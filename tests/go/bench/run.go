@@ -1,0 +1,149 @@
+// Package bench measures the fleet API beside one kube-apiserver that holds the same objects (the peer),
+// a client that merges the members' answers, and a static file server (the floor).
+package bench
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"airfield.dev/tests/rig"
+)
+
+const (
+	peerName  = "peer"
+	fleetAPI  = "/apis/fleet.airfield.dev/v1alpha1"
+	coreAPI   = "/apis/core.airfield.dev/v1alpha1"
+	allPlanes = fleetAPI + "/controlplanes"
+	// The peer's fastest way to answer: from its watch cache.
+	fromCache = "resourceVersion=0"
+)
+
+type bench struct {
+	*rig.Rig
+	options
+	hub, direct, peer endpoint
+	members           []endpoint
+	// template is a control plane as a member's etcd holds it.
+	template []byte
+}
+
+type options struct {
+	planes, projects, rounds, watchers, factor, manyMembers, manyProjects int
+	idle                                                                  time.Duration
+	http2                                                                 bool
+}
+
+type row struct {
+	name, title string
+	run         func(*bench, context.Context) error
+}
+
+var table = []row{
+	{"list", "Full list as JSON, through the hub", (*bench).listThroughHub},
+	{"direct", "Full list as JSON, straight from Airfield", (*bench).listDirect},
+	{"gzip", "Full list with gzip, through the hub", (*bench).listGzip},
+	{"table", "Full list as a Table, through the hub", (*bench).listTable},
+	{"kubectl", "kubectl get controlplanes -A", (*bench).listWithKubectl},
+	{"selector", "List with a selector that matches 1%, through the hub", (*bench).listSelected},
+	{"gets", "Gets per second, straight from Airfield", (*bench).gets},
+	{"delay", "From a write on a member to a watcher, at 100 changes/s", (*bench).delay},
+	{"fanout", "Server CPU per event with many watchers", (*bench).fanOut},
+	{"update", "An update", (*bench).update},
+	{"memory", "Memory", (*bench).memory},
+	{"start", "Cold start to ready", (*bench).coldStart},
+	{"idle", "Idle", (*bench).idleness},
+}
+
+// These come last, and only when asked for: "tenant" leaves its projects behind.
+var scale = []row{
+	{"objects", "Many times the objects", (*bench).manyObjects},
+	{"members", "Many members", (*bench).memberCost},
+	{"tenant", "A tenant among many projects", (*bench).tenant},
+}
+
+// Run is `hack/bench`.
+func Run(ctx context.Context, flags *flag.FlagSet, args []string) (err error) {
+	b := &bench{}
+	names := func(rows []row) (names []string) {
+		for _, row := range rows {
+			names = append(names, row.name)
+		}
+		return names
+	}
+	chosen := flags.String("rows", strings.Join(names(table), ","), fmt.Sprint("what to measure; there are also ", names(scale)))
+	sizes := []struct {
+		value          *int
+		name           string
+		usual, minimum int
+		usage          string
+	}{
+		{&b.planes, "planes", 10000, 1, "control planes"},
+		{&b.projects, "projects", 1000, 3, "projects that hold them"},
+		{&b.rounds, "rounds", 9, 1, "samples of each contender"},
+		{&b.watchers, "watchers", 1000, 1, "watchers in the row fanout"},
+		{&b.factor, "factor", 10, 2, "how many times the control planes, in the row objects"},
+		{&b.manyMembers, "many-members", 500, 1, "members to add in the row members"},
+		{&b.manyProjects, "many-projects", 5000, 3, "projects in the row tenant"},
+	}
+	for _, size := range sizes {
+		flags.IntVar(size.value, size.name, size.usual, size.usage)
+	}
+	flags.DurationVar(&b.idle, "idle", 70*time.Second, "how long the row idle looks on")
+	flags.BoolVar(&b.http2, "http2", false, "offer HTTP/2 to every server")
+	if b.Rig, err = rig.Open(flags, args); err != nil {
+		return err
+	}
+	for _, size := range sizes {
+		if *size.value < size.minimum {
+			return fmt.Errorf("--%s must be at least %d", size.name, size.minimum)
+		}
+	}
+	rows, wanted := slices.Concat(table, scale), strings.FieldsFunc(*chosen, func(letter rune) bool { return letter == ',' })
+	for _, name := range wanted {
+		if !slices.Contains(names(rows), name) {
+			return fmt.Errorf("--rows: %q is none of %v", name, names(rows))
+		}
+	}
+	if err := b.connect(ctx); err != nil {
+		return err
+	}
+	if err := b.load(ctx); err != nil {
+		return fmt.Errorf("loading: %w", err)
+	}
+	fmt.Printf("%d control planes in %d projects on %d members; %d cores; medians of %d rounds, with their range\n",
+		b.planes, b.projects, len(b.Members), runtime.NumCPU(), b.rounds)
+	for _, row := range rows {
+		if slices.Contains(wanted, row.name) && ctx.Err() == nil {
+			fmt.Printf("\n%s [%s]\n", row.title, row.name)
+			if failure := row.run(b, ctx); failure != nil {
+				fmt.Println("  FAILED:", failure)
+				err = errors.Join(err, fmt.Errorf("%s: %w", row.name, failure))
+			}
+		}
+	}
+	return errors.Join(err, ctx.Err())
+}
+
+func (b *bench) connect(ctx context.Context) error {
+	if err := b.AddCluster(ctx, peerName); err != nil {
+		return err
+	}
+	var failures [3]error
+	b.hub, failures[0] = newEndpoint(b.Config("hub"), b.http2)
+	b.peer, failures[1] = newEndpoint(b.Config(peerName), b.http2)
+	b.direct, failures[2] = newEndpoint(b.Direct(b.ServerAddress()), b.http2)
+	for _, name := range b.Members {
+		member, err := newEndpoint(b.Config(name), b.http2)
+		if err != nil {
+			return err
+		}
+		b.members = append(b.members, member)
+	}
+	return errors.Join(failures[:]...)
+}
