@@ -10,11 +10,12 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -63,7 +64,7 @@ func onMember(path string) string {
 
 // load makes whatever is missing, and leaves the managers stopped.
 func (b *bench) load(ctx context.Context) error {
-	if err := errors.Join(b.installOnPeer(ctx), b.ensureProjects(ctx, b.projects), b.setManagers(ctx, "stop")); err != nil {
+	if err := errors.Join(b.installOnPeer(ctx), b.ensureProjects(ctx, b.projects), b.awaitNamespaces(ctx)); err != nil {
 		return err
 	}
 	if err := b.makeTemplate(ctx); err != nil {
@@ -118,55 +119,62 @@ func (b *bench) installOnPeer(ctx context.Context) error {
 	return nil
 }
 
-// ensureProjects makes projects through the hub. Each has one user who may view it.
-func (b *bench) ensureProjects(ctx context.Context, total int) error {
-	projects := b.Client("hub").Resource(fleet.Projects)
-	unready := func() (missing []int, err error) {
-		list, err := projects.List(ctx, metav1.ListOptions{})
-		if err != nil {
-			return nil, err
-		}
-		ready := map[string]bool{}
-		for _, project := range list.Items {
-			ready[project.GetName()] = fleet.IsReady(&project)
-		}
-		for number := range total {
-			if !ready[projectName(number)] {
-				missing = append(missing, number)
-			}
-		}
-		return missing, nil
-	}
-	missing, err := unready()
-	if err != nil || len(missing) == 0 {
+// ensureProjects makes projects straight on the members, and waits for the hub's bindings. Each has one user who may
+// view it. The hub's controller-manager is stopped meanwhile: it reads every ClusterRole again for each new one.
+func (b *bench) ensureProjects(ctx context.Context, total int) (err error) {
+	held, err := count(ctx, b.direct, fleetAPI+"/projects")
+	if err != nil {
 		return err
 	}
-	progress("making %d projects", len(missing))
-	if err := b.setManagers(ctx, "start"); err != nil {
+	if err := b.Dev(ctx, "stop", "hub-controller-manager"); err != nil {
 		return err
 	}
+	defer func() { err = errors.Join(err, b.Dev(context.WithoutCancel(ctx), "start", "hub-controller-manager")) }()
+	progress("making %d projects", max(total-held, 0))
 	group, creating := errgroup.WithContext(ctx)
 	group.SetLimit(8)
-	for _, number := range missing {
-		project := fleet.Project(projectName(number), b.memberOf(number))
+	for number := range total {
+		member := b.memberOf(number)
+		project := fleet.Project(projectName(number), member)
+		project.SetGroupVersionKind(fleet.Core.WithKind("LocalProject"))
 		project.Object["spec"].(map[string]any)["access"] = []any{map[string]any{"kind": "User", "name": tenantOf(number), "role": "view"}}
 		group.Go(func() error {
-			if _, err := projects.Create(creating, project, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
-				return err
+			body, err := project.MarshalJSON()
+			if err == nil {
+				_, err = b.members[number%len(b.members)].with("Content-Type", "application/json").read(creating, http.MethodPost, coreAPI+"/localprojects", body)
 			}
-			return nil
+			if refusal := (refusal{}); errors.As(err, &refusal) && refusal.code == http.StatusConflict {
+				return nil
+			}
+			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	return fleet.Await(ctx, rig.Patience, "the projects", func() error {
-		missing, err := unready()
-		if len(missing) > 0 {
-			return fmt.Errorf("%d are not ready", len(missing))
+	return fleet.Await(ctx, 3*rig.Patience, "the bindings", func() error {
+		bindings, err := count(ctx, b.hub, "/apis/rbac.authorization.k8s.io/v1/rolebindings")
+		if err == nil && bindings < total {
+			fleet.Pause(ctx, 2*time.Second)
+			return fmt.Errorf("there are %d", bindings)
 		}
 		return err
 	})
+}
+
+// awaitNamespaces lets the managers make the namespaces of the projects that hold control planes, and stops them.
+func (b *bench) awaitNamespaces(ctx context.Context) error {
+	if err := b.setManagers(ctx, "start"); err != nil {
+		return err
+	}
+	err := fleet.Await(ctx, rig.Patience, "the projects", func() error {
+		list, err := b.Client("hub").Resource(fleet.Projects).List(ctx, metav1.ListOptions{Limit: int64(b.projects)})
+		if err == nil && slices.ContainsFunc(list.Items, func(project unstructured.Unstructured) bool { return !fleet.IsReady(&project) }) {
+			return errors.New("some are not ready")
+		}
+		return err
+	})
+	return errors.Join(err, b.setManagers(ctx, "stop"))
 }
 
 // makeTemplate writes one control plane through the API, so that its defaults and managedFields are real.

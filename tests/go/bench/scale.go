@@ -197,7 +197,7 @@ func (b *bench) tenant(ctx context.Context) error {
 	}
 	var results []medians
 	for _, total := range []int{b.projects, b.manyProjects} {
-		if err := errors.Join(b.ensureProjects(ctx, total), b.setManagers(ctx, "stop")); err != nil {
+		if err := errors.Join(b.setManagers(ctx, "stop"), b.ensureProjects(ctx, total)); err != nil {
 			return err
 		}
 		// The last project's bindings are the last to be made.
