@@ -39,7 +39,7 @@ async fn install_crd(cluster: &Cluster, api_version: &str, kind: &str, scope: &s
         },
     });
     cluster.apply(crd).await;
-    cluster.kubectl(&format!("wait crd/{plural}.{group} --for condition=Established --timeout 120s")).ok().await;
+    cluster.established(&format!("{plural}.{group}")).await;
 }
 
 fn secret(namespace: &str, name: &str, labels: Value, data: &[(&str, &[u8])]) -> Value {

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::Value;
 
-use super::{Cmd, Http, airfield, repository, scratch_dir, scratch_file, tool};
+use super::{Cmd, Http, airfield, eventually, repository, scratch_dir, scratch_file, tool};
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -107,10 +107,16 @@ impl Cluster {
         Http::new(self.config().await)
     }
 
+    /// Waits for CRDs. A new one has `conditions: null`, on which `kubectl wait` fails instead of waiting.
+    pub async fn established(&self, crds: &str) {
+        let wait = async || self.kubectl("wait --for condition=Established crd").words(crds).run().await;
+        eventually("established CRDs", wait).await;
+    }
+
     /// Installs the CRDs, RBAC and policies of a member, but starts no manager.
     pub async fn install_member(&self) {
         self.apply(airfield("crds").ok().await).await;
-        self.kubectl("wait crd --all --for condition=Established --timeout 120s").ok().await;
+        self.established("--all").await;
         self.apply("apiVersion: v1\nkind: Namespace\nmetadata: {name: airfield-system}").await;
         let mut apply = self.kubectl("apply --server-side");
         for file in std::fs::read_dir(repository("deploy/member")).unwrap().map(|entry| entry.unwrap().path()) {
