@@ -16,6 +16,23 @@ pub struct ClusterArgs {
     pub context: Option<String>,
 }
 
+/// The hub, for a command whose `--kubeconfig` and `--context` name a member.
+#[derive(clap::Args)]
+pub struct HubArgs {
+    /// The hub's kubeconfig [default: $KUBECONFIG, ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    hub_kubeconfig: Option<PathBuf>,
+    /// The hub's context
+    #[arg(long, value_name = "NAME")]
+    hub_context: Option<String>,
+}
+
+impl HubArgs {
+    pub fn cluster(&self) -> ClusterArgs {
+        ClusterArgs { kubeconfig: self.hub_kubeconfig.clone(), context: self.hub_context.clone() }
+    }
+}
+
 impl ClusterArgs {
     pub async fn config(&self) -> anyhow::Result<Config> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };

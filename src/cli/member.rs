@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 
-use super::cluster::ClusterArgs;
+use super::cluster::{ClusterArgs, HubArgs};
 use crate::install::describe;
 use crate::install::member::{Candidate, Hub};
 use crate::install::registration::Endpoint;
@@ -48,12 +48,8 @@ struct Add {
     name: String,
     #[command(flatten)]
     member: ClusterArgs,
-    /// The hub's kubeconfig [default: $KUBECONFIG, ~/.kube/config]
-    #[arg(long, value_name = "FILE")]
-    hub_kubeconfig: Option<PathBuf>,
-    /// The hub's context
-    #[arg(long, value_name = "NAME")]
-    hub_context: Option<String>,
+    #[command(flatten)]
+    hub: HubArgs,
     /// The URL by which the hub reaches the member [default: the kubeconfig's]
     #[arg(long, value_name = "URL")]
     server: Option<http::Uri>,
@@ -80,9 +76,8 @@ impl Args {
         let hub = async |cluster: &ClusterArgs| anyhow::Ok(Hub::new(cluster.client().await?, self.dry_run));
         let lines = match &self.command {
             Command::Add(add) => {
-                let cluster = ClusterArgs { kubeconfig: add.hub_kubeconfig.clone(), context: add.hub_context.clone() };
                 let candidate = add.candidate().await?;
-                let objects = hub(&cluster).await?.add(&add.name, &candidate).await?;
+                let objects = hub(&add.hub.cluster()).await?.add(&add.name, &candidate).await?;
                 let applied = objects.iter().map(|object| format!("{} applied", describe(object)));
                 applied.chain([format!("member/{} added", add.name)]).collect()
             }

@@ -1,11 +1,10 @@
 //! `airfield recover`
 
 use std::io::Write;
-use std::path::PathBuf;
 
 use anyhow::ensure;
 
-use super::cluster::ClusterArgs;
+use super::cluster::{ClusterArgs, HubArgs};
 use crate::install::recover::Recovery;
 
 #[derive(clap::Args)]
@@ -14,12 +13,8 @@ pub struct Args {
     project: String,
     #[command(flatten)]
     member: ClusterArgs,
-    /// The hub's kubeconfig [default: $KUBECONFIG, ~/.kube/config]
-    #[arg(long, value_name = "FILE")]
-    hub_kubeconfig: Option<PathBuf>,
-    /// The hub's context
-    #[arg(long, value_name = "NAME")]
-    hub_context: Option<String>,
+    #[command(flatten)]
+    hub: HubArgs,
     /// Check the backups and say what would come back, but change nothing
     #[arg(long)]
     dry_run: bool,
@@ -29,7 +24,7 @@ impl Args {
     pub async fn run(self) -> anyhow::Result<()> {
         let named = self.member.kubeconfig.is_some() || self.member.context.is_some();
         ensure!(named, "name the member to recover on, with --kubeconfig or --context");
-        let hub = ClusterArgs { kubeconfig: self.hub_kubeconfig, context: self.hub_context };
+        let hub = self.hub.cluster();
         let recovery = Recovery::plan(hub.client().await?, self.member.client().await?, &self.project).await?;
         recovery.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
         if !self.dry_run {
