@@ -500,8 +500,6 @@ spec:
                 nullable: true
                 type: integer
             type: object
-        required:
-        - spec
         title: LocalProject
         type: object
         x-kubernetes-validations:

@@ -86,7 +86,7 @@ static KINDS: [KindInfo; 4] = [
         backing: Some(Backing { kind: "LocalProject", plural: "localprojects" }),
         subresources: &[Subresource::Status, Subresource::Proxy],
         selectable: &["spec.member"],
-        definition: project::LocalProject::crd,
+        definition: project::crd,
     },
     KindInfo {
         kind: "ControlPlane",

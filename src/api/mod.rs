@@ -25,7 +25,7 @@ use kube::CustomResourceExt;
 /// Every CRD that a member needs.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     vec![
-        project::LocalProject::crd(),
+        project::crd(),
         control_plane::LocalControlPlane::crd(),
         bootstrap::LocalBootstrapConfig::crd(),
         release::Release::crd(),

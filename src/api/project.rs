@@ -1,6 +1,7 @@
 //! Projects.
 
-use kube::CustomResource;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +57,14 @@ pub struct ProjectSpec {
     /// The project's own control plane, named "default".
     #[serde(skip_serializing_if = "Option::is_none")]
     pub control_plane: Option<ControlPlaneSpec>,
+}
+
+/// The CRD. A project needs no spec, and kubectl would refuse one without it before the default applies.
+pub fn crd() -> CustomResourceDefinition {
+    let mut crd = LocalProject::crd();
+    let schemas = crd.spec.versions.iter_mut().filter_map(|it| it.schema.as_mut()?.open_api_v3_schema.as_mut());
+    schemas.for_each(|schema| schema.required = None);
+    crd
 }
 
 /// A role in the project for one RBAC subject.
