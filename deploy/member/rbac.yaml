@@ -1,4 +1,4 @@
-# What the manager may do. It gives each operator a part of these rights, within one namespace.
+# What the manager may do. confinement.yaml limits it to its own namespaces.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -24,30 +24,70 @@ rules:
     resources: [customresourcedefinitions]
     verbs: [get, list, watch]
   - apiGroups: [""]
-    resources: [namespaces, secrets, configmaps, serviceaccounts]
+    resources: [namespaces]
     verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, list, create, patch]
+  # One watch for each kind follows its objects in all namespaces.
+  - apiGroups: [""]
+    resources: [configmaps, pods]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch]
+  # It binds itself to the two roles below, one namespace at a time.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [rolebindings]
+    verbs: [get, create, patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [airfield-manager-project, airfield-manager-hosting]
+    verbs: [bind]
+---
+# In a project's namespace: the Secrets that specs name, kubeconfigs, and each operator's Role.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: airfield-manager-project
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, create, patch, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [get, create, patch, delete]
+---
+# In the namespace of a control plane or of a project's Jobs. It holds what it grants to the operator and the hub.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: airfield-manager-hosting
+rules:
+  - apiGroups: [""]
+    resources: [secrets, configmaps, services]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, create, patch]
   - apiGroups: [""]
     resources: [serviceaccounts/token]
     verbs: [create]
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [get, create, patch]
   - apiGroups: [rbac.authorization.k8s.io]
-    resources: [roles, rolebindings]
-    verbs: [get, list, watch, create, update, patch, delete]
-  # What operators and the hub are given in a control plane's own namespace.
+    resources: [roles]
+    verbs: [get, create, patch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, delete]
+    verbs: [delete]
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
   - apiGroups: [""]
     resources: [pods/portforward]
     verbs: [get, create]
-  - apiGroups: [""]
-    resources: [services]
-    verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [apps]
     resources: [deployments, statefulsets]
     verbs: [get, list, watch, create, update, patch, deletecollection]
@@ -59,18 +99,7 @@ rules:
     verbs: [get, list, watch, create, update, patch]
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [get, list, watch, create, patch, delete]
-  # To say what holds up a bootstrap Job, and to remove its credentials afterwards.
-  - apiGroups: [""]
-    resources: [pods, events]
-    verbs: [list]
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [deletecollection]
-  # The manager finds its own image in its pod.
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [get]
+    verbs: [create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -89,6 +118,14 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, update]
+  # The backup target, pull secrets, and what member-wide bootstrap configs name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [airfield-member-info]
+    verbs: [create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -3,6 +3,7 @@
 mod backup;
 mod bootstrap;
 mod control_plane;
+mod footing;
 mod project;
 pub mod settings;
 

@@ -15,6 +15,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
+use super::footing::Footing;
 use super::{Context, Runtime};
 use crate::api::backup::{BACKUP_REQUEST, BACKUP_TARGET, RESTORED};
 use crate::api::conditions::{self, Condition};
@@ -93,6 +94,9 @@ async fn reconcile(cx: &Context, key: Key) -> kube::Result<Next> {
         return Ok(Next::OnChange);
     };
     let home = super::control_plane::home::cached(cx, &plane).map(|home| Home { cx, namespace: home.name_any() });
+    if let Some(home) = &home {
+        Footing::Hosting.gain(&cx.client, &home.namespace).await?;
+    }
     let (restored, mut next) = restore::advance(cx, &plane, home.as_ref()).await?;
     let (mut backups, mut backed_up) = (Vec::new(), None);
     if let Some(home) = home.filter(|_| next == Next::OnChange) {

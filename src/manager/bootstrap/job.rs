@@ -16,6 +16,7 @@ use super::plan::{Cause, Outcome};
 use super::run::Stop;
 use crate::api::names::{PROJECT_LABEL, PROJECT_UID_LABEL, job_namespace};
 use crate::api::project::LocalProject;
+use crate::manager::footing::Footing;
 use crate::manager::project::owns;
 use crate::reconcile::{Key, Watched};
 
@@ -122,6 +123,7 @@ impl<'a> Jobs<'a> {
             "pod-security.kubernetes.io/enforce": "restricted",
         });
         put(&namespaces, &self.namespace, json!({"labels": labels}), json!({})).await?;
+        Footing::Hosting.gain(self.client, &self.namespace).await?;
         let no_token = json!({"automountServiceAccountToken": false});
         put(&self.api::<ServiceAccount>(), SERVICE_ACCOUNT, json!({}), no_token).await?;
         let annotations =

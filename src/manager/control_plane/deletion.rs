@@ -12,6 +12,8 @@ use crate::api::conditions::{Condition, READY};
 use crate::api::control_plane::{AVAILABLE, DELETING, DeletionPolicy, LocalControlPlane};
 use crate::api::hosting::belongs_to;
 use crate::api::project::LocalProject;
+use crate::manager::Runtime;
+use crate::manager::footing::Footing;
 use crate::manager::project::is_uninstall;
 use crate::operator::assignment::{Note, Record};
 use crate::operator::{Error, layout};
@@ -36,7 +38,7 @@ impl Controller {
             } else if !self.dismantle(plane, home).await? {
                 return Ok(Next::After(RECHECK));
             }
-        } else {
+        } else if let Runtime::Processes { .. } = self.cx.runtime {
             // Processes outlive a namespace that someone deleted by hand.
             let destroy = plane.spec.deletion_policy == DeletionPolicy::Delete;
             self.operators.stop(&self.cx, &home::fresh_name(&uid), destroy).await?;
@@ -68,13 +70,14 @@ impl Controller {
         let adopted = name != home::fresh_name(&plane.uid().unwrap_or_default());
         let is_foreign = adopted && made_with.is_some_and(|made_with| made_with != layout(&plane.spec));
         let destroy = (plane.spec.deletion_policy == DeletionPolicy::Delete && !is_foreign) || is_deleting(home);
+        if !destroy {
+            Footing::Hosting.gain(&self.cx.client, &name).await?;
+        }
         let stopped = self.operators.stop(&self.cx, &name, destroy).await?;
         let message = format!("{} namespace {name}", if destroy { "Deleting" } else { "Stopping; the data stays in" });
         let conditions = [(READY, false), (AVAILABLE, false), (DELETING, true)];
         self.report(plane, &conditions.map(|(type_, holds)| Condition::new(type_, holds, DELETING, &message))).await?;
-        for object in rights::beside(plane, &name).iter().chain([&secrets::kubeconfig_copy(plane, Value::Null)]) {
-            withdraw(&self.cx.client, object).await?;
-        }
+        self.clear_beside(plane, &name).await?;
         if destroy {
             delete_exactly(&Api::<Namespace>::all(self.cx.client.clone()), home).await?;
         } else if stopped {
@@ -82,6 +85,19 @@ impl Controller {
             self.cx.events.normal(plane, "Retained", &format!("The data and keys stay in namespace {name}")).await;
         }
         Ok(stopped && !destroy)
+    }
+
+    /// Removes the operator's Role and the kubeconfig from the project's namespace.
+    async fn clear_beside(&self, plane: &LocalControlPlane, home: &str) -> kube::Result<()> {
+        match Footing::Project.gain(&self.cx.client, &Key::of(plane).namespace).await {
+            // The namespace is going, or is no longer a project's. They go with their owner.
+            Err(kube::Error::Api(status)) if status.code == 403 => return Ok(()),
+            gained => gained?,
+        }
+        for object in rights::beside(plane, home).iter().chain([&secrets::kubeconfig_copy(plane, Value::Null)]) {
+            withdraw(&self.cx.client, object).await?;
+        }
+        Ok(())
     }
 
     async fn retain(&self, home: &Namespace) -> kube::Result<()> {

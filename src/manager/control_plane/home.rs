@@ -93,6 +93,10 @@ fn place<'a>(
     project: &Namespace,
     limit: usize,
 ) -> Result<Option<&'a Namespace>, Problem> {
+    if !project.labels().contains_key(PROJECT_UID_LABEL) {
+        let message = format!("Namespace {} on the member is not a project's", key.namespace);
+        return Err(Problem::new("NotInAProject", message));
+    }
     let adopted = adoptable(homes, key, project);
     // Retained data counts too, or deleting and creating in turn would get round the cap.
     let held = homes.iter().filter(|home| !is_deleting(*home) && is_of_project(home, project)).count();

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::runtime::watcher;
 use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
@@ -25,6 +25,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::Context;
+use super::footing::Footing;
 use crate::api::conditions::{self, Condition, ConditionStatus, READY};
 use crate::api::control_plane::{AVAILABLE, ControlPlaneStatus, LocalControlPlane, OWN_PROVIDER};
 use crate::operator::assignment::{Assignment, MANAGED_BY, Note};
@@ -49,8 +50,6 @@ struct Controller {
     operators: Operators,
     /// Assignments and records.
     notes: Cache<ConfigMap>,
-    /// The operators' Secrets, and the copies of their kubeconfigs.
-    secrets: Cache<Secret>,
     /// Held from counting against a limit until the write that uses it up.
     admission: tokio::sync::Mutex<()>,
     /// When the rights in each namespace were last checked, and for which control plane.
@@ -59,24 +58,22 @@ struct Controller {
 }
 
 pub async fn run(cx: Arc<Context>) {
-    let ours = || watcher::Config::default().labels(&format!("{}={}", MANAGED_BY.0, MANAGED_BY.1));
+    let ours = watcher::Config::default().labels(&format!("{}={}", MANAGED_BY.0, MANAGED_BY.1));
     let controller = Controller {
         releases: Releases::new(&cx),
         operators: Operators::new(&cx),
-        notes: Cache::watch(Api::all(cx.client.clone()), ours()),
-        secrets: Cache::watch(Api::all(cx.client.clone()), ours()),
+        notes: Cache::watch(Api::all(cx.client.clone()), ours),
         admission: Default::default(),
         granted: Default::default(),
         news: News::default(),
         cx: cx.clone(),
     };
-    tokio::join!(controller.notes.synced(), controller.secrets.synced(), controller.releases.synced());
+    tokio::join!(controller.notes.synced(), controller.releases.synced());
     let (queue, namespaces) = (Queue::new(NAME), cx.namespaces.clone());
     queue
         .on(&cx.control_planes, |plane| [Key::of(plane)])
         .on(&cx.namespaces, home::tenant)
-        .on(&controller.notes, move |note| home::tenant_of(&namespaces, note))
-        .on(&controller.secrets, secrets::control_plane(cx.namespaces.clone()));
+        .on(&controller.notes, move |note| home::tenant_of(&namespaces, note));
     tokio::join!(
         queue.run(CONCURRENCY, |key| controller.reconcile(key)),
         controller.operators.watch(&cx, &queue),
@@ -157,6 +154,8 @@ impl Controller {
     async fn grant_rights(&self, plane: &LocalControlPlane, namespace: &str) -> Result<(), Error> {
         let key = Key::of(plane);
         if !self.granted.lock().get(&key).is_some_and(|(uid, at)| *uid == plane.uid() && at.elapsed() < RESYNC) {
+            let client = &self.cx.client;
+            tokio::try_join!(Footing::Hosting.gain(client, namespace), Footing::Project.gain(client, &key.namespace))?;
             let pull_secrets = self.releases.pull_secrets(&self.cx).await;
             let (inside, beside) =
                 (rights::inside(namespace, &self.cx.runtime, &pull_secrets), rights::beside(plane, namespace));

@@ -1,27 +1,19 @@
 //! The Secrets that cross between a project's namespace and a control plane's own.
 
-use k8s_openapi::api::core::v1::{Namespace, Secret};
+use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use super::{Controller, home};
+use super::Controller;
 use crate::api::control_plane::{ControlPlaneSpec, LocalControlPlane, SecretName};
 use crate::api::hosting::kubeconfig_secret;
 use crate::operator::assignment::{KUBECONFIG_SECRET, MANAGED_BY, Record, SUPPLIED_SECRET};
 use crate::operator::keys::{CLUSTER_CA, ETCD_CA, EXTERNAL_ETCD, FRONT_PROXY_CA, Files, SERVICE_ACCOUNT};
 use crate::operator::{Error, Problem};
+use crate::reconcile::Key;
 use crate::reconcile::manifest::{ensure, secret_data, secret_texts};
-use crate::reconcile::{Cache, Key};
 
 const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
-
-/// The control plane that a Secret of ours belongs to, whether it is in that one's namespace or beside it.
-pub fn control_plane(namespaces: Cache<Namespace>) -> impl Fn(&Secret) -> Option<Key> {
-    move |secret| match secret.labels().get(CLUSTER_NAME_LABEL) {
-        Some(name) => Some(Key::new(&secret.namespace()?, name)),
-        None => home::tenant_of(&namespaces, secret),
-    }
-}
 
 /// `<name>-kubeconfig`, in Cluster API's form.
 pub fn kubeconfig_copy(plane: &LocalControlPlane, data: Value) -> Value {
@@ -105,16 +97,18 @@ impl Controller {
         Ok(copies)
     }
 
+    /// The manager may not watch Secrets. What changes a kubeconfig also changes the status, which leads here.
     pub(super) async fn copy_kubeconfig(&self, plane: &LocalControlPlane, namespace: &str) -> Result<(), Error> {
-        let Some(original) = self.secrets.get(&Key::new(namespace, KUBECONFIG_SECRET)) else { return Ok(()) };
         let key = Key::new(&Key::of(plane).namespace, &kubeconfig_secret(&plane.name_any()));
+        let [inside, beside] =
+            [namespace, &key.namespace].map(|it| Api::<Secret>::namespaced(self.cx.client.clone(), it));
+        let (original, present) = tokio::try_join!(inside.get_opt(KUBECONFIG_SECRET), beside.get_opt(&key.name))?;
+        let Some(original) = original else { return Ok(()) };
         let is_owned =
             |copy: &Secret| copy.owner_references().iter().any(|owner| Some(&owner.uid) == plane.meta().uid.as_ref());
-        if self.secrets.get(&key).is_some_and(|copy| copy.data == original.data && is_owned(&copy)) {
+        if present.as_ref().is_some_and(|copy| copy.data == original.data && is_owned(copy)) {
             return Ok(());
         }
-        let present =
-            Api::<Secret>::namespaced(self.cx.client.clone(), &key.namespace).get_metadata_opt(&key.name).await?;
         if present.is_some_and(|secret| secret.labels().get(MANAGED_BY.0).is_none_or(|manager| manager != MANAGED_BY.1))
         {
             let message = format!("Secret {} is someone else's, so the kubeconfig is not put there", key.name);

@@ -2,6 +2,7 @@
 
 mod backups;
 mod bootstrap;
+mod confinement;
 mod control_planes;
 mod election;
 mod lab;
