@@ -1,6 +1,7 @@
 //! What a member's administrator decides for all of its control planes.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use jiff::SignedDuration;
@@ -47,6 +48,8 @@ pub struct Policy {
     pub node_selector: BTreeMap<String, String>,
     pub tolerations: Vec<Toleration>,
     pub requests: PerComponent<BTreeMap<String, String>>,
+    /// What API servers may not dial, beside the link-local and metadata addresses.
+    pub denied_networks: Vec<Network>,
 }
 
 impl Default for Policy {
@@ -71,6 +74,7 @@ impl Default for Policy {
             node_selector: BTreeMap::new(),
             tolerations: Vec::new(),
             requests: PerComponent::default(),
+            denied_networks: Vec::new(),
         }
     }
 }
@@ -171,6 +175,28 @@ impl From<Period> for String {
     }
 }
 
+/// A range of addresses that is less than all of its family, as a NetworkPolicy's `except` must be.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Network(pub String);
+
+impl TryFrom<String> for Network {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let canonical = text.split_once('/').and_then(|(address, length)| {
+            let (address, length): (IpAddr, u32) = (address.parse().ok()?, length.parse().ok()?);
+            let bits = match address {
+                IpAddr::V4(address) if length <= 32 => u128::from(address.to_bits()) << 96,
+                IpAddr::V6(address) if length <= 128 && address.to_ipv4_mapped().is_none() => address.to_bits(),
+                _ => return None,
+            };
+            (length > 0 && bits.unbounded_shl(length) == 0).then(|| Self(format!("{address}/{length}")))
+        });
+        canonical.ok_or_else(|| format!("{text:?} is not a network's first address and length, such as 10.0.0.0/8"))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -181,6 +207,16 @@ mod tests {
         newer["inventedLater"] = json!(true);
         assert_eq!(Policy::leniently(newer.clone()).unwrap(), Policy { max_per_project: 7, ..Policy::default() });
         assert!(serde_json::from_value::<Policy>(newer).is_err(), "in a settings file it is a typing mistake");
+    }
+
+    #[test]
+    fn a_network_is_one_that_a_network_policy_takes() {
+        for good in ["10.0.0.0/8", "192.0.2.1/32", "fd00::/8", "fd00::1/128"] {
+            assert_eq!(Network::try_from(good.to_owned()), Ok(Network(good.to_owned())));
+        }
+        for bad in ["10.0.0.1/8", "10.0.0.0", "0.0.0.0/0", "10.0.0.0/33", "::ffff:10.0.0.0/104", "lan/8"] {
+            assert!(Network::try_from(bad.to_owned()).unwrap_err().contains(bad));
+        }
     }
 
     #[test]

@@ -19,6 +19,8 @@ const ETCD_HEALTH_PORT: u16 = 2381;
 const FILES: &str = "/etc/airfield";
 const DATA: &str = "/var/lib/airfield";
 const USER: u32 = 65532;
+/// The link-local ranges, and the clouds' metadata services that are outside them.
+const METADATA_NETWORKS: [&str; 4] = ["169.254.0.0/16", "100.100.100.200/32", "fe80::/10", "fd00:ec2::254/128"];
 
 pub fn port(component: Component) -> u16 {
     match component {
@@ -57,7 +59,7 @@ pub fn endpoint(namespace: &str, service_type: ServiceType, former: Option<&Serv
 }
 
 /// etcd's names, and who may connect to what.
-pub fn network(namespace: &str) -> Vec<Value> {
+pub fn network(namespace: &str, settings: &Policy) -> Vec<Value> {
     let pods = |component| json!({"matchLabels": selector(namespace, component)});
     let from = |component| json!({"podSelector": pods(component)});
     let system = json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": SYSTEM_NAMESPACE}}});
@@ -85,7 +87,23 @@ pub fn network(namespace: &str) -> Vec<Value> {
             json!([{"ports": [{"port": API_SERVER_PORT}]}]),
         ),
         policy(Component::Etcd.name(), pods(Component::Etcd), to_etcd),
+        api_server_egress(namespace, settings),
     ]
+}
+
+/// A hosted cluster's administrator chooses what its API server dials, through webhooks and `nodes/proxy`.
+fn api_server_egress(namespace: &str, policy: &Policy) -> Value {
+    let denied = METADATA_NETWORKS.into_iter().chain(policy.denied_networks.iter().map(|network| &*network.0));
+    let (v6, v4): (Vec<_>, Vec<_>) = denied.partition(|network| network.contains(':'));
+    let egress = json!([
+        {"to": [{"podSelector": {}}]},
+        // A node's own DNS cache has a link-local address.
+        {"ports": [{"port": 53, "protocol": "UDP"}, {"port": 53, "protocol": "TCP"}]},
+        {"to": [{"ipBlock": {"cidr": "0.0.0.0/0", "except": v4}}, {"ipBlock": {"cidr": "::/0", "except": v6}}]},
+    ]);
+    let pods = json!({"matchLabels": selector(namespace, Component::ApiServer)});
+    let spec = json!({"podSelector": pods, "policyTypes": ["Egress"], "egress": egress});
+    object("networking.k8s.io/v1", "NetworkPolicy", namespace, "kube-apiserver-egress", spec)
 }
 
 fn files_secret(component: Component) -> String {
@@ -269,8 +287,7 @@ mod tests {
     #[test]
     fn manifests_match_their_golden_files() {
         let spec = json!({"version": "1.34.3", "replicas": 2, "datastore": {"replicas": 3}, "network": {"podCIDR": "10.244.0.0/16"}});
-        let policy =
-            json!({"storageClass": "fast", "nodeSelector": {"pool": "planes"}, "tolerations": [{"key": "planes"}]});
+        let policy = json!({"storageClass": "fast", "nodeSelector": {"pool": "planes"}, "tolerations": [{"key": "planes"}], "deniedNetworks": ["10.0.0.0/8"]});
         let service = serde_json::from_value(json!({"spec": {"clusterIP": "10.0.0.9"}})).unwrap();
         let namespace = "airfield-cp-0123";
         let site =
@@ -283,7 +300,10 @@ mod tests {
             one.files.values_mut().for_each(String::clear);
             golden(one.component.name(), &[workload(namespace, &one, policy), vec![files(namespace, &one)]].concat());
         }
-        golden("network", &[vec![endpoint(namespace, ServiceType::ClusterIP, None)], network(namespace)].concat());
+        golden(
+            "network",
+            &[vec![endpoint(namespace, ServiceType::ClusterIP, None)], network(namespace, policy)].concat(),
+        );
         golden(
             "operator",
             &[operator(namespace, &plan.assignment.programs.operator, &["operator".into()], "REVISION", policy)],

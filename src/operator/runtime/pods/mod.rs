@@ -93,7 +93,7 @@ impl Runtime for Pods {
             {
                 ensure_all(&self.client, &[manifests::endpoint(&self.namespace, service_type, None)]).await?;
             }
-            ensure_all(&self.client, &manifests::network(&self.namespace)).await?;
+            ensure_all(&self.client, &manifests::network(&self.namespace, policy)).await?;
         }
         let remembered = record.service.as_ref().and_then(|service| service.node.as_ref());
         let node = policy.node_address.as_ref().or(remembered).or(self.own_node.as_ref());
