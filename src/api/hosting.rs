@@ -38,6 +38,9 @@ pub fn kubeconfig_secret(control_plane: &str) -> String {
     format!("{control_plane}-kubeconfig")
 }
 
+/// Key of the kubeconfig Secret: the URL of the control plane's Service inside the member.
+pub const SERVICE_URL_KEY: &str = "service";
+
 /// A program of a control plane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Component {

@@ -13,7 +13,7 @@ use super::runtime::Runtime;
 use super::store::Store;
 use super::{Error, Problem, components};
 use crate::api::control_plane::{ControlPlaneSpec, LocalControlPlane};
-use crate::api::hosting::{ACCESS_SECRET, Access};
+use crate::api::hosting::{ACCESS_SECRET, Access, SERVICE_URL_KEY};
 use crate::pki::{Certificate, kubeconfig};
 
 /// How long a plan is trusted while none of its inputs changes.
@@ -112,8 +112,9 @@ async fn publish(store: &Store, plan: &Plan) -> Result<(), Error> {
         client_ca: plan.keys.hub.cert_pem().to_owned(),
         client_ca_key: plan.keys.hub.key_pem().to_owned(),
     };
+    let admin = [("value".to_owned(), admin), (SERVICE_URL_KEY.to_owned(), plan.site.local_url.clone())];
     tokio::try_join!(
-        store.update(KUBECONFIG_SECRET, |_| Ok([("value".to_owned(), admin)].into())),
+        store.update(KUBECONFIG_SECRET, |_| Ok(admin.into())),
         store.update(ACCESS_SECRET, |_| Ok(access.to_data())),
     )
     .map(drop)

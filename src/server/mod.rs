@@ -5,6 +5,8 @@ mod authn;
 mod authz;
 mod connect;
 mod encode;
+#[cfg(test)]
+mod fuzz;
 mod limits;
 mod listener;
 mod meta;
@@ -85,8 +87,8 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
         let why = "Projects in the internal mode dials an address from a tenant's namespace; use the external mode";
         return Err(multicluster::Error::InvalidProvider(why.to_owned()).into());
     }
-    let providers =
-        providers.iter().map(|provider| provider.build(&options.hub, namespace)).collect::<Result<_, _>>()?;
+    let providers = providers.into_iter().flat_map(ProviderConfig::by_namespace);
+    let providers = providers.map(|provider| provider.build(&options.hub, namespace)).collect::<Result<_, _>>()?;
     let authenticator = Authenticator::new(client.clone(), &settings.oidc)?;
     let certificates = Arc::new(Certificates::default());
     let reload = tokio::spawn(certificates.follow(&options.tls, &client, namespace)?);

@@ -26,7 +26,7 @@ type Mode string
 const (
 	// External watches the Projects of a hub and connects through their proxy subresource, as the caller.
 	External Mode = "external"
-	// Internal watches the projects of one member and connects directly, with each control plane's kubeconfig.
+	// Internal watches the projects of one member and connects to each control plane's Service, with its kubeconfig.
 	Internal Mode = "internal"
 )
 

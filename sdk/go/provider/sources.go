@@ -33,8 +33,8 @@ var (
 // A target is all that an engagement depends on. When it changes, the cluster is engaged anew.
 type target struct {
 	project types.UID
-	// In base64, as the Secret has it. Empty in the external mode.
-	kubeconfig string
+	// In base64, as the Secret has them. Empty in the external mode.
+	kubeconfig, service string
 }
 
 // watch reports every cluster that should be engaged, after each change, until ctx ends.
@@ -94,6 +94,7 @@ func (p *Provider) targets(projects, kubeconfigs cache.Store) map[multicluster.C
 				continue
 			}
 			found.kubeconfig, _, _ = unstructured.NestedString(secret.Object, "data", "value")
+			found.service, _, _ = unstructured.NestedString(secret.Object, "data", "service")
 		}
 		targets[multicluster.ClusterName(project.GetName())] = found
 	}
@@ -121,6 +122,11 @@ func (p *Provider) restConfig(project string, target target) (config *rest.Confi
 	config.QPS, config.Burst, config.UserAgent = p.config.QPS, p.config.Burst, p.config.UserAgent
 	if p.options.Address != nil {
 		config.Host = p.options.Address(project)
+	} else if p.options.Mode == Internal {
+		service, err := base64.StdEncoding.DecodeString(target.service)
+		if config.Host = string(service); err != nil || !strings.HasPrefix(config.Host, "https://") {
+			return nil, fmt.Errorf(`the key "service" of Secret %s/%s is not an HTTPS URL`, project, kubeconfigSecret)
+		}
 	}
 	return config, nil
 }

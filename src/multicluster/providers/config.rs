@@ -1,16 +1,17 @@
 //! The providers that ship, as settings.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use kube::Config;
-use kube::config::{ExecConfig, Kubeconfig};
+use kube::config::ExecConfig;
 use serde::Deserialize;
 
 use super::argo_cd::ArgoCd;
 use super::cluster_api::ClusterApi;
 use super::cluster_profiles::ClusterProfiles;
+use super::kubeconfig_file::FromFile;
 use super::milo::MiloProjects;
 use super::objects::{ObjectProvider, Source};
 use super::projects::{FleetProjects, MemberProjects, expand};
@@ -19,7 +20,6 @@ use super::selector::{is_key, is_value, malformed_term};
 use super::{Candidate, Provider};
 use crate::api::names::{KUBECONFIG_LABEL, is_dns_label};
 use crate::multicluster::{Access, Connection, Error, kubeconfig};
-use crate::telemetry::chain;
 
 /// One provider. In a file, the field `type` names the variant, beside the variant's own fields.
 ///
@@ -102,6 +102,7 @@ pub enum ProviderConfig {
         /// Replaces the URL of each control plane. `{name}` stands for the project.
         address: Option<String>,
         /// A kubeconfig file for the API server that holds the watched objects, if that is not the hub.
+        /// Changes to it are followed.
         kubeconfig: Option<PathBuf>,
     },
 }
@@ -122,15 +123,44 @@ impl ProviderConfig {
         vec![Self::Secrets { namespaces: vec![namespace.to_owned()], selector: None }]
     }
 
+    /// One for each namespace, so that one that cannot be read holds back no other.
+    pub(crate) fn by_namespace(mut self) -> Vec<Self> {
+        let all = self.namespaces().map(std::mem::take).unwrap_or_default();
+        if all.is_empty() {
+            return vec![self];
+        }
+        let only = |namespace| {
+            let mut one = self.clone();
+            if let Some(namespaces) = one.namespaces() {
+                namespaces.push(namespace);
+            }
+            one
+        };
+        all.into_iter().map(only).collect()
+    }
+
+    fn namespaces(&mut self) -> Option<&mut Vec<String>> {
+        match self {
+            Self::Secrets { namespaces, .. }
+            | Self::MulticlusterRuntime { namespaces, .. }
+            | Self::ClusterApi { namespaces, .. }
+            | Self::ClusterProfiles { namespaces, .. }
+            | Self::ArgoCd { namespaces, .. } => Some(namespaces),
+            Self::Hub { .. } | Self::Projects { .. } | Self::MiloProjects { .. } => None,
+        }
+    }
+
     /// Makes the provider, which reads its sources from `hub`. `namespace` is the home namespace: a source in any
     /// other gives a cluster named `<name>.<namespace>`.
     ///
     /// It sends no request, but needs a Tokio runtime.
     pub fn build(&self, hub: &Config, namespace: &str) -> Result<Box<dyn Provider>, Error> {
-        let hub = Arc::new(match self {
-            Self::MiloProjects { kubeconfig: Some(path), .. } => read_kubeconfig(path)?,
-            _ => hub.clone(),
-        });
+        if let Self::MiloProjects { mode, selector, address, kubeconfig: Some(path) } = self.clone() {
+            let (on_its_own, home) =
+                (Self::MiloProjects { mode, selector, address, kubeconfig: None }, namespace.to_owned());
+            return Ok(Box::new(FromFile::new(path, Box::new(move |front| on_its_own.build(front, &home)))?));
+        }
+        let hub = Arc::new(hub.clone());
         let within = |namespaces| allowed(namespaces, namespace);
         let everywhere = vec![None];
         let (source, namespaces, selector): (Box<dyn Source>, _, _) = match self.clone() {
@@ -216,17 +246,6 @@ fn checked_address(address: Option<String>) -> Result<Option<String>, Error> {
     let check = |address: &String| expand(address, "name").and_then(|url| kubeconfig::server_url(&url));
     address.as_ref().map(check).transpose().map_err(|cause| Error::InvalidProvider(format!("address: {cause}")))?;
     Ok(address)
-}
-
-fn read_kubeconfig(path: &Path) -> Result<Config, Error> {
-    Kubeconfig::read_from(path).and_then(Config::try_from).map_err(|error| {
-        let cause = match error {
-            // The parser's own message quotes the text.
-            kube::config::KubeconfigError::Parse(_) => "it is not a kubeconfig".to_owned(),
-            error => chain(&error),
-        };
-        Error::InvalidProvider(format!("cannot use {}: {cause}", path.display()))
-    })
 }
 
 #[cfg(test)]

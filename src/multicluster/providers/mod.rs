@@ -4,6 +4,7 @@ mod argo_cd;
 mod cluster_api;
 mod cluster_profiles;
 mod config;
+mod kubeconfig_file;
 mod milo;
 mod objects;
 mod projects;

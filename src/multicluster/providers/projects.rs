@@ -6,7 +6,7 @@ use kube::api::DynamicObject;
 use kube::{Config, ResourceExt};
 
 use super::objects::{Source, require_condition, secret_value};
-use crate::api::hosting::kubeconfig_secret;
+use crate::api::hosting::{SERVICE_URL_KEY, kubeconfig_secret};
 use crate::api::names::{CORE_GROUP, FLEET_API_VERSION, FLEET_GROUP, READ_ONLY, VERSION, is_dns_label};
 use crate::api::project::OWN_CONTROL_PLANE;
 use crate::multicluster::follow::{Collection, Objects};
@@ -40,7 +40,7 @@ impl Source for FleetProjects {
     }
 }
 
-/// The projects of one member, reached with the kubeconfig beside each control plane.
+/// The projects of one member, reached at their Services with the kubeconfig beside each control plane.
 pub struct MemberProjects {
     pub address: Option<String>,
 }
@@ -67,11 +67,12 @@ impl Source for MemberProjects {
         require_condition(project, CONTROL_PLANE_READY)?;
         let (name, secret) = (project.name_any(), kubeconfig_secret(OWN_CONTROL_PLANE));
         let missing = Unavailable::no_credentials(format!("there is no Secret {name}/{secret}"));
-        let access = Access::kubeconfig(secret_value(secrets.get(&(name.clone(), secret)).ok_or(missing)?, "value")?);
-        Ok(match &self.address {
-            Some(address) => access.at(expand(address, &name)?),
-            None => access,
-        })
+        let secret = secrets.get(&(name.clone(), secret)).ok_or(missing)?;
+        let server = match &self.address {
+            Some(address) => expand(address, &name)?,
+            None => String::from_utf8_lossy(&secret_value(secret, SERVICE_URL_KEY)?).into_owned(),
+        };
+        Ok(Access::kubeconfig(secret_value(secret, "value")?).at(server))
     }
 }
 

@@ -1,8 +1,8 @@
 //! get, list and watch. All are answered from memory.
 
 mod list;
-mod options;
-mod token;
+pub(super) mod options;
+pub(super) mod token;
 mod watch;
 
 pub use self::list::{list, select};

@@ -49,6 +49,8 @@ async fn the_examples_follow_projects_and_leave_nothing_behind() {
         let stacks = example.log();
         let count = |function| stacks.split("\n\ngoroutine ").filter(|stack| stack.contains(function)).count();
         assert_eq!([count("(*Provider).keepEngaged("), count("(*Reflector).RunWithContext(")], [2, informers]);
+        // The one that ends each cluster's watch.
+        assert_eq!(count("created by sigs.k8s.io/multicluster-runtime/"), 2, "{stacks}");
     }
     fleet.hub.kubectl("delete projects --wait=false -l").arg(group).ok().await;
 }

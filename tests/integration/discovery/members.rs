@@ -12,8 +12,8 @@ use crate::harness::{Cluster, Fleet, eventually, repository, scratch_file};
 
 const API: &str = "/apis/fleet.airfield.dev/v1alpha1";
 const MEMBER: &str = "plain";
-/// The server may not read the second provider's Secrets, and must serve all the same.
-const SETTINGS: &str = "providers: [{type: Secrets}, {type: ArgoCd, namespaces: [default]}]
+/// The server may not read the Secrets in `default`, and must follow the others all the same.
+const SETTINGS: &str = "providers: [{type: Secrets, namespaces: [airfield-system, default]}]
 adapters:
 - {provider: homegrown, apiVersion: example.com/v1, resource: planes, version: [.spec.release], ready: [.status.phase]}";
 

@@ -1,5 +1,7 @@
 //! Each provider against a real API server, which is both where the sources are and the cluster that they name.
 
+use std::path::PathBuf;
+
 use airfield::multicluster::{Clusters, Connection};
 use anyhow::{Context, bail, ensure};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
@@ -7,7 +9,9 @@ use kube::Api;
 use serde_json::{Value, json};
 
 use super::{HOME, condition, discover, install_crd, kubeconfig_of, secret};
-use crate::harness::{Cluster, eventually};
+use crate::harness::{Cluster, Process, eventually, go, scratch_file};
+
+const WHOAMI: &str = "sdk/go/internal/whoami";
 
 /// The cluster and two ServiceAccounts, to rotate between.
 struct Lab {
@@ -18,10 +22,13 @@ struct Lab {
 
 #[tokio::test]
 async fn every_provider_follows_its_sources() {
+    drop(go(WHOAMI).await);
     let bare = Cluster::bare().await;
     for words in ["serviceaccount old", "serviceaccount new", "namespace tenant"] {
         bare.kubectl("create").words(words).ok().await;
     }
+    let accounts = "--serviceaccount default:old --serviceaccount default:new";
+    bare.kubectl("create clusterrolebinding accounts --clusterrole cluster-admin").words(accounts).ok().await;
     let (old, new) = tokio::join!(bare.as_service_account(HOME, "old"), bare.as_service_account(HOME, "new"));
     let lab = &Lab { cluster: bare.clone(), old, new };
     tokio::join!(
@@ -33,10 +40,9 @@ async fn every_provider_follows_its_sources() {
         milo(lab, "internal", "infrastructure.miloapis.com/v1alpha1", "ProjectControlPlane", "ControlPlaneReady"),
         milo(lab, "external", "resourcemanager.miloapis.com/v1alpha1", "Project", "Ready"),
         member_projects(lab),
+        fleet_projects(lab),
+        hub(lab),
     );
-
-    let hub = discover(&bare, "{type: Hub, labels: {role: hub}}").await;
-    engaged(&hub, "hub").await.client().apiserver_version().await.unwrap();
 
     // An outage of the sources' server takes no cluster away, and what changes afterwards is seen.
     let clusters = discover(&bare, "type: Secrets").await;
@@ -177,15 +183,17 @@ async fn cluster_profiles(lab: &Lab) {
 }
 
 async fn milo(lab: &Lab, mode: &str, api_version: &str, kind: &str, ready: &str) {
-    let server = kubeconfig_of(&lab.cluster)["clusters"][0]["cluster"]["server"].as_str().unwrap().to_owned();
+    let (server, file) = (server(lab), scratch_file("kubeconfig", bytes(&lab.old)));
     let usual = &complete_without_crd(lab, &format!("{{type: MiloProjects, mode: {mode}}}")).await;
-    let overridden =
-        json!({"type": "MiloProjects", "mode": mode, "address": server, "kubeconfig": lab.cluster.kubeconfig});
-    let clusters = &discover(&lab.old, &overridden.to_string()).await;
+    let overridden = json!({"type": "MiloProjects", "mode": mode, "address": server, "kubeconfig": file});
+    let clusters = &discover(&lab.cluster, &overridden.to_string()).await;
     install_crd(&lab.cluster, api_version, kind, "Cluster").await;
     let source = |holds| object(api_version, kind, "shop", json!({"conditions": condition(ready, holds)}));
     lab.cluster.apply(source(true)).await;
-    engaged(clusters, "shop").await.client().apiserver_version().await.unwrap();
+    let first = engaged_as(clusters, "shop", "old").await;
+    std::fs::write(&file, bytes(&lab.new)).unwrap();
+    engaged_as(clusters, "shop", "new").await;
+    assert!(first.closed().is_cancelled());
     // Engaging sends nothing, so this address is never dialled.
     let address = match mode {
         "internal" => "https://milo-apiserver.project-shop.svc.cluster.local:6443/".to_owned(),
@@ -195,7 +203,7 @@ async fn milo(lab: &Lab, mode: &str, api_version: &str, kind: &str, ready: &str)
     lab.cluster.apply(source(false)).await;
     unavailable(clusters, "shop", "SourceNotReady").await;
     lab.cluster.apply(source(true)).await;
-    deleted(lab, clusters, &kind.to_lowercase(), "shop").await;
+    deleted(lab, clusters, &format!("{kind}.{}", api_version.split('/').next().unwrap()), "shop").await;
 }
 
 /// With no manager, so that the test decides what is ready. The examples' test has real control planes.
@@ -203,23 +211,84 @@ async fn member_projects(lab: &Lab) {
     const API: &str = "core.airfield.dev/v1alpha1";
     let clusters = &complete_without_crd(lab, "{type: Projects, mode: internal}").await;
     install_crd(&lab.cluster, API, "LocalProject", "Cluster").await;
-    let source = |holds| {
-        let mut project =
-            object(API, "LocalProject", "tenant", json!({"conditions": condition("ControlPlaneReady", holds)}));
-        project["spec"] = json!({"controlPlane": {"version": "v1.34.3"}});
-        project
+    let in_go = &mut go(WHOAMI).await.env("KUBECONFIG", &lab.cluster.kubeconfig).arg("internal").spawn();
+    let source = |holds| project(API, "LocalProject", holds);
+    let credentials = |user: &Cluster| {
+        // The kubeconfig's own address is the one from outside, which is never dialled.
+        let outside = user.kubeconfig_text().replace(&server(lab), "https://127.0.0.1:1");
+        let data = [("value", outside.as_bytes()), ("service", &server(lab).into_bytes())];
+        secret("tenant", "default-kubeconfig", json!({}), &data)
     };
-    let credentials = |user| secret("tenant", "default-kubeconfig", json!({}), &[("value", &bytes(user))]);
     lab.cluster.apply(source(true)).await;
     unavailable(clusters, "tenant", "NoCredentials").await;
-    lab.cluster.apply(credentials(&lab.old)).await;
-    engaged_as(clusters, "tenant", "old").await;
-    lab.cluster.apply(credentials(&lab.new)).await;
-    engaged_as(clusters, "tenant", "new").await;
+    for (user, name) in [(&lab.old, "old"), (&lab.new, "new")] {
+        lab.cluster.apply(credentials(user)).await;
+        both_engaged_as(clusters, in_go, name).await;
+    }
+    unready_then_deleted(lab, clusters, in_go, source, "localproject").await;
+}
+
+/// Its credentials are the program's own, which rotate as a pod's do.
+async fn fleet_projects(lab: &Lab) {
+    const API: &str = "fleet.airfield.dev/v1alpha1";
+    let (hub, token_file) = with_token_file(lab);
+    install_crd(&lab.cluster, API, "Project", "Cluster").await;
+    let clusters =
+        &discover(&hub, &json!({"type": "Projects", "mode": "external", "address": server(lab)}).to_string()).await;
+    let in_go = &mut go(WHOAMI).await.env("KUBECONFIG", &hub.kubeconfig).args(["external", &server(lab)]).spawn();
+    let source = |holds| project(API, "Project", holds);
+    lab.cluster.apply(source(true)).await;
+    both_engaged_as(clusters, in_go, "old").await;
+    std::fs::write(token_file, token(&lab.new)).unwrap();
+    both_engaged_as(clusters, in_go, "new").await;
+    unready_then_deleted(lab, clusters, in_go, source, "projects.fleet.airfield.dev").await;
+}
+
+/// It has no source that could turn unready or be deleted.
+async fn hub(lab: &Lab) {
+    let (hub, token_file) = with_token_file(lab);
+    let clusters = &discover(&hub, "{type: Hub, labels: {role: hub}}").await;
+    engaged_as(clusters, "hub", "old").await;
+    std::fs::write(token_file, token(&lab.new)).unwrap();
+    engaged_as(clusters, "hub", "new").await;
+}
+
+async fn both_engaged_as(clusters: &Clusters, in_go: &mut Process, service_account: &str) {
+    engaged_as(clusters, "tenant", service_account).await;
+    in_go.line_with(&format!("tenant is system:serviceaccount:{HOME}:{service_account}")).await;
+}
+
+async fn unready_then_deleted(
+    lab: &Lab,
+    clusters: &Clusters,
+    in_go: &mut Process,
+    source: impl Fn(bool) -> Value,
+    resource: &str,
+) {
     lab.cluster.apply(source(false)).await;
     unavailable(clusters, "tenant", "SourceNotReady").await;
+    in_go.line_with("tenant is gone").await;
     lab.cluster.apply(source(true)).await;
-    deleted(lab, clusters, "localproject", "tenant").await;
+    both_engaged_as(clusters, in_go, "new").await;
+    deleted(lab, clusters, resource, "tenant").await;
+    in_go.line_with("tenant is gone").await;
+}
+
+fn project(api_version: &str, kind: &str, ready: bool) -> Value {
+    let mut project = object(api_version, kind, "tenant", json!({"conditions": condition("ControlPlaneReady", ready)}));
+    project["spec"] = json!({"controlPlane": {"version": "v1.34.3"}});
+    project
+}
+
+/// The cluster by a kubeconfig that names a token's file, and that file.
+fn with_token_file(lab: &Lab) -> (Cluster, PathBuf) {
+    let (file, mut kubeconfig) = (scratch_file("token", token(&lab.old)), kubeconfig_of(&lab.old));
+    kubeconfig["users"][0]["user"] = json!({"tokenFile": file});
+    (Cluster::from_text(&kubeconfig.to_string()), file)
+}
+
+fn server(lab: &Lab) -> String {
+    kubeconfig_of(&lab.cluster)["clusters"][0]["cluster"]["server"].as_str().unwrap().to_owned()
 }
 
 fn object(api_version: &str, kind: &str, name: &str, status: Value) -> Value {
@@ -230,8 +299,8 @@ fn bytes(user: &Cluster) -> Vec<u8> {
     user.kubeconfig_text().into()
 }
 
-fn token(user: &Cluster) -> Value {
-    kubeconfig_of(user)["users"][0]["user"]["token"].clone()
+fn token(user: &Cluster) -> String {
+    kubeconfig_of(user)["users"][0]["user"]["token"].as_str().unwrap().to_owned()
 }
 
 async fn complete_without_crd(lab: &Lab, provider: &str) -> Clusters {

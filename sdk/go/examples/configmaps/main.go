@@ -14,12 +14,14 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
-	mcbuilder "sigs.k8s.io/multicluster-runtime/pkg/builder"
+	mchandler "sigs.k8s.io/multicluster-runtime/pkg/handler"
 	mcmanager "sigs.k8s.io/multicluster-runtime/pkg/manager"
 	mcreconcile "sigs.k8s.io/multicluster-runtime/pkg/reconcile"
+	mcsource "sigs.k8s.io/multicluster-runtime/pkg/source"
 
 	"airfield.dev/sdk/go/provider"
 )
@@ -58,7 +60,12 @@ func run(mode provider.Mode, selector string) error {
 	if err := manager.GetFieldIndexer().IndexField(ctx, &corev1.ConfigMap{}, labelledIndex, nameIfLabelled); err != nil {
 		return err
 	}
-	if err := mcbuilder.ControllerManagedBy(manager).For(&corev1.ConfigMap{}).Complete(greeter{manager}); err != nil {
+	changes, err := provider.Watch(manager, mcsource.Kind[client.Object](&corev1.ConfigMap{}, mchandler.EnqueueRequestForObject))
+	if err != nil {
+		return err
+	}
+	controller := builder.TypedControllerManagedBy[mcreconcile.Request](manager.GetLocalManager()).Named("greeter")
+	if err := controller.WatchesRawSource(changes).Complete(greeter{manager}); err != nil {
 		return err
 	}
 	return manager.Start(ctx)

@@ -1,0 +1,86 @@
+//! A provider whose own credentials are in a file that others rotate.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use kube::Config;
+use kube::config::{Kubeconfig, KubeconfigError};
+use tokio::time::{MissedTickBehavior, interval};
+
+use super::{Candidate, Provider};
+use crate::multicluster::{Access, Error};
+use crate::telemetry::chain;
+
+const READ_EVERY: Duration = Duration::from_secs(3);
+
+type Build = Box<dyn Fn(&Config) -> Result<Box<dyn Provider>, Error> + Send>;
+
+pub struct FromFile {
+    path: PathBuf,
+    build: Build,
+    config: Config,
+    provider: Box<dyn Provider>,
+}
+
+impl FromFile {
+    pub fn new(path: PathBuf, build: Build) -> Result<Self, Error> {
+        let config = read(&path)?;
+        Ok(Self { provider: build(&config)?, path, build, config })
+    }
+}
+
+impl Provider for FromFile {
+    fn watch(self: Box<Self>) -> BoxStream<'static, Vec<Candidate>> {
+        let Self { path, build, config, provider } = *self;
+        let (mut used, mut reported) = (Access::trusted(config), None);
+        // A file that is half written or gone leaves the last good credentials in use.
+        let successor = move || {
+            let next = read(&path).and_then(|config| match Access::trusted(config.clone()) {
+                same if same == used => Ok(None),
+                other => build(&config).map(|provider| Some(provider.watch())).inspect(|_| used = other),
+            });
+            let trouble = next.as_ref().err().map(|error| chain(error));
+            if let Some(error) = trouble.as_ref().filter(|_| trouble != reported) {
+                tracing::warn!(error, "keeping the last credentials");
+            }
+            reported = trouble;
+            next.ok().flatten()
+        };
+        let mut ticks = interval(READ_EVERY);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        futures::stream::unfold((provider.watch(), ticks, successor), |(mut reports, mut ticks, mut successor)| async {
+            loop {
+                tokio::select! {
+                    report = reports.next() => return Some((report?, (reports, ticks, successor))),
+                    _ = ticks.tick() => reports = successor().unwrap_or(reports),
+                }
+            }
+        })
+        .boxed()
+    }
+}
+
+/// A certificate and key in files of their own are taken in, so that a change of those shows too.
+fn read(path: &Path) -> Result<Config, Error> {
+    let unusable = |path: &Path, cause| Error::InvalidProvider(format!("cannot use {}: {cause}", path.display()));
+    let mut config = Kubeconfig::read_from(path).and_then(Config::try_from).map_err(|error| match error {
+        // The parser's own message quotes the text.
+        KubeconfigError::Parse(_) => unusable(path, "it is not a kubeconfig".to_owned()),
+        error => unusable(path, chain(&error)),
+    })?;
+    let content = |file: String| {
+        let bytes = std::fs::read(&file).map_err(|error| unusable(file.as_ref(), error.to_string()))?;
+        Ok(BASE64_STANDARD.encode(bytes))
+    };
+    let user = &mut config.auth_info;
+    if user.client_certificate_data.is_none() {
+        user.client_certificate_data = user.client_certificate.take().map(content).transpose()?;
+    }
+    if user.client_key_data.is_none() {
+        user.client_key_data = user.client_key.take().map(content).transpose()?.map(Into::into);
+    }
+    Ok(config)
+}
