@@ -2,6 +2,8 @@
 //!
 //! The product is the `airfield` binary. The public library is `multicluster`.
 
+#![cfg_attr(all(test, feature = "_fuzz"), no_main)]
+
 // In import order: a module uses only those below it.
 #[doc(hidden)]
 pub mod cli;
