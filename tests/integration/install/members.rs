@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use serde_json::json;
 
-use crate::harness::{Cluster, Fleet, eventually, scratch_file, unique};
+use crate::harness::{Cluster, Cmd, Fleet, airfield, eventually, scratch_file, unique};
 
 async fn await_absent(hub: &Cluster, object: &str) {
     eventually(&format!("{object} to go"), async || {
@@ -69,4 +69,11 @@ async fn a_cluster_is_added_cordoned_removed_and_released() {
     assert_eq!(hub.airfield("member release east").ok().await, format!("project/{project} released\n"));
     await_absent(hub, &claim).await;
     cluster.get(&format!("localproject {project}")).await.unwrap();
+}
+
+#[tokio::test]
+async fn bash_completes_a_command() {
+    let script = scratch_file("completion.bash", airfield("completion bash").ok().await);
+    let complete = r#"source "$0"; COMP_WORDS=(airfield member unc) COMP_CWORD=2; _airfield airfield unc member; echo "${COMPREPLY[@]}""#;
+    assert_eq!(Cmd::new("bash").args(["-c", complete]).arg(script).ok().await, "uncordon\n");
 }

@@ -1,8 +1,10 @@
 //! The `pods` runtime, on a real kubelet.
 
+use airfield::multicluster::{Clusters, Mode, ProviderConfig};
+
 use super::*;
-use crate::harness::lab::MEMBER;
-use crate::harness::{Lab, go, scratch_dir, tool, unique};
+use crate::harness::lab::{IMAGE, MEMBER};
+use crate::harness::{Lab, binaries, go, scratch_dir, tool, unique};
 
 async fn plane_in(lab: &Lab, project: &str) -> Plane {
     Plane::through_hub(lab, (MEMBER, lab), &unique(project), "a").await
@@ -180,4 +182,79 @@ async fn a_worker_joins_with_the_printed_command_and_runs_a_pod() {
     drop(worker);
     plane.delete().await;
     lab.kubectl("delete releases.core.airfield.dev addons").ok().await;
+}
+
+#[tokio::test]
+async fn a_members_settings_choose_the_mirror_the_nodes_and_a_load_balancer() {
+    /// kube-proxy serves it from the node once the Service's status has it.
+    const BALANCER: &str = "192.0.2.80";
+    let lab = Lab::for_installing().await;
+    lab.install().await;
+    let settings = json!({"controlPlanes": {
+        "imageRegistry": "mirror.test/k8s",
+        "serviceType": "LoadBalancer",
+        "storageClass": "lab",
+        "nodeSelector": {"kubernetes.io/hostname": "node-lab"},
+        "deniedNetworks": ["198.51.100.0/24"],
+    }});
+    let configure = async |settings: Value| {
+        let add = lab.airfield(&format!("member add {MEMBER} --image {IMAGE} --kubeconfig")).arg(&lab.kubeconfig);
+        add.arg("--config").arg(scratch_file("manager.yaml", settings.to_string())).ok().await;
+    };
+    let system = |words: &str| lab.kubectl("-n airfield-system").words(words);
+    let pull_with = async |secrets: Value| {
+        let patch = json!({"imagePullSecrets": secrets}).to_string();
+        system("patch serviceaccount airfield-manager --type merge -p").arg(patch).ok().await
+    };
+    system("create secret docker-registry mirror --docker-server mirror.test --docker-username u --docker-password p")
+        .ok()
+        .await;
+    pull_with(json!([{"name": "mirror"}])).await;
+    configure(settings).await;
+    for (image, program) in [("etcd:3.5.21-0", "etcd"), ("kube-apiserver:v1.34.2", "kube-apiserver")] {
+        lab.image(&format!("mirror.test/k8s/{image}"), &[binaries(NEW).join(program)]).await;
+    }
+    lab.guide("manager-ready").await;
+    awaited(&lab, "pods -n airfield-system -l app.kubernetes.io/name=airfield-manager", |pods| {
+        pods["items"].as_array().unwrap().iter().all(|pod| pod["spec"]["imagePullSecrets"].is_array())
+    })
+    .await;
+
+    let plane = Plane::through_hub(&lab, (MEMBER, &lab), &unique("balanced"), "default").await;
+    let own = json!({"spec": {"controlPlane": lean("v1.34.2", json!({}))}}).to_string();
+    lab.kubectl("patch project --type merge").args([&plane.project, "-p", &own]).ok().await;
+    plane.reason("WaitingForAddress").await;
+    let namespace = plane.namespace().await;
+    let assigned = json!({"status": {"loadBalancer": {"ingress": [{"ip": BALANCER}]}}}).to_string();
+    let assign = lab.kubectl("patch service kube-apiserver --subresource status --type merge");
+    assign.args(["-n", &namespace, "-p", &assigned]).ok().await;
+    let endpoint = format!("https://{BALANCER}:6443");
+    assert_eq!(plane.ready().await["endpoint"], endpoint);
+    let inside = plane.inside().await;
+    assert!(inside.kubeconfig_text().contains(&endpoint));
+    remember(&inside, "balanced").await;
+
+    let get = async |words: &str| lab.get(&format!("{words} -n {namespace}")).await.unwrap()["spec"].take();
+    let etcd = get("pod etcd-0").await;
+    assert_eq!(etcd["containers"][0]["image"], "mirror.test/k8s/etcd:3.5.21-0");
+    assert_eq!(etcd["imagePullSecrets"], json!([{"name": "pull-mirror"}]));
+    assert_eq!(etcd["nodeSelector"], json!({"kubernetes.io/hostname": "node-lab"}));
+    lab.get(&format!("secret pull-mirror -n {namespace}")).await.unwrap();
+    assert!(get("networkpolicy kube-apiserver-egress").await.to_string().contains("198.51.100.0/24"));
+
+    // An operator on the member goes to the Service, not through the load balancer.
+    let internal = ProviderConfig::Projects { mode: Mode::Internal, selector: None, address: None };
+    let clusters = Clusters::discover(vec![internal.build(&lab.config().await, "default").unwrap()]);
+    let connection = eventually("the project to be engaged", async || {
+        let cluster = clusters.subscribe().borrow().get(&plane.project).cloned();
+        Ok(anyhow::Context::context(cluster, "not found")?.connection().map_err(Clone::clone)?.clone())
+    })
+    .await;
+    assert_eq!(connection.config().cluster_url.host(), get("service kube-apiserver").await["clusterIP"].as_str());
+    connection.client().apiserver_version().await.unwrap();
+
+    lab.kubectl("delete project --timeout 5m").arg(&plane.project).ok().await;
+    pull_with(Value::Null).await;
+    configure(json!({})).await;
+    lab.guide("manager-ready").await;
 }
