@@ -66,6 +66,12 @@ impl Authorizer {
 
     pub async fn require(&self, user: &Arc<User>, attributes: Attributes, via: Via) -> Result<(), ApiError> {
         let epoch = self.epoch(user);
+        // Whoever may get everything is not asked about each name.
+        if let Some(everything) = attributes.for_every_object()
+            && self.decide(user, &everything, epoch).await?
+        {
+            return Ok(());
+        }
         // The hub lets through only what it allows, so a remembered no may be out of date.
         if self.decide(user, &attributes, epoch).await?
             || (via != Via::Direct && self.review(user, &attributes).await?)
