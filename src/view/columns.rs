@@ -1,18 +1,59 @@
 //! Table cells, read from each object once, by the printer columns of its kind's CRD.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceColumnDefinition;
 use serde_json::Value;
 
+use super::draft::push_json;
 use crate::api::kinds::Kind;
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Cell {
-    Json(Box<str>),
-    /// Shown as an age, so it is rendered for each request.
-    Date(Timestamp),
+/// The cells of one row.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Cells {
+    /// JSON, with a comma before each cell.
+    text: Box<str>,
+    /// Shown as ages, so they are rendered for each request. Each has its place in `text` and its Unix time.
+    dates: Box<[(usize, i64)]>,
+}
+
+impl Cells {
+    pub(super) fn of(kind: Kind, object: &Value) -> Self {
+        let (mut text, mut dates) = (String::new(), Vec::new());
+        for column in of(kind) {
+            text.push(',');
+            match (column.type_.as_str(), find(object, &column.json_path)) {
+                ("date", Some(Value::String(date))) => match date.parse::<Timestamp>() {
+                    Ok(date) => dates.push((text.len(), date.as_second())),
+                    Err(_) => push_json(&mut text, "<invalid>"),
+                },
+                ("string", Some(Value::Array(items))) => {
+                    push_json(&mut text, &items.iter().map(as_text).collect::<Vec<_>>().join(","));
+                }
+                ("string", Some(value)) if !value.is_null() => push_json(&mut text, &as_text(value)),
+                ("integer" | "number", Some(value @ Value::Number(_))) | ("boolean", Some(value @ Value::Bool(_))) => {
+                    text.push_str(&value.to_string());
+                }
+                _ => text.push_str("null"),
+            }
+        }
+        Self { text: text.as_str().into(), dates: dates.as_slice().into() }
+    }
+
+    pub fn write(&self, out: &mut String, now: Timestamp) {
+        let mut written = 0;
+        for &(place, date) in &self.dates {
+            out.extend([&self.text[written..place], "\"", &age(now.as_second() - date), "\""]);
+            written = place;
+        }
+        out.push_str(&self.text[written..]);
+    }
+}
+
+fn as_text(value: &Value) -> Cow<'_, str> {
+    value.as_str().map_or_else(|| value.to_string().into(), Cow::Borrowed)
 }
 
 pub fn of(kind: Kind) -> &'static [CustomResourceColumnDefinition] {
@@ -23,27 +64,6 @@ pub fn of(kind: Kind) -> &'static [CustomResourceColumnDefinition] {
         })
     });
     &COLUMNS[kind as usize]
-}
-
-pub(super) fn cells(kind: Kind, object: &Value) -> Box<[Cell]> {
-    of(kind).iter().map(|column| cell(&column.type_, find(object, &column.json_path))).collect()
-}
-
-fn cell(column_type: &str, value: Option<&Value>) -> Cell {
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let shown = match (column_type, value) {
-        ("date", Some(Value::String(date))) => match date.parse() {
-            Ok(date) => return Cell::Date(date),
-            Err(_) => "<invalid>".into(),
-        },
-        ("string", Some(Value::Array(items))) => items.iter().map(text).collect::<Vec<_>>().join(",").into(),
-        ("string", Some(value)) if !value.is_null() => text(value).into(),
-        ("integer" | "number", Some(value @ Value::Number(_))) | ("boolean", Some(value @ Value::Bool(_))) => {
-            value.clone()
-        }
-        _ => Value::Null,
-    };
-    Cell::Json(shown.to_string().into())
 }
 
 /// The part of JSONPath that printer columns use: `.field`, `[0]` and `[?(@.field=="text")]`.
@@ -70,7 +90,7 @@ pub fn find<'a>(mut value: &'a Value, mut path: &str) -> Option<&'a Value> {
 }
 
 /// An age with the precision that kubectl users know: `90s`, `5m30s`, `3h10m`, `12d`.
-pub fn age(seconds: i64) -> String {
+fn age(seconds: i64) -> String {
     const MINUTE: i64 = 60;
     const HOUR: i64 = 60 * MINUTE;
     const DAY: i64 = 24 * HOUR;

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::columns::{self, Cell};
-use super::object::Key;
+use super::columns::Cells;
+use super::key::Key;
 use crate::api::kinds::Kind;
 use crate::api::names::{
     CORE_API_VERSION, FLEET_API_VERSION, LAST_APPLIED, MEMBER_LABEL, READ_ONLY, STALE_SINCE, is_dns_label,
@@ -38,7 +38,7 @@ pub struct Draft {
     pub(super) metadata: BTreeMap<String, String>,
     /// The fields after `metadata`, each with its leading comma.
     pub(super) body: String,
-    pub(super) cells: Box<[Cell]>,
+    pub(super) cells: Cells,
     pub(super) spec_version: Box<str>,
 }
 
@@ -100,7 +100,7 @@ impl Draft {
             owner_references,
             metadata: metadata.into_iter().map(|(field, raw)| in_fleet_terms(field, raw)).collect(),
             body,
-            cells: columns::cells(kind, &shown),
+            cells: Cells::of(kind, &shown),
             spec_version: shown["spec"]["version"].as_str().unwrap_or_default().into(),
         })
     }
@@ -130,4 +130,13 @@ fn in_fleet_terms(field: String, raw: &RawValue) -> (String, String) {
         _ => raw.get().to_owned(),
     };
     (field, json)
+}
+
+/// Appends `text` as a JSON string.
+pub fn push_json(out: &mut String, text: &str) {
+    if text.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
+        out.push_str(&Value::from(text).to_string());
+    } else {
+        out.extend(["\"", text, "\""]);
+    }
 }

@@ -7,8 +7,9 @@ use jiff::Timestamp;
 
 use super::draft::Draft;
 use super::foreign::{ForeignObjects, Guests};
+use super::key::Key;
 use super::names::{Claim, Contender, Contest, HubName, Outcome};
-use super::object::{Key, Object, Presentation};
+use super::object::{Object, Presentation};
 use super::store::Store;
 use crate::api::kinds::Kind;
 use crate::api::names::{CLAIM_OUTCOME, is_reserved};

@@ -4,6 +4,8 @@ pub mod columns;
 mod draft;
 mod fleet;
 mod foreign;
+mod key;
+mod labels;
 #[cfg(test)]
 mod model;
 mod names;
@@ -15,11 +17,12 @@ mod store;
 use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::watch;
 
-pub use draft::Draft;
+pub use draft::{Draft, push_json};
 pub use fleet::{Fleet, Gap};
 pub use foreign::{Foreign, ForeignObjects};
+pub use key::Key;
 pub use names::{Claim, HubName, Outcome};
-pub use object::{Key, Object, Presentation};
+pub use object::{Object, Presentation};
 pub use store::{Change, Expired, Snapshot};
 
 use crate::api::kinds::Kind;

@@ -1,63 +1,20 @@
 //! A served object: encoded once, then shared by every list and watcher.
 
-use std::borrow::Borrow;
-use std::fmt;
-use std::ops::Range;
+use std::fmt::Write;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::columns::Cell;
-use super::draft::{Draft, Malformed};
+use super::columns::Cells;
+use super::draft::{Draft, Malformed, push_json};
+use super::key::Key;
+use super::labels::Labels;
 use crate::api::kinds::Kind;
 use crate::api::names::{FLEET_API_VERSION, MEMBER_LABEL, READ_ONLY, STALE_SINCE};
 
-/// `namespace/name` or `name`. Sorts as the keys of a built-in API do.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key(Arc<str>);
-
-impl Key {
-    pub fn new(namespace: &str, name: &str) -> Self {
-        Self(if namespace.is_empty() { name.into() } else { format!("{namespace}/{name}").into() })
-    }
-
-    /// The keys of one namespace.
-    pub fn all_in(namespace: &str) -> Range<Key> {
-        // '0' is the character after '/'.
-        Self(format!("{namespace}/").into())..Self(format!("{namespace}0").into())
-    }
-
-    pub fn namespace(&self) -> &str {
-        self.0.split_once('/').map_or("", |(namespace, _)| namespace)
-    }
-
-    pub fn name(&self) -> &str {
-        self.0.split_once('/').map_or(&self.0, |(_, name)| name)
-    }
-
-    /// The project that the key belongs to: its namespace, or the name of a Project.
-    pub fn project(&self) -> &str {
-        self.0.split_once('/').map_or(&self.0, |(namespace, _)| namespace)
-    }
-
-    fn qualified(&self, member: &str) -> Self {
-        let project = self.project();
-        Self(format!("{project}.{member}{}", &self.0[project.len()..]).into())
-    }
-}
-
-impl Borrow<str> for Key {
-    fn borrow(&self) -> &str {
-        &self.0
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
+const VERSION_FIELD: &str = r#","resourceVersion":""#;
 
 /// What the view adds to an object.
 #[derive(Clone, Debug, PartialEq)]
@@ -78,25 +35,42 @@ impl Presentation {
     }
 }
 
+/// One state of an object, at one point of the timeline.
 #[derive(Clone, Debug)]
 pub struct Object {
+    pub version: u64,
+    /// Here rather than in the state, so that a selector passes over most objects without following a pointer.
+    pub(super) label_marks: u64,
+    state: Arc<State>,
+}
+
+#[derive(Debug)]
+pub struct State {
     pub kind: Kind,
     pub key: Key,
     /// Namespace and name on the member.
     pub origin: Key,
     pub uid: Box<str>,
-    pub version: u64,
     pub member_version: u64,
     pub presentation: Presentation,
     pub spec_version: Box<str>,
-    pub cells: Box<[Cell]>,
+    pub cells: Cells,
     /// The member's own owners. They are never served, but a replace must keep them.
     pub owner_references: Option<Box<str>>,
     pub(super) checksum: u32,
-    labels: Box<[(Box<str>, Box<str>)]>,
-    json: Box<str>,
+    pub(super) labels: Labels,
+    /// Without the resourceVersion, which belongs at `version_at`. So a new term copies no object.
+    text: Box<str>,
     metadata_at: Range<usize>,
-    version_at: Range<usize>,
+    version_at: usize,
+}
+
+impl Deref for Object {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.state
+    }
 }
 
 impl Object {
@@ -108,46 +82,47 @@ impl Object {
         annotations.extend(presentation.read_only.iter().map(|why| (READ_ONLY.to_owned(), why.to_string())));
         annotations.extend(presentation.stale_since.map(|since| (STALE_SINCE.to_owned(), format!("{since:.0}"))));
         let added = [
-            ("name", Some(json!(key.name()))),
-            ("namespace", kind.info().namespaced.then(|| json!(key.namespace()))),
-            ("labels", Some(json!(labels))),
-            ("annotations", (!annotations.is_empty()).then(|| json!(annotations))),
-            ("resourceVersion", (version != 0).then(|| json!(version.to_string()))),
+            ("name", Some(serde_json::to_string(key.name()))),
+            ("namespace", kind.info().namespaced.then(|| serde_json::to_string(key.namespace()))),
+            ("labels", Some(serde_json::to_string(&labels))),
+            ("annotations", (!annotations.is_empty()).then(|| serde_json::to_string(&annotations))),
         ];
-        metadata.extend(added.into_iter().filter_map(|(field, value)| Some((field.to_owned(), value?.to_string()))));
+        metadata.extend(added.into_iter().filter_map(|(field, json)| Some((field.to_owned(), json?.ok()?))));
 
-        let mut json = format!(r#"{{"apiVersion":"{FLEET_API_VERSION}","kind":"{}","metadata":"#, kind.info().kind);
-        json.reserve(
-            metadata.iter().map(|(field, value)| field.len() + value.len() + 4).sum::<usize>() + body.len() + 2,
-        );
-        let metadata_start = json.len();
-        let mut version_at = 0..0;
+        let head = [r#"{"apiVersion":""#, FLEET_API_VERSION, r#"","kind":""#, kind.info().kind, r#"","metadata":"#];
+        let fields = metadata.iter().map(|(field, value)| field.len() + value.len() + r#","":"#.len());
+        let mut text =
+            String::with_capacity(head.map(str::len).into_iter().chain(fields).sum::<usize>() + body.len() + 2);
+        text.extend(head);
+        let (metadata_start, mut version_at) = (text.len(), 0);
         for (index, (field, value)) in metadata.iter().enumerate() {
-            json.extend([if index == 0 { "{" } else { "," }, &json!(field).to_string(), ":", value]);
-            if field == "resourceVersion" {
-                version_at = json.len() - value.len() + 1..json.len() - 1;
+            text.push(if index == 0 { '{' } else { ',' });
+            push_json(&mut text, field);
+            text.extend([":", value]);
+            if field.as_str() < "resourceVersion" {
+                version_at = text.len();
             }
         }
-        json.push('}');
-        let metadata_at = metadata_start..json.len();
-        json.extend([&body, "}"]);
-        Self {
+        text.push('}');
+        let metadata_at = metadata_start..text.len();
+        text.extend([&body, "}"]);
+        let state = State {
             kind,
             key,
             origin,
             uid: draft.uid.into(),
-            version,
             member_version: draft.member_version,
             presentation,
             spec_version: draft.spec_version,
             cells: draft.cells,
             owner_references: draft.owner_references,
             checksum: draft.checksum,
-            labels: labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect(),
-            json: json.as_str().into(),
+            labels: Labels::new(&labels),
+            text: text.into(),
             metadata_at,
             version_at,
-        }
+        };
+        Self { version, label_marks: state.labels.marks(), state: Arc::new(state) }
     }
 
     /// The object without what the view added.
@@ -155,38 +130,49 @@ impl Object {
         let (origin, owners) = (self.origin.clone(), self.owner_references.clone());
         Ok(Draft {
             checksum: self.checksum,
-            ..Draft::from_served(self.kind, &self.json, origin, self.member_version, owners)?
+            ..Draft::from_served(self.kind, &self.text, origin, self.member_version, owners)?
         })
     }
 
     /// The same state at another point of the timeline.
     pub fn at_version(&self, version: u64) -> Self {
-        let digits = version.to_string();
-        let Range { start, end } = self.version_at;
-        Self {
-            version,
-            json: [&self.json[..start], &digits, &self.json[end..]].concat().into(),
-            metadata_at: self.metadata_at.start..self.metadata_at.end + digits.len() - (end - start),
-            version_at: start..start + digits.len(),
-            ..self.clone()
+        Self { version, ..self.clone() }
+    }
+
+    pub fn json(&self) -> String {
+        let mut json = String::with_capacity(self.json_len());
+        self.write_json(&mut json);
+        json
+    }
+
+    pub fn json_len(&self) -> usize {
+        self.text.len() + self.version_len()
+    }
+
+    pub fn write_json(&self, out: &mut String) {
+        self.write(out, 0..self.text.len());
+    }
+
+    pub fn write_metadata(&self, out: &mut String) {
+        self.write(out, self.metadata_at.clone());
+    }
+
+    fn version_len(&self) -> usize {
+        self.version.checked_ilog10().map_or(0, |log| VERSION_FIELD.len() + log as usize + 2)
+    }
+
+    fn write(&self, out: &mut String, part: Range<usize>) {
+        out.push_str(&self.text[part.start..self.version_at]);
+        if self.version != 0 {
+            // Writing to a String cannot fail.
+            let _ = write!(out, r#"{VERSION_FIELD}{}""#, self.version);
         }
-    }
-
-    pub fn json(&self) -> &str {
-        &self.json
-    }
-
-    pub fn metadata_json(&self) -> &str {
-        &self.json[self.metadata_at.clone()]
+        out.push_str(&self.text[self.version_at..part.end]);
     }
 
     /// Null if the object is nested too deeply to parse.
     pub fn value(&self) -> Value {
-        serde_json::from_str(&self.json).unwrap_or_default()
-    }
-
-    pub fn label(&self, key: &str) -> Option<&str> {
-        self.labels.iter().find(|(name, _)| **name == *key).map(|(_, value)| &**value)
+        serde_json::from_str(&self.json()).unwrap_or_default()
     }
 
     pub fn member(&self) -> &str {
@@ -196,6 +182,8 @@ impl Object {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     const STORED: &str = r#"{"apiVersion":"core.airfield.dev/v1alpha1","kind":"LocalControlPlane","metadata":{
@@ -227,10 +215,15 @@ mod tests {
     }
 
     #[test]
-    fn a_new_version_may_have_more_digits() {
-        let later = served(None).at_version(1000).at_version(123_456);
-        assert_eq!(later.json(), served(None).json().replace("\"99\"", "\"123456\""));
-        assert_eq!(serde_json::from_str::<Value>(later.metadata_json()).unwrap(), later.value()["metadata"]);
+    fn every_form_has_the_version_and_the_length_that_it_says() {
+        for version in [0, 9, 10, 123_456, u64::MAX] {
+            let (object, mut metadata) = (served(None).at_version(version), String::new());
+            object.write_metadata(&mut metadata);
+            assert_eq!(object.json().len(), object.json_len());
+            let metadata: Value = serde_json::from_str(&metadata).unwrap();
+            assert_eq!(metadata, object.value()["metadata"]);
+            assert_eq!(metadata["resourceVersion"], json!((version > 0).then(|| version.to_string())));
+        }
     }
 
     #[test]

@@ -5,7 +5,8 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use super::fleet::{Fleet, Gap};
-use super::object::{Key, Object};
+use super::key::Key;
+use super::object::Object;
 use super::selector::Selector;
 use super::store::{Change, Event, Snapshot};
 use crate::api::kinds::Kind;
@@ -59,9 +60,9 @@ impl Query {
     }
 
     pub fn matches(&self, object: &Object) -> bool {
-        self.namespace.as_ref().is_none_or(|namespace| namespace == object.key.namespace())
+        self.selector.matches(object)
+            && self.namespace.as_ref().is_none_or(|namespace| namespace == object.key.namespace())
             && self.visible.contains(&object.key)
-            && self.selector.matches(object)
     }
 
     /// The projects to which the answer is confined, if it is.

@@ -1,5 +1,6 @@
 //! Label and field selectors, in the grammar of the query string.
 
+use super::labels::mark;
 use super::object::Object;
 use crate::api::kinds::Kind;
 
@@ -26,6 +27,8 @@ pub enum SelectorError {
 pub struct Selector {
     labels: Vec<(String, Test)>,
     fields: Vec<FieldTerm>,
+    /// The marks that the labels of every match have.
+    marks: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -55,7 +58,12 @@ enum Field {
 
 impl Selector {
     pub fn parse(kind: Kind, labels: &str, fields: &str) -> Result<Self, SelectorError> {
-        let selector = Self { labels: parse_labels(labels)?, fields: parse_fields(kind, fields)? };
+        let labels = parse_labels(labels)?;
+        let marks = labels.iter().fold(0, |marks, (key, test)| match test {
+            Test::In(values) if values.len() == 1 => marks | mark(key, &values[0]),
+            _ => marks,
+        });
+        let selector = Self { labels, fields: parse_fields(kind, fields)?, marks };
         if selector.labels.len() + selector.fields.len() > MAX_TERMS {
             Err(SelectorError::TooLong)
         } else {
@@ -87,7 +95,8 @@ impl Selector {
     }
 
     pub fn matches(&self, object: &Object) -> bool {
-        self.labels.iter().all(|(key, test)| test.passes(object.label(key)))
+        object.label_marks & self.marks == self.marks
+            && self.labels.iter().all(|(key, test)| test.passes(object.labels.get(key)))
             && self.fields.iter().all(|term| (term.field.of(object) == term.value) == term.equal)
     }
 }

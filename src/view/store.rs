@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-use super::object::{Key, Object};
+use super::key::Key;
+use super::object::Object;
 use crate::api::kinds::Kind;
 
 /// How much history each kind keeps. A watch or a paged list that falls further behind gets 410.
@@ -40,8 +41,7 @@ pub struct Event {
 impl Event {
     /// The bytes that only the log keeps alive.
     fn weight(&self) -> usize {
-        let copies = if self.change == Change::Deleted { 2 } else { 1 };
-        self.previous.as_ref().map_or(0, |previous| previous.json().len() * copies)
+        self.previous.as_ref().map_or(0, |previous| previous.json_len())
     }
 }
 

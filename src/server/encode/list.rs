@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use bytes::Bytes;
-use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, VARY};
+use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, VARY};
 use http::{HeaderMap, HeaderValue};
 use serde_json::json;
 
@@ -21,6 +21,7 @@ const MAX_RUN_BYTES: usize = 128 << 10;
 /// A run also ends after one object in this many, chosen by the object itself. So a change
 /// moves few boundaries, and most compressed runs of the last list serve the next.
 const RUN_OBJECTS: u32 = 64;
+const TAIL: &str = "]}\n";
 
 pub struct ListMeta {
     pub version: u64,
@@ -29,17 +30,21 @@ pub struct ListMeta {
 }
 
 pub fn respond(encoder: Encoder, headers: &HeaderMap, metadata: &ListMeta, items: Vec<Arc<Object>>) -> Response {
-    let bytes: usize = items.iter().map(|item| item.json().len()).sum();
+    let bytes: usize = items.iter().map(|item| item.json_len()).sum();
     let takes_gzip = || accept::ranges(respond::header(headers, ACCEPT_ENCODING)).iter().any(|it| it.media == "gzip");
     let compress = bytes >= GZIP_FROM && takes_gzip();
     let content_type = if encoder.yaml { YAML } else { JSON };
-    let head = Some(head(&encoder, metadata, items.first()));
-    let pieces = Pieces { encoder, head, items, next: 1, gzip: compress.then(Gzip::new), ended: false };
+    let head = head(&encoder, metadata, items.first());
+    // Without a length, the hub flushes each piece that it reads, as it would for a watch.
+    let length = (matches!(encoder.form, Form::Full) && !encoder.yaml && !compress)
+        .then(|| head.len() + items.first().map_or(0, |first| bytes - first.json_len() + items.len() - 1) + TAIL.len());
+    let pieces = Pieces { encoder, head: Some(head), items, next: 1, gzip: compress.then(Gzip::new), ended: false };
     let body = match bytes < GZIP_FROM {
         true => Body::from(pieces.collect::<Vec<_>>().concat()),
         false => Body::from_stream(futures::stream::iter(pieces.map(Ok::<_, Infallible>))),
     };
     let mut response = respond::with(200, content_type, body);
+    response.headers_mut().extend(length.map(|length| (CONTENT_LENGTH, length.into())));
     if compress {
         response.headers_mut().insert(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
         response.headers_mut().insert(VARY, HeaderValue::from_static("Accept-Encoding"));
@@ -112,7 +117,7 @@ impl Iterator for Pieces {
         let (run, bytes) = first_run(self.items.get(self.next..).unwrap_or_default());
         self.next += run.len();
         if run.is_empty() {
-            let tail = if self.encoder.yaml { "" } else { "]}\n" };
+            let tail = if self.encoder.yaml { "" } else { TAIL };
             return (!std::mem::replace(&mut self.ended, true)).then(|| match self.gzip.take() {
                 Some(gzip) => gzip.finish(tail),
                 None => Bytes::from_static(tail.as_bytes()),
@@ -133,7 +138,7 @@ impl Iterator for Pieces {
 fn first_run(items: &[Arc<Object>]) -> (&[Arc<Object>], usize) {
     let mut bytes = 0;
     let last = items.iter().position(|object| {
-        bytes += object.json().len() + 1;
+        bytes += object.json_len() + 1;
         bytes >= MAX_RUN_BYTES || crc32fast::hash(object.uid.as_bytes()).is_multiple_of(RUN_OBJECTS)
     });
     (last.map_or(items, |last| &items[..=last]), bytes)

@@ -77,7 +77,7 @@ impl Encoder {
     }
 
     pub fn object(&self, code: u16, object: &Object) -> Response {
-        let mut json = String::with_capacity(object.json().len() + 1);
+        let mut json = String::with_capacity(object.json_len() + 1);
         self.write_object(&mut json, object, true);
         self.text(code, json)
     }
@@ -107,8 +107,8 @@ impl Encoder {
     /// One object as part of a list.
     fn write_item(&self, out: &mut String, object: &Object) {
         match &self.form {
-            Form::Full => out.push_str(object.json()),
-            Form::Metadata(version) => write_metadata(out, version, object.metadata_json()),
+            Form::Full => object.write_json(out),
+            Form::Metadata(version) => write_metadata(out, version, |out| object.write_metadata(out)),
             Form::Table(table) => table.write_row(out, object),
         }
     }
@@ -125,7 +125,7 @@ impl Encoder {
                     json!({"apiVersion": FLEET_API_VERSION, "kind": self.kind.info().kind, "metadata": metadata});
                 out.push_str(&bookmark.to_string());
             }
-            Form::Metadata(api_version) => write_metadata(out, api_version, &metadata.to_string()),
+            Form::Metadata(api_version) => write_metadata(out, api_version, |out| out.push_str(&metadata.to_string())),
             Form::Table(table) => table.write_bookmark(out, self.kind, &metadata),
         }
     }
@@ -136,8 +136,10 @@ impl Encoder {
     }
 }
 
-fn write_metadata(out: &mut String, api_version: &str, metadata: &str) {
-    out.extend([r#"{"kind":"PartialObjectMetadata","apiVersion":""#, api_version, r#"","metadata":"#, metadata, "}"]);
+fn write_metadata(out: &mut String, api_version: &str, metadata: impl FnOnce(&mut String)) {
+    out.extend([r#"{"kind":"PartialObjectMetadata","apiVersion":""#, api_version, r#"","metadata":"#]);
+    metadata(out);
+    out.push('}');
 }
 
 /// JSON is YAML too, so what cannot be converted is still right.

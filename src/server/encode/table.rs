@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::write_metadata;
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
-use crate::view::columns::{self, Cell};
-use crate::view::{Fleet, Object};
+use crate::view::columns;
+use crate::view::{Fleet, Object, push_json};
 
 #[derive(Clone, Copy)]
 enum Include {
@@ -70,23 +70,19 @@ impl Table {
     }
 
     pub fn write_row(&self, out: &mut String, object: &Object) {
-        out.extend([r#"{"cells":["#, &Value::from(object.key.name()).to_string()]);
+        out.push_str(r#"{"cells":["#);
+        push_json(out, object.key.name());
         if object.kind != Kind::Member {
             // A member's name is a DNS name, so it needs no escaping.
             let stale = self.stale_members.contains(&object.presentation.member);
             out.extend([",\"", object.member(), if stale { " (stale)\"" } else { "\"" }]);
         }
-        for cell in &object.cells {
-            match cell {
-                Cell::Json(json) => out.extend([",", json]),
-                Cell::Date(date) => out.extend([",\"", &columns::age(self.now.as_second() - date.as_second()), "\""]),
-            }
-        }
+        object.cells.write(out, self.now);
         out.push_str(r#"],"object":"#);
         match self.include {
             Include::None => out.push_str("null"),
-            Include::Metadata => write_metadata(out, self.api_version, object.metadata_json()),
-            Include::Object => out.push_str(object.json()),
+            Include::Metadata => write_metadata(out, self.api_version, |out| object.write_metadata(out)),
+            Include::Object => object.write_json(out),
         }
         out.push('}');
     }
@@ -94,7 +90,7 @@ impl Table {
     pub fn write_bookmark(&self, out: &mut String, kind: Kind, metadata: &Value) {
         self.write_head(out, kind, &json!({"resourceVersion": metadata["resourceVersion"]}), false);
         out.push_str(r#","rows":[{"cells":[],"object":"#);
-        write_metadata(out, self.api_version, &metadata.to_string());
+        write_metadata(out, self.api_version, |out| out.push_str(&metadata.to_string()));
         out.push_str("}]}");
     }
 }

@@ -217,7 +217,7 @@ impl Watcher {
             let open = |out: &mut String, change| out.extend([r#"{"type":""#, change, r#"","object":"#]);
             match frame {
                 Frame::Event(change, object) => {
-                    out.reserve(object.json().len() + 32);
+                    out.reserve(object.json_len() + 32);
                     open(&mut out, change.name());
                     self.encoder.write_object(&mut out, &object, !std::mem::replace(&mut self.columns_sent, true));
                 }

@@ -52,13 +52,14 @@ pub fn respond(hub: &Hub, params: &Params) -> Result<Response, ApiError> {
     let objects: Vec<_> = Kind::STORED.into_iter().flat_map(|kind| fleet.objects_of(member, kind)).cloned().collect();
     let last_changes = json!(fleet.last_changes(member)).to_string();
     let lines = objects.into_iter().filter_map(|object| {
+        let json = object.json();
         let line = Line {
             resource: object.kind.info().plural,
             namespace: object.origin.namespace().to_owned(),
             name: object.origin.name().to_owned(),
             member_version: object.member_version,
             owner_references: object.owner_references.clone(),
-            served: serde_json::from_str(object.json()).ok()?,
+            served: serde_json::from_str(&json).ok()?,
             foreign: None,
         };
         serde_json::to_string(&line).ok()
