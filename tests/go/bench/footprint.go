@@ -42,18 +42,22 @@ func (b *bench) coldStart(ctx context.Context) error {
 		took, err := b.restart(ctx, b.planes)
 		return milliseconds(took), err
 	}}
-	listing := timing("listing the members", 1, func(ctx context.Context) error {
-		var group errgroup.Group
-		for _, member := range b.members {
-			for _, resource := range []string{"localprojects", "localcontrolplanes", "localbootstrapconfigs"} {
-				group.Go(func() error { _, err := member.drain(ctx, coreAPI+"/"+resource+"?"+fromCache); return err })
+	listing := func(name, query string) contender {
+		return timing(name, 1, func(ctx context.Context) error {
+			var group errgroup.Group
+			for _, member := range b.members {
+				for _, resource := range []string{"localprojects", "localcontrolplanes", "localbootstrapconfigs"} {
+					group.Go(func() error { _, err := member.drain(ctx, coreAPI+"/"+resource+query); return err })
+				}
 			}
+			return group.Wait()
+		})
+	}
+	took, err := b.race(ctx, "ms", start, listing("a consistent list", ""), listing("a list from caches", "?"+fromCache))
+	for _, baseline := range []string{"a consistent list", "a list from caches"} {
+		if err == nil {
+			atMost("airfield / "+baseline, took["airfield"]/took[baseline], 1.2, "×")
 		}
-		return group.Wait()
-	})
-	took, err := b.race(ctx, "ms", start, listing)
-	if err == nil {
-		atMost("airfield / listing", took["airfield"]/took["listing the members"], 1.2, "×")
 	}
 	return err
 }

@@ -183,6 +183,15 @@ const projectsPerTenant = 3
 
 func tenantOf(project int) string { return fmt.Sprint("tenant-", project/projectsPerTenant) }
 
+// asFrontProxy reaches the server as the hub does for a user, which leaves out the hub's own work.
+func (b *bench) asFrontProxy(user string) (endpoint, error) {
+	config := b.Direct(b.ServerAddress())
+	config.CertData, config.KeyData = nil, nil
+	config.CertFile, config.KeyFile = b.PKI("hub", "front-proxy-client.crt"), b.PKI("hub", "front-proxy-client.key")
+	server, err := newEndpoint(config, b.http2)
+	return server.with("X-Remote-User", user).with("X-Remote-Group", "system:authenticated"), err
+}
+
 func (b *bench) tenant(ctx context.Context) error {
 	as := func(server endpoint) endpoint { return server.with("Impersonate-User", tenantOf(0)) }
 	// A refusal makes the RBAC authorizer visit every ClusterRoleBinding. The peer has none for projects.
@@ -194,6 +203,10 @@ func (b *bench) tenant(ctx context.Context) error {
 			}
 			return fmt.Errorf("a tenant was not refused the nodes (%v)", err)
 		})
+	}
+	straight, err := b.asFrontProxy(tenantOf(0))
+	if err != nil {
+		return err
 	}
 	var results []medians
 	for _, total := range []int{b.projects, b.manyProjects} {
@@ -214,6 +227,8 @@ func (b *bench) tenant(ctx context.Context) error {
 			as(b.hub).getting("its control planes", allPlanes, 50),
 			as(b.hub).getting("one of its projects", fleetAPI+"/projects/"+projectName(0), 50),
 			b.hub.getting("an admin's get of that", fleetAPI+"/projects/"+projectName(0), 50),
+			straight.getting("its projects, direct", fleetAPI+"/projects", 50),
+			straight.getting("its control planes, direct", allPlanes, 50),
 			refused("a refusal by the hub", b.hub),
 			refused("a refusal by the peer", b.peer))
 		if err != nil {
@@ -221,7 +236,7 @@ func (b *bench) tenant(ctx context.Context) error {
 		}
 		results = append(results, took)
 	}
-	for _, name := range []string{"its projects", "its control planes", "a refusal by the hub"} {
+	for _, name := range []string{"its projects", "its control planes", "its projects, direct", "its control planes, direct", "a refusal by the hub"} {
 		note(name+", growth", results[1][name]/results[0][name], "×")
 	}
 	return nil
