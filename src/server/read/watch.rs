@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use bytes::Bytes;
-use tokio::sync::{OwnedSemaphorePermit, watch};
+use tokio::sync::watch;
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::list::{Reading, present};
@@ -20,6 +20,7 @@ use crate::server::Server;
 use crate::server::authn::User;
 use crate::server::authz::Rights;
 use crate::server::encode::{Encoder, Payload};
+use crate::server::limits::Share;
 use crate::server::metrics::OpenWatch;
 use crate::server::pipeline::Call;
 use crate::server::respond::{self, JSON, Response};
@@ -42,7 +43,7 @@ enum Frame {
 pub async fn watch(call: Call) -> Result<Response, ApiError> {
     let encoder = Encoder::negotiate(&call, Payload::Events)?;
     let options = WatchOptions::parse(&call.params)?;
-    let (hub, place) = (&call.server.hub, call.server.limits.watches.admit()?);
+    let (hub, place) = (&call.server.hub, call.server.limits.watches.admit(&call.user.name)?);
     let (logged, rbac_changed) = (hub.view.subscribe(call.target.kind), hub.rbac.subscribe());
     let seen = if options.initial_events { options.from } else { 0 };
     let Reading { query, rights, snapshot, gaps } =
@@ -112,7 +113,7 @@ struct Watcher {
     next_bookmark: Option<Instant>,
     columns_sent: bool,
     ending: bool,
-    _counted: (OwnedSemaphorePermit, OpenWatch),
+    _counted: (Share, OpenWatch),
 }
 
 impl Watcher {

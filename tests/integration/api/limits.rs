@@ -77,7 +77,7 @@ async fn requests_in_flight_are_bounded_overall() {
     let hub = fleet.hub.http().await;
     let home = new_project(&hub, 1).await;
     new_plane(&hub, &home, "one", json!({})).await;
-    fleet.configure("server", "limits: {requests: 8}").await;
+    fleet.configure("server", "limits: {requests: 8, watches: 60}").await;
     let relay = Relay::insert(&fleet, 1).await;
     relay.set(Mode::HoldingWrites);
     let (server, path) = (direct(&fleet), format!("{}/one", planes(&home)));
@@ -91,6 +91,18 @@ async fn requests_in_flight_are_bounded_overall() {
     relay.set(Mode::Open);
     let codes: Vec<_> = writes.map(|response| response.code).collect().await;
     assert!(codes.contains(&200) && codes.iter().all(|code| [200, 429].contains(code)), "{codes:?}");
+
+    let mut watches: Vec<_> = stream::iter(0..30).then(async |_| server.watch(&planes(&home)).await).collect().await;
+    assert!(watches.iter().all(|watch| watch.code == 200));
+    let one_more = format!("{}?watch=true&timeoutSeconds=1", planes(&home));
+    assert!(server.get(&one_more).await.refused(429).contains("too many watches of this user"));
+    assert_eq!(fleet.hub.as_user("another", &[]).http().await.watch(&planes(&home)).await.code, 200);
+    watches.pop();
+    eventually("a place to be free again", async || {
+        anyhow::ensure!(server.watch(&planes(&home)).await.code == 200);
+        Ok(())
+    })
+    .await;
 }
 
 fn resident_bytes(pid: u32) -> usize {
