@@ -27,9 +27,9 @@ mod operator;
 
 mod backup;
 
-mod reconcile;
-
 mod leader;
+
+mod reconcile;
 
 mod pki;
 

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::PostParams;
-use kube::runtime::watcher::{self, Event, watch_object, watcher};
+use kube::runtime::watcher::{self, watch_object};
 use kube::{Api, Client, ResourceExt};
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -20,6 +20,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::reconcile::{Seen, follow_changes};
 use crate::telemetry::chain;
 
 /// How long others wait after the last renewal that they saw.
@@ -82,15 +83,13 @@ impl Elector {
     /// Never returns.
     pub async fn follow(&self) {
         let named = watcher::Config::default().fields(&format!("metadata.name={}", self.name));
-        let mut changes = pin!(watcher(self.api.clone(), named));
-        while let Some(change) = changes.next().await {
-            match change {
-                Ok(Event::Apply(lease) | Event::InitApply(lease)) => drop(self.holder.send_replace(holder_of(&lease))),
-                Ok(Event::InitDone) => self.observed.cancel(),
-                Ok(_) => {}
-                Err(_) => sleep(RETRY * 2).await,
-            }
-        }
+        follow_changes(self.api.clone(), named, |seen| match seen {
+            Seen::Present(lease) => drop(self.holder.send_replace(holder_of(&lease))),
+            Seen::Synced => self.observed.cancel(),
+            // Its holder may still be acting.
+            Seen::Gone(_) => {}
+        })
+        .await;
     }
 
     /// Waits until this process holds the Lease.
