@@ -3,16 +3,20 @@
 //! Everything outside `metadata` stays raw JSON, so fields that this build does not know survive.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::columns::Cells;
+use super::field_sets::{self, FieldSets};
 use super::key::Key;
 use crate::api::kinds::Kind;
 use crate::api::names::{
     CORE_API_VERSION, FLEET_API_VERSION, LAST_APPLIED, MEMBER_LABEL, READ_ONLY, STALE_SINCE, is_dns_label,
 };
+
+pub(super) const MANAGED_FIELDS: &str = "managedFields";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Malformed {
@@ -36,6 +40,8 @@ pub struct Draft {
     pub(super) owner_references: Option<Box<str>>,
     /// The other fields of `metadata`, as JSON.
     pub(super) metadata: BTreeMap<String, String>,
+    /// What was cut out of `managedFields` there.
+    pub(super) field_sets: FieldSets,
     /// The fields after `metadata`, each with its leading comma.
     pub(super) body: String,
     pub(super) cells: Cells,
@@ -89,6 +95,9 @@ impl Draft {
             shown.insert(field, serde_json::from_str(raw.get()).unwrap_or_default());
         }
         let shown = Value::Object(shown);
+        let managed = metadata.remove(MANAGED_FIELDS).map(|raw| field_sets::cut_out(raw.get(), in_fleet_terms));
+        let (managed, field_sets) = managed.unzip();
+        let metadata = metadata.into_iter().map(|(field, raw)| (field, raw.get().to_owned()));
         Ok(Self {
             kind,
             origin,
@@ -98,7 +107,8 @@ impl Draft {
             labels,
             annotations,
             owner_references,
-            metadata: metadata.into_iter().map(|(field, raw)| in_fleet_terms(field, raw)).collect(),
+            metadata: metadata.chain(managed.map(|json| (MANAGED_FIELDS.to_owned(), json))).collect(),
+            field_sets: field_sets.unwrap_or_default(),
             body,
             cells: Cells::of(kind, &shown),
             spec_version: shown["spec"]["version"].as_str().unwrap_or_default().into(),
@@ -122,14 +132,11 @@ fn checked_key(kind: Kind, namespace: &str, name: &str) -> Result<Key, Malformed
     if servable { Ok(key) } else { Err(Malformed::Name(key.to_string())) }
 }
 
-fn in_fleet_terms(field: String, raw: &RawValue) -> (String, String) {
+fn in_fleet_terms(managed_fields: &str) -> String {
     // Inside a JSON string the quotes would be escaped, so this matches only the entries' own field.
-    let entry = |api_version| format!(r#""apiVersion":"{api_version}""#);
-    let json = match field.as_str() {
-        "managedFields" => raw.get().replace(&entry(CORE_API_VERSION), &entry(FLEET_API_VERSION)),
-        _ => raw.get().to_owned(),
-    };
-    (field, json)
+    static ENTRIES: LazyLock<[String; 2]> =
+        LazyLock::new(|| [CORE_API_VERSION, FLEET_API_VERSION].map(|version| format!(r#""apiVersion":"{version}""#)));
+    managed_fields.replace(&ENTRIES[0], &ENTRIES[1])
 }
 
 /// Appends `text` as a JSON string.

@@ -2,6 +2,7 @@
 
 pub mod columns;
 mod draft;
+mod field_sets;
 mod fleet;
 mod foreign;
 mod key;

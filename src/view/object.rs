@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::columns::Cells;
-use super::draft::{Draft, Malformed, push_json};
+use super::draft::{Draft, MANAGED_FIELDS, Malformed, push_json};
+use super::field_sets::FieldSets;
 use super::key::Key;
 use super::labels::Labels;
 use crate::api::kinds::Kind;
@@ -61,6 +62,10 @@ pub struct State {
     pub(super) labels: Labels,
     /// Without the resourceVersion, which belongs at `version_at`. So a new term copies no object.
     text: Box<str>,
+    /// They belong into `text`, all before the version.
+    field_sets: FieldSets,
+    /// Of `text` and `field_sets` together.
+    length: usize,
     metadata_at: Range<usize>,
     version_at: usize,
 }
@@ -76,7 +81,7 @@ impl Deref for Object {
 impl Object {
     /// Version 0 leaves the resourceVersion out, as the answer to a dry-run create does.
     pub fn new(draft: Draft, presentation: Presentation, version: u64) -> Self {
-        let Draft { kind, origin, mut labels, mut annotations, mut metadata, body, .. } = draft;
+        let Draft { kind, origin, mut labels, mut annotations, mut metadata, mut field_sets, body, .. } = draft;
         let key = presentation.key(&origin);
         labels.insert(MEMBER_LABEL.to_owned(), presentation.member.to_string());
         annotations.extend(presentation.read_only.iter().map(|why| (READ_ONLY.to_owned(), why.to_string())));
@@ -98,7 +103,11 @@ impl Object {
         for (index, (field, value)) in metadata.iter().enumerate() {
             text.push(if index == 0 { '{' } else { ',' });
             push_json(&mut text, field);
-            text.extend([":", value]);
+            text.push(':');
+            if field == MANAGED_FIELDS {
+                field_sets.iter_mut().for_each(|(place, _)| *place += text.len());
+            }
+            text.push_str(value);
             if field.as_str() < "resourceVersion" {
                 version_at = text.len();
             }
@@ -118,6 +127,8 @@ impl Object {
             owner_references: draft.owner_references,
             checksum: draft.checksum,
             labels: Labels::new(&labels),
+            length: text.len() + field_sets.iter().map(|(_, set)| set.len()).sum::<usize>(),
+            field_sets,
             text: text.into(),
             metadata_at,
             version_at,
@@ -130,7 +141,7 @@ impl Object {
         let (origin, owners) = (self.origin.clone(), self.owner_references.clone());
         Ok(Draft {
             checksum: self.checksum,
-            ..Draft::from_served(self.kind, &self.text, origin, self.member_version, owners)?
+            ..Draft::from_served(self.kind, &self.json(), origin, self.member_version, owners)?
         })
     }
 
@@ -146,7 +157,7 @@ impl Object {
     }
 
     pub fn json_len(&self) -> usize {
-        self.text.len() + self.version_len()
+        self.length + self.version.checked_ilog10().map_or(0, |log| VERSION_FIELD.len() + log as usize + 2)
     }
 
     pub fn write_json(&self, out: &mut String) {
@@ -157,12 +168,13 @@ impl Object {
         self.write(out, self.metadata_at.clone());
     }
 
-    fn version_len(&self) -> usize {
-        self.version.checked_ilog10().map_or(0, |log| VERSION_FIELD.len() + log as usize + 2)
-    }
-
     fn write(&self, out: &mut String, part: Range<usize>) {
-        out.push_str(&self.text[part.start..self.version_at]);
+        let mut written = part.start;
+        for (place, set) in &self.field_sets {
+            out.extend([&self.text[written..*place], set]);
+            written = *place;
+        }
+        out.push_str(&self.text[written..self.version_at]);
         if self.version != 0 {
             // Writing to a String cannot fail.
             let _ = write!(out, r#"{VERSION_FIELD}{}""#, self.version);
@@ -188,7 +200,7 @@ mod tests {
 
     const STORED: &str = r#"{"apiVersion":"core.airfield.dev/v1alpha1","kind":"LocalControlPlane","metadata":{
         "name":"a","namespace":"shop","uid":"u","resourceVersion":"7","ownerReferences":[{"name":"o"}],
-        "managedFields":[{"apiVersion":"core.airfield.dev/v1alpha1"}]},"spec":{"future":12345678901234567890123}}"#;
+        "managedFields":[{"apiVersion":"core.airfield.dev/v1alpha1","fieldsV1":{"f:spec":{}}}]},"spec":{"future":12345678901234567890123}}"#;
 
     fn served(read_only: Option<&str>) -> Object {
         let presentation = Presentation { read_only: read_only.map(Arc::from), ..Presentation::plain("m".into()) };
@@ -199,7 +211,8 @@ mod tests {
     fn serves_in_fleet_terms_and_keeps_unknown_fields_to_the_letter() {
         let expected = concat!(
             r#"{"apiVersion":"fleet.airfield.dev/v1alpha1","kind":"ControlPlane","metadata":{"#,
-            r#""labels":{"fleet.airfield.dev/member":"m"},"managedFields":[{"apiVersion":"fleet.airfield.dev/v1alpha1"}],"#,
+            r#""labels":{"fleet.airfield.dev/member":"m"},"#,
+            r#""managedFields":[{"apiVersion":"fleet.airfield.dev/v1alpha1","fieldsV1":{"f:spec":{}}}],"#,
             r#""name":"a","namespace":"shop","resourceVersion":"99","uid":"u"},"spec":{"future":12345678901234567890123}}"#
         );
         assert_eq!(served(None).json(), expected);

@@ -1,5 +1,6 @@
 //! One request to a member, and the wait for the view to show its result.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -150,11 +151,20 @@ impl Route<'_> {
             super::inbound::metadata(&mut scale)
                 .map(|it| it.insert("resourceVersion".into(), version.to_string().into()));
             Body::Other(scale)
+        } else if let Some(shown) = self.as_written(&written) {
+            Body::Object(Box::new(shown.at_version(version)))
         } else {
             let draft = Draft::parse(self.kind, text).map_err(|error| unreadable(&error))?;
             Body::Object(Box::new(Object::new(draft, Presentation::plain(member.name.clone()), version)))
         };
         Ok(Reply { code: answer.code, body })
+    }
+
+    /// The view's object, if it is the very state that was written. It saves encoding the answer.
+    fn as_written(&self, written: &Written) -> Option<Arc<Object>> {
+        let shown = self.hub.view.read().store().get(self.kind, &written.key).cloned()?;
+        let same = *shown.uid == written.uid && shown.member_version == written.member_version;
+        (same && !written.gone && !self.caller.dry_run).then_some(shown)
     }
 
     /// Waits for the view, and returns the version that it gave to the write.

@@ -195,9 +195,11 @@ func (b *bench) update(ctx context.Context) error {
 			return put.sample(ctx)
 		}}
 	}
-	// Two objects on the same member, so that neither side reads while the other's write is on its way.
+	// Three objects on the same member, so that no side reads while another's write is on its way.
 	took, err := b.race(ctx, "ms",
-		updating("hub", b.hub, b.planePath(0)), updating("member", b.members[0], onMember(b.planePath(len(b.Members)))))
+		updating("hub", b.hub, b.planePath(0)),
+		updating("straight to Airfield", b.direct, b.planePath(2*len(b.Members))),
+		updating("member", b.members[0], onMember(b.planePath(len(b.Members)))))
 	if err == nil {
 		atMost("hub - member", took["hub"]-took["member"], 3, "ms")
 	}
