@@ -1,4 +1,4 @@
-# RBAC cannot grant "the namespaces that it made", so these two policies narrow the manager's cluster-wide rights.
+# RBAC cannot grant "the namespaces that it made", so these policies narrow the manager's cluster-wide rights.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -63,6 +63,14 @@ spec:
         object.roleRef.name != 'airfield-manager-hosting')
       message: the manager may bind roles only in namespaces that Airfield made, and run nothing in a project's
       reason: Forbidden
+    # These policies know the manager by name, so it must not pass on the rights that they narrow.
+    - expression: >-
+        object.roleRef.kind == 'Role' ||
+        (object.roleRef.name in ['airfield-manager-project', 'airfield-manager-hosting'] &&
+        object.?subjects.orValue([]).all(it, it.kind == 'ServiceAccount' &&
+        it[?'namespace'].orValue('') == 'airfield-system' && it.name == 'airfield-manager'))
+      message: the manager may bind only its two ClusterRoles, and only to itself
+      reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -70,4 +78,31 @@ metadata:
   name: airfield-manager-bindings
 spec:
   policyName: airfield-manager-bindings
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: airfield-manager-roles
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [rbac.authorization.k8s.io], apiVersions: [v1], resources: [roles], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: manager
+      expression: request.userInfo.username == 'system:serviceaccount:airfield-system:airfield-manager'
+  validations:
+    - expression: >-
+        !has(object.rules) || object.rules == null || object.rules.all(rule,
+        !('rbac.authorization.k8s.io' in rule.?apiGroups.orValue([])) && !('namespaces' in rule.?resources.orValue([])))
+      message: the manager may pass on no rights to namespaces or RBAC
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: airfield-manager-roles
+spec:
+  policyName: airfield-manager-roles
   validationActions: [Deny]

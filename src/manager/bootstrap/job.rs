@@ -59,7 +59,11 @@ impl<'a> Jobs<'a> {
     }
 
     pub async fn find(&self) -> kube::Result<Option<Job>> {
-        self.api().get_opt(&self.name).await
+        let found = self.api().get_opt(&self.name).await?;
+        if found.is_some() {
+            Footing::Hosting.gain(self.client, &self.namespace).await?;
+        }
+        Ok(found)
     }
 
     /// Creates the Job suspended, gives it its copies, then lets it go. `home` is the config's namespace.

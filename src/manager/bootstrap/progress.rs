@@ -15,6 +15,7 @@ use super::{Bootstrap, FIELD_MANAGER, configs, job, status_of};
 use crate::api::bootstrap::{BootstrapStatus, ConfigState, Phase, RECORD};
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::names::job_namespace;
+use crate::manager::footing::Footing;
 use crate::reconcile::{Key, Next, apply_status, delete_exactly, is_deleting, is_status_applied};
 
 pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
@@ -51,6 +52,7 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
     this.board.assign(&key, &going);
     going.iter().for_each(|run| this.runs.push(run.key()));
     for job in unwanted(&jobs, &kept) {
+        Footing::Hosting.gain(&this.cx.client, &job_namespace).await?;
         delete_exactly(&Api::<Job>::namespaced(this.cx.client.clone(), &job_namespace), job).await?;
     }
     Ok(next)

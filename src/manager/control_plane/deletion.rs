@@ -90,8 +90,8 @@ impl Controller {
     /// Removes the operator's Role and the kubeconfig from the project's namespace.
     async fn clear_beside(&self, plane: &LocalControlPlane, home: &str) -> kube::Result<()> {
         match Footing::Project.gain(&self.cx.client, &Key::of(plane).namespace).await {
-            // The namespace is going, or is no longer a project's. They go with their owner.
-            Err(kube::Error::Api(status)) if status.code == 403 => return Ok(()),
+            // The namespace is going, or no longer admits the manager. They go with their owner.
+            Err(kube::Error::Api(status)) if matches!(status.code, 403 | 422) => return Ok(()),
             gained => gained?,
         }
         for object in rights::beside(plane, home).iter().chain([&secrets::kubeconfig_copy(plane, Value::Null)]) {

@@ -14,7 +14,7 @@ fn binding(namespace: &str, role: &str) -> Value {
     json!({
         "apiVersion": "rbac.authorization.k8s.io/v1",
         "kind": "RoleBinding",
-        "metadata": {"name": "more", "namespace": namespace},
+        "metadata": {"name": role, "namespace": namespace},
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role},
         "subjects": [{"kind": "ServiceAccount", "namespace": "airfield-system", "name": "airfield-manager"}],
     })
@@ -41,12 +41,24 @@ async fn the_manager_has_no_power_outside_its_own_namespaces() {
     }
 
     let own = json!({"airfield.dev/project-uid": "u"});
+    let mut for_another = binding(&project, "airfield-manager-project");
+    for_another["subjects"][0]["namespace"] = project.as_str().into();
+    let role = |group: &str, resource: &str| {
+        let rule = json!({"apiGroups": [group], "resources": [resource], "verbs": ["patch"]});
+        let metadata = json!({"name": "more", "namespace": project});
+        json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": metadata, "rules": [rule]})
+    };
+    let footing = binding(&project, "airfield-manager-project");
+    eventually("its footing", async || manager.kubectl("apply -f -").stdin(&footing).run().await).await;
     for (manifest, refusal) in [
+        (for_another, "only to itself"),
+        (binding(&project, "airfield-manager"), "only its two ClusterRoles"),
+        (role("", "namespaces"), "no rights to namespaces or RBAC"),
+        (role("rbac.authorization.k8s.io", "rolebindings"), "no rights to namespaces or RBAC"),
         (binding(&foreign, "airfield-manager-project"), "only in namespaces that Airfield made"),
         (binding("kube-system", "airfield-manager-hosting"), "only in namespaces that Airfield made"),
         (binding("airfield-system", "airfield-manager-hosting"), "only in namespaces that Airfield made"),
         (binding(&project, "airfield-manager-hosting"), "run nothing in a project's"),
-        (binding(&project, "cluster-admin"), "not currently held"),
         (namespace(&foreign, own.clone()), "may change only namespaces that Airfield made"),
         (namespace("unlabelled", json!({})), "only for projects, control planes and Jobs"),
         (namespace("airfield-cp-lax", own), "restricted Pod Security level"),

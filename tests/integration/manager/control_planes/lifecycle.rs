@@ -46,9 +46,11 @@ async fn the_sample_gives_a_working_control_plane_that_scales_pauses_and_goes() 
     assert_eq!(plane.until(|_| true).await, ready, "nothing changed, so nothing may be written");
 
     let folder = fleet.state_dir(1).join(&namespace);
+    member.kubectl(&format!("delete secret staging-kubeconfig -n {project}")).ok().await;
     let scale = |replicas: &str| fleet.hub.kubectl("scale --replicas").arg(replicas).words(&plane.words()).ok();
     scale("0").await;
     plane.reason("ScaledToZero").await;
+    assert_eq!(plane.inside().await.kubeconfig_text(), inside.kubeconfig_text());
     assert_eq!(names(&processes(&folder)), ["gateway", "operator"]);
     let database = std::fs::read(folder.join("data/etcd-0/etcd/member/snap/db")).unwrap();
     let stored = String::from_utf8_lossy(&database);
