@@ -20,7 +20,8 @@ const FILES: &str = "/etc/airfield";
 const DATA: &str = "/var/lib/airfield";
 const USER: u32 = 65532;
 /// The link-local ranges, and the clouds' metadata services that are outside them.
-const METADATA_NETWORKS: [&str; 4] = ["169.254.0.0/16", "100.100.100.200/32", "fe80::/10", "fd00:ec2::254/128"];
+const METADATA_NETWORKS: [&str; 6] =
+    ["169.254.0.0/16", "100.100.100.200/32", "168.63.129.16/32", "fe80::/10", "fd00:ec2::254/128", "fd20:ce::254/128"];
 
 pub fn port(component: Component) -> u16 {
     match component {
