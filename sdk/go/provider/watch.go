@@ -14,6 +14,7 @@ import (
 )
 
 // Watch runs kind in every engaged cluster, as the source of one controller of manager.GetLocalManager().
+// Wrap its reconciler with mcreconcile.NewClusterNotFoundWrapper, which drops the requests of a cluster that has gone.
 //
 // The provider also works with multicluster-runtime's own builder. Its controllers, however, engage one cluster at a
 // time, and keep a goroutine for each watch of each past engagement.

@@ -9,7 +9,7 @@ use kube::Api;
 use serde_json::{Value, json};
 
 use super::{HOME, condition, discover, install_crd, kubeconfig_of, secret};
-use crate::harness::{Cluster, Process, eventually, go, scratch_file};
+use crate::harness::{Cluster, DEADLINE, Process, eventually, go, scratch_file};
 
 const WHOAMI: &str = "sdk/go/internal/whoami";
 
@@ -219,6 +219,15 @@ async fn member_projects(lab: &Lab) {
         let data = [("value", outside.as_bytes()), ("service", &server(lab).into_bytes())];
         secret("tenant", "default-kubeconfig", json!({}), &data)
     };
+    // Another project's control plane takes connections and never answers.
+    let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (mut hanging, address) = (source(true), format!("https://{}", silent.local_addr().unwrap()));
+    hanging["metadata"]["name"] = HOME.into();
+    let data = [("value", &*bytes(&lab.old)), ("service", address.as_bytes())];
+    lab.cluster.apply(secret(HOME, "default-kubeconfig", json!({}), &data)).await;
+    lab.cluster.apply(hanging).await;
+    let _held = tokio::time::timeout(DEADLINE, silent.accept()).await.unwrap();
+
     lab.cluster.apply(source(true)).await;
     unavailable(clusters, "tenant", "NoCredentials").await;
     for (user, name) in [(&lab.old, "old"), (&lab.new, "new")] {
@@ -269,6 +278,11 @@ async fn unready_then_deleted(
     unavailable(clusters, "tenant", "SourceNotReady").await;
     in_go.line_with("tenant is gone").await;
     lab.cluster.apply(source(true)).await;
+    both_engaged_as(clusters, in_go, "new").await;
+    let label = |change| lab.cluster.kubectl("label").args([resource, "tenant", change]).ok();
+    label("ignored=yes").await;
+    in_go.line_with("tenant is gone").await;
+    label("ignored-").await;
     both_engaged_as(clusters, in_go, "new").await;
     deleted(lab, clusters, resource, "tenant").await;
     in_go.line_with("tenant is gone").await;

@@ -65,7 +65,8 @@ func run(mode provider.Mode, selector string) error {
 		return err
 	}
 	controller := builder.TypedControllerManagedBy[mcreconcile.Request](manager.GetLocalManager()).Named("greeter")
-	if err := controller.WatchesRawSource(changes).Complete(greeter{manager}); err != nil {
+	reconciler := mcreconcile.NewClusterNotFoundWrapper[mcreconcile.Request](greeter{manager})
+	if err := controller.WatchesRawSource(changes).Complete(reconciler); err != nil {
 		return err
 	}
 	return manager.Start(ctx)

@@ -3,6 +3,7 @@
 //	whoami MODE [ADDRESS]
 //
 // It prints "NAME is USER" while a cluster is engaged, and "NAME is gone" once Get no longer finds it.
+// It leaves out projects with the label "ignored".
 package main
 
 import (
@@ -15,6 +16,7 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
@@ -37,7 +39,11 @@ func run(args []string) error {
 	if len(args) == 0 {
 		return errors.New("usage: whoami MODE [ADDRESS]")
 	}
-	options, config := provider.Options{Mode: provider.Mode(args[0])}, ctrl.GetConfigOrDie()
+	selector, err := labels.Parse("!ignored")
+	if err != nil {
+		return err
+	}
+	options, config := provider.Options{Mode: provider.Mode(args[0]), Selector: selector}, ctrl.GetConfigOrDie()
 	if len(args) > 1 {
 		options.Address = func(string) string { return args[1] }
 	}
