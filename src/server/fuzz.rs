@@ -83,8 +83,14 @@ fn path(text: &str) {
 fn object(text: &str) {
     if let Ok(draft) = Draft::parse(Kind::ControlPlane, text) {
         let object = served(draft);
+        assert_eq!(object.json().len(), object.json_len());
         assert_eq!(served(object.draft().unwrap()).json(), object.json());
     }
+}
+
+#[test]
+fn the_seeds_hold() {
+    SEEDS.lines().for_each(check);
 }
 
 proptest! {

@@ -86,7 +86,7 @@ impl Draft {
         let owner_references = metadata.remove("ownerReferences").map(|raw| raw.get().into());
         let uid = metadata.get("uid").map_or(Ok(String::new()), |raw| serde_json::from_str(raw.get()))?;
 
-        let created = metadata.get("creationTimestamp");
+        let created = metadata.get("creationTimestamp").and_then(|raw| serde_json::from_str::<Value>(raw.get()).ok());
         let mut shown = Map::from_iter([("metadata".to_owned(), json!({"creationTimestamp": created}))]);
         let mut body = String::new();
         for (field, raw) in fields.into_iter().filter(|(field, _)| field != "apiVersion" && field != "kind") {

@@ -1,6 +1,7 @@
 //! One source's connection: learn which cluster it is, follow it, and notice when it stops answering.
 
 use std::convert::Infallible;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,7 +38,10 @@ pub struct Details {
 pub async fn run(members: Arc<Members>, name: String, connection: Connection) {
     let mut backoff = Backoff::default();
     loop {
-        let Err(trouble) = attempt(&members, &name, &connection).await;
+        // A session that just ended would leave its member looking ready for good.
+        let outcome = AssertUnwindSafe(attempt(&members, &name, &connection)).catch_unwind().await;
+        let Err(trouble) =
+            outcome.unwrap_or_else(|_| Err(Trouble::unreachable("reading it failed; see the server's log")));
         members.report_trouble(&name, trouble);
         backoff.pause().await;
     }
