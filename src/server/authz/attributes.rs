@@ -10,9 +10,6 @@ use crate::api::names::{FLEET_GROUP, VERSION};
 use crate::server::authn::User;
 use crate::server::request::{Target, Verb};
 
-/// No object has this name, so only a rule without names allows it. The empty name would match `resourceNames: [""]`.
-pub(super) const ANY_NAME: &str = "%any";
-
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Attributes {
     verb: &'static str,
@@ -43,10 +40,8 @@ impl Attributes {
         Self { verb: "get", kind: None, subresource: "", namespace: String::new(), name: path.to_owned() }
     }
 
-    /// For a plain get, the same question about every object of its kind.
-    pub(super) fn for_every_object(&self) -> Option<Self> {
-        let kind = self.kind.filter(|_| self.verb == Verb::Get.name() && self.subresource.is_empty())?;
-        Some(Self::new(Verb::Get, kind, "", ANY_NAME))
+    pub(super) fn for_any_object(&self) -> Option<Self> {
+        self.kind.map(|_| Self { namespace: String::new(), name: String::new(), ..*self })
     }
 
     pub(super) fn review(&self, user: &User) -> SubjectAccessReview {

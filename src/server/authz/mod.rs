@@ -66,9 +66,10 @@ impl Authorizer {
 
     pub async fn require(&self, user: &Arc<User>, attributes: Attributes, via: Via) -> Result<(), ApiError> {
         let epoch = self.epoch(user);
-        // Whoever may get everything is not asked about each name.
-        if let Some(everything) = attributes.for_every_object()
-            && self.decide(user, &everything, epoch).await?
+        // No authorizer is asked about this group, so its answer is the same for every object.
+        if user.groups.iter().any(|group| group == "system:masters")
+            && let Some(any) = attributes.for_any_object()
+            && self.decide(user, &any, epoch).await?
         {
             return Ok(());
         }

@@ -10,7 +10,6 @@ use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::attributes::ANY_NAME;
 use super::{Attributes, Authorizer, DECISION_LASTS, Epoch};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
@@ -20,6 +19,8 @@ use crate::server::request::Verb;
 use crate::view::View;
 use crate::view::query::Visible;
 
+/// No object has this name, so only a rule without names allows it. The empty name would match `resourceNames: [""]`.
+const ANY_NAME: &str = "%any";
 const REVIEWS_AT_ONCE: usize = 16;
 /// Beyond this all are forgotten, and watches that resume from before then get 410.
 const MAX_MEMORIES: usize = 50_000;
