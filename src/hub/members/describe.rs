@@ -1,6 +1,7 @@
 //! The Member objects, and the metrics that say the same.
 
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicU64;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use jiff::Timestamp;
@@ -22,9 +23,20 @@ type PerMember = Family<[(&'static str, String); 1], Gauge>;
 static READINESS: LazyLock<PerMember> =
     LazyLock::new(|| metrics::register("airfield_member_ready", "1 while the member is followed", Family::default()));
 static LAST_CONTACT: LazyLock<PerMember> = LazyLock::new(|| {
-    let help = "When the member last answered; the view of it may lag from then on";
+    let help = "When the member last answered";
     metrics::register("airfield_member_last_contact_timestamp_seconds", help, Family::default())
 });
+
+static LAG: LazyLock<Family<[(&'static str, String); 1], Lag>> = LazyLock::new(|| {
+    let help = "How long the member's watch took to deliver the last write that the member had acknowledged";
+    metrics::register("airfield_member_lag_seconds", help, Family::default())
+});
+
+pub type Lag = Gauge<f64, AtomicU64>;
+
+pub(super) fn lag_of(member: &str) -> Lag {
+    LAG.get_or_create(&[("member", member.to_owned())]).clone()
+}
 
 impl Members {
     pub(super) fn describe(&self, sources: &Sources, name: &str) {
@@ -40,6 +52,7 @@ impl Members {
         } else {
             READINESS.remove(&labels);
             LAST_CONTACT.remove(&labels);
+            LAG.remove(&labels);
         }
     }
 }

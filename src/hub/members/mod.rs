@@ -44,6 +44,7 @@ pub struct Link {
     /// Cancelled when the member stops being ready.
     pub broken: CancellationToken,
     pub(super) writes: Arc<Semaphore>,
+    pub(super) lag: describe::Lag,
 }
 
 impl Link {
@@ -319,6 +320,7 @@ impl Members {
                 since: Instant::now(),
                 broken: CancellationToken::new(),
                 writes: Arc::new(Semaphore::new(MAX_WRITES_PER_MEMBER)),
+                lag: describe::lag_of(name),
             }));
             self.view.write(|fleet| {
                 fleet.set_silent(uid, false);

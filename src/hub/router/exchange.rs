@@ -9,7 +9,7 @@ use http::{Method, Request};
 use http_body_util::{BodyExt, Limited};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::{Body, Reply, Route, outbound};
 use crate::api::error::ApiError;
@@ -184,7 +184,10 @@ impl Route<'_> {
         });
         let late =
             |_| ApiError::Timeout(format!("member {} applied the write, but has not reported it yet", member.name));
-        timeout(VIEW_TIMEOUT, shown).await.map_err(late)
+        let acknowledged = Instant::now();
+        let version = timeout(VIEW_TIMEOUT, shown).await.map_err(late);
+        member.lag.set(acknowledged.elapsed().as_secs_f64());
+        version
     }
 }
 

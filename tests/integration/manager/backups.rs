@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::s3::{KEY, S3, set_target};
 use super::{awaited, condition, hosted};
-use crate::harness::{Cluster, Fleet, scratch_dir, unique};
+use crate::harness::{Cluster, Fleet, Http, assert_documented_metrics, scratch_dir, unique};
 
 const API_VERSION: &str = "fleet.airfield.dev/v1alpha1";
 pub const SECRET_KEY: &str = "s3cr3t/+key";
@@ -124,6 +124,11 @@ async fn a_control_plane_outlives_its_member() {
     assert_eq!(original.objects.len(), 1115);
 
     let backup = backups_are_taken_and_pruned(&fleet, &s3).await;
+    let server =
+        fleet.direct(&fleet.front_proxy()).header("x-remote-user", "admin").header("x-remote-group", "system:masters");
+    for (process, http) in [("manager", Http::plain(fleet.port("manager-1"))), ("server", server)] {
+        assert_documented_metrics(process, &http.get("/metrics").await.text);
+    }
     a_restore_on_another_member_has_everything(&fleet, &s3, &backup, &original).await;
     a_lost_members_project_comes_back(&fleet, &original).await;
 }
@@ -156,6 +161,9 @@ async fn a_restore_on_another_member_has_everything(fleet: &Fleet, s3: &S3, back
     s3.serve(&member, SECRET_KEY).await;
     let part = format!("{backup}.1");
     let whole = s3.read(&part).await.unwrap();
+    // In the clear or merely compressed, the repeated marker would leave a pattern.
+    let distinct: BTreeSet<_> = whole.chunks(8).collect();
+    assert_eq!(distinct.len(), whole.chunks(8).count(), "the part is not encrypted");
     s3.write(&part, whole[..whole.len() - 1].to_vec()).await.unwrap();
     hub.apply(object(
         "ControlPlane",
