@@ -13,7 +13,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::Role;
 
-use crate::harness::{Caller, Cluster, Fleet, eventually, unique};
+use crate::harness::{Caller, Cluster, Fleet, Http, eventually, unique};
 
 const API: &str = "/apis/fleet.airfield.dev/v1alpha1";
 
@@ -47,10 +47,18 @@ async fn people_who_have_only_the_hub_get_into_a_control_plane() {
     scene.a_kubeconfig_is_short_lived_and_audited().await;
     scene.the_proxy_serves_kubectl().await;
     scene.an_upgrade_needs_create().await;
+    scene.a_standby_passes_everything_on().await;
     scene.a_viewer_reads_logs_and_nothing_else().await;
     scene.a_status_cannot_point_at_another_control_plane().await;
     scene.no_credential_leaks_in().await;
     fleet.hub.kubectl("delete --wait=false project").arg(project).ok().await;
+}
+
+async fn assert_first_event(switched: http::Response<kube::client::Body>) {
+    assert_eq!(switched.status(), 101);
+    let stream = TokioIo::new(hyper::upgrade::on(switched).await.unwrap());
+    let event = WebSocketStream::from_raw_socket(stream, Role::Client, None).await.next().await.unwrap().unwrap();
+    assert!(event.to_text().unwrap().contains("ADDED"), "{event}");
 }
 
 impl Scene<'_> {
@@ -106,22 +114,37 @@ impl Scene<'_> {
         client.request_text(direct).await.unwrap();
     }
 
+    /// Asks for a watch over a WebSocket.
+    async fn upgrade(&self, config: kube::Config) -> http::Response<kube::client::Body> {
+        let path = format!("{}/proxy/api/v1/namespaces/default/configmaps", self.plane);
+        let request = http::Request::get(format!("{path}?watch=true&fieldSelector=metadata.name%3Ddirect"))
+            .header("connection", "Upgrade")
+            .header("upgrade", "websocket")
+            .header("origin", "https://localhost")
+            .header("sec-websocket-version", "13")
+            .header("sec-websocket-key", BASE64_STANDARD.encode([7; 16]));
+        let client = kube::Client::try_from(config).unwrap();
+        client.send(request.body(kube::client::Body::empty()).unwrap()).await.unwrap()
+    }
+
+    async fn a_standby_passes_everything_on(&self) {
+        let (standby, plane) = (self.fleet.extra_server(&[]).await, &self.plane);
+        let mut config = self.fleet.direct_config(standby.port, &self.fleet.front_proxy());
+        config.headers.push(("x-remote-user".parse().unwrap(), "eve".parse().unwrap()));
+        let http = Http::new(config.clone());
+        let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
+        let reviews = format!("{plane}/proxy/apis/authentication.k8s.io/v1/selfsubjectreviews");
+        let answer = http.send("POST", &reviews, Some(&review)).await;
+        assert_eq!(answer.json["status"]["userInfo"]["username"], "airfield:eve", "{answer:?}");
+        assert!(http.get(&format!("{plane}/log")).await.text.contains("Serving securely"));
+        assert_eq!(http.send("POST", &format!("{plane}/kubeconfig"), None).await.code, 201);
+        assert_first_event(self.upgrade(config).await).await;
+    }
+
     async fn an_upgrade_needs_create(&self) {
         let path = format!("{}/proxy/api/v1/namespaces/default/configmaps", self.plane);
-        let upgrade = async |user: &Cluster| {
-            let request = http::Request::get(format!("{path}?watch=true&fieldSelector=metadata.name%3Ddirect"))
-                .header("connection", "Upgrade")
-                .header("upgrade", "websocket")
-                .header("origin", "https://localhost")
-                .header("sec-websocket-version", "13")
-                .header("sec-websocket-key", BASE64_STANDARD.encode([7; 16]));
-            user.client().await.send(request.body(kube::client::Body::empty()).unwrap()).await.unwrap()
-        };
-        let switched = upgrade(&self.editor).await;
-        assert_eq!(switched.status(), 101);
-        let stream = TokioIo::new(hyper::upgrade::on(switched).await.unwrap());
-        let event = WebSocketStream::from_raw_socket(stream, Role::Client, None).await.next().await.unwrap().unwrap();
-        assert!(event.to_text().unwrap().contains("ADDED"), "{event}");
+        let upgrade = async |user: &Cluster| self.upgrade(user.config().await).await;
+        assert_first_event(upgrade(&self.editor).await).await;
 
         let role = json!({"apiGroups": ["fleet.airfield.dev"], "resources": ["controlplanes/proxy"], "verbs": ["get"]});
         let metadata = json!({"name": "peek", "namespace": self.project});
