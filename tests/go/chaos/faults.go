@@ -49,7 +49,7 @@ func catalogue(r *rig.Rig, service *rig.Service) (kinds [][]fault) {
 		dev := func(verb string) action { return func(ctx context.Context) error { return r.Dev(ctx, verb, name) } }
 		add("kill "+role, name, lock, signal(syscall.SIGKILL), dev("start"))
 		add("freeze "+role, name, lock, signal(syscall.SIGSTOP), signal(syscall.SIGCONT))
-		if role == "manager" || role == "member" {
+		if role != "etcd" {
 			add("restart "+role, name, lock, dev("stop"), dev("start"))
 		}
 	}
@@ -69,7 +69,7 @@ func catalogue(r *rig.Rig, service *rig.Service) (kinds [][]fault) {
 		add("freeze replica", replica.Name, lock,
 			func(context.Context) error { return replica.Freeze() }, func(context.Context) error { return replica.Thaw() })
 	}
-	cluster("hub", "hub")
+	process("etcd", "hub-etcd", cluster("hub", "hub"))
 	for index, member := range r.Members {
 		process("etcd", member+"-etcd", cluster("member", member))
 		process("manager", r.Managers[index], &sync.Mutex{})
