@@ -58,7 +58,7 @@ impl Gzip {
     /// The next bytes of the stream. `text` is not called if the run is known.
     pub fn piece(&mut self, id: Option<RunId>, text: impl FnOnce() -> String) -> Bytes {
         let piece = match id {
-            Some(id) => KEPT.get_with(id, || Piece::new(&text(), Compression::new(4))),
+            Some(id) => KEPT.get_with(id, || Piece::new(&text(), Compression::new(2))),
             None => Piece::new(&text(), Compression::fast()),
         };
         self.checksum.combine(&piece.checksum);

@@ -81,6 +81,10 @@ func (b *bench) footprint(ctx context.Context, planes int) (json, resident float
 }
 
 func (b *bench) memory(ctx context.Context) error {
+	used, err := b.resident("server")
+	if err != nil {
+		return err
+	}
 	json, loaded, err := b.footprint(ctx, b.planes)
 	if err != nil {
 		return err
@@ -90,7 +94,8 @@ func (b *bench) memory(ctx context.Context) error {
 		return err
 	}
 	note("the objects as JSON", json, "MiB")
-	note("peer", peer, "MiB")
+	note("peer, after the rows above", peer, "MiB")
+	note("airfield, after those rows", used, "MiB")
 	atMost("airfield", loaded, 30+1.5*json, "MiB")
 	lists, listing := errgroup.WithContext(ctx)
 	for range 20 {
@@ -155,7 +160,11 @@ func (b *bench) idleness(ctx context.Context) (err error) {
 	}); err != nil {
 		return err
 	}
-	used, err := b.cpuDuring("server", func() error { fleet.Pause(ctx, b.idle); return ctx.Err() })
+	var byManager time.Duration
+	used, err := b.cpuDuring("server", func() (err error) {
+		byManager, err = b.cpuDuring(b.Managers[0], func() error { fleet.Pause(ctx, b.idle); return ctx.Err() })
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -169,5 +178,6 @@ func (b *bench) idleness(ctx context.Context) (err error) {
 	}
 	atMost(fmt.Sprint("writes in ", b.idle), total, 0, "")
 	atMost("the server's CPU", 100*used.Seconds()/b.idle.Seconds(), 1, "% of a core")
+	atMost("a manager's CPU", 100*byManager.Seconds()/b.idle.Seconds(), 1, "% of a core")
 	return err
 }

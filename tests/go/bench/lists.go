@@ -40,7 +40,24 @@ func (b *bench) listDirect(ctx context.Context) error {
 }
 
 func (b *bench) listGzip(ctx context.Context) error {
-	return b.list(ctx, listRace{header: "Accept-Encoding", value: "gzip", times: 1, faster: 5})
+	if err := b.list(ctx, listRace{header: "Accept-Encoding", value: "gzip", times: 1, faster: 5}); err != nil {
+		return err
+	}
+	fmt.Println("  the first list after a start, with nothing compressed yet")
+	getting := func(name string, server endpoint) contender {
+		return server.with("Accept-Encoding", "gzip").getting(name, allPlanes+"?"+fromCache, 1)
+	}
+	first := contender{"airfield", func(ctx context.Context) (float64, error) {
+		if _, err := b.restart(ctx, b.planes); err != nil {
+			return 0, err
+		}
+		return getting("", b.hub).sample(ctx)
+	}}
+	took, err := b.race(ctx, "ms", first, getting("peer", b.peer))
+	if err == nil {
+		atLeast("peer / airfield", took["peer"]/took["airfield"], 5, "×")
+	}
+	return err
 }
 
 func (b *bench) listTable(ctx context.Context) error {
@@ -144,7 +161,7 @@ func (b *bench) listWithKubectl(ctx context.Context) error {
 
 func (b *bench) gets(ctx context.Context) error {
 	const clients = 16
-	rate := func(name string, server endpoint) contender {
+	rate := func(name string, server endpoint, plane func(turn int) int) contender {
 		return contender{name, func(ctx context.Context) (float64, error) {
 			var group errgroup.Group
 			var asked atomic.Int64
@@ -152,7 +169,7 @@ func (b *bench) gets(ctx context.Context) error {
 			for range clients {
 				group.Go(func() (err error) {
 					for err == nil && time.Since(began) < time.Second {
-						_, err = server.drain(ctx, b.planePath(int(asked.Add(1))%b.planes)+"?"+fromCache)
+						_, err = server.drain(ctx, b.planePath(plane(int(asked.Add(1))))+"?"+fromCache)
 					}
 					return err
 				})
@@ -161,9 +178,16 @@ func (b *bench) gets(ctx context.Context) error {
 			return float64(asked.Load()) / time.Since(began).Seconds(), err
 		}}
 	}
-	rates, err := b.race(ctx, "/s", rate("airfield", b.direct), rate("peer", b.peer))
+	tenant, err := b.asFrontProxy(tenantOf(0))
+	if err != nil {
+		return err
+	}
+	every := func(turn int) int { return turn % b.planes }
+	itsOwn := func(turn int) int { return turn * b.projects % b.planes / b.projects * b.projects }
+	rates, err := b.race(ctx, "/s", rate("airfield", b.direct, every), rate("airfield, as a tenant", tenant, itsOwn), rate("peer", b.peer, every))
 	if err == nil {
 		atLeast("airfield / peer", rates["airfield"]/rates["peer"], 5, "×")
+		atLeast("as a tenant / peer", rates["airfield, as a tenant"]/rates["peer"], 5, "×")
 	}
 	return err
 }
