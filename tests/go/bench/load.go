@@ -84,7 +84,12 @@ func (b *bench) load(ctx context.Context) error {
 	if err := b.store(ctx, 0, b.planes, true); err != nil {
 		return err
 	}
-	return errors.Join(awaitCount(ctx, b.direct, allPlanes, b.planes), awaitCount(ctx, b.peer, allPlanes, b.planes))
+	// A count comes from etcd, and the peer's cache is well behind it.
+	cached := fleet.Await(ctx, rig.Patience, "the peer's cache", func() error {
+		_, err := b.peer.drain(ctx, b.planePath(b.planes-1)+"?"+fromCache)
+		return err
+	})
+	return errors.Join(awaitCount(ctx, b.direct, allPlanes, b.planes), cached)
 }
 
 func (b *bench) setManagers(ctx context.Context, verb string) (err error) {
