@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
-use http::header::{AsHeaderName, CACHE_CONTROL, USER_AGENT};
+use http::header::{ACCEPT_ENCODING, AsHeaderName, CACHE_CONTROL, USER_AGENT};
 use http::request::Parts;
 use http::{HeaderValue, Method};
 use tokio::sync::SetOnce;
@@ -134,8 +134,13 @@ impl Front {
                 .await
                 .map_err(|_| ApiError::Unavailable("the server is starting".to_owned()))?,
         };
+        let encoding_came_last = request.headers().keys().last() == Some(&ACCEPT_ENCODING);
         let (user, via) =
             server.authenticator.authenticate(peer, server.replicas.trust(), request.headers_mut()).await?;
+        if via == Via::Hub && encoding_came_last {
+            // The hub sorts a client's headers. One after them is its own, and it would only inflate the answer again.
+            request.headers_mut().remove(ACCEPT_ENCODING);
+        }
         let Some(target) = target.transpose()? else { return Box::pin(other(server, &user, via, request)).await };
         let _place = server.limits.requests.admit()?;
         // A standby holds the body of a write before anyone has authorized it.

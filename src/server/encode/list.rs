@@ -18,9 +18,11 @@ use crate::view::Object;
 /// Below this, Kubernetes does not compress either.
 const GZIP_FROM: usize = 128 << 10;
 const MAX_RUN_BYTES: usize = 128 << 10;
-/// A run also ends after one object in this many, chosen by the object itself. So a change
+/// A run also ends after one object in this many, chosen by its version. So a change
 /// moves few boundaries, and most compressed runs of the last list serve the next.
-const RUN_OBJECTS: u32 = 64;
+const RUN_OBJECTS: u64 = 64;
+/// Spreads consecutive versions evenly: 2^64 divided by the golden ratio.
+const SCATTER: u64 = 0x9e37_79b9_7f4a_7c15;
 const TAIL: &str = "]}\n";
 
 pub struct ListMeta {
@@ -139,7 +141,7 @@ fn first_run(items: &[Arc<Object>]) -> (&[Arc<Object>], usize) {
     let mut bytes = 0;
     let last = items.iter().position(|object| {
         bytes += object.json_len() + 1;
-        bytes >= MAX_RUN_BYTES || crc32fast::hash(object.uid.as_bytes()).is_multiple_of(RUN_OBJECTS)
+        bytes >= MAX_RUN_BYTES || object.version.wrapping_mul(SCATTER) < u64::MAX / RUN_OBJECTS
     });
     (last.map_or(items, |last| &items[..=last]), bytes)
 }

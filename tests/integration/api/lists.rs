@@ -112,4 +112,7 @@ async fn a_list_comes_as_a_table_as_metadata_or_compressed() {
         assert_eq!(unpacked["items"], plain.json["items"]);
         assert_eq!(unpacked["rows"][0]["object"], plain.json["rows"][0]["object"]);
     }
+    // A length shows that the hub did not have to inflate it.
+    let plain = hub.get(&all).await;
+    assert_eq!(plain.header("content-length"), plain.text.len().to_string());
 }
