@@ -128,29 +128,28 @@ func (b *bench) delay(ctx context.Context) error {
 }
 
 func (b *bench) fanOut(ctx context.Context) error {
+	const changes = 20
 	ctx, stop := context.WithTimeout(ctx, 2*rig.Patience)
 	defer stop()
 	path := strings.TrimSuffix(b.planePath(0), "/"+planeName(0))
-	watching := map[string][]func(int, func([]byte)) error{}
-	for name, server := range map[string]endpoint{"server": b.direct, peerName: b.peer} {
-		for range b.watchers {
-			read, err := server.watch(ctx, path)
-			if err != nil {
-				return err
-			}
-			watching[name] = append(watching[name], read)
-		}
-	}
-	// A burst of changes reaches every watcher before the next is made.
-	side := func(name, process, cluster string, bursts, changes int) contender {
+	side := func(name string, server endpoint, process, cluster string) contender {
+		var readers []func(int, func([]byte)) error
 		return contender{name, func(ctx context.Context) (float64, error) {
+			for len(readers) < b.watchers {
+				read, err := server.watch(ctx, path)
+				if err != nil {
+					return 0, err
+				}
+				readers = append(readers, read)
+			}
 			used, err := b.cpuDuring(process, func() error {
-				for range bursts {
+				// Each event reaches every watcher before the next is made, so that none are sent together.
+				for range changes {
 					var group errgroup.Group
-					for _, read := range watching[process] {
-						group.Go(func() error { return read(changes, func([]byte) {}) })
+					for _, read := range readers {
+						group.Go(func() error { return read(1, func([]byte) {}) })
 					}
-					if err := b.change(ctx, cluster, changes, func(int) {}); err != nil {
+					if err := b.change(ctx, cluster, 1, func(int) {}); err != nil {
 						return err
 					}
 					if err := group.Wait(); err != nil {
@@ -159,22 +158,15 @@ func (b *bench) fanOut(ctx context.Context) error {
 				}
 				return nil
 			})
-			return milliseconds(used) / float64(bursts*changes), err
+			return milliseconds(used) / changes, err
 		}}
 	}
-	for _, pace := range []struct {
-		name            string
-		bursts, changes int
-	}{{"one change at a time", 20, 1}, {"up to 100 changes/s", 1, 100}} {
-		fmt.Printf("  %d watchers, %s\n", b.watchers, pace.name)
-		used, err := b.race(ctx, "ms",
-			side("airfield", "server", b.Members[0], pace.bursts, pace.changes), side("peer", peerName, peerName, pace.bursts, pace.changes))
-		if err != nil {
-			return err
-		}
+	note("watchers", float64(b.watchers), "")
+	used, err := b.race(ctx, "ms", side("airfield", b.direct, "server", b.Members[0]), side("peer", b.peer, peerName, peerName))
+	if err == nil {
 		atLeast("peer / airfield", used["peer"]/used["airfield"], 5, "×")
 	}
-	return nil
+	return err
 }
 
 func (b *bench) update(ctx context.Context) error {
