@@ -231,30 +231,14 @@ func (b *bench) puts(plane int, revision string) (onMember, onPeer operation) {
 
 // store writes control planes straight to etcd, which is far faster than the API.
 func (b *bench) store(ctx context.Context, from, to int, alsoOnPeer bool) error {
-	return b.transact(ctx, from, to, func(plane int) map[string]operation {
-		onMember, onPeer := b.puts(plane, "0")
-		operations := map[string]operation{b.memberOf(b.projectOf(plane)): onMember}
-		if alsoOnPeer {
-			operations[peerName] = onPeer
-		}
-		return operations
-	})
-}
-
-func (b *bench) unstore(ctx context.Context, from, to int) error {
-	return b.transact(ctx, from, to, func(plane int) map[string]operation {
-		key := []byte(memberPrefix + projectName(b.projectOf(plane)) + "/" + planeName(plane))
-		return map[string]operation{b.memberOf(b.projectOf(plane)): {"requestDeleteRange": {"key": key}}}
-	})
-}
-
-// transact runs each control plane's operations on their clusters, in batches.
-func (b *bench) transact(ctx context.Context, from, to int, operations func(plane int) map[string]operation) error {
 	for ; from < to; from += batchSize {
 		batches := map[string][]operation{}
 		for plane := from; plane < min(to, from+batchSize); plane++ {
-			for cluster, operation := range operations(plane) {
-				batches[cluster] = append(batches[cluster], operation)
+			member := b.memberOf(b.projectOf(plane))
+			onMember, onPeer := b.puts(plane, "0")
+			batches[member] = append(batches[member], onMember)
+			if alsoOnPeer {
+				batches[peerName] = append(batches[peerName], onPeer)
 			}
 		}
 		for cluster, batch := range batches {

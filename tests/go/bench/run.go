@@ -60,11 +60,11 @@ var table = []row{
 	{"idle", "Idle", (*bench).idleness},
 }
 
-// These come last, and only when asked for: "tenant" leaves its projects behind.
+// These come last, and only when asked for: "tenant" and "objects" leave what they add behind.
 var scale = []row{
-	{"objects", "Many times the objects", (*bench).manyObjects},
 	{"members", "Many members", (*bench).memberCost},
 	{"tenant", "A tenant among many projects", (*bench).tenant},
+	{"objects", "Many times the objects", (*bench).manyObjects},
 }
 
 // Run is `hack/bench`.

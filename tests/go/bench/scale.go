@@ -25,7 +25,7 @@ import (
 	"airfield.dev/tests/rig"
 )
 
-func (b *bench) manyObjects(ctx context.Context) (err error) {
+func (b *bench) manyObjects(ctx context.Context) error {
 	measure := func(planes int) (medians, error) {
 		fmt.Printf("  with %d control planes, straight from Airfield\n", planes)
 		_, resident, err := b.footprint(ctx, planes)
@@ -47,9 +47,6 @@ func (b *bench) manyObjects(ctx context.Context) (err error) {
 		return err
 	}
 	total := b.planes * b.factor
-	defer func() {
-		err = errors.Join(err, b.unstore(ctx, b.planes, total), awaitCount(ctx, b.direct, allPlanes, b.planes))
-	}()
 	if err := errors.Join(b.store(ctx, b.planes, total, false), awaitCount(ctx, b.direct, allPlanes, total)); err != nil {
 		return err
 	}
