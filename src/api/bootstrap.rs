@@ -12,6 +12,9 @@ use super::selector::LabelSelector;
 pub const BOOTSTRAPPED: &str = "Bootstrapped";
 /// Annotation of a control plane: the configs that have succeeded, as sorted `namespace/name`, comma-separated.
 pub const RECORD: &str = "airfield.dev/bootstrap-configs";
+/// The annotations of Weave's cluster-bootstrap-controller, which count as a record too.
+pub const WEAVE_RECORD: &str = "capi.weave.works/bootstrap-configs";
+pub const WEAVE_BOOTSTRAPPED: &str = "capi.weave.works/bootstrapped";
 
 /// What to run, and on which control planes.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

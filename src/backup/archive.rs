@@ -34,8 +34,22 @@ pub struct Contents {
     pub control_plane: Value,
     pub project: Value,
     pub bootstrap_configs: Vec<Value>,
-    /// The names of all the project's control planes at the time.
-    pub control_planes: Vec<String>,
+    /// All the project's control planes at the time, by name.
+    pub control_planes: BTreeMap<String, Sibling>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Sibling {
+    pub uid: String,
+    pub restore_from: Option<String>,
+}
+
+impl Sibling {
+    /// Whether the backup holds its data, and not that of another control plane that had its name.
+    pub fn is_in(&self, backup: &BackupId) -> bool {
+        backup.is_of(&self.uid) || self.restore_from == Some(backup.to_string())
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -110,7 +124,13 @@ impl Archive {
     /// Writes every key. It can be repeated until an API server has started.
     pub async fn load(&self, id: &BackupId, manifest: &Manifest, etcd: &Etcd) -> Result<(), Error> {
         for index in 0..manifest.parts.len() {
-            etcd.put(self.part(id, manifest, index).await?, EVENT_LIFE).await?;
+            let entries = self.part(id, manifest, index).await?;
+            // Keys go in order. Writing a part twice would count twice against etcd's quota, as nothing compacts yet.
+            if let Some(last) = entries.last()
+                && etcd.get(&last.key).await?.is_none()
+            {
+                etcd.put(entries, EVENT_LIFE).await?;
+            }
         }
         Ok(())
     }
@@ -126,20 +146,30 @@ impl Archive {
 
     /// The whole backups under a project's name, oldest first.
     pub async fn list(&self, project: &str) -> Result<Vec<BackupId>, Error> {
-        let files = self.store.list(project).await?;
-        let mut ids: Vec<_> =
-            files.iter().filter_map(|name| owner(name).filter(|id| *name == file(id, MANIFEST))).collect();
+        let mut ids: Vec<_> = whole(&self.store.list(project).await?).collect();
         ids.sort_by(|a, b| a.age_key().cmp(b.age_key()));
         Ok(ids)
     }
 
-    /// Deletes the backups of `latest`'s control plane beyond `keep`, and what unfinished ones left. `pinned` stay.
-    pub async fn prune(&self, latest: &BackupId, uid: &str, pinned: &[BackupId], keep: usize) -> Result<(), Error> {
-        let files = self.store.list(&format!("{}/{}", latest.project, latest.control_plane)).await?;
-        for name in expired(files, uid, pinned, keep) {
+    /// Deletes what unfinished backups of `next`'s control plane left, and returns its whole ones.
+    pub async fn sweep(&self, next: &BackupId, uid: &str) -> Result<Vec<BackupId>, Error> {
+        self.prune(next, uid, &[], usize::MAX).await
+    }
+
+    /// The same, and deletes those beyond `keep`. `pinned` stay.
+    pub async fn prune(
+        &self,
+        of: &BackupId,
+        uid: &str,
+        pinned: &[BackupId],
+        keep: usize,
+    ) -> Result<Vec<BackupId>, Error> {
+        let mut files = self.store.list(&format!("{}/{}", of.project, of.control_plane)).await?;
+        for name in expired(files.clone(), uid, pinned, keep) {
             self.store.delete(&name).await?;
+            files.retain(|other| *other != name);
         }
-        Ok(())
+        Ok(whole(&files).filter(|id| id.is_of(uid)).collect())
     }
 
     async fn seal(&self, name: &str, content: Vec<u8>) -> Result<Vec<u8>, Error> {
@@ -160,6 +190,10 @@ fn file(id: &BackupId, part: impl std::fmt::Display) -> String {
 fn owner(file: &str) -> Option<BackupId> {
     let (folder, name) = file.rsplit_once('/')?;
     BackupId::parse(&format!("{folder}/{}", name.split_once('.')?.0))
+}
+
+fn whole(files: &[String]) -> impl Iterator<Item = BackupId> {
+    files.iter().filter_map(|name| owner(name).filter(|id| *name == file(id, MANIFEST)))
 }
 
 /// The files to delete, manifests first.

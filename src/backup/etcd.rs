@@ -141,6 +141,18 @@ impl Etcd {
         Ok(())
     }
 
+    pub async fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, EtcdError> {
+        let page: Page = self.call("kv/range", json!({"key": ByteString([PREFIX, key].concat())})).await?;
+        Ok(page.kvs.into_iter().next().map(|found| found.value.0))
+    }
+
+    /// Whether it holds the cluster whose `kube-system` namespace has this UID.
+    pub async fn holds_cluster(&self, uid: &str) -> Result<bool, EtcdError> {
+        let Some(stored) = self.get(b"namespaces/kube-system").await? else { return Ok(false) };
+        // The UID is plain text in protobuf too. What a member has chosen to encrypt cannot be told.
+        Ok(stored.starts_with(b"k8s:enc:") || String::from_utf8_lossy(&stored).contains(uid))
+    }
+
     pub async fn revision(&self) -> Result<i64, EtcdError> {
         let page: Page = self.call("kv/range", json!({"key": ByteString(PREFIX.to_vec())})).await?;
         Ok(page.header.revision)

@@ -11,7 +11,7 @@ mod seal;
 pub mod seed;
 mod store;
 
-pub use archive::{Archive, Contents, Manifest};
+pub use archive::{Archive, Contents, Manifest, Sibling};
 pub use etcd::Etcd;
 use etcd::EtcdError;
 pub use id::BackupId;

@@ -1,6 +1,6 @@
 //! Brings a project whose member is lost back on another member, from its backups. Every step can be repeated.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::api::{DynamicObject, Patch, PatchParams, PostParams};
@@ -11,13 +11,16 @@ use super::member::{self, Hub, cluster_uid, uid_of};
 use super::{api_of, poll};
 use crate::api::backup::{BACKUP_TARGET, RESTORE_GRANT};
 use crate::api::conditions::{self, READY};
+use crate::api::control_plane::LocalControlPlane;
 use crate::api::member::Member;
 use crate::api::names::{self, CLAIM_MEMBER, CLAIM_MEMBER_UID, CLAIM_PROJECT_UID, CLAIM_SUPERSEDES, SYSTEM_NAMESPACE};
-use crate::api::project::LocalProject;
-use crate::backup::{self, Archive, BackupId, Contents};
+use crate::api::project::{LocalProject, OWN_CONTROL_PLANE};
+use crate::backup::{self, Archive, BackupId, Contents, Manifest};
 
 /// Annotation of a recovered project: the UID of the one whose backups it came from.
 const RECOVERED_FROM: &str = "airfield.dev/recovered-from";
+/// Annotation of a project whose recovery has finished: the control planes that came back. None comes back twice.
+const RECOVERED: &str = "airfield.dev/recovered-control-planes";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -31,6 +34,8 @@ pub enum Error {
         "the name {0} is in use, on the hub or on the member to recover on, by something other than the lost project"
     )]
     NameTaken(String),
+    #[error("control plane {0} exists already, and does not come from its backup; delete it to have it recovered")]
+    InTheWay(String),
     #[error("the member has no Secret {SYSTEM_NAMESPACE}/{BACKUP_TARGET}; give it the lost member's")]
     NoTarget,
     #[error("the backup target holds no usable backup of project {0}{1}")]
@@ -52,11 +57,13 @@ pub struct Recovery {
     project: String,
     pub member: String,
     member_uid: String,
-    /// The UIDs that the project has had before.
+    /// The UIDs that the project has had before, oldest first.
     former: Vec<String>,
-    /// The newest backup of all, which says what the project was.
+    /// What an earlier run brought back, if one has finished.
+    finished: Option<BTreeSet<String>>,
+    /// The backup that says what the project was.
     latest: Contents,
-    /// The newest whole backup of each control plane.
+    /// The newest whole backup of each control plane that is still to come back.
     pub backups: BTreeMap<String, (BackupId, Contents)>,
     pub warnings: Vec<String>,
 }
@@ -82,15 +89,11 @@ impl Recovery {
             } else if holder.is_empty() || claim.metadata.deletion_timestamp.is_some() {
                 return Err(Error::NameTaken(project.to_owned()));
             }
-            former = annotation(CLAIM_SUPERSEDES)
-                .split(',')
-                .chain([annotation(CLAIM_PROJECT_UID)])
-                .map(str::to_owned)
-                .collect();
-            former.extend(resumed.cloned().filter(|_| holder == member_uid));
-            former.retain(|uid| !uid.is_empty() && Some(uid) != begun.as_ref().and_then(|it| it.metadata.uid.as_ref()));
-            former.sort();
-            former.dedup();
+            let uids = annotation(CLAIM_SUPERSEDES).split(',').chain([annotation(CLAIM_PROJECT_UID)]);
+            let is_former =
+                |uid: &&str| !uid.is_empty() && begun.as_ref().and_then(|it| it.metadata.uid.as_deref()) != Some(uid);
+            former = uids.filter(is_former).map(str::to_owned).collect();
+            former.extend(resumed.cloned().filter(|uid| holder == member_uid && !former.contains(uid)));
         }
         let occupied = Api::<Namespace>::all(target.clone()).get_opt(project).await?;
         let occupied = occupied.is_some_and(|namespace| !namespace.labels().contains_key(names::CLAIM_LABEL));
@@ -102,50 +105,70 @@ impl Recovery {
         let archive = Archive::open(&secret.ok_or(Error::NoTarget)?)?;
         let (project, latest, backups, warnings) =
             (project.to_owned(), Contents::default(), BTreeMap::new(), Vec::new());
-        let mut recovery = Self { hub, target, project, member, member_uid, former, latest, backups, warnings };
+        let finished = begun.as_ref().and_then(|begun| begun.annotations().get(RECOVERED));
+        let finished = finished.map(|names| names.split(',').map(str::to_owned).collect());
+        let mut recovery =
+            Self { hub, target, project, member, member_uid, former, finished, latest, backups, warnings };
         recovery.choose_backups(&archive).await?;
         Ok(recovery)
     }
 
     async fn choose_backups(&mut self, archive: &Archive) -> Result<(), Error> {
-        for id in archive.list(&self.project).await?.into_iter().rev() {
-            // A control plane that the newest backup does not list had been deleted.
-            let listed = self.backups.is_empty() || self.latest.control_planes.contains(&id.control_plane);
-            if !listed || self.backups.contains_key(&id.control_plane) {
+        let mut newest_first = archive.list(&self.project).await?;
+        newest_first.reverse();
+        self.latest = self.describe_project(archive, &newest_first).await?;
+        for (name, plane) in self.latest.control_planes.clone() {
+            if self.finished.as_ref().is_some_and(|finished| finished.contains(&name)) {
                 continue;
             }
-            let checked = async {
-                let manifest = archive.manifest(&id).await?;
-                // With no claim to say which project of that name was lost, it is the last one.
-                if !self.former.is_empty() && !self.former.contains(&manifest.contents.project_uid) {
-                    return Ok(None);
+            for id in newest_first.iter().filter(|id| id.control_plane == name && plane.is_in(id)) {
+                let checked = async {
+                    let manifest = archive.manifest(id).await?;
+                    archive.verify(id, &manifest).await.map(|()| manifest.contents)
+                };
+                if let Some(contents) = self.unless_damaged(checked.await)? {
+                    self.backups.insert(name.clone(), (id.clone(), contents));
+                    break;
                 }
-                archive.verify(&id, &manifest).await.map(|()| Some(manifest.contents))
-            };
-            match checked.await {
-                Ok(None) => {}
-                Ok(Some(contents)) => {
-                    if self.former.is_empty() {
-                        self.former.push(contents.project_uid.clone());
-                    }
-                    if self.backups.is_empty() {
-                        self.latest = contents.clone();
-                    }
-                    self.backups.insert(id.control_plane.clone(), (id, contents));
-                }
-                Err(error @ (backup::Error::Damaged { .. } | backup::Error::Unreadable(_))) => {
-                    self.warnings.push(error.to_string());
-                }
-                Err(error) => return Err(error.into()),
+            }
+            if !self.backups.contains_key(&name) {
+                self.warnings.push(format!("control plane {name} has no backup, and does not come back"));
             }
         }
-        if self.backups.is_empty() {
-            let cause = self.warnings.first().map(|warning| format!("; {warning}")).unwrap_or_default();
-            return Err(Error::NoBackup(self.project.clone(), cause));
+        if self.backups.is_empty() && self.finished.is_none() { Err(self.no_backup()) } else { Ok(()) }
+    }
+
+    /// The newest backup of the project's last life that has one. A copy from before an earlier recovery may have
+    /// taken later ones, when its member returned.
+    async fn describe_project(&mut self, archive: &Archive, newest_first: &[BackupId]) -> Result<Contents, Error> {
+        let mut best: Option<(usize, Contents)> = None;
+        for id in newest_first {
+            let Some(Manifest { contents, .. }) = self.unless_damaged(archive.manifest(id).await)? else { continue };
+            // With no claim to say which project of that name was lost, it is the last one.
+            if self.former.is_empty() {
+                self.former.push(contents.project_uid.clone());
+            }
+            match self.former.iter().position(|uid| *uid == contents.project_uid) {
+                Some(life) if life + 1 == self.former.len() => return Ok(contents),
+                Some(life) if best.as_ref().is_none_or(|(other, _)| life > *other) => best = Some((life, contents)),
+                _ => {}
+            }
         }
-        let without = self.latest.control_planes.iter().filter(|name| !self.backups.contains_key(*name));
-        self.warnings.extend(without.map(|name| format!("control plane {name} has no backup, and does not come back")));
-        Ok(())
+        best.map(|(_, contents)| contents).ok_or_else(|| self.no_backup())
+    }
+
+    fn unless_damaged<T>(&mut self, read: Result<T, backup::Error>) -> Result<Option<T>, Error> {
+        match read {
+            Err(error @ (backup::Error::Damaged { .. } | backup::Error::Unreadable(_))) => {
+                self.warnings.extend(Some(error.to_string()).filter(|warning| !self.warnings.contains(warning)));
+                Ok(None)
+            }
+            other => Ok(Some(other?)),
+        }
+    }
+
+    fn no_backup(&self) -> Error {
+        Error::NoBackup(self.project.clone(), self.warnings.first().map(|it| format!("; {it}")).unwrap_or_default())
     }
 
     pub async fn run(&self) -> Result<(), Error> {
@@ -153,7 +176,9 @@ impl Recovery {
         let mut project = self.latest.project.clone();
         project["spec"]["member"] = json!(self.member);
         project["metadata"]["annotations"][RECOVERED_FROM] = json!(self.latest.project_uid);
-        project["metadata"]["annotations"].as_object_mut().and_then(|all| all.remove(names::CLAIM_OUTCOME));
+        for outdated in [names::CLAIM_OUTCOME, RECOVERED] {
+            project["metadata"]["annotations"].as_object_mut().and_then(|all| all.remove(outdated));
+        }
         // Until its restored one exists, the project must not ask for a control plane of its own.
         let own = project["spec"].as_object_mut().and_then(|spec| spec.remove("controlPlane"));
         self.create(project).await?;
@@ -163,22 +188,28 @@ impl Recovery {
         poll("the member's manager to make the project's namespace", has_namespace).await?;
         let grant = json!({"metadata": {"annotations": {RESTORE_GRANT: self.former.join(",")}}});
         Api::<Namespace>::all(self.target.clone()).patch(name, &PatchParams::default(), &Patch::Merge(grant)).await?;
+        let planes = Api::<LocalControlPlane>::namespaced(self.target.clone(), name);
         for (id, contents) in self.backups.values() {
             let mut plane = contents.control_plane.clone();
             plane["metadata"]["namespace"] = json!(name);
             (plane["spec"]["version"], plane["spec"]["restoreFrom"]) = (json!(contents.version), json!(id.to_string()));
             self.create(plane).await?;
+            if planes.get(&id.control_plane).await?.spec.restore_from != Some(id.to_string()) {
+                return Err(Error::InTheWay(id.control_plane.clone()));
+            }
         }
-        for mut config in self.latest.bootstrap_configs.iter().cloned() {
+        for mut config in self.latest.bootstrap_configs.iter().filter(|_| self.finished.is_none()).cloned() {
             config["metadata"]["namespace"] = json!(name);
             self.create(config).await?;
         }
-        if let Some(mut own) = own {
+        let back: Vec<_> = self.finished.iter().flatten().chain(self.backups.keys()).map(String::as_str).collect();
+        let mut patch = json!({"metadata": {"annotations": {RECOVERED: back.join(",")}}});
+        // Without its backup, the project's own control plane would start empty and with new CAs.
+        if let Some(mut own) = own.filter(|_| self.backups.contains_key(OWN_CONTROL_PLANE)) {
             own.as_object_mut().and_then(|spec| spec.remove("restoreFrom"));
-            projects
-                .patch(name, &PatchParams::default(), &Patch::Merge(json!({"spec": {"controlPlane": own}})))
-                .await?;
+            patch["spec"] = json!({"controlPlane": own});
         }
+        projects.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await?;
         Ok(())
     }
 

@@ -108,6 +108,8 @@ impl Note for Record {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Restore {
+    /// The UID of the control plane that asked for it.
+    pub uid: String,
     pub backup: String,
     /// The revision at which a new etcd starts.
     pub revision: i64,

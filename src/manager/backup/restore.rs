@@ -1,5 +1,6 @@
 //! Starting a control plane from a backup: check it, put its keys in place, then fill etcd before any API server runs.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -11,7 +12,7 @@ use serde_json::json;
 use super::gates::RESTORING;
 use super::{Error, FIELD_MANAGER, Home, RETRY, archive};
 use crate::api::backup::{RESTORE_GRANT, RESTORED};
-use crate::api::bootstrap::RECORD;
+use crate::api::bootstrap::{RECORD, WEAVE_BOOTSTRAPPED, WEAVE_RECORD};
 use crate::api::conditions::{self, Condition};
 use crate::api::control_plane::{ControlPlaneSpec, LocalControlPlane, Network};
 use crate::api::names::PROJECT_UID_LABEL;
@@ -21,6 +22,7 @@ use crate::operator::assignment::{MANAGED_BY, Record, Restore};
 use crate::operator::keys;
 use crate::reconcile::manifest::{ensure, secret_data};
 use crate::reconcile::{Key, Next};
+use crate::telemetry::chain;
 
 /// How often to look whether the namespace or etcd is there yet.
 const POLL: Duration = Duration::from_millis(500);
@@ -37,18 +39,29 @@ pub async fn advance(
         Some(home) => home.note::<Restore>().await?,
         None => None,
     };
-    let Some(name) = begun.as_ref().map(|restore| &restore.backup).or(plane.spec.restore_from.as_ref()).cloned() else {
+    let wanted = plane.spec.restore_from.as_ref();
+    // The note stays with data that is retained, and may be an earlier control plane's.
+    let begun = begun.filter(|restore| !restore.loaded || plane.metadata.uid.as_ref() == Some(&restore.uid));
+    let Some(name) = begun.as_ref().map(|restore| &restore.backup).or(wanted).cloned() else {
         return Ok((None, Next::OnChange));
     };
     let step = match (home, begun) {
-        (_, Some(Restore { loaded: true, .. })) => Ok(true),
+        (_, Some(Restore { loaded: true, .. })) => Ok(Step::Done),
+        (_, Some(_)) if wanted.is_some_and(|wanted| *wanted != name) => {
+            let message = format!("The control plane has adopted an unfinished restore of {name}; use another name");
+            Err(Error::refused("BackupMismatch", message))
+        }
         (Some(home), Some(restore)) => load(home, plane, restore).await,
-        (Some(home), None) => prepare(home, plane, &name).await.map(|()| false),
-        (None, _) => verify(cx, plane, &name).await.map(|()| false),
+        (Some(home), None) => prepare(home, plane, &name).await.map(|()| Step::Underway),
+        (None, _) => verify(cx, plane, &name).await.map(|()| Step::Underway),
+    };
+    let underway = |detail: &str| {
+        (Some(Condition::new(RESTORED, false, RESTORING, format!("Restoring {name}{detail}"))), Next::After(POLL))
     };
     Ok(match step {
-        Ok(true) => (Some(Condition::new(RESTORED, true, RESTORED, format!("Restored {name}"))), Next::OnChange),
-        Ok(false) => (Some(Condition::new(RESTORED, false, RESTORING, format!("Restoring {name}"))), Next::After(POLL)),
+        Ok(Step::Done) => (Some(Condition::new(RESTORED, true, RESTORED, format!("Restored {name}"))), Next::OnChange),
+        Ok(Step::Underway) => underway(""),
+        Ok(Step::NoEtcd(cause)) => underway(&format!(", once etcd answers: {cause}")),
         // Data that was adopted instead still needs its backups.
         Err(Error::Refused(problem)) if problem.reason == HAS_DATA => {
             (Some(Condition::new(RESTORED, false, HAS_DATA, problem.message)), Next::OnChange)
@@ -58,6 +71,12 @@ pub async fn advance(
 }
 
 const HAS_DATA: &str = "DataAdopted";
+
+enum Step {
+    Underway,
+    NoEtcd(String),
+    Done,
+}
 
 async fn verify(cx: &Context, plane: &LocalControlPlane, name: &str) -> Result<(), Error> {
     let restored = plane.status.as_ref().and_then(|status| conditions::find(&status.conditions, RESTORED));
@@ -75,10 +94,14 @@ async fn prepare(home: &Home<'_>, plane: &LocalControlPlane, name: &str) -> Resu
     }
     let (_, id, Manifest { contents, revision, .. }) = open(home.cx, plane, name).await?;
     let key = Key::of(plane);
-    let done = contents.control_plane["metadata"]["annotations"][RECORD].as_str().unwrap_or_default();
-    let record = rehomed(done, &id.project, &key.namespace, plane.annotations().get(RECORD));
-    if !record.is_empty() {
-        let patch = json!({"metadata": {"resourceVersion": plane.resource_version(), "annotations": {RECORD: record}}});
+    let (then, now) = (&contents.control_plane["metadata"]["annotations"], plane.annotations());
+    let record =
+        |name| (name, rehomed(then[name].as_str().unwrap_or_default(), &id.project, &key.namespace, now.get(name)));
+    let mut done = BTreeMap::from([RECORD, WEAVE_RECORD].map(record));
+    done.retain(|_, entries| !entries.is_empty());
+    done.extend(then[WEAVE_BOOTSTRAPPED].as_str().map(|value| (WEAVE_BOOTSTRAPPED, value.to_owned())));
+    if !done.is_empty() {
+        let patch = json!({"metadata": {"resourceVersion": plane.resource_version(), "annotations": done}});
         let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
         let api = Api::<LocalControlPlane>::namespaced(home.cx.client.clone(), &key.namespace);
         api.patch_metadata(&key.name, &params, &Patch::Merge(patch)).await?;
@@ -89,13 +112,16 @@ async fn prepare(home: &Home<'_>, plane: &LocalControlPlane, name: &str) -> Resu
     ensure(&home.cx.client, &secret).await?;
     // The clock keeps a second restore of one backup above the first.
     let revision = revision.saturating_add(REVISION_GAP).max(Timestamp::now().as_microsecond());
-    Ok(home.set_note(&Restore { backup: name.to_owned(), revision, loaded: false }).await?)
+    Ok(home
+        .set_note(&Restore { uid: plane.uid().unwrap_or_default(), backup: name.to_owned(), revision, loaded: false })
+        .await?)
 }
 
-/// Returns whether etcd was there to be filled.
-async fn load(home: &Home<'_>, plane: &LocalControlPlane, restore: Restore) -> Result<bool, Error> {
-    // If etcd cannot start, the operator says why.
-    let Ok((etcd, revision)) = home.etcd(plane.spec.datastore.replicas).await else { return Ok(false) };
+async fn load(home: &Home<'_>, plane: &LocalControlPlane, restore: Restore) -> Result<Step, Error> {
+    let (etcd, revision) = match home.etcd(plane.spec.datastore.replicas).await {
+        Ok(reached) => reached,
+        Err(error) => return Ok(Step::NoEtcd(chain(&error))),
+    };
     if revision < restore.revision {
         let message =
             format!("etcd started at revision {revision}, not {}, so old watches would miss changes", restore.revision);
@@ -103,8 +129,8 @@ async fn load(home: &Home<'_>, plane: &LocalControlPlane, restore: Restore) -> R
     }
     let (archive, id, manifest) = open(home.cx, plane, &restore.backup).await?;
     archive.load(&id, &manifest, &etcd).await?;
-    home.set_note(&Restore { loaded: true, ..restore }).await?;
-    Ok(true)
+    home.set_note(&Restore { loaded: true, uid: plane.uid().unwrap_or_default(), ..restore }).await?;
+    Ok(Step::Done)
 }
 
 /// The backup, if this control plane may and can start from it.
@@ -153,12 +179,12 @@ fn misfit(spec: &ControlPlaneSpec, backup: &Contents) -> Option<String> {
 
 /// The backup's bootstrap record as it reads in project `to`, with the entries that are there already.
 fn rehomed(record: &str, from: &str, to: &str, present: Option<&String>) -> String {
-    let moved = record.split(',').map(|entry| match entry.split_once('/') {
+    let moved = record.split(',').map(str::trim).map(|entry| match entry.split_once('/') {
         Some((project, config)) if project == from => format!("{to}/{config}"),
         _ => entry.to_owned(),
     });
     let typed = present.into_iter().flat_map(|text| text.split(',')).map(|entry| entry.trim().to_owned());
-    let entries: std::collections::BTreeSet<_> = moved.chain(typed).filter(|entry| !entry.is_empty()).collect();
+    let entries: BTreeSet<_> = moved.chain(typed).filter(|entry| !entry.is_empty()).collect();
     Vec::from_iter(entries).join(",")
 }
 

@@ -16,7 +16,7 @@ use crate::api::backup::{BACKED_UP, BACKUP_REQUEST, Backup, BackupReason};
 use crate::api::bootstrap::{LocalBootstrapConfig, RECORD};
 use crate::api::conditions::{Condition, whole_seconds};
 use crate::api::control_plane::LocalControlPlane;
-use crate::backup::{BackupId, Contents};
+use crate::backup::{BackupId, Contents, Sibling};
 use crate::manager::bootstrap::Record as BootstrapRecord;
 use crate::operator::assignment::{Assignment, Note, Record};
 use crate::operator::keys;
@@ -24,6 +24,7 @@ use crate::reconcile::{Key, Next, is_deleting};
 use crate::telemetry::metrics;
 
 const MAX_REQUEST: usize = 128;
+const DATA_LOST: &str = "DataLost";
 
 static TAKEN: LazyLock<Family<[(&str, &str); 1], Counter>> =
     LazyLock::new(|| metrics::register("airfield_backups", "Attempts to take a backup", Family::default()));
@@ -85,12 +86,13 @@ pub async fn advance(
     let upgrade_waits = objection.is_some_and(|(generation, why)| {
         plane.metadata.generation == Some(generation) && why.reason == WAITING_FOR_BACKUP
     });
-    let served = record.filter(|record| record.version.is_some()).and_then(|record| record.newest);
+    let record = record.unwrap_or_default();
+    let served = record.version.and(record.newest);
 
     if let Some((reason, version)) = ledger.due(plane, upgrade_waits, Timestamp::now()).zip(served) {
-        let outcome = take(home, plane, &mut ledger, reason, version.to_string()).await;
+        let outcome = take(home, plane, &mut ledger, reason, version.to_string(), record.cluster_uid.as_deref()).await;
         // A refusal is about the spec or a member without a target, and no failure of the service.
-        if !matches!(&outcome, Err(Error::Refused(_))) {
+        if !matches!(&outcome, Err(Error::Refused(problem)) if problem.reason != DATA_LOST) {
             TAKEN.get_or_create(&[("result", "error")]).inc_by(outcome.is_err().into());
             TAKEN.get_or_create(&[("result", "success")]).inc_by(outcome.is_ok().into());
         }
@@ -112,6 +114,7 @@ async fn take(
     ledger: &mut Ledger,
     reason: BackupReason,
     version: String,
+    cluster_uid: Option<&str>,
 ) -> Result<(), Error> {
     // Its address is a tenant's word, and the manager dials no such address.
     if plane.spec.datastore.external.is_some() {
@@ -123,11 +126,19 @@ async fn take(
     let (Key { namespace: project, name }, now) = (Key::of(plane), Timestamp::now());
     let (archive, id) = (archive(home.cx).await?, BackupId::new(&project, &name, &ledger.uid, now));
     let (etcd, _) = home.etcd(plane.spec.datastore.replicas).await?;
+    if let Some(uid) = cluster_uid
+        && !etcd.holds_cluster(uid).await.map_err(crate::backup::Error::from)?
+    {
+        return Err(Error::refused(DATA_LOST, "etcd no longer holds the data; the backups that do are kept"));
+    }
+    // First, because a full target takes no backup. And a member that was itself restored has an old ledger.
+    let present: Vec<_> = archive.sweep(&id, &ledger.uid).await?.iter().map(BackupId::to_string).collect();
     let manifest = archive.write(&id, &etcd, contents(home, plane, &version).await?).await?;
 
     let bytes = manifest.bytes.try_into().unwrap_or(i64::MAX);
     let taken =
         Backup { name: id.to_string(), time: whole_seconds(now), reason, request: request(plane), version, bytes };
+    ledger.backups.retain(|backup| present.contains(&backup.name));
     ledger.backups.insert(0, taken);
     if reason == BackupReason::Upgrade {
         ledger.upgrade = plane.metadata.generation;
@@ -150,7 +161,11 @@ async fn contents(home: &Home<'_>, plane: &LocalControlPlane, version: &str) -> 
     let project = project.ok_or_else(|| Error::refused("NoProject", "The control plane is in no project"))?;
     let configs =
         Api::<LocalBootstrapConfig>::namespaced(cx.client.clone(), &namespace).list(&Default::default()).await?;
-    let siblings = cx.control_planes.in_namespace(&namespace);
+    let siblings = cx.control_planes.in_namespace(&namespace).into_iter().filter(|other| !is_deleting(&**other));
+    let sibling = |it: &LocalControlPlane| Sibling {
+        uid: it.uid().unwrap_or_default(),
+        restore_from: it.spec.restore_from.clone(),
+    };
     let mut plane = plane.clone();
     let done = BootstrapRecord::of(&plane).text();
     plane.annotations_mut().insert(RECORD.to_owned(), done);
@@ -161,7 +176,7 @@ async fn contents(home: &Home<'_>, plane: &LocalControlPlane, version: &str) -> 
         control_plane: definition(&plane),
         project: definition(&*project),
         bootstrap_configs: configs.iter().map(definition).collect(),
-        control_planes: siblings.iter().filter(|other| !is_deleting(&***other)).map(|other| other.name_any()).collect(),
+        control_planes: siblings.map(|other| (other.name_any(), sibling(&other))).collect(),
     })
 }
 

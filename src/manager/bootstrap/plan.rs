@@ -114,7 +114,9 @@ impl Planner<'_> {
                 return fresh(&id);
             }
             let digest = if edited { state.digest } else { Some(digest) };
-            let run = state.run.filter(|_| state.phase != Phase::Failed);
+            // A run that someone's entry has cut short loses its Job, and with it the Job's credentials.
+            let cut_short = state.phase == Phase::Failed || outcome.is_some_and(|it| *it != Outcome::Succeeded);
+            let run = state.run.filter(|_| !cut_short);
             return ConfigState { phase: Phase::Succeeded, run, digest, ..fresh(&id) };
         }
         match (state.phase, outcome) {

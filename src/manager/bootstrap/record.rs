@@ -4,12 +4,8 @@ use std::collections::BTreeSet;
 
 use kube::ResourceExt;
 
-use crate::api::bootstrap::RECORD;
+use crate::api::bootstrap::{RECORD, WEAVE_BOOTSTRAPPED, WEAVE_RECORD};
 use crate::api::control_plane::LocalControlPlane;
-
-/// The annotations of Weave's cluster-bootstrap-controller, which are read and never written.
-const WEAVE_RECORD: &str = "capi.weave.works/bootstrap-configs";
-const WEAVE_BOOTSTRAPPED: &str = "capi.weave.works/bootstrapped";
 
 pub struct Record {
     pub entries: BTreeSet<String>,

@@ -6,13 +6,9 @@ use serde_json::json;
 
 use super::objects::*;
 use super::relay::{Mode, Relay};
-use crate::harness::{Fleet, Http, eventually};
+use crate::harness::{Fleet, eventually};
 
 const MIB: usize = 1 << 20;
-
-fn direct(fleet: &Fleet) -> Http {
-    fleet.direct(&fleet.front_proxy()).header("x-remote-user", "admin").header("x-remote-group", "system:masters")
-}
 
 #[tokio::test]
 async fn a_body_too_large_or_too_deep_is_refused() {
@@ -57,7 +53,7 @@ async fn writes_to_a_slow_member_are_bounded_and_harm_no_other() {
     }
     let relay = Relay::insert(&fleet, 1).await;
     relay.set(Mode::HoldingWrites);
-    let (server, path) = (direct(&fleet), format!("{}/one", planes(&slow)));
+    let (server, path) = (fleet.direct_admin(fleet.port("server")), format!("{}/one", planes(&slow)));
     let mut writes: FuturesUnordered<_> = (0..200).map(|_| server.merge(&path, json!({}))).collect();
     let first = writes.next().await.unwrap();
     assert!(first.refused(429).contains("member-1"));
@@ -80,7 +76,7 @@ async fn requests_in_flight_are_bounded_overall() {
     fleet.configure("server", "limits: {requests: 8, watches: 60}").await;
     let relay = Relay::insert(&fleet, 1).await;
     relay.set(Mode::HoldingWrites);
-    let (server, path) = (direct(&fleet), format!("{}/one", planes(&home)));
+    let (server, path) = (fleet.direct_admin(fleet.port("server")), format!("{}/one", planes(&home)));
     let mut writes: FuturesUnordered<_> = (0..20).map(|_| server.merge(&path, json!({}))).collect();
     let first = writes.next().await.unwrap();
     assert!(first.refused(429).contains("too many requests are under way"));
@@ -119,7 +115,7 @@ async fn watchers_that_never_read_or_vanish_cost_little() {
     let hub = fleet.hub.http().await;
     let home = new_project(&hub, 1).await;
     new_plane(&hub, &home, "one", json!({})).await;
-    let (server, pid, path) = (direct(&fleet), fleet.pid("server"), planes(&home));
+    let (server, pid, path) = (fleet.direct_admin(fleet.port("server")), fleet.pid("server"), planes(&home));
     let descriptors = || std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count();
     let (memory_before, descriptors_before) = (resident_bytes(pid), descriptors());
 

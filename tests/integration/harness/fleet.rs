@@ -187,6 +187,12 @@ impl Fleet {
         Server { port, process }
     }
 
+    /// An administrator's way to the server on `port`, past the hub.
+    pub fn direct_admin(&self, port: u16) -> Http {
+        let http = Http::new(self.direct_config(port, &self.front_proxy()));
+        http.header("x-remote-user", "admin").header("x-remote-group", "system:masters")
+    }
+
     fn heal(&self) -> anyhow::Result<()> {
         for file in fs::read_dir(self.dir.join("run"))?.flatten() {
             let pid = fs::read_to_string(file.path()).ok().and_then(|pid| pid.trim().parse().ok());

@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
 use futures::StreamExt;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::s3::{KEY, S3, set_target};
@@ -124,8 +125,7 @@ async fn a_control_plane_outlives_its_member() {
     assert_eq!(original.objects.len(), 1115);
 
     let backup = backups_are_taken_and_pruned(&fleet, &s3).await;
-    let server =
-        fleet.direct(&fleet.front_proxy()).header("x-remote-user", "admin").header("x-remote-group", "system:masters");
+    let server = fleet.direct_admin(fleet.port("server"));
     for (process, http) in [("manager", Http::plain(fleet.port("manager-1"))), ("server", server)] {
         assert_documented_metrics(process, &http.get("/metrics").await.text);
     }
@@ -183,6 +183,9 @@ async fn a_restore_on_another_member_has_everything(fleet: &Fleet, s3: &S3, back
 
     s3.write(&part, whole).await.unwrap();
     hub.kubectl(&format!("annotate controlplane {copy} retry=now")).ok().await;
+    awaited(hub, &format!("controlplane {copy}"), |it| it["status"]["namespace"].is_string()).await;
+    fleet.signal("manager-2", Signal::KILL);
+    fleet.start("manager-2").await;
     let restored = with_reason(hub, copy, "Ready", "Ready").await;
     assert_eq!(restored["metadata"]["annotations"]["airfield.dev/bootstrap-configs"], "other/base");
     assert_eq!(restored["status"]["bootstrap"]["runs"], 0);
@@ -207,6 +210,14 @@ async fn a_restore_on_another_member_has_everything(fleet: &Fleet, s3: &S3, back
     assert!(s3.read(&format!("{backup}.manifest")).await.is_err() && s3.read(&part).await.is_err(), "keep is 2");
     assert!(s3.read(&format!("{}.manifest", newer[0])).await.is_ok());
     awaited(hub, &format!("controlplane {copy}"), |it| it["status"]["backups"][1]["reason"] == "Scheduled").await;
+
+    // An etcd that comes back empty must not push the good backups out.
+    let folder = fleet.state_dir(2).join(restored["status"]["namespace"].as_str().unwrap());
+    let etcd = std::fs::read_to_string(folder.join("run/etcd-0.pid")).unwrap().trim().parse().unwrap();
+    std::fs::rename(folder.join("data/etcd-0"), folder.join("data/lost")).unwrap();
+    kill_process(Pid::from_raw(etcd).unwrap(), Signal::KILL).unwrap();
+    let lost = with_reason(hub, copy, "BackedUp", "DataLost").await;
+    assert!(lost["status"]["backups"].as_array().unwrap().len() >= 2);
     hub.kubectl("delete project other").ok().await;
 }
 
@@ -215,7 +226,14 @@ async fn a_lost_members_project_comes_back(fleet: &Fleet, original: &Original) {
     for number in [1, 2] {
         set_target(&fleet.member(number), json!({"key": KEY, "url": format!("file://{}", volume.display())})).await;
     }
-    let (good, damaged) = (back_up(hub, SHOP).await, back_up(hub, SHOP).await);
+    hub.apply(object("BootstrapConfig", Some("shop"), "spare", json!({"selector": {}}))).await;
+    let good = back_up(hub, SHOP).await;
+    let listed = hub.get(&format!("controlplane {SHOP}")).await.unwrap()["status"]["backups"].take();
+    assert_eq!(listed.as_array().unwrap().len(), 1, "the others are not in this target");
+    let unfinished = volume.join(format!("{}.0", good.replace("/20", "/19")));
+    std::fs::write(&unfinished, "a part without a manifest").unwrap();
+    let damaged = back_up(hub, SHOP).await;
+    assert!(!unfinished.exists());
     std::fs::remove_file(volume.join(format!("{damaged}.0"))).unwrap();
     let recover =
         |flags: &str| hub.airfield(&format!("recover shop {flags} --kubeconfig")).arg(fleet.member(2).kubeconfig);
@@ -227,7 +245,11 @@ async fn a_lost_members_project_comes_back(fleet: &Fleet, original: &Original) {
     assert!(String::from_utf8_lossy(&preview.stderr).contains(&format!("warning: backup {damaged} is damaged")));
     assert!(fleet.member(2).get("localproject shop").await.is_err());
     let expected = format!("project/shop recovered on member-2\ncontrolplane/default restoring from {good}\n");
-    assert_eq!((recover("").ok().await, recover("").ok().await), (expected.clone(), expected));
+    assert_eq!(recover("").ok().await, expected);
+    // A second run brings back nothing that has been deleted since.
+    fleet.member(2).kubectl("delete localbootstrapconfig spare -n shop").ok().await;
+    assert_eq!(recover("").ok().await, "project/shop recovered on member-2\n");
+    assert!(fleet.member(2).get("localbootstrapconfig spare -n shop").await.is_err());
 
     let owner = hub.as_user("owner", &[]);
     let is_back = |it: &Value| {

@@ -101,6 +101,16 @@ fn a_removed_entry_runs_again_but_a_dropped_annotation_is_put_back() {
 }
 
 #[test]
+fn skipping_a_config_gives_up_its_run() {
+    let mut world = World::new(&["a"]);
+    world.step();
+    world.end(&["a"], Outcome::Working(Cause::new("Unschedulable", "")));
+    world.annotate(RECORD, "shop/a");
+    world.step();
+    assert_eq!((world.state("a").phase, world.state("a").run), (Phase::Succeeded, None));
+}
+
+#[test]
 fn an_edit_runs_again_only_with_on_change() {
     let mut world = World::succeeded(&["a", "b", "c"]);
     world.config("a", json!({"manifests": [{"inline": "x"}]}));
