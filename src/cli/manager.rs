@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, bail};
 use futures::FutureExt;
-use tokio::net::TcpListener;
 
 use super::cluster::ClusterArgs;
 use crate::leader::{Migration, Plan};
 use crate::manager::settings::{Settings, read_yaml};
 use crate::manager::{self, Context, Runtime};
+use crate::process::ports;
 use crate::telemetry;
 
 #[derive(clap::Args)]
@@ -65,8 +65,7 @@ impl Args {
             (RuntimeName::Processes, None) => bail!("--runtime processes needs --state-dir"),
         };
         let identity = self.identity.unwrap_or_else(|| format!("{:016x}", rand::random::<u64>()));
-        let listener =
-            TcpListener::bind(self.listen).await.with_context(|| format!("cannot listen on {}", self.listen))?;
+        let listener = ports::listen(self.listen).await.with_context(|| format!("cannot listen on {}", self.listen))?;
         let cx = Arc::new(Context::new(self.cluster.config().await?, settings, runtime)?);
         let watched = cx.clone();
         tokio::spawn(telemetry::endpoint::serve(listener, move || watched.synced().now_or_never().is_some()));

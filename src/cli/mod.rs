@@ -51,6 +51,9 @@ enum Command {
     /// Prepare the etcd of a control plane that starts from a backup
     #[command(hide = true)]
     SeedEtcd(operator::SeedArgs),
+    /// Have the other members of etcd take one back that has lost its data
+    #[command(hide = true)]
+    RejoinEtcd(operator::RejoinArgs),
     /// Print a shell completion script
     Completion { shell: clap_complete::Shell },
 }
@@ -73,6 +76,7 @@ impl Command {
                 Ok(std::io::Write::write_all(&mut std::io::stdout(), yaml.as_bytes())?)
             }
             Self::SeedEtcd(args) => args.run(),
+            Self::RejoinEtcd(args) => args.run().await,
             Self::Completion { shell } => {
                 clap_complete::generate(shell, &mut Cli::command(), "airfield", &mut std::io::stdout());
                 Ok(())

@@ -4,13 +4,13 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use tokio::net::TcpListener;
 
 use super::cluster::ClusterArgs;
 use crate::api::release::Version;
 use crate::leader::Running;
 use crate::operator::runtime::pods::Pods;
 use crate::operator::runtime::processes::{Folder, Processes, gateway};
+use crate::process::ports;
 use crate::reconcile::Key;
 use crate::{operator, telemetry};
 
@@ -46,7 +46,7 @@ impl Args {
         telemetry::logs::init();
         let (shutdown, client) = (super::shutdown_signal()?, self.cluster.client().await?);
         if let Some(address) = self.listen {
-            let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+            let listener = ports::listen(address).await.with_context(|| format!("cannot listen on {address}"))?;
             tokio::spawn(telemetry::endpoint::serve(listener, || true));
         }
         let (key, namespace, version) =
@@ -94,5 +94,27 @@ impl SeedArgs {
     pub fn run(self) -> anyhow::Result<()> {
         crate::backup::seed::plant(&self.data_dir, self.revision)
             .with_context(|| format!("cannot write to {}", self.data_dir.display()))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct RejoinArgs {
+    /// etcd's data folder. With a log in it, nothing is done
+    #[arg(long, value_name = "DIR")]
+    data_dir: PathBuf,
+    /// The folder of etcd's certificates
+    #[arg(long, value_name = "DIR")]
+    files: PathBuf,
+    /// Where the other members reach this one
+    #[arg(long, value_name = "URL")]
+    peer_url: String,
+    /// Where clients reach the members
+    #[arg(long, value_name = "URLS", value_delimiter = ',')]
+    members: Vec<String>,
+}
+
+impl RejoinArgs {
+    pub async fn run(self) -> anyhow::Result<()> {
+        Ok(operator::rejoin(&self.data_dir, &self.files, &self.peer_url, &self.members).await?)
     }
 }

@@ -4,6 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::{Client, Config};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use serde_json::Value;
 
 /// A client for `url` that trusts only `ca`. `identity` is a certificate and its key in one PEM text.
 pub fn client(url: &str, ca: &str, identity: Option<&str>) -> kube::Result<Client> {
@@ -16,4 +17,10 @@ pub fn client(url: &str, ca: &str, identity: Option<&str>) -> kube::Result<Clien
         config.auth_info.client_certificate_data = Some(identity);
     }
     Client::try_from(config)
+}
+
+/// One call through etcd's JSON gateway.
+pub async fn ask_etcd(etcd: &Client, method: &str, body: Value) -> kube::Result<Value> {
+    let request = http::Request::post(format!("/v3/{method}")).body(body.to_string().into_bytes());
+    etcd.request(request.map_err(kube::Error::HttpError)?).await
 }

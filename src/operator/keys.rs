@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::{Error, Problem};
-use crate::pki::{Authority, SigningKey};
+use crate::pki::{Authority, Certificate, SigningKey};
 use crate::reconcile::manifest::fingerprint;
 
-/// The Secret that holds them. It is written once.
+/// The Secret that holds them. Its keys never change.
 pub const SECRET: &str = "pki";
 
 // Each is the stem of `<name>.crt` and `<name>.key`, here and among the supplied copies.
@@ -45,6 +46,10 @@ impl Keys {
                 true => authority(supplied, name)?,
                 false => Authority::generate(&format!("airfield-{name}"))?,
             };
+            // Once it is stored, correcting the original would no longer help.
+            if ca.certificate().not_after <= Timestamp::now() {
+                return Err(Problem::new("InvalidPKI", format!("{name}.crt has expired")).into());
+            }
             files.insert(format!("{name}.crt"), ca.cert_pem().to_owned());
             files.insert(format!("{name}.key"), ca.key_pem().to_owned());
         }
@@ -56,6 +61,21 @@ impl Keys {
         files.insert(name, signing.private);
         files.insert(ENCRYPTION_KEY.to_owned(), BASE64_STANDARD.encode(rand::random::<[u8; 32]>()));
         Ok(files)
+    }
+
+    /// `held`, with each CA's certificate that `supplied` has renewed.
+    pub fn extended(mut held: Files, supplied: &Files) -> Files {
+        for name in [CLUSTER_CA, ETCD_CA, FRONT_PROXY_CA] {
+            let file = format!("{name}.crt");
+            let parsed = |files: &Files| Certificate::parse(files.get(&file)?).ok();
+            if parsed(supplied).zip(parsed(&held)).is_some_and(|(new, old)| new.extends(&old)) {
+                let before = held.insert(file.clone(), supplied[&file].clone());
+                if authority(&held, name).is_err() {
+                    held.extend(before.map(|text| (file, text)));
+                }
+            }
+        }
+        held
     }
 
     pub fn load(files: &Files) -> Result<Self, Problem> {
@@ -114,5 +134,16 @@ mod tests {
             let problem = Keys::load(&damaged).err().unwrap();
             assert!(problem.reason == "PKILost" && problem.message.contains(name), "{problem:?}");
         }
+    }
+
+    #[test]
+    fn an_expired_ca_is_refused_and_another_ca_replaces_none() {
+        let files = |ca: Authority| {
+            Files::from([("ca.crt".into(), ca.cert_pem().into()), ("ca.key".into(), ca.key_pem().into())])
+        };
+        let lasting = |seconds| files(Authority::generate_for("own", std::time::Duration::from_secs(seconds)).unwrap());
+        assert_eq!(Keys::generate(&lasting(0)).unwrap_err().to_string(), "ca.crt has expired");
+        let held = Keys::generate(&lasting(3600)).unwrap();
+        assert_eq!(Keys::extended(held.clone(), &lasting(7200)), held);
     }
 }

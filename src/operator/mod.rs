@@ -12,6 +12,7 @@ mod plan;
 pub mod policy;
 mod provide;
 mod reconciler;
+mod rejoin;
 mod rollout;
 pub mod runtime;
 mod status;
@@ -19,6 +20,7 @@ mod store;
 
 pub use provide::layout;
 pub use reconciler::run;
+pub use rejoin::rejoin;
 pub use status::paused;
 pub use store::put;
 

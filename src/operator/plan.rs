@@ -22,6 +22,8 @@ pub struct Plan {
     pub certificates: Certificates,
     pub supplied: Files,
     pub restore: Option<Restore>,
+    /// Whether the control plane has served, so that an empty etcd is a loss and no first start.
+    pub has_served: bool,
 }
 
 /// The addresses that a runtime has set aside.
@@ -74,6 +76,16 @@ pub struct Workload {
     /// Changes exactly when the instances must be replaced.
     pub revision: String,
     pub seed: Option<Seed>,
+    pub rejoin: Option<Rejoin>,
+}
+
+/// How a member of etcd that has lost its volume gets back among the others.
+#[derive(Clone)]
+pub struct Rejoin {
+    /// The client URLs of all members.
+    pub members: Vec<String>,
+    /// An image of Airfield itself, which asks them.
+    pub program: String,
 }
 
 /// What to put in an empty `$(DATA)/etcd` before etcd starts.
@@ -129,8 +141,9 @@ impl Plan {
             Assignment { uid: "uid".into(), version, programs, upgrade_started: None, objection: None, policy };
         let keys = Keys::load(&Keys::generate(&Files::new()).unwrap()).unwrap();
         let (name, namespace) = ("staging".into(), "airfield-cp-0123".into());
-        let (certificates, supplied) = Default::default();
-        let mut plan = Self { name, namespace, spec, assignment, site, keys, certificates, supplied, restore: None };
+        let (certificates, supplied, restore, has_served) = Default::default();
+        let mut plan =
+            Self { name, namespace, spec, assignment, site, keys, certificates, supplied, restore, has_served };
         plan.renew(jiff::Timestamp::now());
         plan
     }

@@ -62,6 +62,7 @@ pub async fn provide(
         certificates,
         supplied,
         restore: store.note(),
+        has_served: record.version.is_some(),
     };
     let workloads = components::workloads(&plan);
     if !spec.paused {

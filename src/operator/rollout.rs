@@ -22,7 +22,17 @@ pub fn is_due(workload: &Workload, all: &[Workload], instances: &[Instance]) -> 
         return stopping.all(|other| instances.iter().all(|instance| instance.component != other.component));
     }
     let before = |workload: &Workload| all.iter().find(|other| Some(other.component) == workload.after);
-    std::iter::successors(before(workload), |earlier| before(earlier)).all(|earlier| is_settled(earlier, instances))
+    // Only an upgrade waits for every instance. Otherwise one on a dead node would stop all scaling and renewal.
+    let upgrades = live(instances, workload.component).any(|instance| instance.version != workload.version);
+    let is_enough = if upgrades { is_settled } else { serves };
+    std::iter::successors(before(workload), |earlier| before(earlier)).all(|earlier| is_enough(earlier, instances))
+}
+
+/// Whether enough instances are ready to do the work, and none of them is waiting to be replaced.
+fn serves(workload: &Workload, instances: &[Instance]) -> bool {
+    let mut ready = live(instances, workload.component).filter(|instance| instance.ready);
+    let needed = if workload.component == Component::Etcd { workload.replicas / 2 + 1 } else { 1 };
+    ready.clone().count() >= needed.min(workload.replicas) && ready.all(|one| one.revision == workload.revision)
 }
 
 #[derive(Debug, PartialEq)]
@@ -147,5 +157,19 @@ mod tests {
             assert!(ready(now, Component::Etcd) == 3 || now.iter().all(|one| one.component == Component::Etcd));
         });
         assert!(instances.is_empty());
+    }
+
+    #[test]
+    fn an_etcd_member_that_is_down_holds_up_only_an_upgrade() {
+        let (all, upgrade) = (wanted("1.33.4", 2), wanted("1.34.3", 2));
+        let mut instances = running(&all);
+        instances[0].ready = false;
+        assert!(all.iter().all(|workload| is_due(workload, &all, &instances)));
+        let same_etcd = [&all[..1], &upgrade[1..]].concat();
+        assert!(!is_due(&same_etcd[1], &same_etcd, &instances));
+        instances[0].revision.clone_from(&upgrade[0].revision);
+        assert_eq!(in_place(&upgrade[0], &instances), None, "a second member would cost the quorum");
+        instances[1].ready = false;
+        assert!(!is_due(&all[1], &all, &instances));
     }
 }

@@ -110,7 +110,11 @@ impl Store {
         if record.keys.as_ref().is_some_and(|known| *known != keys.fingerprint()) {
             return Err(keys::lost("a CA or key has been replaced").into());
         }
-        Ok(keys)
+        let extended = Keys::extended(files.clone(), supplied);
+        if !may_create || extended == files {
+            return Ok(keys);
+        }
+        Ok(Keys::load(&self.update(keys::SECRET, |held| Ok(Keys::extended(held, supplied))).await?)?)
     }
 }
 

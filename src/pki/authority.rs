@@ -93,6 +93,11 @@ impl Authority {
         &self.identity.cert
     }
 
+    /// Without its chain. Trusting a parent would trust every other CA that the parent has signed.
+    pub fn own_cert_pem(&self) -> &str {
+        self.identity.cert.split_inclusive("-----END CERTIFICATE-----").next().unwrap_or_default()
+    }
+
     pub fn key_pem(&self) -> &str {
         &self.identity.key
     }

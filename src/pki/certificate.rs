@@ -46,6 +46,12 @@ impl Certificate {
         }
     }
 
+    /// Whether it is `earlier` again, with the same subject and key, but lasts longer.
+    pub fn extends(&self, earlier: &Certificate) -> bool {
+        let (Ok(this), Ok(that)) = (decode(&self.der), decode(&earlier.der)) else { return false };
+        (this.subject(), this.public_key()) == (that.subject(), that.public_key()) && self.not_after > earlier.not_after
+    }
+
     /// Whether it names `host`, a DNS name or an IP address.
     pub fn serves(&self, host: &str) -> bool {
         let host = host.parse::<IpAddr>().map_or_else(|_| host.to_owned(), |address| address.to_string());

@@ -1,20 +1,36 @@
-//! Free loopback ports.
+//! Listening, and free loopback ports.
 //!
 //! A port is chosen seconds before it is bound, and kept while its process is down. So that nothing else takes it
 //! meanwhile, ports lie below the kernel's ephemeral range, and all of a user's processes hand them out in turn.
 
 use std::fs::{self, File};
 use std::io;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 /// Clear of the usual services below, and of NodePorts above.
 const USUAL: Range<u16> = 11000..30000;
+const BACKLOG: u32 = 1024;
 
 /// Whether a server could listen on this loopback port now.
 pub fn is_free(port: u16) -> bool {
     TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok()
+}
+
+/// As in Kubernetes' own programs, `0.0.0.0` means every address, of both families where the host has both.
+pub async fn listen(address: SocketAddr) -> io::Result<tokio::net::TcpListener> {
+    let both_families = || {
+        let socket = tokio::net::TcpSocket::new_v6()?;
+        socket2::SockRef::from(&socket).set_only_v6(false)?;
+        socket.set_reuseaddr(true)?;
+        socket.bind((Ipv6Addr::UNSPECIFIED, address.port()).into())?;
+        socket.listen(BACKLOG)
+    };
+    match address.ip().is_unspecified().then(both_families) {
+        Some(Ok(listener)) => Ok(listener),
+        _ => tokio::net::TcpListener::bind(address).await,
+    }
 }
 
 /// `N` different ports that are free now.

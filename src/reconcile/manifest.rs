@@ -69,7 +69,10 @@ fn locate<'a>(client: &Client, manifest: &'a Value) -> (Api<DynamicObject>, &'a 
 fn covers(live: &Value, wanted: &Value) -> bool {
     match wanted {
         Value::Null => true,
-        Value::Object(fields) => fields.iter().all(|(name, wanted)| covers(&live[name], wanted)),
+        Value::Object(fields) => fields.iter().all(|(name, wanted)| {
+            // Most switches that are absent are on, but a Deployment never shows that it is not paused.
+            covers(&live[name], wanted) || (name == "paused" && *wanted == false && live[name].is_null())
+        }),
         Value::Array(items) => {
             live.as_array().map_or(0, Vec::len) == items.len()
                 && items.iter().enumerate().all(|(index, wanted)| covers(&live[index], wanted))
@@ -89,5 +92,9 @@ mod tests {
         assert!(covers(&live, &wanted));
         live["args"] = json!(["a", "b"]);
         assert!(!covers(&live, &wanted));
+        assert!(
+            covers(&json!({}), &json!({"paused": false}))
+                && !covers(&json!({"paused": true}), &json!({"paused": false}))
+        );
     }
 }

@@ -1,12 +1,14 @@
 //! What the operator is told to run. A new version passes through here, and waits its turn.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
+use tokio::sync::MutexGuard;
 
 use super::{Controller, wanted_version};
 use crate::api::control_plane::LocalControlPlane;
@@ -47,9 +49,11 @@ impl Controller {
         let (mut objection, mut _admission) = (supplied, None);
         if next.version != wanted {
             let programs = self.releases.programs(&self.cx, wanted).await;
-            _admission = Some(self.admission.lock().await);
             match self.admit(plane, namespace, programs.as_ref().err()).await {
-                Ok(started) => (next.version, next.programs, next.upgrade_started) = (wanted, programs?, started),
+                Ok((started, admission)) => {
+                    (next.version, next.programs, next.upgrade_started) = (wanted, programs?, started);
+                    _admission = Some(admission);
+                }
                 Err(Error::Blocked(problem)) => objection = Some(problem),
                 Err(error) => return Err(error),
             }
@@ -72,16 +76,31 @@ impl Controller {
         Ok(next)
     }
 
-    /// Admits `spec.version`, and says when its turn began if it needs one. Nothing here is read from a cache.
+    /// Admits `spec.version`, and says when its turn began if it needs one. The guard covers writing that down.
+    ///
+    /// The cache may refuse, which is what it does for all that wait. Only the member's own word admits.
     async fn admit(
         &self,
         plane: &LocalControlPlane,
         namespace: &str,
         unavailable: Option<&Problem>,
-    ) -> Result<Option<Timestamp>, Error> {
+    ) -> Result<(Option<Timestamp>, MutexGuard<'_, ()>), Error> {
+        self.judge(plane, namespace, unavailable, &self.notes.all()).await?;
+        let admission = self.admission.lock().await;
         let ours = ListParams::default().labels(&format!("{}={}", MANAGED_BY.0, MANAGED_BY.1));
-        let notes = Api::<ConfigMap>::all(self.cx.client.clone()).list(&ours).await?.items;
-        let (records, assignments) = (by_namespace::<Record>(&notes), by_namespace::<Assignment>(&notes));
+        let notes = Api::<ConfigMap>::all(self.cx.client.clone()).list(&ours).await?;
+        let notes: Vec<_> = notes.into_iter().map(Arc::new).collect();
+        Ok((self.judge(plane, namespace, unavailable, &notes).await?, admission))
+    }
+
+    async fn judge(
+        &self,
+        plane: &LocalControlPlane,
+        namespace: &str,
+        unavailable: Option<&Problem>,
+        notes: &[Arc<ConfigMap>],
+    ) -> Result<Option<Timestamp>, Error> {
+        let records = by_namespace::<Record>(notes);
         let (record, wanted, now) =
             (records.get(namespace).cloned().unwrap_or_default(), wanted_version(plane)?, Timestamp::now());
         match (record.refuses(wanted), unavailable) {
@@ -93,6 +112,7 @@ impl Controller {
             (None, None) if record.version.is_none_or(|running| running == wanted) => return Ok(None),
             (None, None) => {}
         }
+        let assignments = by_namespace::<Assignment>(notes);
         let upgrading = assignments
             .iter()
             .filter(|(other, task)| *other != namespace && holds_turn(task, records.get(*other), now));
@@ -111,7 +131,7 @@ impl Controller {
     }
 }
 
-fn by_namespace<N: Note>(notes: &[ConfigMap]) -> HashMap<String, N> {
+fn by_namespace<N: Note>(notes: &[Arc<ConfigMap>]) -> HashMap<String, N> {
     let named = notes.iter().filter(|note| note.name_any() == N::NAME);
     named.filter_map(|note| Some((note.namespace()?, N::read(note)?))).collect()
 }

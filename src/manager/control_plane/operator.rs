@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::authentication::v1::TokenRequest;
 use k8s_openapi::api::core::v1::{Pod, Service, ServiceAccount};
@@ -34,6 +35,7 @@ const NAME: &str = "operator";
 const POLL: Duration = Duration::from_millis(500);
 /// An operator that ends sooner than this after its start, twice running, is reported, and not started for as long.
 const TOO_SOON: Duration = Duration::from_secs(2);
+const LONGEST_ABSENCE: Duration = Duration::from_secs(60);
 const GRACE: Duration = Duration::from_secs(2);
 const TOKEN_LIFETIME: Duration = Duration::from_hours(30 * 24);
 const TOKEN_REFRESH: Duration = Duration::from_hours(12);
@@ -127,16 +129,19 @@ impl Operators {
         match (self, folder(cx, namespace)) {
             (Self::Pods { deployments, pods }, _) => {
                 deployments.synced().await;
-                let current = json!(deployments.get(&Key::new(namespace, NAME)))["spec"].take();
+                let deployment = deployments.get(&Key::new(namespace, NAME));
+                let current = json!(deployment)["spec"].take();
                 let intact = current["template"]["metadata"]["annotations"][manifests::REVISION] == revision
                     && current["template"]["spec"]["containers"][0]["image"] == *program
-                    && current["replicas"] == 1;
+                    && current["replicas"] == 1
+                    && current["paused"] != true;
                 if !intact {
                     ensure(&cx.client, &manifests::operator(namespace, program, &args, &revision, policy)).await?;
                 }
                 let instances = pods.in_namespace(namespace).into_iter().filter_map(|pod| instances::of(&pod));
                 let trouble =
                     instances.filter(|one| !one.terminating && one.revision == revision).find_map(|one| one.trouble);
+                let trouble = trouble.or_else(|| absence(&*deployment?, Timestamp::now()));
                 trouble.map_or(Ok(()), |trouble| {
                     Err(Problem::new(&trouble.reason, format!("{NAME} {}", trouble.message)).into())
                 })
@@ -170,6 +175,17 @@ impl Operators {
             _ => stop_pods(cx, namespace).await,
         }
     }
+}
+
+/// A pod on a dead node, or one that was never made, shows no trouble, and the status would stay as it left it.
+fn absence(deployment: &Deployment, now: Timestamp) -> Option<Problem> {
+    let conditions = deployment.status.as_ref()?.conditions.as_ref()?;
+    let find = |type_, status| conditions.iter().find(|it| it.type_ == type_ && it.status == status);
+    let since = find("Available", "False")?.last_transition_time.as_ref()?.0;
+    let cause = find("ReplicaFailure", "True").and_then(|failure| failure.message.as_deref());
+    let message =
+        cause.map_or_else(|| format!("has had no ready pod since {since}"), |why| format!("has no pod: {why}"));
+    (since + LONGEST_ABSENCE <= now).then(|| Problem::new("OperatorUnavailable", message))
 }
 
 fn folder(cx: &Context, namespace: &str) -> Option<Folder> {
@@ -265,4 +281,20 @@ fn kubeconfig(manager: &kube::Config, token: &Path) -> String {
         "users": [{"name": NAME, "user": {"tokenFile": token.to_string_lossy()}}],
     })
     .to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_operator_that_stays_away_is_reported() {
+        let report = |status: &str, second| {
+            let available = json!({"type": "Available", "status": status, "lastTransitionTime": Timestamp::UNIX_EPOCH});
+            let deployment = serde_json::from_value(json!({"status": {"conditions": [available]}})).unwrap();
+            absence(&deployment, Timestamp::from_second(second).unwrap()).map(|problem| problem.message)
+        };
+        assert_eq!([report("False", 59), report("True", 60)], [None, None]);
+        assert_eq!(report("False", 60).unwrap(), "has had no ready pod since 1970-01-01T00:00:00Z");
+    }
 }

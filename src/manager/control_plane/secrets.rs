@@ -35,24 +35,35 @@ pub fn pull_secret_copy(name: &str) -> String {
     format!("pull-{name}")
 }
 
-/// Each Secret that the spec names, a key in it, and the file that the operator knows it as.
-fn needs<'a>(spec: &'a ControlPlaneSpec, record: &Record) -> Vec<(&'a SecretName, &'static str, String)> {
+/// A key of a Secret that the spec names, and the file that the operator knows it as.
+struct Need<'a> {
+    secret: &'a SecretName,
+    key: &'static str,
+    file: String,
+    required: bool,
+}
+
+fn needs<'a>(spec: &'a ControlPlaneSpec, record: &Record) -> Vec<Need<'a>> {
+    let need = |secret, key, file| Need { secret, key, file, required: true };
     let pair =
-        |secret, stem: &str| [(secret, "tls.crt", format!("{stem}.crt")), (secret, "tls.key", format!("{stem}.key"))];
+        |secret, stem| [need(secret, "tls.crt", format!("{stem}.crt")), need(secret, "tls.key", format!("{stem}.key"))];
     let mut needs = Vec::new();
-    // Once the operator has taken the CAs, the originals may go. A backup brings its own.
-    if let Some(pki) = spec.pki.as_ref().filter(|_| record.keys.is_none() && spec.restore_from.is_none()) {
+    if let Some(pki) = &spec.pki {
         for (secret, stem) in
             [(&pki.cluster_ca, CLUSTER_CA), (&pki.etcd_ca, ETCD_CA), (&pki.front_proxy_ca, FRONT_PROXY_CA)]
         {
             needs.extend(secret.iter().flat_map(|secret| pair(secret, stem)));
         }
-        needs
-            .extend(pki.service_account_key.iter().map(|secret| (secret, "tls.key", format!("{SERVICE_ACCOUNT}.key"))));
+        needs.extend(pki.service_account_key.iter().map(|it| need(it, "tls.key", format!("{SERVICE_ACCOUNT}.key"))));
+    }
+    // Once the operator has the keys, or a backup brings its own, the originals count only for a renewed certificate.
+    if record.keys.is_some() || spec.restore_from.is_some() {
+        needs.retain(|need| need.key == "tls.crt");
+        needs.iter_mut().for_each(|need| need.required = false);
     }
     if let Some(external) = &spec.datastore.external {
         needs.extend(pair(&external.secret_name, EXTERNAL_ETCD));
-        needs.push((&external.secret_name, "ca.crt", format!("{EXTERNAL_ETCD}-ca.crt")));
+        needs.push(need(&external.secret_name, "ca.crt", format!("{EXTERNAL_ETCD}-ca.crt")));
     }
     needs
 }
@@ -70,13 +81,14 @@ impl Controller {
             return Ok(None);
         }
         let beside = Api::<Secret>::namespaced(self.cx.client.clone(), &Key::of(plane).namespace);
-        for (SecretName(name), key, file) in needs {
+        for Need { secret: SecretName(name), key, file, required } in needs {
             let missing = |what| Ok(Some(Problem::new("SecretMissing", format!("Secret {name} {what}"))));
-            let Some(secret) = beside.get_opt(name).await? else {
-                return missing("is not in the project's namespace on the member".to_owned());
-            };
-            let Some(text) = secret_texts(&secret).remove(key) else { return missing(format!("has no key {key}")) };
-            files.insert(file, text);
+            match beside.get_opt(name).await?.map(|secret| secret_texts(&secret).remove(key)) {
+                Some(Some(text)) => drop(files.insert(file, text)),
+                _ if !required => {}
+                Some(None) => return missing(format!("has no key {key}")),
+                None => return missing("is not in the project's namespace on the member".to_owned()),
+            }
         }
         let metadata = json!({"name": SUPPLIED_SECRET, "namespace": namespace});
         let supplied = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": secret_data(&files)});

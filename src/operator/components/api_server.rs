@@ -53,8 +53,8 @@ pub(super) fn render(plan: &Plan) -> Rendered {
     files.extend(map([
         ("ca.crt", keys.cluster.cert_pem()),
         ("hub-ca.crt", keys.hub.cert_pem()),
-        ("client-ca.crt", &format!("{}\n{}", keys.cluster.cert_pem(), keys.hub.cert_pem())),
-        ("front-proxy-ca.crt", keys.front_proxy.cert_pem()),
+        ("client-ca.crt", &format!("{}\n{}", keys.cluster.own_cert_pem(), keys.hub.cert_pem())),
+        ("front-proxy-ca.crt", keys.front_proxy.own_cert_pem()),
         ("etcd-ca.crt", &etcd.ca),
         ("etcd-client.pem", &etcd.identity),
         ("serving.pem", &plan.certificates.bundle(API_SERVER)),

@@ -23,10 +23,8 @@ pub(super) fn manager(plan: &Plan) -> Rendered {
     if let Some(pods) = &network.pod_cidr {
         rendered.flags.extend(map([("allocate-node-cidrs", "true"), ("cluster-cidr", pods)]));
     }
-    // The signer takes exactly one certificate, and a supplied CA may come with its chain.
-    let signer = keys.cluster.cert_pem().split_inclusive("-----END CERTIFICATE-----").next().unwrap_or_default();
     rendered.files.extend(map([
-        ("signer.crt", signer),
+        ("signer.crt", keys.cluster.own_cert_pem()),
         ("signer.key", keys.cluster.key_pem()),
         ("service-account.key", &keys.service_account.private),
     ]));

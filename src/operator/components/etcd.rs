@@ -28,7 +28,7 @@ pub(super) fn render(plan: &Plan) -> Rendered {
             ("peer-key-file", "$(FILES)/etcd.pem"),
             ("snapshot-count", "10000"),
         ]),
-        files: map([("ca.crt", plan.keys.etcd.cert_pem())]),
+        files: map([("ca.crt", plan.keys.etcd.own_cert_pem())]),
         reloaded_files: map([("etcd.pem", &plan.certificates.bundle(ETCD))]),
         probe: Probe { path: "/health".into(), identity: Some("etcd.pem".into()) },
     }

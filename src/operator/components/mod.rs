@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Problem;
 use super::keys::Files;
-use super::plan::{Plan, Probe, Seed, Workload};
+use super::plan::{EtcdMember, Plan, Probe, Rejoin, Seed, Workload};
 use crate::api::control_plane::{ControlPlaneSpec, Flags};
 use crate::api::hosting::Component;
 use crate::reconcile::manifest::fingerprint;
@@ -61,13 +61,21 @@ pub fn workloads(plan: &Plan) -> Vec<Workload> {
         }
         let args: Vec<_> = flags.iter().map(|(flag, value)| format!("--{flag}={value}")).collect();
         let version = (component != Component::Etcd).then_some(plan.assignment.version);
-        let placement = json!([policy.node_selector, policy.tolerations, policy.requests(component)]);
+        // One edit of the member's settings must not stop every lone etcd at once. It moves when it next starts.
+        let is_lone_etcd = component == Component::Etcd && plan.spec.datastore.replicas == 1;
+        let placement =
+            (!is_lone_etcd).then(|| json!([policy.node_selector, policy.tolerations, policy.requests(component)]));
         let revision = fingerprint(&json!([version, program, args, files, probe, placement]));
         files.extend(reloaded_files);
         let replicas = usize::try_from(replicas).unwrap_or(0);
         let restore = plan.restore.as_ref().filter(|_| component == Component::Etcd);
-        let seed = restore.map(|it| Seed { revision: it.revision, program: plan.assignment.programs.operator.clone() });
-        Workload { component, after, replicas, version, program, args, files, probe, revision, seed }
+        let airfield = || plan.assignment.programs.operator.clone();
+        let seed = restore.map(|it| Seed { revision: it.revision, program: airfield() });
+        let rejoin = (component == Component::Etcd && !is_lone_etcd && plan.has_served).then(|| Rejoin {
+            members: plan.site.etcd.iter().map(EtcdMember::client_url).collect(),
+            program: airfield(),
+        });
+        Workload { component, after, replicas, version, program, args, files, probe, revision, seed, rejoin }
     };
     COMPONENTS.iter().map(workload).collect()
 }
@@ -105,6 +113,7 @@ mod tests {
 
     use super::*;
     use crate::operator::plan::Site;
+    use crate::pki::Authority;
     use Component::{ApiServer, ControllerManager, Scheduler};
 
     fn rolled_by(change: impl FnOnce(&mut Plan)) -> Vec<Component> {
@@ -123,6 +132,8 @@ mod tests {
         assert_eq!(rolled_by(|plan| plan.spec.api_server.extra_sans = vec!["api.example.test".into()]), [ApiServer]);
         assert_eq!(rolled_by(|plan| plan.spec.scheduler.extra_args = map([("feature-gates", "A=true")])), [Scheduler]);
         assert_eq!(rolled_by(|plan| plan.spec.network.pod_cidr = Some("10.244.0.0/16".into())), [ControllerManager]);
+        let moved = |plan: &mut Plan| plan.assignment.policy.node_selector = map([("pool", "new")]);
+        assert_eq!(rolled_by(moved), [ApiServer, ControllerManager, Scheduler], "a lone etcd keeps serving");
         let renewal = |plan: &mut Plan| plan.renew(Timestamp::now() + Duration::from_hours(300 * 24));
         assert_eq!(rolled_by(renewal), [ApiServer, ControllerManager, Scheduler], "etcd reloads its certificate");
     }
@@ -153,5 +164,18 @@ mod tests {
         assert_eq!(forbidden_flag(&plan), None);
         let oidc: Vec<_> = workloads(&plan).remove(1).args.into_iter().filter(|arg| arg.contains("oidc")).collect();
         assert_eq!(oidc, ["--oidc-ca-file=$(FILES)/oidc.crt", "--oidc-client-id=$$(FILES)"]);
+    }
+
+    #[test]
+    fn a_supplied_cas_parent_vouches_for_no_client() {
+        let mut plan = Plan::example(json!({"version": "v1.34.3"}), json!({}), Site::example());
+        let parent = Authority::generate("parent").unwrap();
+        for ca in [&mut plan.keys.cluster, &mut plan.keys.etcd, &mut plan.keys.front_proxy] {
+            *ca = Authority::load(&[ca.cert_pem(), parent.cert_pem()].concat(), ca.key_pem()).unwrap();
+        }
+        let all = workloads(&plan);
+        for (workload, file) in [(0, "ca.crt"), (1, "client-ca.crt"), (1, "front-proxy-ca.crt"), (2, "signer.crt")] {
+            assert!(!all[workload].files[file].contains(parent.cert_pem().trim()), "{file}");
+        }
     }
 }

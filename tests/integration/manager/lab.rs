@@ -6,7 +6,7 @@ use super::backups::{SECRET_KEY, back_up};
 use super::bootstrap::Stage;
 use super::s3::S3;
 use super::{awaited, condition, control_plane, gone, hosted};
-use crate::harness::{Lab, tool};
+use crate::harness::{Lab, eventually, tool};
 
 fn kubectl_job(args: &[&str]) -> Value {
     let from_secret = json!([{"secretRef": {"name": "facts"}}]);
@@ -23,6 +23,7 @@ async fn jobs_and_restores_work_as_pods() {
     let stage = Stage::new((*lab).clone()).await;
     a_job_changes_the_control_plane_and_a_failing_one_is_never_recorded(&lab, &stage).await;
     a_backup_restores_into_three_etcd_pods(&lab, &stage).await;
+    an_etcd_member_that_loses_its_volume_rejoins(&lab, &stage).await;
     lab.kubectl("delete localproject").arg(&stage.project).ok().await;
 }
 
@@ -60,4 +61,25 @@ async fn a_backup_restores_into_three_etcd_pods(lab: &Lab, stage: &Stage) {
     assert_eq!(restored["data"]["owner"], "retail");
     assert!(restored["metadata"]["resourceVersion"].as_str().unwrap().parse::<u64>().unwrap() > 1_000_000_000);
     assert_eq!(stage.recorded(&["works"]).await, 0);
+}
+
+async fn an_etcd_member_that_loses_its_volume_rejoins(lab: &Lab, stage: &Stage) {
+    let namespace = lab.get(&stage.plane()).await.unwrap()["status"]["namespace"].take();
+    let of = |words: &str| format!("{words} -n {}", namespace.as_str().unwrap());
+    awaited(lab, &of("statefulset etcd"), |it| it.to_string().contains("rejoin-etcd")).await;
+    let volume = async || lab.get(&of("pvc data-etcd-1")).await.unwrap()["spec"]["volumeName"].take();
+    let lost = volume().await;
+    lab.kubectl(&of("delete pvc/data-etcd-1 pod/etcd-1")).ok().await;
+    awaited(lab, &of("pod etcd-1"), |it| condition(it, "Ready")["status"] == "True").await;
+    assert_ne!(volume().await, lost);
+
+    // The quorum now needs the new member.
+    lab.kubectl("cordon node-lab").ok().await;
+    lab.kubectl(&of("delete pod etcd-0")).ok().await;
+    let inside = hosted(lab, &stage.project, "staging").await;
+    let write =
+        async || inside.kubectl("label --overwrite configmap from-job -n default after=loss -o json").run().await;
+    let written = eventually("a write", write).await;
+    lab.kubectl("uncordon node-lab").ok().await;
+    assert!(written.contains("retail"), "{written}");
 }

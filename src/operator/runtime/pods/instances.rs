@@ -34,7 +34,8 @@ fn trouble(status: &PodStatus) -> Option<Problem> {
         let why = refused.message.as_deref().unwrap_or_default();
         return Some(Problem::new("Unschedulable", format!("cannot be scheduled: {why}")));
     }
-    let container = status.container_statuses.as_ref()?.first()?;
+    let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
+    let container = containers.find(|container| !container.ready)?;
     let waiting = container.state.as_ref().and_then(|state| state.waiting.as_ref());
     match waiting.and_then(|waiting| waiting.reason.as_deref()) {
         // The kubelet alternates between these, and the status should not.

@@ -76,7 +76,7 @@ pub fn network(namespace: &str, settings: &Policy) -> Vec<Value> {
         "ports": [{"name": "client", "port": port(Component::Etcd)}, {"name": "peer", "port": ETCD_PEER_PORT}],
     });
     let to_etcd = json!([
-        {"from": [from(Component::ApiServer), from(Component::Operator), system], "ports": [{"port": port(Component::Etcd)}]},
+        {"from": [from(Component::ApiServer), from(Component::Operator), from(Component::Etcd), system], "ports": [{"port": port(Component::Etcd)}]},
         {"from": [from(Component::Etcd)], "ports": [{"port": ETCD_PEER_PORT}]},
     ]);
     vec![
@@ -131,9 +131,12 @@ pub fn workload(namespace: &str, workload: &Workload, policy: &Policy) -> Vec<Va
         }
         spec["serviceName"] = json!(name);
         spec["podManagementPolicy"] = json!("Parallel");
+        // Its own rollout would stop a second member while one is down.
+        spec["updateStrategy"] = json!({"type": "OnDelete"});
         spec["volumeClaimTemplates"] = json!([{"metadata": {"name": "data"}, "spec": claim}]);
         "StatefulSet"
     } else {
+        spec["paused"] = json!(false);
         spec["strategy"] = json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}});
         "Deployment"
     };
@@ -154,6 +157,7 @@ fn component_template(namespace: &str, workload: &Workload, policy: &Policy) -> 
         // Without a quorum, or without etcd, a restart would not help.
         Component::Etcd => {
             args.push(format!("--listen-metrics-urls=http://$(BIND):{ETCD_HEALTH_PORT}"));
+            args.extend(workload.rejoin.is_some().then(|| "--initial-cluster-state=existing".to_owned()));
             let health = json!({"httpGet": {"port": ETCD_HEALTH_PORT, "path": workload.probe.path}});
             (health, json!({"tcpSocket": {"port": ETCD_PEER_PORT}}))
         }
@@ -186,17 +190,9 @@ fn component_template(namespace: &str, workload: &Workload, policy: &Policy) -> 
     if let Some(version) = workload.version {
         template["metadata"]["labels"][VERSION_LABEL] = json!(version);
     }
-    if let Some(seed) = &workload.seed {
-        let etcd = template["spec"]["containers"][0].clone();
-        template["spec"]["initContainers"] = json!([{
-            "name": "seed",
-            "image": seed.program,
-            "args": ["seed-etcd", format!("--data-dir={DATA}/etcd"), format!("--revision={}", seed.revision)],
-            "volumeMounts": [{"name": "data", "mountPath": DATA}],
-            "resources": etcd["resources"],
-            "securityContext": etcd["securityContext"],
-            "terminationMessagePolicy": etcd["terminationMessagePolicy"],
-        }]);
+    let preparations = preparations(workload, &template["spec"]["containers"][0]);
+    if !preparations.is_empty() {
+        template["spec"]["initContainers"] = json!(preparations);
     }
     let spread = |key| {
         let pods = json!({"matchLabels": selector(namespace, component)});
@@ -207,6 +203,24 @@ fn component_template(namespace: &str, workload: &Workload, policy: &Policy) -> 
     template["spec"]["automountServiceAccountToken"] = json!(false);
     template["spec"]["volumes"] = json!(volumes);
     template
+}
+
+/// What Airfield does to etcd's data before each start, in containers that are set up like `etcd`.
+fn preparations(workload: &Workload, etcd: &Value) -> Vec<Value> {
+    let container = |name: &str, image: &str, flags: &[String]| {
+        let args = [&[format!("{name}-etcd"), format!("--data-dir={DATA}/etcd")], flags].concat();
+        let mut container = json!({"name": name, "image": image, "args": args});
+        for field in ["env", "volumeMounts", "resources", "securityContext", "terminationMessagePolicy"] {
+            container[field] = etcd[field].clone();
+        }
+        container
+    };
+    let seed = workload.seed.iter().map(|it| container("seed", &it.program, &[format!("--revision={}", it.revision)]));
+    let rejoin = workload.rejoin.iter().map(|it| {
+        let (files, peer_url) = (format!("--files={FILES}"), "--peer-url=https://$(HOST):$(PEER_PORT)".to_owned());
+        container("rejoin", &it.program, &[files, peer_url, format!("--members={}", it.members.join(","))])
+    });
+    seed.chain(rejoin).collect()
 }
 
 /// The operator's own Deployment, which the manager applies.
@@ -222,7 +236,7 @@ pub fn operator(namespace: &str, image: &str, args: &[String], revision: &str, p
     template["spec"]["serviceAccountName"] = json!(component.name());
     let pods = json!({"matchLabels": selector(namespace, component)});
     // Recreate, so that two builds never work on one control plane.
-    let spec = json!({"replicas": 1, "revisionHistoryLimit": 2, "strategy": {"type": "Recreate"}, "selector": pods, "template": template});
+    let spec = json!({"replicas": 1, "paused": false, "revisionHistoryLimit": 2, "strategy": {"type": "Recreate"}, "selector": pods, "template": template});
     object("apps/v1", "Deployment", namespace, component.name(), spec)
 }
 
@@ -293,7 +307,7 @@ mod tests {
         let namespace = "airfield-cp-0123";
         let site =
             super::super::site(namespace, &serde_json::from_value(spec.clone()).unwrap(), &service, None).unwrap();
-        let plan = Plan::example(spec, policy, site);
+        let plan = Plan { has_served: true, ..Plan::example(spec, policy, site) };
         let policy = &plan.assignment.policy;
         for mut one in workloads(&plan) {
             // Both depend on keys, which are new in every run.

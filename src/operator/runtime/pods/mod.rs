@@ -10,7 +10,6 @@ use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::{Pod, Service};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use kube::api::DeleteParams;
 use kube::runtime::watcher;
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
@@ -21,10 +20,10 @@ use crate::api::hosting::{API_SERVER_PORT, Component};
 use crate::operator::assignment::{Record, ServiceAddress};
 use crate::operator::plan::{EtcdMember, Site, Workload};
 use crate::operator::policy::Policy;
-use crate::operator::rollout::live;
+use crate::operator::rollout::{Step, in_place};
 use crate::operator::{Error, Problem};
 use crate::reconcile::manifest::{ensure_all, fingerprint};
-use crate::reconcile::{Cache, Key, Queue, Watched};
+use crate::reconcile::{Cache, Key, Queue, Watched, delete_exactly};
 
 pub struct Pods {
     client: Client,
@@ -128,16 +127,13 @@ impl Runtime for Pods {
         if self.applied.get(name) != Some(&state) {
             ensure_all(&self.client, &objects).await?;
             self.applied.insert(name, state);
-        } else if set.is_some_and(|set| {
-            set.status.as_ref().and_then(|status| status.observed_generation) == set.metadata.generation
-        }) {
-            // A StatefulSet waits for ever on a pod of a broken revision, even once that has been taken back.
-            let stuck = |pod: &&Instance| pod.trouble.is_some() && pod.revision != workload.revision;
-            for pod in live(instances, workload.component).filter(stuck) {
-                Api::<Pod>::namespaced(self.client.clone(), &self.namespace)
-                    .delete(&pod.name, &DeleteParams::default())
-                    .await?;
-            }
+        } else if set.is_some_and(|set| makes_pods_of(&set, workload))
+            && let Some(Step::Stop(name)) = in_place(workload, instances)
+            // The cache may have moved on to the pod's successor.
+            && let Some(pod) = self.pods.get(&Key::new(&self.namespace, &name))
+            && instances::of(&pod).is_some_and(|instance| instances.contains(&instance))
+        {
+            delete_exactly(&Api::<Pod>::namespaced(self.client.clone(), &self.namespace), &*pod).await?;
         }
         Ok(())
     }
@@ -146,6 +142,13 @@ impl Runtime for Pods {
         let instances = self.pods.all().into_iter().filter_map(|pod| instances::of(&pod));
         Ok(instances.filter(|instance| instance.component != Component::Operator).collect())
     }
+}
+
+/// Whether a pod that is deleted now comes back as `workload` says.
+fn makes_pods_of(set: &StatefulSet, workload: &Workload) -> bool {
+    let set = json!(set);
+    set["status"]["observedGeneration"] == set["metadata"]["generation"]
+        && set["spec"]["template"]["metadata"]["annotations"][manifests::REVISION] == workload.revision
 }
 
 fn site(namespace: &str, spec: &ControlPlaneSpec, service: &Service, node: Option<&String>) -> Result<Site, Problem> {

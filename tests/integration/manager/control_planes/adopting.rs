@@ -92,6 +92,14 @@ async fn a_supplied_ca_and_an_external_etcd_are_adopted_and_never_deleted() {
         inside.kubectl("get secret outside --tls-server-name api.example.test --certificate-authority");
     trusting_the_root.arg(dir.join("ca.crt")).ok().await;
 
+    openssl("req -x509 -key ca.key -out renewed.crt -days 60 -subj /O=Example/CN=root").await;
+    member.kubectl("delete secret root -n").arg(&project).ok().await;
+    secret("root --from-file tls.crt=renewed.crt").await;
+    plane.api.kubectl("annotate").words(&plane.words()).arg("looked=again").ok().await;
+    let renewed = std::fs::read_to_string(dir.join("renewed.crt")).unwrap();
+    awaited(&member, &format!("secret pki -n {namespace}"), |it| decoded(&it["data"]["ca.crt"]) == renewed).await;
+    recall(&inside, "outside").await;
+
     plane.delete().await;
     member.kubectl("get secret root etcd -n").arg(&project).ok().await;
     let key = format!("/{namespace}/secrets/default/outside");

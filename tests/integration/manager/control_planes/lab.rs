@@ -64,6 +64,8 @@ async fn as_pods_it_scales_survives_the_loss_of_etcds_pod_and_upgrades() {
     recall(&inside, "kept").await;
 
     kubectl("scale deployment kube-scheduler --replicas 0").ok().await;
+    // The upgrade below would wait for ever on this.
+    kubectl("rollout pause deployment kube-apiserver").ok().await;
     kubectl("delete service/kube-apiserver networkpolicy/etcd poddisruptionbudget/etcd").ok().await;
     awaited(&lab, &format!("deployment kube-scheduler -n {namespace}"), |it| it["spec"]["replicas"] == 2).await;
     awaited(
@@ -126,8 +128,8 @@ async fn pods_that_cannot_run_are_explained_and_three_etcd_members_are_retained(
     assert!(unschedulable.starts_with("kube-apiserver cannot be scheduled"), "{unschedulable}");
     plane.ready().await;
     let (namespace, inside) = (plane.namespace().await, plane.inside().await);
-    assert_eq!(pods(&lab, &namespace).await["etcd"].len(), 3);
     remember(&inside, "kept").await;
+    etcd_members_are_replaced_one_at_a_time(&lab, &namespace).await;
 
     plane.delete().await;
     assert_eq!(pods(&lab, &namespace).await, BTreeMap::new());
@@ -137,6 +139,17 @@ async fn pods_that_cannot_run_are_explained_and_three_etcd_members_are_retained(
     plane.patch(json!({"deletionPolicy": "Delete"})).await;
     plane.delete().await;
     lab.kubectl("delete releases.core.airfield.dev explained").ok().await;
+}
+
+async fn etcd_members_are_replaced_one_at_a_time(lab: &Lab, namespace: &str) {
+    lab.kubectl("annotate --overwrite pod etcd-0 etcd-2 airfield.dev/revision=old -n").arg(namespace).ok().await;
+    awaited(lab, &format!("pods -l app.kubernetes.io/name=etcd -n {namespace}"), |pods| {
+        let serves = |pod: &&Value| holds(pod, "Ready") && pod["metadata"]["deletionTimestamp"].is_null();
+        let serving: Vec<_> = pods["items"].as_array().unwrap().iter().filter(serves).collect();
+        assert!(serving.len() >= 2, "the quorum is lost");
+        serving.iter().filter(|pod| pod["metadata"]["annotations"]["airfield.dev/revision"] != "old").count() == 3
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -243,7 +256,7 @@ async fn a_members_settings_choose_the_mirror_the_nodes_and_a_load_balancer() {
     assert!(get("networkpolicy kube-apiserver-egress").await.to_string().contains("198.51.100.0/24"));
 
     // An operator on the member goes to the Service, not through the load balancer.
-    let internal = ProviderConfig::Projects { mode: Mode::Internal, selector: None, address: None };
+    let internal = ProviderConfig::projects(Mode::Internal, None);
     let clusters = Clusters::discover(vec![internal.build(&lab.config().await, "default").unwrap()]);
     let connection = eventually("the project to be engaged", async || {
         let cluster = clusters.subscribe().borrow().get(&plane.project).cloned();
