@@ -20,7 +20,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         Some("internal") => Mode::Internal,
         _ => return Err("usage: configmaps external|internal [PROJECT-SELECTOR]".into()),
     };
-    let projects = ProviderConfig::Projects { mode, selector: std::env::args().nth(2), address: None };
+    let projects = ProviderConfig::projects(mode, std::env::args().nth(2).as_deref());
     let clusters = Clusters::discover(vec![projects.build(&kube::Config::infer().await?, "default")?]);
     Controller::new(clusters, watcher::Config::default().labels(LABEL)).run(reconcile).await;
     Ok(())

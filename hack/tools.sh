@@ -7,8 +7,16 @@ export PATH=$PATH:$TOOLS/bin:$TOOLS-debian:/usr/sbin:/sbin
 # lacking PROGRAM=PACKAGE...: prints the packages whose program is missing.
 lacking() {
   local pair
-  for pair; do command -v "${pair%=*}" >/dev/null || echo "${pair#*=}"; done
+  for pair; do is_usable "${pair%=*}" || echo "${pair#*=}"; done
 }
+
+# From 1.21 on, Go fetches the version that a module asks for.
+is_usable() {
+  command -v "$1" >/dev/null && [[ $1 != go || ! $(go version) =~ go1\.(1?[0-9]|20)[^0-9] ]]
+}
+
+# The Go that is installed here must come before one that is too old.
+if ! is_usable go; then PATH=$TOOLS/bin:$PATH; fi
 
 # from_debian PROGRAM=PACKAGE...: needs root, and does nothing without it.
 from_debian() {
@@ -40,6 +48,7 @@ from_conda() {
     echo "installing ${packages[*]} into $TOOLS" >&2
     if [[ -d $TOOLS/conda-meta ]]; then verb=install; fi
     "$conda" "$verb" --yes --quiet --override-channels --channel conda-forge --prefix "$TOOLS" "${packages[@]}"
+    hash -r
   fi
 }
 
@@ -47,6 +56,9 @@ from_conda() {
 require() {
   local program
   for program; do
-    command -v "$program" >/dev/null || { echo "$program is missing: install it, and run this again" >&2; exit 1; }
+    if ! is_usable "$program"; then
+      echo "$program is missing or too old: install it, or micromamba, with which this script installs its tools" >&2
+      exit 1
+    fi
   done
 }

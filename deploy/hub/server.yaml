@@ -38,7 +38,7 @@ spec:
           args:
             - serve
             - --listen=0.0.0.0:8443
-            - --advertise-address=$(POD_IP):8443
+            - --advertise-address=$(POD_IP)
             # Until the Service has stopped sending requests here.
             - --shutdown-delay=5
             - --identity=$(POD_NAME)

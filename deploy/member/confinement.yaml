@@ -20,6 +20,8 @@ spec:
       expression: "object == null ? {} : object.metadata.?labels.orValue({})"
     - name: level
       expression: variables.after[?'pod-security.kubernetes.io/enforce'].orValue('')
+    - name: levelVersion
+      expression: variables.after[?'pod-security.kubernetes.io/enforce-version'].orValue('latest')
   validations:
     # A claim is a project's namespace where the hub is its own member.
     - expression: >-
@@ -34,6 +36,12 @@ spec:
         object == null || !variables.hosting || variables.level == 'restricted' ||
         (oldObject != null && variables.level == variables.before[?'pod-security.kubernetes.io/enforce'].orValue(''))
       message: the manager may run pods only at the restricted Pod Security level
+      reason: Forbidden
+    # An old version of that level checks less.
+    - expression: >-
+        variables.levelVersion == 'latest' ||
+        variables.levelVersion == variables.before[?'pod-security.kubernetes.io/enforce-version'].orValue('')
+      message: the manager may not choose an older Pod Security version
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -42,6 +42,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: More than 5% of the requests to the fleet API fail.
+      - alert: AirfieldServerCertificateExpiring
+        expr: min by (cluster) (airfield_server_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+        for: 1h
+        labels: {severity: critical}
+        annotations:
+          summary: The server's certificate expires within 14 days, and the fleet API with it.
   - name: airfield-control-planes
     rules:
       - alert: AirfieldCertificateExpiring

@@ -1,5 +1,6 @@
 //! The flags that choose a cluster, as kubectl has them.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 use anyhow::Context;
@@ -46,6 +47,11 @@ impl ClusterArgs {
         };
         // Callers decide what to retry; the client's own retries would hide a dead server.
         config.default_retry = false;
+        // As with kubectl, no proxy stands before this machine itself.
+        let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
+        if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) {
+            config.proxy_url = None;
+        }
         Ok(config)
     }
 

@@ -38,8 +38,13 @@ pub struct ClusterPorts {
 }
 
 impl State {
-    pub fn add_cluster(&mut self, name: &str) -> io::Result<()> {
+    pub fn add_cluster(&mut self, folder: &Folder, name: &str) -> Result<()> {
         if !self.clusters.contains_key(name) {
+            if folder.kubeconfig(name).symlink_metadata().is_ok() {
+                bail!(
+                    "{folder} holds a {name}.kubeconfig that the fleet did not make; move it, or choose another --dir"
+                );
+            }
             let [api, etcd, etcd_peer] = ports::pick()?;
             self.clusters.insert(name.to_owned(), ClusterPorts { api, etcd, etcd_peer });
         }

@@ -29,9 +29,9 @@ pub async fn up(folder: &Folder, members: Option<usize>, empty: bool) -> Result<
     let [server_port] = state.server.map_or_else(ports::pick, |port| Ok([port]))?;
     state.server = Some(server_port);
     state.samples_due = !empty && (is_new || state.samples_due);
-    state.add_cluster(HUB)?;
+    state.add_cluster(folder, HUB)?;
     for number in state.managers.len() + 1..=wanted {
-        state.add_cluster(&format!("member-{number}"))?;
+        state.add_cluster(folder, &format!("member-{number}"))?;
         state.managers.extend(ports::pick::<1>()?);
     }
     folder.save(&state)?;
@@ -66,7 +66,7 @@ pub async fn plain_cluster(folder: &Folder, name: &str) -> Result<String> {
     ensure!(is_plain(name), "{name:?} could be mistaken for a part of the fleet; choose another name");
     let _lock = folder.lock().await?;
     let mut state = saved_or_new(folder).await?;
-    state.add_cluster(name)?;
+    state.add_cluster(folder, name)?;
     folder.save(&state)?;
     Cluster::new(folder, &state, name)?.start().await?;
     shell_setup(folder, &state, name).await

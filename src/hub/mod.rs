@@ -42,6 +42,9 @@ pub struct Hub {
     locks: NameLocks,
     /// Project names whose claim and access need a look.
     queue: Queue,
+    /// Project names whose outcome a member has yet to be told.
+    outcomes: Queue,
+    arrivals: placement::Arrivals,
 }
 
 impl Hub {
@@ -66,6 +69,8 @@ impl Hub {
             view,
             locks: NameLocks::default(),
             queue,
+            outcomes: Queue::new("claims"),
+            arrivals: Default::default(),
         });
         let (mut tasks, names_read) = (JoinSet::new(), CancellationToken::new());
         tasks.spawn(claims::follow_namespaces(hub.clone(), names_read.clone()));
@@ -73,7 +78,8 @@ impl Hub {
         tasks.spawn(compact(hub.view.clone()));
         // Claims come first: they decide the name under which each object is shown.
         let (known, ()) = tokio::join!(members::roster::read(&hub), names_read.cancelled());
-        tasks.spawn(hub.members.clone().supervise(clusters, known.or_claimed(&hub.view)));
+        let known = known.unwrap_or_else(|| members::roster::Roster::of_claims(&hub.view));
+        tasks.spawn(hub.members.clone().supervise(clusters, known));
         hub.rbac.synced().await;
         (hub, tasks)
     }

@@ -1,10 +1,23 @@
 //! Chooses the member for a new project.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::api::selector::LabelSelector;
+
+/// The member of each project that is being created. The view shows it only later, and it is load already.
+pub type Arrivals = parking_lot::Mutex<HashMap<String, Arc<str>>>;
+
+/// Takes a project out of the arrivals when it is dropped.
+pub struct Arrival<'a>(pub &'a Arrivals, pub &'a str);
+
+impl Drop for Arrival<'_> {
+    fn drop(&mut self) {
+        self.0.lock().remove(self.1);
+    }
+}
 
 pub struct Candidate<'a> {
     pub name: &'a str,

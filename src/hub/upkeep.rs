@@ -73,7 +73,12 @@ impl Hub {
             let _name = self.locks.lock(&key.name).await;
             timeout(RECONCILE_TIMEOUT, self.reconcile(&key.name)).await?
         };
-        tokio::join!(self.queue_changed_projects(), self.queue.run(WORKERS, reconcile));
+        let tell = |key: reconcile::Key| async move { timeout(RECONCILE_TIMEOUT, self.tell_members(&key.name)).await? };
+        tokio::join!(
+            self.queue_changed_projects(),
+            self.queue.run(WORKERS, reconcile),
+            self.outcomes.run(WORKERS, tell)
+        );
     }
 
     async fn queue_changed_projects(&self) {
@@ -106,7 +111,10 @@ impl Hub {
             self.write_claim(name, facts.claim.as_ref(), &member, Some(&project.uid)).await?;
             facts = Facts::of(&self.view.read(), name);
         }
-        let mut next = match (&facts.claim, &facts.project) {
+        if !facts.misremembered.is_empty() || !facts.superseded.is_empty() {
+            self.outcomes.push(reconcile::Key::cluster(name));
+        }
+        Ok(match (&facts.claim, &facts.project) {
             (Some(claim), Some(project)) => {
                 bindings::sync(self, name, Some(Access::of(claim, project))).await?;
                 Next::OnChange
@@ -116,7 +124,12 @@ impl Hub {
                 bindings::sync(self, name, None).await?;
                 Next::OnChange
             }
-        };
+        })
+    }
+
+    /// These writes have workers of their own, so that a slow member holds up nobody's change of access.
+    async fn tell_members(&self, name: &str) -> Result<Next, UpkeepError> {
+        let (facts, mut next) = (Facts::of(&self.view.read(), name), Next::OnChange);
         for (member_uid, project_uid) in &facts.superseded {
             let Ok(member) = self.members.link(member_uid) else { continue };
             let pause = superseded::pause(member.client(), name, project_uid);

@@ -64,7 +64,7 @@ impl Cluster {
     }
 
     /// When the source was made.
-    pub fn created(&self) -> Option<Timestamp> {
+    pub(crate) fn created(&self) -> Option<Timestamp> {
         self.created
     }
 

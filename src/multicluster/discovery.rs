@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_util::task::AbortOnDropHandle;
@@ -55,8 +56,8 @@ async fn run(providers: Vec<Box<dyn Provider>>, inventory: watch::Sender<Invento
         tokio::select! {
             Some((index, found)) = reports.next() => latest[index] = Some(found),
             Some(opened) = engagements.plugins.join_next_with_id() => {
-                if let Ok((task, outcome)) = opened {
-                    engagements.finish(task, outcome);
+                if let Ok((task, (outcome, again))) = opened {
+                    engagements.finish(task, outcome, again);
                 }
             }
             // Every provider has said its last word, which stands.
@@ -71,7 +72,7 @@ type Outcome = Result<Connection, Unavailable>;
 struct Engagements {
     by_source: HashMap<String, Engagement>,
     /// Connections that wait for a credential plugin.
-    plugins: JoinSet<Outcome>,
+    plugins: JoinSet<(Outcome, Option<Duration>)>,
 }
 
 struct Engagement {
@@ -139,21 +140,33 @@ impl Engagements {
         Engagement { access, connection, plugin, published: None }
     }
 
-    fn finish(&mut self, task: tokio::task::Id, outcome: Outcome) {
+    fn finish(&mut self, task: tokio::task::Id, outcome: Outcome, again: Option<Duration>) {
         let waits = |engagement: &&mut Engagement| engagement.plugin.as_ref().is_some_and(|own| own.id() == task);
         let Some(engagement) = self.by_source.values_mut().find(waits) else { return };
-        let retry =
-            engagement.access.as_ref().ok().filter(|_| outcome.is_err()).and_then(|access| access.config().ok());
-        engagement.plugin = retry.map(|config| self.plugins.spawn(open_with_plugin(config, PLUGIN_RETRY)));
-        engagement.connection = outcome;
+        let config = engagement.access.as_ref().ok().and_then(|access| access.config().ok());
+        engagement.plugin =
+            config.zip(again).map(|(config, delay)| self.plugins.spawn(open_with_plugin(config, delay)));
+        std::mem::replace(&mut engagement.connection, outcome).iter().for_each(Connection::close);
     }
 }
 
-async fn open_with_plugin(config: kube::Config, delay: Duration) -> Outcome {
+/// Also says when to do so again. A connection renews a plugin's token by itself, but not a certificate.
+async fn open_with_plugin(config: kube::Config, delay: Duration) -> (Outcome, Option<Duration>) {
     tokio::time::sleep(delay).await;
-    let opened = tokio::task::spawn_blocking(|| Connection::open(config).ok()).await;
-    // kube's error quotes the plugin's output, which may be a credential.
-    opened.ok().flatten().ok_or_else(|| Unavailable::no_credentials("the credential plugin failed"))
+    let open = move || {
+        let connection = Connection::open(config.clone()).ok()?;
+        // Only kube's own client tells the expiry.
+        let expiry = *kube::Client::try_from(config).ok()?.valid_until();
+        Some((connection, expiry))
+    };
+    match tokio::task::spawn_blocking(open).await.ok().flatten() {
+        Some((connection, expiry)) => {
+            let left = |at: Timestamp| Duration::try_from(at.duration_since(Timestamp::now())).unwrap_or_default();
+            (Ok(connection), expiry.map(|at| PLUGIN_RETRY.max(left(at) / 3 * 2)))
+        }
+        // kube's error quotes the plugin's output, which may be a credential.
+        None => (Err(Unavailable::no_credentials("the credential plugin failed")), Some(PLUGIN_RETRY)),
+    }
 }
 
 #[cfg(test)]
@@ -176,5 +189,26 @@ mod tests {
 
         let left = engagements.update([&young].into_iter(), true);
         assert!(left.iter().all(|(name, cluster)| Arc::ptr_eq(cluster, &clusters[name])));
+    }
+
+    #[tokio::test]
+    async fn a_plugins_certificate_is_renewed_before_it_expires() {
+        let (ca, hour) = (crate::pki::Authority::generate("ca").unwrap(), Duration::from_secs(3600));
+        let identity = ca.issue(&crate::pki::Leaf::client("user", &[], hour)).unwrap();
+        let renewal = async |mut status: serde_json::Value| {
+            let version = "client.authentication.k8s.io/v1";
+            status["expirationTimestamp"] = serde_json::json!(Timestamp::now() + hour);
+            let printed = serde_json::json!({"apiVersion": version, "kind": "ExecCredential", "status": status});
+            let plugin =
+                serde_json::json!({"apiVersion": version, "command": "printf", "args": ["%s", printed.to_string()]});
+            let mut config = kube::Config::new(http::Uri::from_static("https://127.0.0.1:1"));
+            (config.auth_info.exec, config.root_cert) = (serde_json::from_value(plugin).ok(), Some(Vec::new()));
+            let (connection, again) = open_with_plugin(config, Duration::ZERO).await;
+            connection.unwrap();
+            again
+        };
+        let certificate = serde_json::json!({"clientCertificateData": identity.cert, "clientKeyData": identity.key});
+        assert!(renewal(certificate).await.is_some_and(|again| again > hour / 2 && again <= hour / 3 * 2));
+        assert_eq!(renewal(serde_json::json!({"token": "t"})).await, None);
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use kube::api::{ApiResource, DynamicObject, ListParams, VersionMatch, WatchEvent, WatchParams};
+use kube::core::{GroupVersion, TypeMeta};
 use kube::{Api, Client, ResourceExt};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -59,12 +60,13 @@ impl Collection {
 ///
 /// A collection that is not served is empty. One that cannot be read keeps its last contents.
 pub fn follow(client: Client, collections: Vec<Collection>) -> BoxStream<'static, Vec<Objects>> {
-    attempts(client, collections).filter_map(|all| std::future::ready(all.into_iter().collect())).boxed()
+    let listed = |all: Vec<Attempt>| std::future::ready(all.into_iter().map(|one| one.objects).collect());
+    attempts(client, collections).filter_map(listed).boxed()
 }
 
-/// As [`follow`], but it starts once each has been tried. A collection that was never listed is `None`.
-pub fn attempts(client: Client, collections: Vec<Collection>) -> BoxStream<'static, Vec<Option<Objects>>> {
-    let (sender, mut receiver) = watch::channel(vec![Slot::default(); collections.len()]);
+/// As [`follow`], but it starts once each has been tried.
+pub fn attempts(client: Client, collections: Vec<Collection>) -> BoxStream<'static, Vec<Attempt>> {
+    let (sender, mut receiver) = watch::channel(vec![Attempt::default(); collections.len()]);
     receiver.mark_changed();
     let start = |(slot, collection)| {
         let follower = Follower { client: client.clone(), collection, slot, all: sender.clone(), version: None };
@@ -76,7 +78,7 @@ pub fn attempts(client: Client, collections: Vec<Collection>) -> BoxStream<'stat
             receiver.changed().await.ok()?;
             let slots = receiver.borrow_and_update().clone();
             if slots.iter().all(|slot| slot.failed || slot.objects.is_some()) {
-                return Some((slots.into_iter().map(|slot| slot.objects).collect(), (receiver, tasks)));
+                return Some((slots, (receiver, tasks)));
             }
         }
     })
@@ -84,8 +86,10 @@ pub fn attempts(client: Client, collections: Vec<Collection>) -> BoxStream<'stat
 }
 
 #[derive(Clone, Default)]
-struct Slot {
-    objects: Option<Objects>,
+pub struct Attempt {
+    /// `None` if it was never listed.
+    pub objects: Option<Objects>,
+    pub forbidden: bool,
     failed: bool,
 }
 
@@ -101,7 +105,7 @@ struct Follower {
     client: Client,
     collection: Collection,
     slot: usize,
-    all: watch::Sender<Vec<Slot>>,
+    all: watch::Sender<Vec<Attempt>>,
     /// The resource version of the copy.
     version: Option<String>,
 }
@@ -112,11 +116,13 @@ impl Follower {
         let mut reported = None;
         loop {
             let started = tokio::time::Instant::now();
-            let trouble = self.list_and_watch().await.err().map(|trouble| chain(&trouble));
+            let trouble = self.list_and_watch().await.err();
+            let forbidden = matches!(&trouble, Some(Trouble::Request(kube::Error::Api(status))) if status.code == 403);
+            let trouble = trouble.map(|trouble| chain(&trouble));
             if let Some(error) = trouble.as_ref().filter(|_| trouble != reported) {
                 let (resource, namespace) = (self.collection.name(), &self.collection.namespace);
                 tracing::warn!(resource, namespace, error, "cannot follow; retrying");
-                self.all.send_modify(|all| all[self.slot].failed = true);
+                self.all.send_modify(|all| (all[self.slot].failed, all[self.slot].forbidden) = (true, forbidden));
             }
             reported = trouble;
             pause = if started.elapsed() > LAST_RETRY { FIRST_RETRY } else { LAST_RETRY.min(pause * 2) };
@@ -127,7 +133,7 @@ impl Follower {
     async fn list_and_watch(&mut self) -> Result<(), Trouble> {
         for version in self.collection.versions.clone() {
             let api = self.collection.api(&self.client, &version);
-            match timeout(LIST_TIMEOUT, self.list(&api)).await? {
+            match timeout(LIST_TIMEOUT, self.list(&api, &version)).await? {
                 Ok(()) => return self.watch(&api).await,
                 Err(kube::Error::Api(status)) if status.code == 404 => {}
                 Err(kube::Error::Api(status)) if matches!(status.code, 410 | 504) => {
@@ -145,7 +151,7 @@ impl Follower {
     }
 
     /// Naming the copy's version makes a server that knows less than the copy refuse, rather than leave objects out.
-    async fn list(&mut self, api: &Api<DynamicObject>) -> Result<(), kube::Error> {
+    async fn list(&mut self, api: &Api<DynamicObject>, version: &str) -> Result<(), kube::Error> {
         let parameters = ListParams {
             label_selector: self.collection.labels.clone(),
             field_selector: self.collection.fields.clone(),
@@ -155,7 +161,11 @@ impl Follower {
         };
         let list = api.list(&parameters).await?;
         self.version = list.metadata.resource_version;
-        let objects = list.items.into_iter().map(entry).collect();
+        // Only a CRD's items say what they are.
+        let api_version = GroupVersion::gv(&self.collection.group, version).api_version();
+        let types = TypeMeta { api_version, kind: list.types.kind.trim_end_matches("List").to_owned() };
+        let typed = |object: DynamicObject| DynamicObject { types: Some(types.clone()), ..object };
+        let objects = list.items.into_iter().map(typed).map(entry).collect();
         self.all.send_modify(|all| all[self.slot].objects = Some(objects));
         Ok(())
     }

@@ -15,7 +15,7 @@
 //!
 //! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
 //! let hub = kube::Config::infer().await?;
-//! let projects = ProviderConfig::Projects { mode: Mode::External, selector: None, address: None };
+//! let projects = ProviderConfig::projects(Mode::External, None);
 //! let clusters = Clusters::discover(vec![projects.build(&hub, "airfield-system")?]);
 //! Controller::new(clusters, watcher::Config::default())
 //!     .run(|request: Request<ConfigMap>| async move {

@@ -5,6 +5,7 @@ use crate::api::kinds::Subresource;
 
 /// The client can choose the id, so its length is bounded.
 const MAX_AUDIT_ID: usize = 128;
+const MAX_PATH: usize = 1024;
 
 /// `name` is the object's, which a create knows only afterwards.
 pub fn record(call: &Call, name: &str, member: Option<&str>, code: u16, dry_run: bool) {
@@ -16,6 +17,7 @@ pub fn record(call: &Call, name: &str, member: Option<&str>, code: u16, dry_run:
         subresource = target.subresource.map(Subresource::name),
         namespace = target.scope(),
         name,
+        path = Some(&target.rest[..target.rest.floor_char_boundary(MAX_PATH)]).filter(|path| !path.is_empty()),
         member,
         code,
         dry_run,

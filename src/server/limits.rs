@@ -73,17 +73,20 @@ pub struct Limits {
     /// A request gives its place up once its answer starts, so slow readers keep no one out.
     pub requests: Limit,
     pub writes: Limit,
+    /// Twice the writes, so that one user can send as many through a standby as to the holder.
+    pub forwarded_writes: SharedLimit,
     pub watches: SharedLimit,
 }
 
 impl Limits {
     pub fn new(settings: &LimitSettings) -> Self {
-        let limit =
-            |what, set: Option<NonZeroU16>, default| Limit::new(what, set.map_or(default, |set| set.get().into()));
+        let places = |set: Option<NonZeroU16>, default: usize| set.map_or(default, |set| set.get().into());
+        let writes = places(settings.writes, 256);
         Self {
-            requests: limit("requests", settings.requests, 2000),
-            writes: limit("writes", settings.writes, 256),
-            watches: SharedLimit::new(limit("watches", settings.watches, 10_000)),
+            requests: Limit::new("requests", places(settings.requests, 2000)),
+            writes: Limit::new("writes", writes),
+            forwarded_writes: SharedLimit::new(Limit::new("writes", 2 * writes)),
+            watches: SharedLimit::new(Limit::new("watches", places(settings.watches, 10_000))),
         }
     }
 }

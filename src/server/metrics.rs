@@ -26,6 +26,10 @@ static DURATIONS: LazyLock<Family<Labels<3>, Histogram>> = LazyLock::new(|| {
         Family::new_with_constructor(histogram),
     )
 });
+pub static CERTIFICATE_EXPIRY: LazyLock<Gauge> = LazyLock::new(|| {
+    let help = "When the serving certificate expires";
+    register("airfield_server_certificate_expiry_timestamp_seconds", help, Gauge::default())
+});
 static WATCHERS: LazyLock<Family<Labels<1>, Gauge>> =
     LazyLock::new(|| register("airfield_watchers", "Open watches", Family::default()));
 pub static SERVING: LazyLock<Gauge> =

@@ -24,7 +24,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use self::authn::Authenticator;
@@ -39,6 +38,7 @@ pub use self::tls::TlsSource;
 use crate::hub::Hub;
 use crate::hub::foreign::Adapters;
 use crate::multicluster::{self, Clusters, Connection, ProviderConfig};
+use crate::process::ports;
 
 pub struct Options {
     pub hub: kube::Config,
@@ -92,7 +92,7 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
     let authenticator = Authenticator::new(client.clone(), &settings.oidc)?;
     let certificates = Arc::new(Certificates::default());
     let reload = tokio::spawn(certificates.follow(&options.tls, &client, namespace)?);
-    let socket = TcpListener::bind(listen).await.map_err(|error| Error::Listen(*listen, error))?;
+    let socket = ports::listen(*listen).await.map_err(|error| Error::Listen(*listen, error))?;
     let address = socket.local_addr().unwrap_or(*listen);
     tracing::info!(%address, identity = options.identity, "listening");
 

@@ -17,6 +17,7 @@ use super::request::{Params, Target, Verb, method_not_allowed};
 use super::respond::{self, Request, Response, TEXT};
 use super::{Server, audit, connect, meta, metrics, read, write};
 use crate::api::error::ApiError;
+use crate::api::kinds::Subresource;
 use crate::leader::Validity;
 use crate::telemetry;
 
@@ -68,6 +69,8 @@ impl Call {
             Verb::List | Verb::DeleteCollection if self.target.scope().is_some() && self.is_hub_controller() => {
                 Err(ApiError::MethodNotAllowed(why.to_owned()))
             }
+            // The autoscaler is one of the hub's controllers.
+            _ if self.target.subresource == Some(Subresource::Scale) => Ok(()),
             _ if !verb.reads() && self.is_hub_controller() => Err(ApiError::forbidden(*kind, name, why)),
             _ => Ok(()),
         }
@@ -144,8 +147,9 @@ impl Front {
         let Some(target) = target.transpose()? else { return Box::pin(other(server, &user, via, request)).await };
         let _place = server.limits.requests.admit()?;
         // A standby holds the body of a write before anyone has authorized it.
-        let forwards_write = !target.verb.reads() && !server.replicas.is_serving();
-        let _write_place = forwards_write.then(|| server.limits.writes.admit()).transpose()?;
+        let holds_body = !target.verb.reads() && target.subresource != Some(Subresource::Proxy);
+        let forwards = holds_body && !server.replicas.is_serving();
+        let _forwarding = forwards.then(|| server.limits.forwarded_writes.admit(&user.name)).transpose()?;
         match server.replicas.route(request, &user, &target).await? {
             Routed::Elsewhere(response) => Ok(response),
             Routed::Here(request, term, _busy) => {

@@ -27,6 +27,8 @@ pub type ForeignObjects = BTreeMap<(Kind, Key), Foreign>;
 #[derive(Default)]
 pub(super) struct Guests {
     pub known: ForeignObjects,
+    /// The kinds of which a client may have seen objects that this process has not been able to list.
+    pub unheard: Vec<Kind>,
     shown: BTreeMap<(Kind, Key), Key>,
 }
 
@@ -67,6 +69,7 @@ mod tests {
 
     use super::*;
     use crate::view::Fleet;
+    use crate::view::query::Query;
 
     fn json(uid: &str) -> String {
         json!({"metadata": {"namespace": "shop", "name": "a", "uid": uid}}).to_string()
@@ -105,5 +108,26 @@ mod tests {
         assert_eq!(fleet.store().version(), version);
         fleet.set_foreign("uid", ForeignObjects::new(), &[]);
         assert_eq!(shown(&fleet), [""; 0]);
+    }
+
+    #[test]
+    fn unread_foreign_objects_are_not_taken_for_absent_and_hold_up_no_project() {
+        let mut fleet = fleet();
+        fleet.upsert("uid", Draft::parse(Kind::Project, r#"{"metadata": {"name": "shop"}}"#).unwrap());
+        let missing = |fleet: &Fleet| {
+            let scopes =
+                [(Kind::ControlPlane, None), (Kind::ControlPlane, Some("a.m")), (Kind::ControlPlane, Some("shop"))];
+            let scopes = scopes.into_iter().chain([(Kind::Project, None), (Kind::BootstrapConfig, None)]);
+            let silent =
+                |(kind, namespace)| Query::everything(kind, namespace).gaps(fleet).iter().any(|gap| gap.silent);
+            scopes.map(silent).collect::<Vec<_>>()
+        };
+        fleet.miss_foreign("uid");
+        assert_eq!(missing(&fleet), [true, true, false, true, false]);
+        fleet.hear_foreign("uid", &[Kind::ControlPlane]);
+        assert_eq!(missing(&fleet), [true, true, false, false, false]);
+        fleet.hear_foreign("uid", &[]);
+        fleet.hear_foreign("uid", &[Kind::ControlPlane]);
+        assert_eq!(missing(&fleet), [false; 5]);
     }
 }

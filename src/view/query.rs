@@ -140,12 +140,20 @@ impl Query {
         let gaps = fleet.gaps().map(|gap| Gap { silent: fleet.is_unheard(&gap.member_uid, self.kind), ..gap });
         let stale = |gap: &Gap| gap.stale_since.is_some() && fleet.count(&gap.member_uid, self.kind) > 0;
         let mut gaps: Vec<Gap> = gaps.filter(|gap| gap.silent || stale(gap)).collect();
-        if !gaps.is_empty()
+        let mut foreign: Vec<Gap> = fleet.foreign_gaps(self.kind).collect();
+        if gaps.len() + foreign.len() > 0
             && let Some(projects) = self.projects()
         {
-            let members: BTreeSet<_> = projects.into_iter().filter_map(|project| fleet.member_of(project)).collect();
-            gaps.retain(|gap| members.contains(&gap.member_uid));
+            let members = |only_qualified: bool| -> BTreeSet<_> {
+                let projects = projects.iter().filter(|project| !only_qualified || project.contains('.'));
+                projects.filter_map(|project| fleet.member_of(project)).collect()
+            };
+            let (all, qualified) = (members(false), members(true));
+            gaps.retain(|gap| all.contains(&gap.member_uid));
+            foreign.retain(|gap| qualified.contains(&gap.member_uid));
         }
+        gaps.retain(|gap| foreign.iter().all(|other| other.member_uid != gap.member_uid));
+        gaps.extend(foreign);
         gaps
     }
 }

@@ -41,9 +41,11 @@ tests:
       - {series: 'airfield_requests_total{cluster="good",code="404"}', values: 0+5x70}
       - {series: 'airfield_control_plane_certificate_expiry_timestamp_seconds{cluster="bad"}', values: 86400x70}
       - {series: 'airfield_control_plane_certificate_expiry_timestamp_seconds{cluster="good"}', values: 8640000x70}
+      - {series: 'airfield_server_certificate_expiry_timestamp_seconds{cluster="bad"}', values: 86400x70}
+      - {series: 'airfield_server_certificate_expiry_timestamp_seconds{cluster="good"}', values: 8640000x70}
       - {series: 'airfield_backups_total{cluster="bad",result="error"}', values: 0+4x70}
       - {series: 'airfield_backups_total{cluster="good",result="error"}', values: 0x50 1x19}
     promql_expr_test:
       - expr: count by (cluster) (ALERTS{alertstate="firing"})
         eval_time: 65m
-        exp_samples: [{labels: '{cluster="bad"}', value: 5}]
+        exp_samples: [{labels: '{cluster="bad"}', value: 6}]

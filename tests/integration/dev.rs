@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use rustix::process::Signal;
 
-use crate::harness::{Cluster, Cmd, Fleet, airfield, binaries, eventually, scratch_dir};
+use crate::harness::{Cluster, Cmd, Fleet, airfield, binaries, eventually, free_port, scratch_dir};
 
 /// The pids that `dev status` shows as running, by name.
 async fn running(fleet: &Fleet) -> Vec<(String, u32)> {
@@ -66,7 +66,12 @@ async fn a_folder_of_something_else_is_left_alone() {
     assert!(fleet.dev("up").fails().await.contains("choose another --dir"));
     assert!(fleet.dev("status").fails().await.contains("airfield dev up"));
     fleet.dev("down --purge").ok().await;
-    assert!(fleet.dir.join("logs").exists());
+    fs::remove_dir(fleet.dir.join("logs")).unwrap();
+
+    fs::write(fleet.dir.join("member-2.kubeconfig"), "mine").unwrap();
+    assert!(fleet.dev("up").fails().await.contains("a member-2.kubeconfig that the fleet did not make"));
+    fleet.dev("down --purge").ok().await;
+    assert_eq!(fs::read_to_string(fleet.dir.join("member-2.kubeconfig")).unwrap(), "mine");
 }
 
 #[tokio::test]
@@ -105,9 +110,11 @@ async fn an_ordinary_user_gets_the_samples_and_keeps_their_data_across_down_and_
     if is_root {
         chown(&fleet.dir, Some(NOBODY), Some(NOBODY)).unwrap();
     }
+    let unused_proxy = format!("http://127.0.0.1:{}", free_port());
     let dev = |words: &str| {
         let command = Cmd::new(programs.join("airfield")).arg("dev").words(words).arg("--dir").arg(&fleet.dir);
         let command = command.env("AIRFIELD_ASSETS", &programs).env("HOME", "/nonexistent").current_dir("/");
+        let command = command.env("HTTPS_PROXY", &unused_proxy).env("NO_PROXY", "").env("no_proxy", "");
         if is_root { command.user(NOBODY) } else { command }
     };
 

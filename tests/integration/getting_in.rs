@@ -136,6 +136,9 @@ impl Scene<'_> {
         let reviews = format!("{plane}/proxy/apis/authentication.k8s.io/v1/selfsubjectreviews");
         let answer = http.send("POST", &reviews, Some(&review)).await;
         assert_eq!(answer.json["status"]["userInfo"]["username"], "airfield:eve", "{answer:?}");
+        let is_record =
+            |line: &str| ["audit", self.project, "/v1/selfsubjectreviews"].iter().all(|it| line.contains(it));
+        assert!(self.fleet.log("server").lines().any(is_record));
         assert!(http.get(&format!("{plane}/log")).await.text.contains("Serving securely"));
         assert_eq!(http.send("POST", &format!("{plane}/kubeconfig"), None).await.code, 201);
         assert_first_event(self.upgrade(config).await).await;

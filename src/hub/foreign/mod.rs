@@ -2,7 +2,7 @@
 
 mod adapter;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -13,7 +13,8 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 pub use self::adapter::Adapter;
-use crate::multicluster::follow::{Collection, Objects, attempts};
+use crate::api::kinds::Kind;
+use crate::multicluster::follow::{Attempt, Collection, attempts};
 use crate::view::{Foreign, ForeignObjects, Key, View};
 
 /// How soon a tool that is installed later is noticed.
@@ -62,10 +63,16 @@ impl Adapters {
             let served: Vec<_> = self.0.iter().filter(|resource| groups.contains(&resource.objects.group)).collect();
             let show = async {
                 let collections = served.iter().flat_map(|it| [&it.objects].into_iter().chain(&it.owners)).cloned();
-                let mut reports = attempts(client.clone(), collections.collect());
+                let (mut reports, mut warned) = (attempts(client.clone(), collections.collect()), HashSet::new());
                 while let Some(report) = reports.next().await {
-                    let (described, unread) = describe(&served, &report);
-                    view.write(|fleet| fleet.set_foreign(member_uid, described, &unread));
+                    let found = describe(&served, &report);
+                    for resource in found.misfits.into_iter().filter(|resource| warned.insert(resource.clone())) {
+                        tracing::warn!(resource, "not shown: its adapter's shownAs does not fit its scope");
+                    }
+                    view.write(|fleet| {
+                        fleet.set_foreign(member_uid, found.objects, &found.unread);
+                        fleet.hear_foreign(member_uid, &found.awaited);
+                    });
                     tried.cancel();
                     sleep(DESCRIBE_EVERY).await;
                 }
@@ -116,19 +123,33 @@ async fn served_groups(client: &Client) -> Option<BTreeSet<String>> {
     Some(list.groups.into_iter().map(|group| group.name).collect())
 }
 
-/// Also returns the resources that could not be read. `report` has each resource's objects, then its owners if any.
-fn describe(resources: &[&Resource], report: &[Option<Objects>]) -> (ForeignObjects, Vec<String>) {
-    let (mut report, mut listed, mut unread) = (report.iter().map(Option::as_ref), Vec::new(), Vec::new());
+#[derive(Default)]
+struct Found {
+    objects: ForeignObjects,
+    /// The resources that have never been listed.
+    unread: Vec<String>,
+    /// The kinds under which those would be shown. One that the hub may not read is not waited for.
+    awaited: Vec<Kind>,
+    /// The resources whose objects have a namespace where the kind has none, or the reverse.
+    misfits: BTreeSet<String>,
+}
+
+/// `report` has each resource's objects, then its owners if any.
+fn describe(resources: &[&Resource], report: &[Attempt]) -> Found {
+    let (mut report, mut listed, mut found) = (report.iter(), Vec::new(), Found::default());
     for resource in resources {
-        let (objects, owners) = (report.next().flatten(), resource.owners.as_ref().and_then(|_| report.next()?));
-        match objects {
+        let Some(attempt) = report.next() else { break };
+        let owners = resource.owners.as_ref().and_then(|_| report.next()?.objects.as_ref());
+        match &attempt.objects {
             Some(objects) => listed.push((resource, objects, owners)),
-            None => unread.push(resource.objects.name()),
+            None => {
+                found.unread.push(resource.objects.name());
+                found.awaited.extend(resource.adapters.iter().filter(|_| !attempt.forbidden).map(Adapter::kind));
+            }
         }
     }
     let uids: HashSet<_> =
         listed.iter().flat_map(|(_, objects, _)| objects.values()).filter_map(|it| it.uid()).collect();
-    let mut described = BTreeMap::new();
     for (resource, objects, owners) in listed {
         let owners: HashMap<_, _> = owners.iter().flat_map(|all| all.values()).map(|it| (it.uid(), &**it)).collect();
         for ((namespace, name), object) in objects.iter().take(MAX_PER_RESOURCE) {
@@ -136,17 +157,21 @@ fn describe(resources: &[&Resource], report: &[Option<Objects>]) -> (ForeignObje
             // One control plane may be two objects, as when a K0smotronControlPlane makes a k0smotron Cluster.
             let is_part = owner_uids.clone().any(|uid| uids.contains(&uid));
             let Some(adapter) = resource.adapter(object).filter(|_| !is_part) else { continue };
+            if adapter.kind().info().namespaced == namespace.is_empty() {
+                found.misfits.insert(resource.objects.name());
+                continue;
+            }
             let place = |name: &str| (adapter.kind(), Key::new(namespace, name));
             let names = [name.clone(), format!("{name}.{}", adapter.provider.0)];
-            let Some(shown) = names.iter().find(|name| !described.contains_key(&place(name))) else { continue };
+            let Some(shown) = names.iter().find(|name| !found.objects.contains_key(&place(name))) else { continue };
             let owner = owner_uids.find_map(|uid| owners.get(&Some(uid)).copied());
             let foreign = Foreign {
                 resource: resource.objects.name(),
                 original: Key::new(namespace, name).to_string(),
                 json: adapter.describe(shown, object, owner).to_string(),
             };
-            described.insert(place(shown), foreign);
+            found.objects.insert(place(shown), foreign);
         }
     }
-    (described, unread)
+    found
 }

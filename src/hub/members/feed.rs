@@ -28,7 +28,9 @@ const PAGE_TIMEOUT: Duration = Duration::from_secs(70);
 const MAX_PAGE_BYTES: usize = 1 << 30;
 const MAX_EVENT_BYTES: usize = 16 << 20;
 const MAX_OBJECTS: usize = 500_000;
-const WATCH_FOR: Duration = Duration::from_secs(300);
+/// Short, because only its failure to end on time gives away a watch that has stalled.
+const WATCH_FOR: Duration = Duration::from_secs(60);
+const WATCH_GRACE: Duration = Duration::from_secs(15);
 
 pub fn collection(kind: Kind) -> String {
     format!("/apis/{CORE_API_VERSION}/{}", kind.info().backing.map_or("", |backing| backing.plural))
@@ -121,7 +123,7 @@ impl Feed<'_> {
                 self.apply_all(events, &recount).await
             };
             // A watch that ends early may mean a restart, and so a restored etcd.
-            if !timeout_at(due + PAGE_TIMEOUT, followed).await.unwrap_or(Ok(false))? || Instant::now() < due {
+            if !timeout_at(due + WATCH_GRACE, followed).await.unwrap_or(Ok(false))? || Instant::now() < due {
                 return Ok(());
             }
         }

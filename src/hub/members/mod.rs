@@ -22,6 +22,7 @@ use self::roster::Roster;
 pub use self::trouble::Trouble;
 use super::foreign::Adapters;
 use crate::api::error::ApiError;
+use crate::api::kinds::Kind;
 use crate::api::names::CORDONED;
 use crate::multicluster::{Cluster, Clusters, Connection};
 use crate::view::View;
@@ -43,6 +44,7 @@ pub struct Link {
     pub since: Instant,
     /// Cancelled when the member stops being ready.
     pub broken: CancellationToken,
+    doubted: CancellationToken,
     pub(super) writes: Arc<Semaphore>,
     pub(super) lag: describe::Lag,
 }
@@ -50,6 +52,11 @@ pub struct Link {
 impl Link {
     pub fn client(&self) -> Client {
         self.connection.client()
+    }
+
+    /// Says that its watches have missed a change. The member is then in trouble until it has been listed again.
+    pub fn doubt(&self) {
+        self.doubted.cancel();
     }
 }
 
@@ -146,6 +153,17 @@ impl Members {
         }
     }
 
+    /// Vouches for no absence in `kind` until it has been listed again. A link that was just cut still looks ready.
+    pub fn set_behind(&self, uid: &str, kind: Kind, last_change: u64) {
+        let sources = self.sources.lock();
+        sources.values().filter(|source| source.is_member(uid)).flat_map(Source::link).for_each(Link::doubt);
+        self.view.write(|fleet| {
+            fleet.set_unheard(uid, kind);
+            // So that the next holder is held to it too.
+            fleet.set_last_change(uid, kind, last_change);
+        });
+    }
+
     /// Waits until the first answers are worth giving.
     pub async fn warm(&self) {
         let mut changed = self.subscribe();
@@ -173,6 +191,7 @@ impl Members {
             for (name, uid) in known.entries() {
                 fleet.join(uid, name);
                 fleet.set_silent(uid, true);
+                fleet.miss_foreign(uid);
             }
         });
         loop {
@@ -276,11 +295,12 @@ impl Members {
     fn unbind(&self, sources: &mut Sources, name: &str) {
         let Some(uid) = sources.get_mut(name).and_then(|source| source.uid.take()) else { return };
         let others = sources.iter_mut().filter(|(_, source)| source.uid.as_ref() == Some(&uid));
-        match others.min_by_key(|(_, source)| source.duplicate) {
+        match others.min_by_key(|(_, source)| (source.duplicate, matches!(source.health, Health::Troubled(_)))) {
             Some((heir, source)) => {
                 source.duplicate = false;
                 let heir = heir.clone();
                 self.view.write(|fleet| fleet.join(&uid, &heir));
+                self.mark_stale(source);
                 self.describe(sources, &heir);
             }
             None => self.view.write(|fleet| fleet.leave(&uid)),
@@ -306,7 +326,7 @@ impl Members {
         });
     }
 
-    fn report_ready(&self, name: &str, uid: &str, connection: &Connection) {
+    fn report_ready(&self, name: &str, uid: &str, connection: &Connection, doubted: &CancellationToken) {
         self.update(name, |source| {
             if source.link().is_ok() {
                 return;
@@ -319,6 +339,7 @@ impl Members {
                 connection: connection.clone(),
                 since: Instant::now(),
                 broken: CancellationToken::new(),
+                doubted: doubted.clone(),
                 writes: Arc::new(Semaphore::new(MAX_WRITES_PER_MEMBER)),
                 lag: describe::lag_of(name),
             }));
@@ -334,20 +355,24 @@ impl Members {
         self.update(name, |source| {
             // The first message of a kind stays, so that retries do not rewrite the Member.
             let repeated = |known: &Trouble| known.reason == trouble.reason && source.cluster.connection().is_ok();
-            if matches!(&source.health, Health::Troubled(known) if *known == trouble || repeated(known)) {
-                return;
+            if !matches!(&source.health, Health::Troubled(known) if *known == trouble || repeated(known)) {
+                tracing::warn!(member = name, reason = trouble.reason, error = trouble.message, "member in trouble");
+                source.set_health(Health::Troubled(trouble));
+                self.changed.send_modify(|_| {});
             }
-            tracing::warn!(member = name, reason = trouble.reason, error = trouble.message, "member in trouble");
+            self.mark_stale(source);
+        });
+    }
+
+    fn mark_stale(&self, source: &Source) {
+        let (Some(uid), Health::Troubled(trouble), false) = (&source.uid, &source.health, source.duplicate) else {
+            return;
+        };
+        self.view.write(|fleet| {
             // A member without Airfield's CRDs still answers, and its foreign objects are current.
-            let is_stale = !trouble.is_missing_crd();
-            source.set_health(Health::Troubled(trouble));
-            if let Some(uid) = source.uid.as_ref().filter(|_| !source.duplicate) {
-                self.view.write(|fleet| {
-                    let since = fleet.gap(uid).and_then(|gap| gap.stale_since).or(source.last_contact);
-                    fleet.set_stale(uid, since.or(Some(source.health_since)).filter(|_| is_stale));
-                });
-            }
-            self.changed.send_modify(|_| {});
+            let is_stale = !trouble.is_missing_crd() || Kind::STORED.iter().any(|kind| fleet.count(uid, *kind) > 0);
+            let since = fleet.gap(uid).and_then(|gap| gap.stale_since).or(source.last_contact);
+            fleet.set_stale(uid, since.or(Some(source.health_since)).filter(|_| is_stale));
         });
     }
 }

@@ -19,14 +19,15 @@ const NAME: &str = "airfield-members";
 pub struct Roster(BTreeMap<String, String>);
 
 impl Roster {
-    /// Adds the members that only claims name.
-    pub fn or_claimed(mut self, view: &View) -> Self {
+    /// For a hub without a roster. A removed member's claims stay, so they say less than a roster does.
+    pub fn of_claims(view: &View) -> Self {
+        let mut members = BTreeMap::new();
         for (_, claim) in view.read().claims() {
-            if !self.0.contains_key(&claim.member) && !self.0.values().any(|uid| *uid == claim.member_uid) {
-                self.0.insert(claim.member.clone(), claim.member_uid.clone());
+            if !members.contains_key(&claim.member) && !members.values().any(|uid| *uid == claim.member_uid) {
+                members.insert(claim.member.clone(), claim.member_uid.clone());
             }
         }
-        self
+        Self(members)
     }
 
     /// Each member's name and UID.
@@ -43,21 +44,21 @@ fn api(hub: &Hub) -> Api<ConfigMap> {
     Api::namespaced(hub.client.clone(), &hub.namespace)
 }
 
-pub async fn read(hub: &Hub) -> Roster {
+pub async fn read(hub: &Hub) -> Option<Roster> {
     let api = api(hub);
-    let stored = insist("read the roster of members", || api.get_opt(NAME)).await;
-    Roster(stored.and_then(|stored| stored.data).unwrap_or_default())
+    let stored = insist("read the roster of members", || api.get_opt(NAME)).await?;
+    Some(Roster(stored.data.unwrap_or_default()))
 }
 
 pub async fn keep(hub: &Hub) {
     let (api, options) = (api(hub), PatchParams::apply("airfield").force());
     let mut changed = hub.members.subscribe();
-    let mut stored = read(hub).await;
+    let mut stored = read(hub).await.unwrap_or_default();
     loop {
         let entry = |source: super::Source| Some((source.cluster.name().to_owned(), source.uid?.to_string()));
-        // While a provider cannot be read, a member that was not found may still exist.
-        let complete = *changed.borrow();
-        let mut current = Roster(if complete { BTreeMap::new() } else { stored.0.clone() });
+        // While a provider cannot be read, the view keeps the members that were not found, as they may still exist.
+        let mut current = Roster(stored.0.clone());
+        current.0.retain(|_, uid| !*changed.borrow() && hub.view.read().has_member(uid));
         current.0.extend(hub.members.all().into_iter().filter_map(entry));
         if current != stored {
             let patch = Patch::Apply(

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::try_join_all;
+use futures::future::{try_join_all, try_join3};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -72,13 +72,16 @@ async fn attempt(members: &Members, name: &str, connection: &Connection) -> Resu
         let _ = changed.changed().await;
     }
     members.report_listing(name);
-    let (kinds, projects_read, foreign_read) = Default::default();
-    let session = Session { members, name, uid, connection, kinds, projects_read, foreign_read };
+    let (kinds, projects_read, foreign_read, doubted) = Default::default();
+    let session = Session { members, name, uid, connection, kinds, projects_read, foreign_read, doubted };
     let feeds = try_join_all(Kind::STORED.map(|kind| session.follow(kind)));
     let foreign = members.adapters.follow(connection.client(), &members.view, uid, &session.foreign_read);
-    let (_, never, _) =
-        tokio::try_join!(feeds, session.probe(), foreign.instrument(tracing::info_span!("member", name)).map(Ok))?;
-    match never {}
+    let foreign = foreign.instrument(tracing::info_span!("member", name)).map(Ok);
+    tokio::select! {
+        biased;
+        () = session.doubted.cancelled() => Err(Trouble::new("Lagging", "its watch has missed a change")),
+        followed = try_join3(feeds, session.probe(), foreign) => followed.map(|(_, never, _)| never),
+    }
 }
 
 async fn read(connection: &Connection, path: &str, action: &str) -> Result<Value, Trouble> {
@@ -97,6 +100,7 @@ struct Session<'a> {
     kinds: Mutex<[Option<Result<(), Trouble>>; Kind::STORED.len()]>,
     projects_read: CancellationToken,
     foreign_read: CancellationToken,
+    doubted: CancellationToken,
 }
 
 impl Session<'_> {
@@ -138,7 +142,7 @@ impl Session<'_> {
         }
         match troubles.first() {
             Some(trouble) => self.members.report_trouble(self.name, (*trouble).clone()),
-            None => self.members.report_ready(self.name, self.uid, self.connection),
+            None => self.members.report_ready(self.name, self.uid, self.connection, &self.doubted),
         }
         self.members.update(self.name, |_| {});
     }

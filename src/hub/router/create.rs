@@ -13,7 +13,7 @@ use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::api::names::{CLAIM_OUTCOME, CREATOR};
 use crate::hub::members::Link;
-use crate::hub::placement::{self, Candidate, Wish};
+use crate::hub::placement::{self, Arrival, Candidate, Wish};
 use crate::telemetry::chain;
 use crate::view::{Claim, Fleet, HubName, Key, Outcome};
 
@@ -96,6 +96,7 @@ impl Route<'_> {
     async fn create_project(&self, verb: &Verb, mut project: Value) -> Result<Reply, ApiError> {
         *self.trail.name.lock() = Some(self.name.to_owned());
         let _name = self.hub.locks.lock(self.name).await;
+        let _arrival = Arrival(&self.hub.arrivals, self.name);
         let slow =
             |_| ApiError::conflict(self.kind, self.name, "the hub has not freed or claimed the name yet; try again");
         let member = timeout(CLAIM_PATIENCE, self.claim(verb, &mut project)).await.map_err(slow)??;
@@ -178,14 +179,17 @@ impl Route<'_> {
     fn place(&self, wish: &Wish, unfinished: Option<&Claim>) -> Result<Link, ApiError> {
         let mut sources = self.hub.members.all();
         sources.retain(|source| unfinished.is_none_or(|claim| source.uid.as_deref() == Some(&claim.member_uid)));
-        let fleet = self.hub.view.read();
+        let (mut arrivals, fleet) = (self.hub.arrivals.lock(), self.hub.view.read());
+        arrivals.remove(self.name);
+        let arriving =
+            |uid: &str| arrivals.iter().filter(|(name, to)| ***to == *uid && !fleet.has_any(uid, name)).count();
         let candidates: Vec<Candidate> = (sources.iter())
             .map(|source| Candidate {
                 name: source.cluster.name(),
                 labels: source.cluster.labels(),
                 cordoned: source.is_cordoned(),
                 trouble: source.link().err().map(|trouble| trouble.reason),
-                load: source.uid.as_ref().map_or(0, |uid| load(&fleet, uid)),
+                load: source.uid.as_ref().map_or(0, |uid| load(&fleet, uid) + arriving(uid)),
             })
             .collect();
         let chosen = placement::place(self.name, wish, &candidates).map_err(|error| match unfinished {
@@ -195,7 +199,9 @@ impl Route<'_> {
             }
             None => error,
         })?;
-        sources[chosen].link().cloned().map_err(|trouble| ApiError::Unavailable(trouble.reason))
+        let member = sources[chosen].link().map_err(|trouble| ApiError::Unavailable(trouble.reason))?;
+        arrivals.extend((!self.caller.dry_run).then(|| (self.name.to_owned(), member.uid.clone())));
+        Ok(member.clone())
     }
 
     /// Writes down the member, the won name and the creator, so that one request stores them with the project.

@@ -152,10 +152,10 @@ impl Route<'_> {
                 .map(|it| it.insert("resourceVersion".into(), version.to_string().into()));
             Body::Other(scale)
         } else if let Some(shown) = self.as_written(&written) {
-            Body::Object(Box::new(shown.at_version(version)))
+            Body::Object(shown.at_version(version))
         } else {
             let draft = Draft::parse(self.kind, text).map_err(|error| unreadable(&error))?;
-            Body::Object(Box::new(Object::new(draft, Presentation::plain(member.name.clone()), version)))
+            Body::Object(Object::new(draft, Presentation::plain(member.name.clone()), version))
         };
         Ok(Reply { code: answer.code, body })
     }
@@ -182,8 +182,10 @@ impl Route<'_> {
                 store.version_of(self.kind, &written.key, &written.uid, written.member_version).unwrap_or_else(skipped)
             })
         });
-        let late =
-            |_| ApiError::Timeout(format!("member {} applied the write, but has not reported it yet", member.name));
+        let late = |_| {
+            member.doubt();
+            ApiError::Timeout(format!("member {} applied the write, but has not reported it yet", member.name))
+        };
         let acknowledged = Instant::now();
         let version = timeout(VIEW_TIMEOUT, shown).await.map_err(late);
         member.lag.set(acknowledged.elapsed().as_secs_f64());

@@ -80,15 +80,18 @@ pub fn restore_owners(document: &mut Value, current: &Object) {
 }
 
 /// Keeps what Airfield wrote into a project when the user's file, which lacks it, is applied again.
-pub fn keep_recorded(document: &mut Value, current: &Value) {
+/// `at_stake` says whether leaving out the field of that path would remove it.
+pub fn keep_recorded(document: &mut Value, current: &Value, at_stake: impl Fn(&[&str]) -> bool) {
     for key in [CREATOR, CLAIM_OUTCOME] {
         if let Some(value) = current["metadata"]["annotations"][key].as_str()
+            && at_stake(&["metadata", "annotations", key])
             && let Some(annotations) = section(document, &["metadata", "annotations"])
         {
             annotations.entry(key).or_insert(value.into());
         }
     }
     if let Some(member) = current["spec"]["member"].as_str()
+        && at_stake(&["spec", "member"])
         && let Some(spec) = section(document, &["spec"])
     {
         fill(spec, "member", member);
@@ -96,7 +99,12 @@ pub fn keep_recorded(document: &mut Value, current: &Value) {
 }
 
 /// The same for the patch of a client-side apply. After a server-side one, kubectl takes these for the user's own.
-pub fn spare_recorded(patch: &mut Value) {
+pub fn spare_recorded(patch: &mut Value, current: &Value) {
+    // A file that no longer has a spec.
+    if let Some(spec) = patch.get_mut("spec").filter(|spec| spec.is_null()) {
+        let fields = current["spec"].as_object().into_iter().flat_map(Map::keys);
+        *spec = fields.filter(|field| *field != "member").map(|field| (field.clone(), Value::Null)).collect();
+    }
     if patch["metadata"]["annotations"][LAST_APPLIED].is_string() {
         for (path, keys) in [("/metadata/annotations", &[CREATOR, CLAIM_OUTCOME][..]), ("/spec", &["member"])] {
             if let Some(Value::Object(fields)) = patch.pointer_mut(path) {
@@ -104,6 +112,13 @@ pub fn spare_recorded(patch: &mut Value) {
             }
         }
     }
+}
+
+/// The fields that `manager` owns through server-side apply, as `fieldsV1`.
+pub fn applied_by<'a>(object: &'a Value, manager: &str) -> &'a Value {
+    let is_own = |it: &&Value| it["manager"] == manager && it["operation"] == "Apply" && it["subresource"].is_null();
+    let mut entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+    entries.find(is_own).map_or(&Value::Null, |entry| &entry["fieldsV1"])
 }
 
 pub fn metadata(document: &mut Value) -> Option<&mut Map<String, Value>> {

@@ -4,6 +4,7 @@ mod create;
 mod delete;
 mod exchange;
 mod inbound;
+mod json_patch;
 mod outbound;
 mod update;
 
@@ -20,13 +21,14 @@ use super::members::Link;
 use crate::api::error::ApiError;
 use crate::api::kinds::{Kind, Subresource};
 use crate::api::project::NAMESPACE_TAKEN;
+use crate::view::query::{Query, Visible};
 use crate::view::{Key, Object, columns};
 
 pub enum Write {
     Create(Value),
     Replace(Value),
     MergePatch(Value),
-    JsonPatch(json_patch::Patch),
+    JsonPatch(::json_patch::Patch),
     /// `may_create` says that the caller was also authorized to create the object.
     Apply {
         config: Value,
@@ -98,7 +100,7 @@ pub struct Reply {
 }
 
 pub enum Body {
-    Object(Box<Object>),
+    Object(Object),
     /// A Status or a Scale.
     Other(Value),
 }
@@ -110,9 +112,11 @@ impl Hub {
         if let Some(object) = fleet.store().get(kind, &key) {
             return Ok(object.clone());
         }
-        match fleet.member_of(key.project()).and_then(|member| fleet.gap(member)) {
-            Some(gap) if fleet.is_unheard(&gap.member_uid, kind) => Err(unheard(&gap.member)),
-            _ => Err(ApiError::not_found(kind, name)),
+        let scope = Query::everything(kind, Some(key.project()).filter(|_| kind.info().namespaced));
+        let visible = Arc::new(Visible { keys: [key.clone()].into(), ..Visible::default() });
+        match (Query { visible, ..scope }).gaps(&fleet).iter().find(|gap| gap.silent) {
+            Some(gap) => Err(unheard(&gap.member)),
+            None => Err(ApiError::not_found(kind, name)),
         }
     }
 
@@ -134,7 +138,7 @@ impl Hub {
 }
 
 pub fn unheard(member: &str) -> ApiError {
-    ApiError::Unavailable(format!("member {member} has not answered since this server started"))
+    ApiError::Unavailable(format!("member {member} has not been read in full since this server started"))
 }
 
 fn has_foreign_namespace(project: &Value) -> bool {

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::Instant;
 
 use super::exchange::{APPLY, JSON_PATCH, MERGE_PATCH, PUT, is_outdated};
+use super::json_patch::{patched, rewrite};
 use super::{Reply, Route, inbound, scale_of};
 use crate::api::error::ApiError;
 use crate::api::kinds::{Kind, Subresource};
@@ -13,23 +14,26 @@ use crate::view::Object;
 
 /// How long a JSON patch is tried again while others keep changing the object.
 const PATCH_PATIENCE: Duration = Duration::from_secs(20);
-const MAX_PATCH_OPERATIONS: usize = 10_000;
-/// A copy can double an object, so what a patch copies is bounded by itself.
-const MAX_COPIED_BYTES: usize = 3 << 20;
-const MAX_POINTER_DEPTH: usize = 64;
+
+#[derive(Clone, Copy)]
+enum Form {
+    Whole,
+    Applied,
+    Patch,
+}
 
 impl Route<'_> {
     pub(super) async fn replace(&self, mut object: Value) -> Result<Reply, ApiError> {
         self.check_names(&object)?;
         let (current, member) = self.current()?;
-        let pinned = self.prepare(&mut object, &current, true)?;
+        let pinned = self.prepare(&mut object, &current, Form::Whole)?;
         self.restore_owners(&mut object, &current);
         self.change((&current, &member), &PUT, &object, pinned).await
     }
 
     pub(super) async fn merge_patch(&self, mut patch: Value) -> Result<Reply, ApiError> {
         let (current, member) = self.current()?;
-        let pinned = self.prepare(&mut patch, &current, false)?;
+        let pinned = self.prepare(&mut patch, &current, Form::Patch)?;
         self.change((&current, &member), &MERGE_PATCH, &patch, pinned).await
     }
 
@@ -42,7 +46,7 @@ impl Route<'_> {
             },
             found => found?,
         };
-        let pinned = self.prepare(&mut config, &current, true)?;
+        let pinned = self.prepare(&mut config, &current, Form::Applied)?;
         // With a UID the member never creates, which this caller may not be allowed to.
         if let Some(metadata) = inbound::section(&mut config, &["metadata"]) {
             inbound::fill(metadata, "uid", &current.uid);
@@ -61,10 +65,13 @@ impl Route<'_> {
             if let Some(metadata) = inbound::metadata(&mut after) {
                 inbound::fill(metadata, "resourceVersion", &current.version.to_string());
             }
-            self.prepare(&mut after, &current, false)?;
+            self.prepare(&mut after, &current, Form::Patch)?;
             self.restore_owners(&mut after, &current);
+            // A refusal has waited for the view already, but the view may be further behind.
+            let may_pass =
+                |error: &ApiError| error.to_string().ends_with(inbound::MODIFIED) || self.has_moved_on(&current);
             match self.change((&current, &member), &JSON_PATCH, &rewrite(&before, after), true).await {
-                Err(error) if is_outdated(&error) && Instant::now() < deadline && self.has_moved_on(&current) => {}
+                Err(error) if is_outdated(&error) && Instant::now() < deadline && may_pass(&error) => {}
                 outcome => return outcome,
             }
         }
@@ -79,8 +86,7 @@ impl Route<'_> {
     }
 
     /// Translates a body about `current`, and returns whether it names a version.
-    /// `declared` says that the body is all that the user wants, as in a file.
-    fn prepare(&self, document: &mut Value, current: &Object, declared: bool) -> Result<bool, ApiError> {
+    fn prepare(&self, document: &mut Value, current: &Object, form: Form) -> Result<bool, ApiError> {
         if !self.is_scale() {
             inbound::translate(self.kind, self.name, document)?;
         }
@@ -93,10 +99,17 @@ impl Route<'_> {
                 let why = format!("field is immutable: the project lives on {}", current.member());
                 return Err(ApiError::invalid(self.kind, self.name, "spec.member", why));
             }
-            if declared {
-                inbound::keep_recorded(document, &project);
-            } else {
-                inbound::spare_recorded(document);
+            match form {
+                Form::Whole => inbound::keep_recorded(document, &project, |_| true),
+                Form::Applied => {
+                    // Only what its manager would otherwise drop, or every applier would come to own these.
+                    let manager = self.caller.options.iter().find(|(option, _)| option == "fieldManager");
+                    let owned = inbound::applied_by(&project, manager.map_or("", |(_, name)| name));
+                    inbound::keep_recorded(document, &project, |path| {
+                        !path.iter().fold(owned, |set, field| &set[format!("f:{field}")]).is_null()
+                    });
+                }
+                Form::Patch => inbound::spare_recorded(document, &project),
             }
         }
         inbound::translate_precondition(inbound::metadata(document), current)
@@ -121,73 +134,5 @@ impl Route<'_> {
             ))),
             _ => Ok(()),
         }
-    }
-}
-
-fn patched(mut document: Value, patch: &json_patch::Patch) -> Result<Value, ApiError> {
-    use json_patch::PatchOperation::{Copy, Move};
-    if patch.len() > MAX_PATCH_OPERATIONS {
-        let problem =
-            format!("The allowed maximum operations in a JSON patch is {MAX_PATCH_OPERATIONS}, got {}", patch.len());
-        return Err(ApiError::TooLarge(problem));
-    }
-    let mut copied = 0;
-    for (index, operation) in patch.iter().enumerate() {
-        let source = match operation {
-            Copy(copy) => document.pointer(copy.from.as_str()),
-            Move(moved) => document.pointer(moved.from.as_str()),
-            _ => None,
-        };
-        copied += source.map_or(0, |source| source.to_string().len());
-        if copied > MAX_COPIED_BYTES {
-            return Err(ApiError::TooLarge(format!("a JSON patch may copy or move at most {MAX_COPIED_BYTES} bytes")));
-        }
-        if operation.path().count() + source.map_or(0, depth) > MAX_POINTER_DEPTH {
-            return Err(ApiError::BadRequest(format!("operation {index} of the JSON patch nests too deeply")));
-        }
-        json_patch::patch_unsafe(&mut document, std::slice::from_ref(operation)).map_err(|error| {
-            ApiError::Unprocessable(format!(
-                "operation {index} of the JSON patch failed at {}: {}",
-                error.path, error.kind
-            ))
-        })?;
-    }
-    if document.is_object() {
-        Ok(document)
-    } else {
-        Err(ApiError::Unprocessable("the patch leaves no object".to_owned()))
-    }
-}
-
-fn depth(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
-        _ => 0,
-    }
-}
-
-/// A JSON patch that turns `before` into `after` by its top-level fields.
-fn rewrite(before: &Value, after: Value) -> Value {
-    let path = |field: &str| format!("/{}", field.replace('~', "~0").replace('/', "~1"));
-    let add = |field: &str, value: &Value| json!({"op": "add", "path": path(field), "value": value});
-    let dropped = before.as_object().into_iter().flatten().filter(|(field, _)| after.get(field).is_none());
-    // Adding first keeps a field that is gone already from failing the patch, which should be a conflict.
-    let dropped = dropped.flat_map(|(field, _)| [add(field, &json!({})), json!({"op": "remove", "path": path(field)})]);
-    dropped.chain(after.as_object().into_iter().flatten().map(|(field, value)| add(field, value))).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_patch_cannot_grow_an_object_without_bound() {
-        let refused = |operation: Value| {
-            let patch = serde_json::from_value(json!(vec![operation; 1000])).unwrap();
-            patched(json!({"a": {"list": ["x".repeat(100)]}}), &patch).unwrap_err().code()
-        };
-        assert_eq!(refused(json!({"op": "copy", "from": "/a/list", "path": "/a/list/-"})), 413);
-        assert_eq!(refused(json!({"op": "copy", "from": "/a", "path": "/a/a"})), 400);
     }
 }

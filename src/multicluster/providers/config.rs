@@ -29,6 +29,7 @@ use crate::multicluster::{Access, Connection, Error, kubeconfig};
 #[non_exhaustive]
 pub enum ProviderConfig {
     /// Secrets labelled `fleet.airfield.dev/kubeconfig=true`, with the key `kubeconfig`.
+    #[non_exhaustive]
     Secrets {
         /// Where to look; if empty, in the home namespace.
         #[serde(default)]
@@ -37,6 +38,7 @@ pub enum ProviderConfig {
         selector: Option<String>,
     },
     /// Secrets labelled `sigs.k8s.io/multicluster-runtime-kubeconfig=true`, with the key `kubeconfig`.
+    #[non_exhaustive]
     MulticlusterRuntime {
         /// Where to look; if empty, in the home namespace.
         #[serde(default)]
@@ -45,6 +47,7 @@ pub enum ProviderConfig {
         selector: Option<String>,
     },
     /// Cluster API's Clusters, with their `<name>-kubeconfig` Secrets.
+    #[non_exhaustive]
     ClusterApi {
         /// Where to look; if empty, in the home namespace.
         #[serde(default)]
@@ -53,6 +56,7 @@ pub enum ProviderConfig {
         selector: Option<String>,
     },
     /// ClusterProfiles, with credentials from a Secret or else from a plugin.
+    #[non_exhaustive]
     ClusterProfiles {
         /// Where to look; if empty, in the home namespace.
         #[serde(default)]
@@ -66,6 +70,7 @@ pub enum ProviderConfig {
         plugins: BTreeMap<String, ExecConfig>,
     },
     /// Argo CD's cluster Secrets.
+    #[non_exhaustive]
     ArgoCd {
         /// Where to look; if empty, in the home namespace.
         #[serde(default)]
@@ -77,6 +82,7 @@ pub enum ProviderConfig {
         project_scoped: bool,
     },
     /// The hub itself, reached with the program's own credentials.
+    #[non_exhaustive]
     Hub {
         /// The cluster's name; by default `hub`.
         name: Option<String>,
@@ -85,6 +91,7 @@ pub enum ProviderConfig {
         labels: BTreeMap<String, String>,
     },
     /// The own control planes of Airfield's projects. Each cluster is named after its project.
+    #[non_exhaustive]
     Projects {
         /// Whether this runs against a member or against the hub.
         mode: Mode,
@@ -94,6 +101,7 @@ pub enum ProviderConfig {
         address: Option<String>,
     },
     /// The control planes of Milo's projects. Each cluster is named after its project.
+    #[non_exhaustive]
     MiloProjects {
         /// Whether this watches ProjectControlPlanes or Projects.
         mode: Mode,
@@ -118,8 +126,13 @@ pub enum Mode {
 }
 
 impl ProviderConfig {
+    /// The own control planes of the projects that match `selector`. Any other settings are read with serde.
+    pub fn projects(mode: Mode, selector: Option<&str>) -> Self {
+        Self::Projects { mode, selector: selector.map(str::to_owned), address: None }
+    }
+
     /// What applies when nothing is configured: Airfield's labelled Secrets in `namespace`.
-    pub fn defaults(namespace: &str) -> Vec<Self> {
+    pub(crate) fn defaults(namespace: &str) -> Vec<Self> {
         vec![Self::Secrets { namespaces: vec![namespace.to_owned()], selector: None }]
     }
 

@@ -72,14 +72,14 @@ pub enum Via {
 pub struct Authenticator {
     /// None until the hub's ConfigMap has been read.
     hub: watch::Receiver<Option<Arc<HubTrust>>>,
-    issuers: Vec<Issuer>,
+    issuers: Vec<Arc<Issuer>>,
     reviews: TokenReviews,
     _follow: AbortOnDropHandle<()>,
 }
 
 impl Authenticator {
     pub fn new(client: Client, issuers: &[IssuerSettings]) -> Result<Self, IssuerError> {
-        let issuers = issuers.iter().map(Issuer::new).collect::<Result<_, _>>()?;
+        let issuers = issuers.iter().map(|settings| Issuer::new(settings).map(Arc::new)).collect::<Result<_, _>>()?;
         let (sender, hub) = watch::channel(None);
         let api = Api::<ConfigMap>::namespaced(client.clone(), "kube-system");
         let named = watcher::Config::default().fields("metadata.name=extension-apiserver-authentication");

@@ -55,7 +55,7 @@ pub struct Issuer {
     settings: IssuerSettings,
     http: reqwest::Client,
     keys: RwLock<Option<(Keys, Instant)>>,
-    last_fetch: tokio::sync::Mutex<Option<Instant>>,
+    last_fetch: Arc<tokio::sync::Mutex<Option<Instant>>>,
 }
 
 /// Unverified: it only chooses who verifies the token.
@@ -89,7 +89,7 @@ impl Issuer {
         &self.settings.issuer
     }
 
-    pub async fn verify(&self, token: &str) -> Option<User> {
+    pub async fn verify(self: &Arc<Self>, token: &str) -> Option<User> {
         let header =
             jsonwebtoken::decode_header(token).ok().filter(|it| self.settings.algorithms().contains(&it.alg))?;
         let mut validation = Validation::new(header.alg);
@@ -103,26 +103,32 @@ impl Issuer {
         self.settings.user(&verified.claims)
     }
 
-    async fn keys_for(&self, id: Option<&str>) -> Option<Keys> {
+    async fn keys_for(self: &Arc<Self>, id: Option<&str>) -> Option<Keys> {
         let known = self.keys.read().clone();
         let usable = known.filter(|(keys, _)| id.is_none() || keys.iter().any(|(known, _)| known.as_deref() == id));
         let mut last_fetch = match usable {
             Some((keys, fetched)) if fetched.elapsed() < KEYS_LAST => return Some(keys),
             // One request refreshes old keys; the others go on with them meanwhile.
-            Some((keys, _)) => match self.last_fetch.try_lock() {
+            Some((keys, _)) => match self.last_fetch.clone().try_lock_owned() {
                 Ok(last_fetch) => last_fetch,
                 Err(_) => return Some(keys),
             },
-            None => self.last_fetch.lock().await,
+            None => self.last_fetch.clone().lock_owned().await,
         };
         if last_fetch.is_none_or(|at| at.elapsed() >= REFETCH_PAUSE) {
             *last_fetch = Some(Instant::now());
-            match Box::pin(self.fetch_keys()).await {
-                Ok(keys) => *self.keys.write() = Some((keys, Instant::now())),
-                Err(error) => {
-                    tracing::warn!(issuer = self.url(), error = chain(&*error), "cannot fetch the issuer's keys")
+            let this = self.clone();
+            // In a task of its own, so that a client that hangs up does not waste everyone's turn.
+            let fetch = tokio::spawn(async move {
+                match this.fetch_keys().await {
+                    Ok(keys) => *this.keys.write() = Some((keys, Instant::now())),
+                    Err(error) => {
+                        tracing::warn!(issuer = this.url(), error = chain(&*error), "cannot fetch the issuer's keys")
+                    }
                 }
-            }
+                drop(last_fetch);
+            });
+            fetch.await.ok()?;
         }
         self.keys.read().as_ref().map(|(keys, _)| keys.clone())
     }

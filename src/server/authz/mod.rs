@@ -12,6 +12,7 @@ use kube::Api;
 use moka::future::Cache;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
 pub use self::attributes::Attributes;
@@ -26,6 +27,8 @@ use crate::telemetry::chain;
 /// A change of RBAC outdates decisions at once, so this delays only other authorizers' changes.
 const DECISION_LASTS: Duration = Duration::from_secs(30);
 const MAX_DECISIONS: u64 = 100_000;
+/// One binding for all users outdates every watcher's decisions at once, and the hub must survive that.
+const MAX_REVIEWS: usize = 64;
 const REVIEW_TIMEOUT: Duration = Duration::from_secs(10);
 /// The hub's authorizer may learn of a change after this server. So decisions are made anew at these times after one.
 const SETTLING_MILLIS: [u64; 6] = [100, 250, 500, 1000, 1500, 4000];
@@ -52,6 +55,7 @@ pub struct Authorizer {
     /// Grants that the authorizer has confirmed. They count only while the index still shows them.
     confirmed: Cache<(Arc<User>, Attributes), ()>,
     memories: Memories,
+    reviewing: Semaphore,
 }
 
 impl Authorizer {
@@ -61,6 +65,7 @@ impl Authorizer {
             decisions: Cache::builder().max_capacity(MAX_DECISIONS).time_to_live(DECISION_LASTS).build(),
             confirmed: Cache::builder().max_capacity(MAX_DECISIONS).time_to_live(DECISION_LASTS).build(),
             memories: Memories::default(),
+            reviewing: Semaphore::new(MAX_REVIEWS),
         }
     }
 
@@ -94,6 +99,8 @@ impl Authorizer {
 
     /// Asks the hub, past every cache.
     pub async fn review(&self, user: &User, attributes: &Attributes) -> Result<bool, ApiError> {
+        let busy = |_| ApiError::Unavailable("too many questions about access are waiting for the hub".to_owned());
+        let _turn = timeout(DECISION_LASTS, self.reviewing.acquire()).await.map_err(busy)?;
         let api = Api::<SubjectAccessReview>::all(self.hub.client.clone());
         let review = Box::pin(ask_hub(&api, "what the caller may do", attributes.review(user))).await?;
         Ok(review.status.is_some_and(|status| status.allowed))

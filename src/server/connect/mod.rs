@@ -65,6 +65,15 @@ impl Default for Connector {
 }
 
 pub async fn handle(mut call: Call, body: Body) -> Result<Response, ApiError> {
+    if call.target.verb.reads() && !proxy::is_upgrade(&call) {
+        let plane = find(&call)?;
+        return enter(&mut call, &plane, body).await;
+    }
+    // In a task of its own, so that a client that hangs up leaves no write unaudited.
+    tokio::spawn(audited(call, body)).await.map_err(|error| ApiError::Internal(error.to_string()))?
+}
+
+async fn audited(mut call: Call, body: Body) -> Result<Response, ApiError> {
     let mut member = None;
     let answer = async {
         if proxy::is_upgrade(&call) {
@@ -76,10 +85,10 @@ pub async fn handle(mut call: Call, body: Body) -> Result<Response, ApiError> {
         enter(&mut call, &plane, body).await
     };
     let answer = answer.await;
-    if !call.target.verb.reads() || proxy::is_upgrade(&call) {
-        let code = answer.as_ref().map_or_else(ApiError::code, |response| response.status().as_u16());
-        audit::record(&call, &call.target.name, member.as_deref(), code, call.params.get("dryRun").is_some());
-    }
+    let code = answer.as_ref().map_or_else(ApiError::code, |response| response.status().as_u16());
+    // What a proxied request's dryRun comes to is the control plane's business: exec ignores it.
+    let dry_run = call.target.subresource == Some(Subresource::Kubeconfig) && call.params.get("dryRun").is_some();
+    audit::record(&call, &call.target.name, member.as_deref(), code, dry_run);
     answer
 }
 

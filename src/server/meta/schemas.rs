@@ -43,7 +43,8 @@ pub fn all(dialect: Dialect) -> Map<String, Value> {
         SchemaSettings::draft07().with(|it| it.definitions_path = dialect.home().into()).into_generator();
     generator.subschema_for::<(ObjectMeta, ListMeta, Status, DeleteOptions, Patch, Scale)>();
     let mut schemas = generator.take_definitions(false);
-    if let Some(scale) = schemas.get_mut(&*Scale::schema_name()) {
+    // The hub merges version 2 into one document, and client-go refuses one with two schemas of a kind.
+    if let Some(scale) = schemas.get_mut(&*Scale::schema_name()).filter(|_| dialect == Dialect::V3) {
         scale["x-kubernetes-group-version-kind"] = json!([response_kind(Kind::ControlPlane, Some(Subresource::Scale))]);
     }
     for kind in Kind::ALL {

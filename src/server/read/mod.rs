@@ -47,7 +47,7 @@ fn warn_of(response: &mut Response, gaps: &[Gap]) {
     for Gap { member, silent, stale_since, .. } in gaps.iter().take(MAX_GAP_WARNINGS) {
         let text = match stale_since.filter(|_| !silent) {
             Some(since) => format!("member {member} is unreachable; its objects are stale since {since:.0}"),
-            None => format!("member {member} has not answered since this server started; its objects are missing"),
+            None => format!("member {member} has not been read in full since this server started; objects are missing"),
         };
         respond::warn(response, &text);
     }

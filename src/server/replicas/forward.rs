@@ -1,5 +1,6 @@
 //! Passes a request to the replica that serves, as the same caller.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -9,6 +10,7 @@ use http::request::Parts;
 use http::{HeaderName, StatusCode};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Replicas, Routed};
@@ -30,19 +32,35 @@ const FORMER_HOLDER_GRACE: Duration = Duration::from_millis(1500);
 const HOPS: HeaderName = HeaderName::from_static("x-airfield-hops");
 const MAX_HOPS: u16 = 2;
 
-/// A body that can be sent again, unless it is a stream for a control plane.
+/// A body that can be sent again. A stream for a control plane can until some of it has been read.
 enum Payload {
     Whole(Bytes),
-    Stream(Option<Body>),
+    Stream(Arc<Mutex<Option<Body>>>),
 }
 
 impl Payload {
-    fn take(&mut self) -> Option<Body> {
+    fn body(&self) -> Option<Body> {
         match self {
             Self::Whole(bytes) => Some(bytes.clone().into()),
-            Self::Stream(body) => body.take(),
+            Self::Stream(unread) if unread.lock().is_none() => None,
+            Self::Stream(unread) => {
+                let unread = unread.clone();
+                let taken = futures::stream::once(async move { unread.lock().take().unwrap_or_default() });
+                Some(Body::from_stream(taken.flat_map(Body::into_data_stream)))
+            }
         }
     }
+}
+
+/// How an answer that is still running ends when the holder is replaced.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum End {
+    /// When the former holder ends it.
+    Own,
+    /// As if it had timed out.
+    Clean,
+    /// With an error, so that nobody takes a part of a log or a list for the whole.
+    Broken,
 }
 
 pub(super) enum Failure {
@@ -54,28 +72,32 @@ impl Replicas {
     pub(super) async fn forward(&self, request: Request, user: &User, target: &Target) -> Result<Routed, ApiError> {
         let (mut head, body) = request.into_parts();
         let streams = target.subresource == Some(Subresource::Proxy) && !http_body::Body::is_end_stream(&body);
-        let mut payload = match streams {
-            true => Payload::Stream(Some(body)),
+        let payload = match streams {
+            true => Payload::Stream(Arc::new(Mutex::new(Some(body)))),
             false if target.verb.reads() => {
                 head.headers.remove(http::header::CONTENT_LENGTH);
                 Payload::Whole(Bytes::new())
             }
             false => Payload::Whole(read_body(body).await?),
         };
-        let endless = target.verb == Verb::Watch || target.connects();
+        let end = match target.verb {
+            _ if target.connects() => End::Broken,
+            Verb::Watch => End::Clean,
+            _ => End::Own,
+        };
         let hops: u16 = respond::header(&head.headers, HOPS).parse().unwrap_or(0);
         let unavailable = |why: &str| ApiError::Unavailable(why.to_owned());
         let lost = || unavailable("the serving replica went away; the request may or may not have been applied");
         let (started, mut terms, mut holders) = (Instant::now(), self.term.subscribe(), self.holder.clone());
         while started.elapsed() < if self.closing.is_cancelled() { CLOSING_PATIENCE } else { PATIENCE } {
             if let Some((term, guard)) = self.own_term(target) {
-                return Ok(Routed::Here(Request::from_parts(head, payload.take().ok_or_else(lost)?), term, guard));
+                return Ok(Routed::Here(Request::from_parts(head, payload.body().ok_or_else(lost)?), term, guard));
             }
             if let Some(holder) = self.other_holder().filter(|_| hops < MAX_HOPS) {
                 let mut head = head.clone();
                 user.vouch(&mut head.headers);
                 head.headers.insert(HOPS, (hops + 1).into());
-                match self.send(holder, head, payload.take().ok_or_else(lost)?, endless).await {
+                match self.send(holder, head, payload.body().ok_or_else(lost)?, end).await {
                     Ok(response) => return Ok(Routed::Elsewhere(response)),
                     Err(Failure::Unanswered) if !target.verb.reads() => return Err(lost()),
                     Err(_) => {}
@@ -87,13 +109,12 @@ impl Replicas {
         Err(unavailable("no replica of the server holds its Lease"))
     }
 
-    /// An `endless` answer is ended, as if it had timed out, when the holder is replaced.
     pub(super) async fn send(
         &self,
         (identity, address): (String, String),
         mut head: Parts,
         body: Body,
-        endless: bool,
+        end: End,
     ) -> Result<Response, Failure> {
         let link = self.links.current().ok_or(Failure::NotSent)?;
         let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
@@ -115,7 +136,7 @@ impl Replicas {
             tokio::spawn(splice(upgrade, hyper::upgrade::on(&mut response)));
         }
         let (head, body) = response.into_parts();
-        if !endless || head.headers.contains_key(http::header::CONTENT_LENGTH) || head.status != StatusCode::OK {
+        if end == End::Own || head.headers.contains_key(http::header::CONTENT_LENGTH) || head.status != StatusCode::OK {
             return Ok(Response::from_parts(head, Body::new(body)));
         }
         let closing = self.closing.clone();
@@ -123,7 +144,13 @@ impl Replicas {
             let closed = async { (closing.cancelled().await, sleep(CLOSING_PATIENCE).await) };
             futures::future::select(replaced, Box::pin(closed)).await;
         };
-        Ok(Response::from_parts(head, Body::from_stream(Body::new(body).into_data_stream().take_until(cut))))
+        let mut chunks = Body::new(body).into_data_stream().take_until(Box::pin(cut));
+        let chunks = futures::stream::poll_fn(move |context| {
+            let was_cut = || Err(axum::Error::new("the serving replica was replaced"));
+            let next = std::task::ready!(chunks.poll_next_unpin(context));
+            next.or_else(|| (end == End::Broken && chunks.take_result().is_some()).then(was_cut)).into()
+        });
+        Ok(Response::from_parts(head, Body::from_stream(chunks)))
     }
 }
 

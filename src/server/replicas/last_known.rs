@@ -13,6 +13,7 @@ use tokio_util::io::StreamReader;
 use tower::BoxError;
 
 use super::Replicas;
+use super::forward::End;
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::hub::Hub;
@@ -104,8 +105,10 @@ impl Replicas {
         let query = form_urlencoded::Serializer::new(String::new()).append_pair("member", &gap.member_uid).finish();
         let (mut head, ()) = http::Request::get(format!("{PATH}?{query}")).body(())?.into_parts();
         User { name: self.identity.clone(), ..User::default() }.vouch(&mut head.headers);
-        let response =
-            self.send(holder, head, Body::empty(), false).await.map_err(|_| "the serving replica does not answer")?;
+        let response = self
+            .send(holder, head, Body::empty(), End::Own)
+            .await
+            .map_err(|_| "the serving replica does not answer")?;
         if !response.status().is_success() {
             return Err("the serving replica has none either".into());
         }

@@ -26,7 +26,7 @@ pub fn record(annotations: &mut Annotations, fleet: &Fleet) {
     annotations.insert(PROGRESS.to_owned(), serde_json::to_string(&progress).unwrap_or_default());
 }
 
-/// A kind that is still behind afterwards, on a member that cannot be read, counts as not heard from.
+/// A kind that is still behind afterwards counts as not heard from.
 pub async fn catch_up(hub: &Hub, previous: &Annotations) {
     let progress: Progress =
         previous.get(PROGRESS).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
@@ -36,7 +36,7 @@ pub async fn catch_up(hub: &Hub, previous: &Annotations) {
     }
     let behind = behind(&progress, &hub.view.read());
     for (uid, kind) in behind {
-        hub.members.unless_ready(uid, |fleet| fleet.set_unheard(uid, kind));
+        hub.members.set_behind(uid, kind, progress[uid][kind as usize]);
     }
 }
 

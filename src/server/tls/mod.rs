@@ -18,6 +18,7 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use rustls::{DigitallySignedStruct, DistinguishedName, RootCertStore, ServerConfig, SignatureScheme};
 
+use super::metrics::CERTIFICATE_EXPIRY;
 use crate::telemetry::chain;
 
 /// The name for which one replica asks another.
@@ -70,6 +71,8 @@ pub fn roots(pem: &str) -> Arc<RootCertStore> {
 
 impl Certificates {
     pub fn set_serving(&self, key: Arc<CertifiedKey>) {
+        let leaf = key.cert.first().and_then(|der| x509_parser::parse_x509_certificate(der).ok());
+        CERTIFICATE_EXPIRY.set(leaf.map_or(0, |(_, leaf)| leaf.validity().not_after.timestamp()));
         *self.serving.write() = Some(key);
     }
 

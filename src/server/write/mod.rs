@@ -21,7 +21,7 @@ use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::api::names::{CREATOR, VERSION};
 use crate::hub::router::{self, Caller, Route, Trail, Write};
-use crate::view::Object;
+use crate::view::{Key, Object};
 
 const OBJECT_TYPES: &str = "application/json, application/yaml";
 const PATCH_TYPES: &str = "application/json-patch+json, application/merge-patch+json, application/apply-patch+yaml";
@@ -111,10 +111,14 @@ async fn creator_admitted(call: &Call, project: &Object) {
     }
     let subjects = user.subjects();
     for (kind, namespace, name) in [(Kind::Project, "", name), (Kind::ControlPlane, name, "")] {
-        let question = Attributes::new(Verb::Delete, kind, namespace, name);
-        let indexed =
-            || server.hub.rbac.candidates(&subjects, kind, None).contains(&crate::view::Key::new(namespace, name));
-        while !(indexed() && server.authorizer.review(user, &question).await.unwrap_or(false)) {
+        let (question, key) = (Attributes::new(Verb::Delete, kind, namespace, name), Key::new(namespace, name));
+        // An open watch may have asked too early, and left a no in the cache from which lists answer.
+        let listed =
+            async || server.authorizer.rights(user, kind, None).await.is_ok_and(|it| it.visible.contains(&key));
+        while !(server.hub.rbac.candidates(&subjects, kind, None).contains(&key)
+            && server.authorizer.review(user, &question).await.unwrap_or(false)
+            && listed().await)
+        {
             sleep(Duration::from_millis(5)).await;
         }
     }

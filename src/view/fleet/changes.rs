@@ -113,10 +113,25 @@ impl Fleet {
         changed.iter().for_each(|place| self.present_foreign(member_uid, place));
     }
 
+    /// Vouches for the absence of no foreign object until it has been looked for.
+    pub fn miss_foreign(&mut self, member_uid: &str) {
+        if let Some(member) = self.members.get_mut(member_uid) {
+            member.guests.unheard = vec![Kind::Project, Kind::ControlPlane];
+        }
+    }
+
+    /// The member's foreign objects have been listed, but for those of the `awaited` kinds.
+    pub fn hear_foreign(&mut self, member_uid: &str, awaited: &[Kind]) {
+        if let Some(member) = self.members.get_mut(member_uid) {
+            member.guests.unheard.retain(|kind| awaited.contains(kind));
+        }
+    }
+
     /// Fills in a silent member from what another replica knows. What the member itself has said since counts for more.
     pub fn take_over(&mut self, member_uid: &str, drafts: Vec<Draft>, foreign: ForeignObjects) {
         if self.members.get(member_uid).is_some_and(|member| member.silent && member.guests.known.is_empty()) {
             self.set_foreign(member_uid, foreign, &[]);
+            self.hear_foreign(member_uid, &[]);
         }
         for draft in drafts {
             let unheard = |member: &Member| {

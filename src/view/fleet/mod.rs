@@ -149,6 +149,17 @@ impl Fleet {
         self.members.keys().filter_map(|uid| self.gap(uid))
     }
 
+    /// The members whose foreign objects of `kind` the view may lack.
+    pub fn foreign_gaps(&self, kind: Kind) -> impl Iterator<Item = Gap> {
+        let missing = self.members.iter().filter(move |(_, member)| member.guests.unheard.contains(&kind));
+        missing.map(|(uid, member)| Gap {
+            member: member.name.clone(),
+            member_uid: uid.clone(),
+            silent: true,
+            stale_since: None,
+        })
+    }
+
     pub fn objects_of(&self, member_uid: &str, kind: Kind) -> impl Iterator<Item = &Arc<Object>> {
         self.members.get(member_uid).into_iter().flat_map(move |member| member.objects[kind as usize].values())
     }

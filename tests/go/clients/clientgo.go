@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	applymetav1 "k8s.io/client-go/applyconfigurations/meta/v1"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
@@ -78,7 +79,7 @@ func (t target) create(ctx context.Context, name string) (*unstructured.Unstruct
 	return t.planes().Create(ctx, plane, metav1.CreateOptions{})
 }
 
-func (t target) discovery(context.Context) error {
+func (t target) discovery(ctx context.Context) error {
 	for _, legacy := range []bool{false, true} {
 		client := discovery.NewDiscoveryClientForConfigOrDie(t.config)
 		client.UseLegacyDiscovery = legacy
@@ -103,7 +104,24 @@ func (t target) discovery(context.Context) error {
 	if document.Paths.Paths["/apis/"+fleet.API.String()+"/namespaces/{namespace}/controlplanes/{name}"] == nil {
 		return errors.New("OpenAPI v3 has no path for a control plane")
 	}
-	return nil
+	// This parses the hub's whole OpenAPI v2, into which the hub merges Airfield's some time after it is registered.
+	return fleet.Await(ctx, patience, "an extractor for control planes", func() error {
+		client := discovery.NewDiscoveryClientForConfigOrDie(t.config)
+		document, err := client.OpenAPISchema()
+		if err != nil {
+			return err
+		}
+		for _, definition := range document.GetDefinitions().GetAdditionalProperties() {
+			if definition.GetName() == "dev.airfield.fleet.v1alpha1.ControlPlane" {
+				extractor, err := applymetav1.NewUnstructuredExtractor(client)
+				if err == nil {
+					_, err = extractor.Extract(fleet.ControlPlane(t.project, "extracted"), "nobody")
+				}
+				return err
+			}
+		}
+		return errors.New("OpenAPI v2 has no control planes")
+	})
 }
 
 func (t target) dynamic(ctx context.Context) error {

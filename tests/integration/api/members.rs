@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::objects::*;
-use crate::harness::{Fleet, free_port};
+use crate::harness::{Fleet, eventually, free_port};
 
 #[tokio::test]
 async fn a_member_says_what_is_wrong_with_it() {
@@ -49,4 +49,18 @@ async fn a_cluster_found_twice_is_one_member() {
     assert_eq!(names(&hub.get(MEMBERS).await.ok()), ["member-1", "member-2"]);
     let copies = hub.get(&format!("{ALL_PLANES}?labelSelector=home={home}")).await.ok();
     assert_eq!(copies["items"], json!([before]));
+
+    register(&hub, "again", "clusters: [").await;
+    eventually("the second source to break", async || {
+        anyhow::ensure!(
+            fleet.log("server").lines().any(|line| line.contains("again") && line.contains("BadKubeconfig"))
+        );
+        Ok(())
+    })
+    .await;
+    hub.delete(&format!("{SECRETS}/member-1")).await.ok();
+    let stale = until(&hub, &format!("{PROJECTS}/{home}"), |it| !annotation(it, "stale-since").is_empty()).await;
+    assert_eq!(stale["metadata"]["labels"][MEMBER_LABEL], "again");
+    hub.delete(&format!("{SECRETS}/again")).await.ok();
+    until_gone(&hub, &format!("{MEMBERS}/again")).await;
 }

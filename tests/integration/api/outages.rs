@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use super::go_clients::{Informer, key};
 use super::objects::*;
-use crate::harness::{Fleet, Http};
+use super::relay::{Mode, Relay};
+use crate::harness::{Fleet, Http, eventually};
 
 const API_SERVICE: &str = "/apis/apiregistration.k8s.io/v1/apiservices/v1alpha1.fleet.airfield.dev";
 
@@ -144,4 +145,29 @@ async fn a_silent_member_keeps_its_objects_and_holds_nothing_up() {
             assert_eq!(informer.deleted, [""; 0]);
         }
     }
+}
+
+#[tokio::test]
+async fn a_standby_whose_watch_has_stalled_takes_back_no_write() {
+    let fleet = Fleet::exclusive().await;
+    let hub = fleet.hub.http().await;
+    let home = new_project(&hub, 1).await;
+    let relay = Relay::insert(&fleet, 1).await;
+    relay.set(Mode::StallingWatches);
+    let standby = fleet.extra_server(&[]).await;
+    relay.set(Mode::Open);
+    let made = new_plane(&hub, &home, "late", json!({})).await;
+
+    fleet.stop("server").await;
+    let (direct, path) = (fleet.direct_admin(standby.port), format!("{}/late", planes(&home)));
+    eventually("the new holder to list again", async || {
+        let answer = direct.get(&path).await;
+        assert!([200, 503].contains(&answer.code), "{answer:?}");
+        anyhow::ensure!(uid(&answer.json) == uid(&made), answer.text);
+        Ok(())
+    })
+    .await;
+    assert!(standby.process.log().contains("Lagging"));
+    standby.process.signal(Signal::TERM);
+    fleet.start("server").await;
 }

@@ -32,6 +32,9 @@ async fn a_project_goes_to_the_least_loaded_member_that_may_have_it() {
         hub.merge(&format!("{SECRETS}/{member}"), change).await.ok();
         until(&hub, &format!("{MEMBERS}/{member}"), |member| member.to_string().contains(shown)).await;
     };
+    let mut at_once = join_all([(); 8].map(|()| placed(json!({})))).await;
+    at_once.sort();
+    assert_eq!(at_once, [["member-1"; 4], ["member-2"; 4]].concat());
     for _ in 0..3 {
         assert_eq!(placed(on(1)).await, "member-1");
     }

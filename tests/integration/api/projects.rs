@@ -88,6 +88,35 @@ async fn what_the_view_adds_is_never_stored() {
 }
 
 #[tokio::test]
+async fn what_airfield_records_in_a_project_gets_in_no_writers_way() {
+    let fleet = Fleet::shared().await;
+    let (hub, home) = (fleet.hub.http().await, unique("recorded"));
+    let path = format!("{PROJECTS}/{home}");
+    let apply = async |manager: &str, changes: Value| {
+        let (url, file) = (format!("{path}?fieldManager={manager}"), merged(project(&home, json!({})), changes));
+        hub.header("content-type", APPLY_PATCH).send("PATCH", &url, Some(&file)).await.ok()
+    };
+    let member = apply("owner", json!({"spec": {"displayName": "One"}})).await["spec"]["member"].take();
+    apply("labeller", labels(json!({"team": "a"}))).await;
+    let declined =
+        json!({"metadata": {"annotations": {"fleet.airfield.dev/creator": ""}}, "spec": {"displayName": "One"}});
+    assert_eq!(annotation(&apply("owner", declined).await, "creator"), "");
+    assert_eq!(hub.merge(&path, json!({"spec": null})).await.ok()["spec"], json!({"member": member}));
+}
+
+#[tokio::test]
+async fn of_the_hubs_controllers_only_the_autoscaler_writes() {
+    let fleet = Fleet::shared().await;
+    let hub = fleet.hub.http().await;
+    let home = new_project(&hub, 1).await;
+    new_plane(&hub, &home, "one", json!({})).await;
+    let (controller, path) = (hub.header("user-agent", "kube-controller-manager/v1.34.3"), planes(&home) + "/one");
+    let more = json!({"spec": {"replicas": 2}});
+    controller.merge(&path, more.clone()).await.refused(403);
+    assert_eq!(controller.merge(&format!("{path}/scale"), more).await.ok()["spec"]["replicas"], 2);
+}
+
+#[tokio::test]
 async fn owner_references_do_not_cross() {
     let fleet = Fleet::shared().await;
     let (hub, member) = (fleet.hub.http().await, fleet.member(1).http().await);

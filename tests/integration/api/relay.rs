@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use axum::body::Body;
 use http::{Method, Request, Response};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
-use kube::client::Body;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::net::TcpListener;
@@ -25,6 +25,8 @@ pub enum Mode {
     HoldingWrites,
     /// The next write reaches the member, and then the relay goes `Down` before the member can tell of it.
     LosingReply,
+    /// Watches that start now are accepted, and never deliver anything.
+    StallingWatches,
     /// Every connection is closed.
     Down,
 }
@@ -110,6 +112,10 @@ impl Link {
         let (mut head, body) = request.into_parts();
         head.headers.remove("host");
         let is_write = head.method != Method::GET && !head.uri.query().is_some_and(|query| query.contains("dryRun"));
+        if *self.mode.borrow() == Mode::StallingWatches && head.uri.query().is_some_and(|it| it.contains("watch=true"))
+        {
+            return Ok(Response::new(Body::from_stream(futures::stream::pending::<Result<Vec<u8>>>())));
+        }
         let request = Request::from_parts(head, body.collect().await?.to_bytes().into());
         if is_write && *self.mode.borrow() == Mode::HoldingWrites {
             self.held.send_modify(|count| *count += 1);
@@ -119,6 +125,6 @@ impl Link {
             tokio::spawn(async move { self.member.send(request).await.map(drop) });
             bail!("the reply is lost");
         }
-        Ok(self.member.send(request).await?)
+        Ok(self.member.send(request).await?.map(Body::new))
     }
 }

@@ -15,7 +15,8 @@ const MEMBER: &str = "plain";
 /// The server may not read the Secrets in `default`, and must follow the others all the same.
 const SETTINGS: &str = "providers: [{type: Secrets, namespaces: [airfield-system, default]}]
 adapters:
-- {provider: homegrown, apiVersion: example.com/v1, resource: planes, version: [.spec.release], ready: [.status.phase]}";
+- {provider: homegrown, apiVersion: example.com/v1, resource: planes, version: [.spec.release], ready: [.status.phase]}
+- {provider: builtin, apiVersion: coordination.k8s.io/v1, resource: leases, version: [.spec.holderIdentity]}";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -33,9 +34,10 @@ async fn a_member_without_a_manager_shows_the_control_planes_of_other_tools() {
     let member = Cluster::bare().await;
     member.kubectl("create namespace airfield-system").ok().await;
     member.kubectl("apply -f").arg(repository("deploy/member/hub-access.yaml")).ok().await;
-    let rule = json!({"apiGroups": ["example.com"], "resources": ["planes"], "verbs": ["list", "watch"]});
+    let rule = json!({"apiGroups": ["example.com", "coordination.k8s.io"], "resources": ["planes", "leases"], "verbs": ["list", "watch"]});
     let patch = json!([{"op": "add", "path": "/rules/-", "value": rule}]).to_string();
     member.kubectl("patch clusterrole airfield-hub --type json -p").arg(patch).ok().await;
+    create(&member, "coordination.k8s.io/v1", "Lease", "built-in", json!({"spec": {"holderIdentity": "v1.2.3"}})).await;
     let credential = member.as_service_account("airfield-system", "airfield-hub").await;
 
     let fleet = Fleet::exclusive().await;
@@ -46,6 +48,10 @@ async fn a_member_without_a_manager_shows_the_control_planes_of_other_tools() {
     assert!(refused.contains("use the external mode"), "{refused}");
     hub.apply(source(MEMBER, credential.kubeconfig_text().as_bytes())).await;
     reason_is(hub, MEMBER, "CRDsMissing").await;
+    // Unlike a CRD's, the items of its list do not say what they are.
+    let built_in =
+        eventually("a built-in kind", async || hub.get("controlplane built-in -n default.plain").await).await;
+    assert_eq!(built_in["spec"]["version"], "v1.2.3");
 
     let tools: Vec<Tool> = serde_saphyr::from_str(include_str!("foreign.yaml")).unwrap();
     for (round, owners) in [(0, "cluster.x-k8s.io/v1beta2"), (1, "cluster.x-k8s.io/v1beta1")] {
@@ -72,6 +78,9 @@ async fn a_member_without_a_manager_shows_the_control_planes_of_other_tools() {
         let left =
             hub.kubectl("get projects,controlplanes -A -o name -l fleet.airfield.dev/member=plain").run().await?;
         ensure!(left.is_empty(), left);
+        // Or the next cold start would wait for it, for as long as one provider cannot be read.
+        let roster = hub.get("configmap airfield-members -n airfield-system").await?;
+        ensure!(roster["data"][MEMBER].is_null() && roster["data"]["member-1"].is_string(), roster);
         Ok(())
     })
     .await;

@@ -41,6 +41,7 @@ async fn the_manager_has_no_power_outside_its_own_namespaces() {
     }
 
     let own = json!({"airfield.dev/project-uid": "u"});
+    let dated = json!({"pod-security.kubernetes.io/enforce": "restricted", "pod-security.kubernetes.io/enforce-version": "v1.0"});
     let mut for_another = binding(&project, "airfield-manager-project");
     for_another["subjects"][0]["namespace"] = project.as_str().into();
     let role = |group: &str, resource: &str| {
@@ -62,6 +63,7 @@ async fn the_manager_has_no_power_outside_its_own_namespaces() {
         (namespace(&foreign, own.clone()), "may change only namespaces that Airfield made"),
         (namespace("unlabelled", json!({})), "only for projects, control planes and Jobs"),
         (namespace("airfield-cp-lax", own), "restricted Pod Security level"),
+        (namespace("airfield-cp-dated", dated), "older Pod Security version"),
     ] {
         eventually(refusal, async || {
             let error = manager.kubectl("apply --server-side --dry-run=server -f -").stdin(&manifest).fails().await;
