@@ -68,7 +68,8 @@ impl Keys {
         for name in [CLUSTER_CA, ETCD_CA, FRONT_PROXY_CA] {
             let file = format!("{name}.crt");
             let parsed = |files: &Files| Certificate::parse(files.get(&file)?).ok();
-            if parsed(supplied).zip(parsed(&held)).is_some_and(|(new, old)| new.extends(&old)) {
+            let valid = parsed(supplied).filter(|new| new.not_before <= Timestamp::now());
+            if valid.zip(parsed(&held)).is_some_and(|(new, old)| new.extends(&old)) {
                 let before = held.insert(file.clone(), supplied[&file].clone());
                 if authority(&held, name).is_err() {
                     held.extend(before.map(|text| (file, text)));

@@ -28,11 +28,14 @@ pub fn is_due(workload: &Workload, all: &[Workload], instances: &[Instance]) -> 
     std::iter::successors(before(workload), |earlier| before(earlier)).all(|earlier| is_enough(earlier, instances))
 }
 
-/// Whether enough instances are ready to do the work, and none of them is waiting to be replaced.
+/// Whether enough instances are ready to do the work, and none that can be replaced now is waiting for it.
 fn serves(workload: &Workload, instances: &[Instance]) -> bool {
     let mut ready = live(instances, workload.component).filter(|instance| instance.ready);
-    let needed = if workload.component == Component::Etcd { workload.replicas / 2 + 1 } else { 1 };
-    ready.clone().count() >= needed.min(workload.replicas) && ready.all(|one| one.revision == workload.revision)
+    let count = ready.clone().count();
+    if workload.component == Component::Etcd && count < workload.replicas {
+        return count > workload.replicas / 2;
+    }
+    count >= workload.replicas.min(1) && ready.all(|one| one.revision == workload.revision)
 }
 
 #[derive(Debug, PartialEq)]
@@ -165,6 +168,8 @@ mod tests {
         let mut instances = running(&all);
         instances[0].ready = false;
         assert!(all.iter().all(|workload| is_due(workload, &all, &instances)));
+        instances[1].revision = "outdated".to_owned();
+        assert!(is_due(&all[1], &all, &instances), "the outdated member waits for the one that is down");
         let same_etcd = [&all[..1], &upgrade[1..]].concat();
         assert!(!is_due(&same_etcd[1], &same_etcd, &instances));
         instances[0].revision.clone_from(&upgrade[0].revision);

@@ -47,7 +47,8 @@ fn readable(namespace: &str, config_maps: &[&str], subjects: &[Value]) -> [Value
 }
 
 fn cluster_info(plan: &Plan) -> Value {
-    let ca = BASE64_STANDARD.encode(plan.keys.cluster.cert_pem());
+    // A kubelet trusts this for its clients too.
+    let ca = BASE64_STANDARD.encode(plan.keys.cluster.own_cert_pem());
     let cluster = json!({"server": plan.site.endpoint.url(), "certificate-authority-data": ca});
     json!({"apiVersion": "v1", "kind": "Config", "clusters": [{"name": "", "cluster": cluster}]})
 }
@@ -84,4 +85,20 @@ fn kubelet_configuration(plan: &Plan) -> Value {
         "rotateCertificates": true,
         "staticPodPath": "/etc/kubernetes/manifests",
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::operator::plan::Site;
+    use crate::pki::Authority;
+
+    #[test]
+    fn workers_are_not_told_to_trust_a_supplied_cas_parent() {
+        let mut plan = Plan::example(json!({"version": "v1.34.3"}), json!({}), Site::example());
+        let (ca, parent) = (&plan.keys.cluster, Authority::generate("parent").unwrap());
+        let own = BASE64_STANDARD.encode(ca.cert_pem().trim());
+        plan.keys.cluster = Authority::load(&[ca.cert_pem(), parent.cert_pem()].concat(), ca.key_pem()).unwrap();
+        assert_eq!(cluster_info(&plan)["clusters"][0]["cluster"]["certificate-authority-data"], own);
+    }
 }

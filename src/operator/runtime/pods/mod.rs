@@ -127,13 +127,18 @@ impl Runtime for Pods {
         if self.applied.get(name) != Some(&state) {
             ensure_all(&self.client, &objects).await?;
             self.applied.insert(name, state);
-        } else if set.is_some_and(|set| makes_pods_of(&set, workload))
-            && let Some(Step::Stop(name)) = in_place(workload, instances)
-            // The cache may have moved on to the pod's successor.
-            && let Some(pod) = self.pods.get(&Key::new(&self.namespace, &name))
-            && instances::of(&pod).is_some_and(|instance| instances.contains(&instance))
-        {
-            delete_exactly(&Api::<Pod>::namespaced(self.client.clone(), &self.namespace), &*pod).await?;
+        } else if let Some(set) = set.filter(|set| makes_pods_of(set, workload)) {
+            let pods = self.pods.all();
+            let next = match in_place(workload, instances) {
+                // The cache may have moved on to the pod's successor.
+                Some(Step::Stop(name)) => pods.iter().find(|pod| {
+                    instances::of(pod).is_some_and(|instance| instance.name == name && instances.contains(&instance))
+                }),
+                _ => pods.iter().find(|pod| is_stuck_on_old_settings(pod, &set)),
+            };
+            if let Some(pod) = next {
+                delete_exactly(&Api::<Pod>::namespaced(self.client.clone(), &self.namespace), &**pod).await?;
+            }
         }
         Ok(())
     }
@@ -149,6 +154,13 @@ fn makes_pods_of(set: &StatefulSet, workload: &Workload) -> bool {
     let set = json!(set);
     set["status"]["observedGeneration"] == set["metadata"]["generation"]
         && set["spec"]["template"]["metadata"]["annotations"][manifests::REVISION] == workload.revision
+}
+
+/// A lone etcd's revision leaves out where it runs, so only this replaces one that cannot run there.
+fn is_stuck_on_old_settings(pod: &Pod, set: &StatefulSet) -> bool {
+    let current = set.status.as_ref().and_then(|status| status.update_revision.as_ref());
+    pod.labels().get("controller-revision-hash").zip(current).is_some_and(|(made_from, current)| made_from != current)
+        && instances::of(pod).is_some_and(|instance| instance.trouble.is_some() && !instance.terminating)
 }
 
 fn site(namespace: &str, spec: &ControlPlaneSpec, service: &Service, node: Option<&String>) -> Result<Site, Problem> {
@@ -210,5 +222,21 @@ mod tests {
             Ok(("https://lb.test:6443".into(), false))
         );
         assert_eq!(endpoint("LoadBalancer", json!([])), Err("WaitingForAddress".into()));
+    }
+
+    #[test]
+    fn only_a_pod_that_cannot_run_is_replaced_for_its_settings() {
+        let set = serde_json::from_value(json!({"status": {"replicas": 1, "updateRevision": "new"}})).unwrap();
+        let is_stuck = |hash: &str, condition: &serde_json::Value| {
+            let labels = json!({crate::api::hosting::COMPONENT_LABEL: "etcd", "controller-revision-hash": hash});
+            let pod = json!({"metadata": {"labels": labels}, "status": {"conditions": [condition]}});
+            is_stuck_on_old_settings(&serde_json::from_value(pod).unwrap(), &set)
+        };
+        let pending = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+        let ready = json!({"type": "Ready", "status": "True"});
+        assert_eq!(
+            [is_stuck("old", &pending), is_stuck("new", &pending), is_stuck("old", &ready)],
+            [true, false, false]
+        );
     }
 }
