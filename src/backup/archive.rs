@@ -153,7 +153,15 @@ impl Archive {
 
     /// Deletes what unfinished backups of `next`'s control plane left, and returns its whole ones.
     pub async fn sweep(&self, next: &BackupId, uid: &str) -> Result<Vec<BackupId>, Error> {
-        self.prune(next, uid, &[], usize::MAX).await
+        let files = self.files_of(next).await?;
+        for name in expired(files.clone(), uid, &[], usize::MAX) {
+            // A target that allows no deletion still takes backups.
+            if let Err(error) = self.store.delete(&name).await {
+                tracing::warn!(error = crate::telemetry::chain(&error), "cannot delete what an unfinished backup left");
+                break;
+            }
+        }
+        Ok(whole(&files).filter(|id| id.is_of(uid)).collect())
     }
 
     /// The same, and deletes those beyond `keep`. `pinned` stay.
@@ -164,12 +172,16 @@ impl Archive {
         pinned: &[BackupId],
         keep: usize,
     ) -> Result<Vec<BackupId>, Error> {
-        let mut files = self.store.list(&format!("{}/{}", of.project, of.control_plane)).await?;
+        let mut files = self.files_of(of).await?;
         for name in expired(files.clone(), uid, pinned, keep) {
             self.store.delete(&name).await?;
             files.retain(|other| *other != name);
         }
         Ok(whole(&files).filter(|id| id.is_of(uid)).collect())
+    }
+
+    async fn files_of(&self, id: &BackupId) -> Result<Vec<String>, Error> {
+        Ok(self.store.list(&format!("{}/{}", id.project, id.control_plane)).await?)
     }
 
     async fn seal(&self, name: &str, content: Vec<u8>) -> Result<Vec<u8>, Error> {

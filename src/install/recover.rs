@@ -126,7 +126,9 @@ impl Recovery {
                     let manifest = archive.manifest(id).await?;
                     archive.verify(id, &manifest).await.map(|()| manifest.contents)
                 };
-                if let Some(contents) = self.unless_damaged(checked.await)? {
+                // `restoreFrom` is the tenant's word, and may name another project's backup.
+                let contents = self.unless_damaged(checked.await)?;
+                if let Some(contents) = contents.filter(|contents| self.former.contains(&contents.project_uid)) {
                     self.backups.insert(name.clone(), (id.clone(), contents));
                     break;
                 }
