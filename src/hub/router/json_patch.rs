@@ -1,6 +1,6 @@
 //! JSON patches, as Kubernetes applies them.
 
-use json_patch::{AddOperation, Patch, PatchOperation, jsonptr};
+use json_patch::{AddOperation, CopyOperation, MoveOperation, Patch, PatchOperation, RemoveOperation, jsonptr};
 use serde_json::{Value, json};
 
 use crate::api::error::ApiError;
@@ -11,7 +11,7 @@ const MAX_COPIED_BYTES: usize = 3 << 20;
 const MAX_POINTER_DEPTH: usize = 64;
 
 pub fn patched(mut document: Value, patch: &Patch) -> Result<Value, ApiError> {
-    use PatchOperation::{Copy, Move};
+    use PatchOperation::{Add, Copy, Move, Remove};
     if patch.len() > MAX_PATCH_OPERATIONS {
         let problem =
             format!("The allowed maximum operations in a JSON patch is {MAX_PATCH_OPERATIONS}, got {}", patch.len());
@@ -19,25 +19,32 @@ pub fn patched(mut document: Value, patch: &Patch) -> Result<Value, ApiError> {
     }
     let mut copied = 0;
     for (index, operation) in patch.iter().enumerate() {
-        let Some(operation) = as_kubernetes_reads(&document, operation.clone()) else { continue };
-        let source = match &operation {
-            Copy(copy) => document.pointer(copy.from.as_str()),
-            Move(moved) => document.pointer(moved.from.as_str()),
-            _ => None,
+        let failed = |path: &jsonptr::Pointer, why: &dyn std::fmt::Display| {
+            ApiError::Unprocessable(format!("operation {index} of the JSON patch failed at {path}: {why}"))
         };
-        copied += source.map_or(0, |source| source.to_string().len());
+        let (mut steps, mut nesting) = (Vec::new(), operation.path().count());
+        if let Move(MoveOperation { from, path }) | Copy(CopyOperation { from, path }) = operation {
+            let from = counted_forward(&document, from, false);
+            let value = document.pointer(from.as_str()).cloned().ok_or_else(|| failed(&from, &"path is invalid"))?;
+            copied += value.to_string().len();
+            nesting += depth(&value);
+            // In two steps, because the target counts in what the removal leaves.
+            steps.extend(matches!(operation, Move(_)).then_some(Remove(RemoveOperation { path: from })));
+            steps.push(Add(AddOperation { path: path.clone(), value }));
+        } else {
+            steps.push(operation.clone());
+        }
         if copied > MAX_COPIED_BYTES {
             return Err(ApiError::TooLarge(format!("a JSON patch may copy or move at most {MAX_COPIED_BYTES} bytes")));
         }
-        if operation.path().count() + source.map_or(0, depth) > MAX_POINTER_DEPTH {
+        if nesting > MAX_POINTER_DEPTH {
             return Err(ApiError::BadRequest(format!("operation {index} of the JSON patch nests too deeply")));
         }
-        json_patch::patch_unsafe(&mut document, &[operation]).map_err(|error| {
-            ApiError::Unprocessable(format!(
-                "operation {index} of the JSON patch failed at {}: {}",
-                error.path, error.kind
-            ))
-        })?;
+        for step in steps {
+            let step = as_kubernetes_reads(&document, step);
+            json_patch::patch_unsafe(&mut document, step.as_slice())
+                .map_err(|error| failed(&error.path, &error.kind))?;
+        }
     }
     if document.is_object() {
         Ok(document)
@@ -54,11 +61,7 @@ fn as_kubernetes_reads(document: &Value, mut operation: PatchOperation) -> Optio
         PatchOperation::Remove(remove) => (&mut remove.path, false),
         PatchOperation::Replace(replace) => (&mut replace.path, false),
         PatchOperation::Test(test) => (&mut test.path, false),
-        PatchOperation::Move(json_patch::MoveOperation { from, path })
-        | PatchOperation::Copy(json_patch::CopyOperation { from, path }) => {
-            *from = counted_forward(document, from, false);
-            (path, true)
-        }
+        PatchOperation::Move(_) | PatchOperation::Copy(_) => return Some(operation),
     };
     *path = counted_forward(document, path, inserts);
     let parent = path.parent().and_then(|parent| document.pointer(parent.as_str()));
@@ -118,5 +121,14 @@ mod tests {
         };
         assert_eq!(refused(json!({"op": "copy", "from": "/a/list", "path": "/a/list/-"})), 413);
         assert_eq!(refused(json!({"op": "copy", "from": "/a", "path": "/a/a"})), 400);
+    }
+
+    #[test]
+    fn a_move_counts_its_target_without_its_source() {
+        let moved = |path: &str| {
+            let patch = serde_json::from_value(json!([{"op": "move", "from": "/l/0", "path": path}])).unwrap();
+            patched(json!({"l": [1, 2, []]}), &patch).unwrap()["l"].to_string()
+        };
+        assert_eq!([moved("/l/-1"), moved("/l/-2"), moved("/l/-1/-1")], ["[2,[],1]", "[2,1,[]]", "[2,[1]]"]);
     }
 }
