@@ -29,6 +29,8 @@ pub(super) struct Guests {
     pub known: ForeignObjects,
     /// The kinds of which a client may have seen objects that this process has not been able to list.
     pub unheard: Vec<Kind>,
+    /// The resources that could not be listed. `None` until all have been tried.
+    pub unread: Option<Vec<String>>,
     shown: BTreeMap<(Kind, Key), Key>,
 }
 
@@ -129,5 +131,22 @@ mod tests {
         fleet.hear_foreign("uid", &[]);
         fleet.hear_foreign("uid", &[Kind::ControlPlane]);
         assert_eq!(missing(&fleet), [false; 5]);
+    }
+
+    #[test]
+    fn another_replica_fills_in_only_what_is_unread_here_and_was_heard_there() {
+        let theirs = fleet().foreign_of("uid").unwrap().clone();
+        let taken = |unread: Option<&str>, unheard_there: &[Kind]| {
+            let mut fleet = Fleet::default();
+            fleet.join("uid", "m");
+            fleet.miss_foreign("uid");
+            unread.iter().for_each(|resource| fleet.set_foreign("uid", ForeignObjects::new(), &[resource.to_string()]));
+            fleet.take_over_foreign("uid", theirs.clone(), unheard_there);
+            (shown(&fleet).len(), fleet.unheard_foreign("uid").to_vec())
+        };
+        assert_eq!(taken(None, &[]), (1, vec![]));
+        assert_eq!(taken(Some("things.io"), &[]), (1, vec![]));
+        assert_eq!(taken(Some("others.io"), &[]), (0, vec![]));
+        assert_eq!(taken(None, &[Kind::Project]), (1, vec![Kind::Project]));
     }
 }

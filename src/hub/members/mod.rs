@@ -80,6 +80,8 @@ pub struct Source {
     health_since: Timestamp,
     last_contact: Option<Timestamp>,
     details: session::Details,
+    /// Ends the session's current attempt.
+    doubted: CancellationToken,
 }
 
 impl Source {
@@ -156,7 +158,8 @@ impl Members {
     /// Vouches for no absence in `kind` until it has been listed again. A link that was just cut still looks ready.
     pub fn set_behind(&self, uid: &str, kind: Kind, last_change: u64) {
         let sources = self.sources.lock();
-        sources.values().filter(|source| source.is_member(uid)).flat_map(Source::link).for_each(Link::doubt);
+        let has_listed = |source: &&Source| source.is_member(uid) && !matches!(source.health, Health::Listing);
+        sources.values().filter(has_listed).for_each(|source| source.doubted.cancel());
         self.view.write(|fleet| {
             fleet.set_unheard(uid, kind);
             // So that the next holder is held to it too.
@@ -253,6 +256,7 @@ impl Members {
                     health_since: Timestamp::now(),
                     last_contact: None,
                     details: session::Details::default(),
+                    doubted: CancellationToken::new(),
                 };
                 sources.insert(name.to_owned(), source);
             }
@@ -317,8 +321,9 @@ impl Members {
         }
     }
 
-    fn report_listing(&self, name: &str) {
+    fn report_listing(&self, name: &str, doubted: &CancellationToken) {
         self.update(name, |source| {
+            source.doubted = doubted.clone();
             if matches!(source.health, Health::Connecting) {
                 source.set_health(Health::Listing);
                 self.changed.send_modify(|_| {});
@@ -326,7 +331,7 @@ impl Members {
         });
     }
 
-    fn report_ready(&self, name: &str, uid: &str, connection: &Connection, doubted: &CancellationToken) {
+    fn report_ready(&self, name: &str, uid: &str, connection: &Connection) {
         self.update(name, |source| {
             if source.link().is_ok() {
                 return;
@@ -339,7 +344,7 @@ impl Members {
                 connection: connection.clone(),
                 since: Instant::now(),
                 broken: CancellationToken::new(),
-                doubted: doubted.clone(),
+                doubted: source.doubted.clone(),
                 writes: Arc::new(Semaphore::new(MAX_WRITES_PER_MEMBER)),
                 lag: describe::lag_of(name),
             }));

@@ -71,15 +71,15 @@ async fn attempt(members: &Members, name: &str, connection: &Connection) -> Resu
     while !members.bind(&mut members.sources.lock(), name, uid) {
         let _ = changed.changed().await;
     }
-    members.report_listing(name);
     let (kinds, projects_read, foreign_read, doubted) = Default::default();
-    let session = Session { members, name, uid, connection, kinds, projects_read, foreign_read, doubted };
+    members.report_listing(name, &doubted);
+    let session = Session { members, name, uid, connection, kinds, projects_read, foreign_read };
     let feeds = try_join_all(Kind::STORED.map(|kind| session.follow(kind)));
     let foreign = members.adapters.follow(connection.client(), &members.view, uid, &session.foreign_read);
     let foreign = foreign.instrument(tracing::info_span!("member", name)).map(Ok);
     tokio::select! {
         biased;
-        () = session.doubted.cancelled() => Err(Trouble::new("Lagging", "its watch has missed a change")),
+        () = doubted.cancelled() => Err(Trouble::new("Lagging", "its watch has missed a change")),
         followed = try_join3(feeds, session.probe(), foreign) => followed.map(|(_, never, _)| never),
     }
 }
@@ -100,7 +100,6 @@ struct Session<'a> {
     kinds: Mutex<[Option<Result<(), Trouble>>; Kind::STORED.len()]>,
     projects_read: CancellationToken,
     foreign_read: CancellationToken,
-    doubted: CancellationToken,
 }
 
 impl Session<'_> {
@@ -142,7 +141,7 @@ impl Session<'_> {
         }
         match troubles.first() {
             Some(trouble) => self.members.report_trouble(self.name, (*trouble).clone()),
-            None => self.members.report_ready(self.name, self.uid, self.connection, &self.doubted),
+            None => self.members.report_ready(self.name, self.uid, self.connection),
         }
         self.members.update(self.name, |_| {});
     }

@@ -1,5 +1,6 @@
 //! A starting replica takes the objects of members that do not answer from the replica that serves.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -22,7 +23,7 @@ use crate::server::authn::User;
 use crate::server::request::Params;
 use crate::server::respond::{self, Response};
 use crate::telemetry::chain;
-use crate::view::{Draft, Foreign, ForeignObjects, Gap, Key};
+use crate::view::{Draft, Fleet, Foreign, ForeignObjects, Gap, Key};
 
 pub const PATH: &str = "/replicas/last-known";
 /// How long it takes to learn from the hub who serves, and how to ask them.
@@ -30,6 +31,8 @@ const PEERS_PATIENCE: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 const LAST_CHANGES: http::HeaderName = http::HeaderName::from_static("x-airfield-last-changes");
+/// The kinds whose foreign objects the serving replica lacks too.
+const UNHEARD: http::HeaderName = http::HeaderName::from_static("x-airfield-unheard");
 
 /// One line of the answer. The last is `null`, so that a cut answer is not taken for the whole.
 #[derive(Serialize, Deserialize)]
@@ -80,19 +83,28 @@ pub fn respond(hub: &Hub, params: &Params) -> Result<Response, ApiError> {
     let lines = lines.chain(foreign).chain(["null".to_owned()]).map(|line| Ok::<_, Infallible>(line + "\n"));
     let mut response = respond::with(200, "application/jsonl", Body::from_stream(futures::stream::iter(lines)));
     response.headers_mut().extend(last_changes.parse().ok().map(|value| (LAST_CHANGES, value)));
+    let unheard: Vec<_> = fleet.unheard_foreign(member).iter().map(|kind| kind.info().plural).collect();
+    response.headers_mut().extend(unheard.join(",").parse().ok().map(|value| (UNHEARD, value)));
     Ok(response)
+}
+
+/// The members that are silent, and those of which only other tools' objects are missing.
+fn missing(fleet: &Fleet) -> Vec<Gap> {
+    let foreign = Kind::STORED.into_iter().flat_map(|kind| fleet.foreign_gaps(kind));
+    let gaps = foreign.map(|gap| Gap { silent: false, ..gap }).chain(fleet.gaps().filter(|gap| gap.silent));
+    gaps.map(|gap| (gap.member_uid.clone(), gap)).collect::<HashMap<_, _>>().into_values().collect()
 }
 
 impl Replicas {
     pub(super) async fn fetch_last_known(&self) {
-        let silent: Vec<Gap> = self.hub.view.read().gaps().filter(|gap| gap.silent).collect();
-        if silent.is_empty() {
+        let missing = missing(&self.hub.view.read());
+        if missing.is_empty() {
             return;
         }
         let _ =
             tokio::time::timeout(PEERS_PATIENCE, async { tokio::join!(self.elector.observed(), self.links.made()) })
                 .await;
-        let fetch_all = futures::stream::iter(silent).for_each_concurrent(4, |gap| async move {
+        let fetch_all = futures::stream::iter(missing).for_each_concurrent(4, |gap| async move {
             if let Err(error) = self.fetch_member(&gap).await {
                 tracing::info!(member = &*gap.member, cause = chain(&*error), "no last known objects to take over");
             }
@@ -113,6 +125,8 @@ impl Replicas {
             return Err("the serving replica has none either".into());
         }
         let last_changes: Vec<u64> = serde_json::from_str(respond::header(response.headers(), LAST_CHANGES))?;
+        let unheard: Vec<_> =
+            respond::header(response.headers(), UNHEARD).split(',').filter_map(Kind::from_plural).collect();
         let bytes = StreamReader::new(response.into_body().into_data_stream().map_err(std::io::Error::other));
         let (mut lines, mut drafts) = (FramedRead::new(bytes, LinesCodec::new()), Vec::new());
         let mut foreign = ForeignObjects::new();
@@ -133,7 +147,11 @@ impl Replicas {
                 line.owner_references,
             )?);
         }
-        self.hub.view.write(|fleet| fleet.take_over(&gap.member_uid, drafts, foreign));
+        self.hub.view.write(|fleet| fleet.take_over_foreign(&gap.member_uid, foreign, &unheard));
+        if !gap.silent {
+            return Ok(());
+        }
+        self.hub.view.write(|fleet| fleet.take_over(&gap.member_uid, drafts));
         self.hub.members.unless_ready(&gap.member_uid, |fleet| {
             let kinds = Kind::STORED.into_iter().zip(last_changes);
             kinds.for_each(|(kind, version)| fleet.set_last_change(&gap.member_uid, kind, version));

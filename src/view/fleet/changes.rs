@@ -104,6 +104,7 @@ impl Fleet {
     /// Replaces a member's foreign objects, except those of the resources that are `unread`.
     pub fn set_foreign(&mut self, member_uid: &str, mut objects: ForeignObjects, unread: &[String]) {
         let Some(member) = self.members.get_mut(member_uid) else { return };
+        member.guests.unread = Some(unread.to_vec());
         let known = &mut member.guests.known;
         let kept = known.iter().filter(|(_, foreign)| unread.contains(&foreign.resource));
         objects.extend(kept.map(|(place, foreign)| (place.clone(), foreign.clone())));
@@ -127,12 +128,18 @@ impl Fleet {
         }
     }
 
+    /// Fills in the resources that could not be listed from another replica, which itself lacks the `unheard` kinds.
+    pub fn take_over_foreign(&mut self, member_uid: &str, mut objects: ForeignObjects, unheard: &[Kind]) {
+        let Some(Member { guests, .. }) = self.members.get_mut(member_uid) else { return };
+        let is_unread = |resource| guests.unread.as_ref().is_none_or(|unread| unread.contains(&resource));
+        objects.retain(|place, foreign| !guests.known.contains_key(place) && is_unread(foreign.resource.clone()));
+        guests.known.extend(objects.clone());
+        objects.keys().for_each(|place| self.present_foreign(member_uid, place));
+        self.hear_foreign(member_uid, unheard);
+    }
+
     /// Fills in a silent member from what another replica knows. What the member itself has said since counts for more.
-    pub fn take_over(&mut self, member_uid: &str, drafts: Vec<Draft>, foreign: ForeignObjects) {
-        if self.members.get(member_uid).is_some_and(|member| member.silent && member.guests.known.is_empty()) {
-            self.set_foreign(member_uid, foreign, &[]);
-            self.hear_foreign(member_uid, &[]);
-        }
+    pub fn take_over(&mut self, member_uid: &str, drafts: Vec<Draft>) {
         for draft in drafts {
             let unheard = |member: &Member| {
                 let kind = draft.kind as usize;

@@ -160,6 +160,10 @@ impl Fleet {
         })
     }
 
+    pub fn unheard_foreign(&self, member_uid: &str) -> &[Kind] {
+        self.members.get(member_uid).map_or(&[], |member| &member.guests.unheard)
+    }
+
     pub fn objects_of(&self, member_uid: &str, kind: Kind) -> impl Iterator<Item = &Arc<Object>> {
         self.members.get(member_uid).into_iter().flat_map(move |member| member.objects[kind as usize].values())
     }
