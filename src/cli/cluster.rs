@@ -47,10 +47,11 @@ impl ClusterArgs {
         };
         // Callers decide what to retry; the client's own retries would hide a dead server.
         config.default_retry = false;
-        // As with kubectl, no proxy stands before this machine itself.
+        // As with kubectl, the environment's proxy does not stand before this machine itself. A kubeconfig's does.
         let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
         if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) {
-            config.proxy_url = None;
+            let ambient = ["HTTPS_PROXY", "https_proxy"].map(|name| std::env::var(name).ok()?.parse().ok());
+            config.proxy_url.take_if(|proxy| ambient.contains(&Some(proxy.clone())));
         }
         Ok(config)
     }

@@ -146,7 +146,10 @@ impl Engagements {
         let config = engagement.access.as_ref().ok().and_then(|access| access.config().ok());
         engagement.plugin =
             config.zip(again).map(|(config, delay)| self.plugins.spawn(open_with_plugin(config, delay)));
-        std::mem::replace(&mut engagement.connection, outcome).iter().for_each(Connection::close);
+        // After a renewal that failed, the certificate in use still has time left.
+        if outcome.is_ok() || engagement.connection.is_err() {
+            std::mem::replace(&mut engagement.connection, outcome).iter().for_each(Connection::close);
+        }
     }
 }
 
@@ -210,5 +213,20 @@ mod tests {
         let certificate = serde_json::json!({"clientCertificateData": identity.cert, "clientKeyData": identity.key});
         assert!(renewal(certificate).await.is_some_and(|again| again > hour / 2 && again <= hour / 3 * 2));
         assert_eq!(renewal(serde_json::json!({"token": "t"})).await, None);
+    }
+
+    #[tokio::test]
+    async fn a_renewal_that_fails_leaves_the_connection_open() {
+        let mut engagements = Engagements::default();
+        engagements.update([&candidate("edge", "Secret a/edge", 1)].into_iter(), true);
+        let connection = Connection::open(kube::Config::new(http::Uri::from_static("http://127.0.0.1:1"))).unwrap();
+        for outcome in [Ok(connection.clone()), Err(Unavailable::no_credentials("failed"))] {
+            let plugin = engagements.plugins.spawn(std::future::pending());
+            let task = plugin.id();
+            engagements.by_source.get_mut("Secret a/edge").unwrap().plugin = Some(plugin);
+            engagements.finish(task, outcome, None);
+            assert_eq!(engagements.by_source["Secret a/edge"].connection.as_ref(), Ok(&connection));
+        }
+        assert!(!connection.closed().is_cancelled());
     }
 }
