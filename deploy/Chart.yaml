@@ -4,4 +4,4 @@ name: airfield
 description: One Kubernetes API for the projects and hosted control planes of a whole fleet
 version: 0.1.0
 appVersion: 0.1.0
-kubeVersion: ">=1.30.0-0"
+kubeVersion: ">=1.31.0-0"
