@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::conditions::Condition;
 
+/// Why a member that answers, and shows other tools' control planes, is not ready.
+pub const CRDS_MISSING: &str = "CRDsMissing";
+
 /// How the member was found.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(

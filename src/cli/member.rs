@@ -77,9 +77,10 @@ impl Args {
         let lines = match &self.command {
             Command::Add(add) => {
                 let candidate = add.candidate().await?;
-                let objects = hub(&add.hub.cluster()).await?.add(&add.name, &candidate).await?;
-                let applied = objects.iter().map(|object| format!("{} applied", describe(object)));
-                applied.chain([format!("member/{} added", add.name)]).collect()
+                let added = hub(&add.hub.cluster()).await?.add(&add.name, &candidate).await?;
+                let applied = added.objects.iter().map(|object| format!("{} applied", describe(object)));
+                let caveat = if added.lacks_crds { "; without Airfield's CRDs it takes no projects" } else { "" };
+                applied.chain([format!("member/{} added{caveat}", add.name)]).collect()
             }
             Command::Remove(target) => {
                 hub(&target.hub).await?.remove(&target.name).await?;

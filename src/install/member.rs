@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::registration::{self, Endpoint, HUB_ACCOUNT};
 use super::{apply, manifests, poll};
 use crate::api::conditions::{self, Condition, ConditionStatus, READY};
-use crate::api::member::Member;
+use crate::api::member::{CRDS_MISSING, Member};
 use crate::api::names::{
     CLAIM_LABEL, CLAIM_MEMBER, CLAIM_MEMBER_UID, CORDONED, KUBECONFIG_LABEL, RELEASED, SYSTEM_NAMESPACE, is_dns_label,
 };
@@ -59,6 +59,12 @@ pub struct Candidate {
     pub labels: BTreeMap<String, String>,
 }
 
+pub struct Added {
+    /// What was put on the member.
+    pub objects: Vec<DynamicObject>,
+    pub lacks_crds: bool,
+}
+
 pub struct Hub {
     client: Client,
     /// Check everything, change nothing.
@@ -70,20 +76,20 @@ impl Hub {
         Self { client, dry_run }
     }
 
-    /// Installs or upgrades the member side, registers it and waits until it is ready. Returns what it put there.
-    pub async fn add(&self, name: &str, candidate: &Candidate) -> Result<Vec<DynamicObject>, Error> {
+    /// Installs or upgrades the member side, registers it and waits until the hub has read it.
+    pub async fn add(&self, name: &str, candidate: &Candidate) -> Result<Added, Error> {
         self.check_name(name, &cluster_uid(&candidate.client).await?).await?;
         let objects = member_side(candidate).await?;
         if self.dry_run {
-            return Ok(objects);
+            return Ok(Added { objects, lacks_crds: false });
         }
         apply(&candidate.client, &objects).await?;
         let credential = registration::credential(&candidate.client, HUB_ACCOUNT, &candidate.endpoint).await?;
         apply(&self.client, &[registration::member_secret(name, &credential)]).await?;
         // Not a part of the apply, which would take back the labels of an earlier run.
         self.patch(&self.secrets(), name, json!({"labels": candidate.labels})).await?;
-        self.await_ready(name).await?;
-        Ok(objects)
+        let ready = self.await_read(name, candidate.image.is_some()).await?;
+        Ok(Added { objects, lacks_crds: ready.reason == CRDS_MISSING })
     }
 
     /// Forgets a member. Its cluster, and its claims on the hub, stay as they are.
@@ -140,18 +146,19 @@ impl Hub {
         Ok(())
     }
 
-    async fn await_ready(&self, name: &str) -> Result<(), Error> {
+    async fn await_read(&self, name: &str, needs_crds: bool) -> Result<Condition, Error> {
         let members = Api::<Member>::all(self.client.clone());
         let ready = async || -> kube::Result<Option<Condition>> {
             let status = members.get_opt(name).await?.and_then(|member| member.status);
             Ok(status.and_then(|status| conditions::find(&status.conditions, READY).cloned()))
         };
-        match poll(name, || async { Ok(ready().await?.filter(|it| it.status == ConditionStatus::True)) }).await {
+        let is_read = |it: &Condition| it.status == ConditionStatus::True || (!needs_crds && it.reason == CRDS_MISSING);
+        match poll(name, || async { Ok(ready().await?.filter(is_read)) }).await {
             Err(super::Error::Timeout(_)) => {
                 let reason = ready().await?.map_or("the server has not found it".to_owned(), |it| it.message);
                 Err(Error::NotReady { name: name.to_owned(), reason })
             }
-            outcome => Ok(outcome.map(drop)?),
+            outcome => Ok(outcome?),
         }
     }
 

@@ -149,6 +149,9 @@ impl Engagements {
         // After a renewal that failed, the certificate in use still has time left.
         if outcome.is_ok() || engagement.connection.is_err() {
             std::mem::replace(&mut engagement.connection, outcome).iter().for_each(Connection::close);
+        } else {
+            let source = engagement.published.as_ref().map(|cluster| cluster.source());
+            tracing::warn!(source, "the credential plugin failed; the certificate in use stays");
         }
     }
 }

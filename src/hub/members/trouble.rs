@@ -1,5 +1,6 @@
 //! Why a member cannot be used.
 
+use crate::api::member::CRDS_MISSING;
 use crate::telemetry::chain;
 
 /// Keeps what a member says from swelling the Member object and every warning.
@@ -14,7 +15,6 @@ pub struct Trouble {
 
 const UNREACHABLE: &str = "Unreachable";
 const FORBIDDEN: &str = "Forbidden";
-const CRDS_MISSING: &str = "CRDsMissing";
 const TOO_MANY_OBJECTS: &str = "TooManyObjects";
 
 impl Trouble {

@@ -11,6 +11,8 @@ use crate::manager::Runtime;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 const HUB_ACCOUNT: &str = "airfield-hub";
+/// The server comes as itself where the `Hub` provider has made the hub a member.
+const SERVER_ACCOUNT: &str = "airfield-server";
 const READ: [&str; 3] = ["get", "list", "watch"];
 const WRITE: [&str; 6] = ["get", "list", "watch", "create", "update", "patch"];
 
@@ -37,8 +39,8 @@ pub fn inside(namespace: &str, runtime: &Runtime, pull_secrets: &[String]) -> Ve
     let mut objects = vec![account(operator)];
     // The components run as this one. Pods take their account's pull secrets, so a change of them rolls nothing.
     objects.extend((!pull_secrets.is_empty()).then(|| account("default")));
-    objects.extend(grant(metadata(operator), for_operator, namespace, operator));
-    objects.extend(grant(metadata(HUB_ACCOUNT), for_hub, SYSTEM_NAMESPACE, HUB_ACCOUNT));
+    objects.extend(grant(metadata(operator), for_operator, namespace, &[operator]));
+    objects.extend(grant(metadata(HUB_ACCOUNT), for_hub, SYSTEM_NAMESPACE, &[HUB_ACCOUNT, SERVER_ACCOUNT]));
     objects
 }
 
@@ -50,7 +52,7 @@ pub fn beside(plane: &LocalControlPlane, namespace: &str) -> [Value; 2] {
         rule(CORE_GROUP, &["localcontrolplanes"], &READ),
         rule(CORE_GROUP, &["localcontrolplanes/status"], &["patch"]),
     ];
-    grant(metadata, rules.map(|rule| named(rule, &plane.name_any())).into(), namespace, Component::Operator.name())
+    grant(metadata, rules.map(|rule| named(rule, &plane.name_any())).into(), namespace, &[Component::Operator.name()])
 }
 
 fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
@@ -62,7 +64,8 @@ fn named(mut rule: Value, name: &str) -> Value {
     rule
 }
 
-fn grant(metadata: Value, rules: Vec<Value>, account_namespace: &str, account: &str) -> [Value; 2] {
+fn grant(metadata: Value, rules: Vec<Value>, account_namespace: &str, accounts: &[&str]) -> [Value; 2] {
+    let subject = |account| json!({"kind": "ServiceAccount", "namespace": account_namespace, "name": account});
     let api_version = format!("{RBAC}/v1");
     [
         json!({"apiVersion": api_version, "kind": "Role", "metadata": metadata, "rules": rules}),
@@ -71,7 +74,7 @@ fn grant(metadata: Value, rules: Vec<Value>, account_namespace: &str, account: &
             "kind": "RoleBinding",
             "metadata": metadata,
             "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": metadata["name"]},
-            "subjects": [{"kind": "ServiceAccount", "namespace": account_namespace, "name": account}],
+            "subjects": Vec::from_iter(accounts.iter().map(subject)),
         }),
     ]
 }

@@ -46,7 +46,8 @@ async fn a_member_without_a_manager_shows_the_control_planes_of_other_tools() {
     let unsafe_settings = scratch_file("server.yaml", "providers: [{type: Projects, mode: internal}]");
     let refused = hub.airfield("serve --listen 127.0.0.1:0 --config").arg(unsafe_settings).fails().await;
     assert!(refused.contains("use the external mode"), "{refused}");
-    hub.apply(source(MEMBER, credential.kubeconfig_text().as_bytes())).await;
+    let added = hub.airfield("member add --register-only --kubeconfig").arg(&member.kubeconfig).arg(MEMBER).ok().await;
+    assert!(added.contains("takes no projects"), "{added}");
     reason_is(hub, MEMBER, "CRDsMissing").await;
     // Unlike a CRD's, the items of its list do not say what they are.
     let built_in =
