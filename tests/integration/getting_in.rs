@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::StreamExt;
 use hyper_util::rt::TokioIo;
 use jiff::Timestamp;
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio_tungstenite::WebSocketStream;
@@ -32,8 +33,7 @@ async fn people_who_have_only_the_hub_get_into_a_control_plane() {
     let project = &unique("entered");
     let grant = |name, role| json!({"kind": "User", "name": name, "role": role});
     let plane = json!({"version": "v1.34.3", "controllerManager": {"enabled": false}, "scheduler": {"enabled": false}});
-    let spec =
-        json!({"member": "member-1", "access": [grant("eve", "edit"), grant("vic", "view")], "controlPlane": plane});
+    let spec = json!({"member": "member-1", "access": [grant("editor", "edit"), grant("viewer", "view")], "controlPlane": plane});
     let manifest = json!({"apiVersion": &API[6..], "kind": "Project", "metadata": {"name": project}, "spec": spec});
     fleet.hub.apply(manifest).await;
     fleet.hub.kubectl(&format!("wait project/{project} --for condition=ControlPlaneReady --timeout 5m")).ok().await;
@@ -41,8 +41,8 @@ async fn people_who_have_only_the_hub_get_into_a_control_plane() {
         fleet,
         project,
         plane: format!("{API}/namespaces/{project}/controlplanes/default"),
-        editor: fleet.hub.as_user("eve", &["hub-only"]),
-        viewer: fleet.hub.as_user("vic", &[]),
+        editor: fleet.hub.as_user("editor", &["hub-only"]),
+        viewer: fleet.hub.as_user("viewer", &[]),
     };
     scene.a_kubeconfig_is_short_lived_and_audited().await;
     scene.the_proxy_serves_kubectl().await;
@@ -65,7 +65,7 @@ impl Scene<'_> {
     async fn a_kubeconfig_is_short_lived_and_audited(&self) {
         let project = self.project;
         let inside = Cluster::from_text(&self.editor.airfield(&format!("kubeconfig {project}/default")).ok().await);
-        assert_is_eve(&inside).await;
+        assert_is_editor(&inside).await;
         inside.kubectl("create configmap direct").ok().await;
 
         let (http, path) = (self.editor.http().await, format!("{}/kubeconfig", self.plane));
@@ -83,14 +83,15 @@ impl Scene<'_> {
             assert!(message.contains(cause), "{message}");
         }
         let log = self.fleet.log("server");
-        let is_record = |line: &str| ["audit", "eve", "kubeconfig", project, "201"].iter().all(|it| line.contains(it));
+        let is_record =
+            |line: &str| ["audit", "editor", "kubeconfig", project, "201"].iter().all(|it| line.contains(it));
         assert!(log.lines().any(is_record) && !log.contains("client-key-data"));
     }
 
     async fn the_proxy_serves_kubectl(&self) {
         let text = self.editor.airfield(&format!("kubeconfig {}/default --proxy", self.project)).ok().await;
         let inside = Cluster::from_text(&text);
-        assert_is_eve(&inside).await;
+        assert_is_editor(&inside).await;
         let mut watch = inside.kubectl("get configmaps --watch -o name").spawn();
         watch.line_with("configmap/direct").await;
         inside.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "proxied"}})).await;
@@ -128,20 +129,22 @@ impl Scene<'_> {
     }
 
     async fn a_standby_passes_everything_on(&self) {
-        let (standby, plane) = (self.fleet.extra_server(&[]).await, &self.plane);
+        let (mut standby, plane) = (self.fleet.extra_server(&[]).await, &self.plane);
         let mut config = self.fleet.direct_config(standby.port, &self.fleet.front_proxy());
-        config.headers.push(("x-remote-user".parse().unwrap(), "eve".parse().unwrap()));
+        config.headers.push(("x-remote-user".parse().unwrap(), "editor".parse().unwrap()));
         let http = Http::new(config.clone());
         let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
         let reviews = format!("{plane}/proxy/apis/authentication.k8s.io/v1/selfsubjectreviews");
         let answer = http.send("POST", &reviews, Some(&review)).await;
-        assert_eq!(answer.json["status"]["userInfo"]["username"], "airfield:eve", "{answer:?}");
+        assert_eq!(answer.json["status"]["userInfo"]["username"], "airfield:editor", "{answer:?}");
         let is_record =
             |line: &str| ["audit", self.project, "/v1/selfsubjectreviews"].iter().all(|it| line.contains(it));
-        assert!(self.fleet.log("server").lines().any(is_record));
+        assert!((self.fleet.log("server") + &standby.process.log()).lines().any(is_record));
         assert!(http.get(&format!("{plane}/log")).await.text.contains("Serving securely"));
         assert_eq!(http.send("POST", &format!("{plane}/kubeconfig"), None).await.code, 201);
         assert_first_event(self.upgrade(config).await).await;
+        standby.process.signal(Signal::TERM);
+        standby.process.wait().await;
     }
 
     async fn an_upgrade_needs_create(&self) {
@@ -156,8 +159,8 @@ impl Scene<'_> {
             .hub
             .apply(json!({"apiVersion": api_version, "kind": "Role", "metadata": metadata, "rules": [role]}))
             .await;
-        self.fleet.hub.kubectl("create rolebinding peek --role peek --user pia -n").arg(self.project).ok().await;
-        let peeker = self.fleet.hub.as_user("pia", &[]);
+        self.fleet.hub.kubectl("create rolebinding peek --role peek --user peeker -n").arg(self.project).ok().await;
+        let peeker = self.fleet.hub.as_user("peeker", &[]);
         let http = peeker.http().await;
         eventually("the right to get", async || http.fetch(&path).await).await;
         assert_eq!(upgrade(&peeker).await.status(), 403);
@@ -165,7 +168,7 @@ impl Scene<'_> {
 
     async fn a_viewer_reads_logs_and_nothing_else(&self) {
         let (plane, project) = (&self.plane, self.project);
-        let direct = self.fleet.direct(&self.fleet.front_proxy()).header("x-remote-user", "vic");
+        let direct = self.fleet.direct(&self.fleet.front_proxy()).header("x-remote-user", "viewer");
         for http in [self.viewer.http().await, direct] {
             assert_eq!(http.send("POST", &format!("{plane}/kubeconfig"), None).await.code, 403);
             assert_eq!(http.get(&format!("{plane}/proxy/api")).await.code, 403);
@@ -244,9 +247,9 @@ impl Scene<'_> {
     }
 }
 
-async fn assert_is_eve(inside: &Cluster) {
+async fn assert_is_editor(inside: &Cluster) {
     let user = &inside.kubectl("auth whoami -o json").json().await["status"]["userInfo"];
-    assert_eq!(user["username"], "airfield:eve");
+    assert_eq!(user["username"], "airfield:editor");
     assert_eq!(user["groups"], json!(["airfield:admins", "system:authenticated"]));
 }
 

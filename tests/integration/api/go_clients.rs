@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::objects::*;
-use crate::harness::{Cmd, Fleet, Process, go};
+use crate::harness::{Cmd, Fleet, Process, go, unique};
 
 pub async fn driver(fleet: &Fleet, words: &str) -> Cmd {
     go("tests/go").await.words(words).arg("--kubeconfig").arg(&fleet.hub.kubeconfig)
@@ -46,6 +46,8 @@ pub fn key(object: &Value) -> String {
 #[tokio::test]
 async fn every_generic_client_works_with_and_without_streaming_lists() {
     let fleet = Fleet::shared().await;
+    // A change makes the hub fetch OpenAPI v2 now, however long other tests' outages have made its pause.
+    fleet.hub.kubectl("annotate --overwrite apiservice v1alpha1.fleet.airfield.dev").arg(unique("fetch=v")).ok().await;
     for (number, streaming) in [(1, "false"), (2, "true")] {
         let home = new_project(&fleet.hub.http().await, number).await;
         let checks = driver(&fleet, &format!("client-go --project {home}")).await;

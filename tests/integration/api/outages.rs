@@ -155,6 +155,7 @@ async fn a_standby_whose_watch_has_stalled_takes_back_no_write() {
     let relay = Relay::insert(&fleet, 1).await;
     relay.set(Mode::StallingWatches);
     let standby = fleet.extra_server(&[]).await;
+    relay.until_holding(3).await;
     relay.set(Mode::Open);
     let made = new_plane(&hub, &home, "late", json!({})).await;
 

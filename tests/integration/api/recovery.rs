@@ -94,7 +94,7 @@ async fn the_hubs_controller_manager_destroys_nothing() {
 async fn a_lost_hub_is_rebuilt_from_its_members() {
     let fleet = Fleet::private(2).await;
     let hub = fleet.hub.http().await;
-    let spec = json!({"member": "member-2", "access": [{"kind": "User", "name": "ada", "role": "view"}]});
+    let spec = json!({"member": "member-2", "access": [{"kind": "User", "name": "reader", "role": "view"}]});
     let winner = hub.post(PROJECTS, &project("shop", spec)).await.ok();
     let original = new_plane(&hub, "shop", "one", json!({})).await;
     fleet.member(1).apply(local(project("shop", json!({})))).await;
@@ -112,9 +112,9 @@ async fn a_lost_hub_is_rebuilt_from_its_members() {
     until(&hub, &format!("{PROJECTS}/shop.member-1"), |_| true).await;
 
     let path = format!("{}/one", planes("shop"));
-    let ada = fleet.hub.as_user("ada", &[]).http().await;
-    assert_eq!(uid(&until(&ada, &path, |_| true).await), uid(&original));
-    ada.delete(&path).await.refused(403);
+    let reader = fleet.hub.as_user("reader", &[]).http().await;
+    assert_eq!(uid(&until(&reader, &path, |_| true).await), uid(&original));
+    reader.delete(&path).await.refused(403);
     hub.merge(&path, labels(json!({"after": "rebuild"}))).await.ok();
 }
 

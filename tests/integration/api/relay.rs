@@ -72,8 +72,8 @@ impl Relay {
         self.link.mode.send_replace(mode);
     }
 
-    pub async fn until_holding(&self, writes: usize) {
-        reaches(&self.link.held, writes).await;
+    pub async fn until_holding(&self, requests: usize) {
+        reaches(&self.link.held, requests).await;
     }
 }
 
@@ -114,6 +114,7 @@ impl Link {
         let is_write = head.method != Method::GET && !head.uri.query().is_some_and(|query| query.contains("dryRun"));
         if *self.mode.borrow() == Mode::StallingWatches && head.uri.query().is_some_and(|it| it.contains("watch=true"))
         {
+            self.held.send_modify(|count| *count += 1);
             return Ok(Response::new(Body::from_stream(futures::stream::pending::<Result<Vec<u8>>>())));
         }
         let request = Request::from_parts(head, body.collect().await?.to_bytes().into());

@@ -121,13 +121,15 @@ async fn pods_that_cannot_run_are_explained_and_three_etcd_members_are_retained(
         .until(|plane| condition(plane, "Ready")["message"].as_str().is_some_and(|it| it.contains("NoSuchGate")))
         .await;
 
+    let namespace = plane.namespace().await;
+    awaited(&lab, &format!("statefulset etcd -n {namespace}"), |set| set["status"]["readyReplicas"] == 3).await;
     lab.kubectl("cordon node-lab").ok().await;
     plane.patch(json!({"apiServer": null})).await;
     let unschedulable = plane.reason("Unschedulable").await;
     lab.kubectl("uncordon node-lab").ok().await;
     assert!(unschedulable.starts_with("kube-apiserver cannot be scheduled"), "{unschedulable}");
     plane.ready().await;
-    let (namespace, inside) = (plane.namespace().await, plane.inside().await);
+    let inside = plane.inside().await;
     remember(&inside, "kept").await;
     etcd_members_are_replaced_one_at_a_time(&lab, &namespace).await;
 
