@@ -8,7 +8,7 @@ use anyhow::ensure;
 use serde_json::{Value, json};
 
 use crate::harness::lab::MEMBER;
-use crate::harness::{Cluster, Lab, eventually, unique};
+use crate::harness::{Cluster, Lab, eventually, repository, tool, unique};
 
 const FLEET: &str = "/apis/fleet.airfield.dev/v1alpha1";
 
@@ -73,6 +73,24 @@ async fn roll_the_servers(lab: &Lab) {
     });
 }
 
+/// Changes the Helm release so that the server reaches the lab as itself, and gets into a control plane that way.
+async fn the_hub_provider_gets_in(lab: &Lab, project: &str) {
+    lab.guide("hub-provider").await;
+    let settings = json!({"providers": [{"type": "Hub", "name": MEMBER}]});
+    let upgrade = lab.command(tool("helm")).words("upgrade airfield -n airfield-system --reuse-values --set-json");
+    upgrade.arg(format!("hub.config={settings}")).arg(repository("deploy")).ok().await;
+    eventually("the Hub provider to take over", async || {
+        let member = lab.get(&format!("member {MEMBER}")).await?;
+        ensure!(member["spec"]["source"] == "Hub" && member["status"]["conditions"][0]["status"] == "True", member);
+        Ok(())
+    })
+    .await;
+    lab.kubectl("-n airfield-system rollout status --timeout 3m deployment/airfield-server").ok().await;
+    let proxied = Cluster::from_text(&lab.airfield(&format!("kubeconfig {project}/kept --proxy")).ok().await);
+    proxied.get("configmap proof").await.unwrap();
+    assert_eq!(lab.airfield(&format!("logs {project}/kept --tail 2")).ok().await.lines().count(), 2);
+}
+
 #[tokio::test]
 async fn a_control_plane_outlasts_upgrading_uninstalling_and_reinstalling() {
     let lab = Lab::for_installing().await;
@@ -107,6 +125,8 @@ async fn a_control_plane_outlasts_upgrading_uninstalling_and_reinstalling() {
     assert_eq!(hosted.get("configmap proof").await.unwrap()["metadata"]["labels"]["written"], "uninstalled");
     assert_eq!(pods(&lab, &namespace).await, before);
 
+    the_hub_provider_gets_in(&lab, &project).await;
+
     // Only a manager that has picked the control plane up again can remove it.
     lab.kubectl(&format!("delete project {project} {probe} --timeout 5m")).ok().await;
     eventually("the control plane's namespace to go", async || {
@@ -115,4 +135,5 @@ async fn a_control_plane_outlasts_upgrading_uninstalling_and_reinstalling() {
     })
     .await;
     uninstall(&lab, "helm-uninstall").await;
+    lab.kubectl("-n airfield-system delete clusterrolebinding,rolebinding airfield-own-member").ok().await;
 }
