@@ -5,6 +5,7 @@
 
 mod download;
 mod install;
+pub mod old_etcd;
 
 use std::env;
 use std::io;

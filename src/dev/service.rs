@@ -8,8 +8,9 @@ use tokio::process::Command;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::folder::{Folder, quote};
+use crate::assets::{self, old_etcd};
+use crate::process;
 use crate::telemetry::chain;
-use crate::{assets, process};
 
 /// Enough for a slow machine that is busy with other fleets.
 const PATIENCE: Duration = Duration::from_secs(240);
@@ -84,6 +85,9 @@ impl Service {
             Program::ControllerManager => assets::find(kubernetes).await?.controller_manager,
         });
         command.args(&self.args);
+        if matches!(self.program, Program::ApiServer) {
+            command.args(old_etcd::api_server_flag(&assets::find(kubernetes).await?.etcd).await);
+        }
         if !matches!(self.program, Program::Airfield) {
             // etcd takes settings from variables. Fewer collections make for a faster start.
             command.env_clear().env("GOGC", "200");

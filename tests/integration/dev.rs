@@ -45,6 +45,13 @@ async fn up_starts_only_what_is_down() {
 }
 
 #[tokio::test]
+async fn the_clusters_serve_watches_without_a_resource_version() {
+    let fleet = Fleet::shared().await;
+    fleet.hub.assert_plain_watches_start().await;
+    fleet.member(1).assert_plain_watches_start().await;
+}
+
+#[tokio::test]
 async fn a_damaged_folder_says_how_to_start_over() {
     let cluster = Cluster::bare().await;
     cluster.dev("down").ok().await;

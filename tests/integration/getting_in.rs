@@ -32,7 +32,10 @@ async fn people_who_have_only_the_hub_get_into_a_control_plane() {
     let fleet = &Fleet::shared().await;
     let project = &unique("entered");
     let grant = |name, role| json!({"kind": "User", "name": name, "role": role});
-    let plane = json!({"version": "v1.34.3", "controllerManager": {"enabled": false}, "scheduler": {"enabled": false}});
+    let off = json!({"enabled": false});
+    // A gate of the user's must not displace the one that plain watches need.
+    let api_server = json!({"extraArgs": {"feature-gates": "APIResponseCompression=false"}});
+    let plane = json!({"version": "v1.34.3", "apiServer": api_server, "controllerManager": off, "scheduler": off});
     let spec = json!({"member": "member-1", "access": [grant("editor", "edit"), grant("viewer", "view")], "controlPlane": plane});
     let manifest = json!({"apiVersion": &API[6..], "kind": "Project", "metadata": {"name": project}, "spec": spec});
     fleet.hub.apply(manifest).await;
@@ -67,6 +70,7 @@ impl Scene<'_> {
         let inside = Cluster::from_text(&self.editor.airfield(&format!("kubeconfig {project}/default")).ok().await);
         assert_is_editor(&inside).await;
         inside.kubectl("create configmap direct").ok().await;
+        inside.assert_plain_watches_start().await;
 
         let (http, path) = (self.editor.http().await, format!("{}/kubeconfig", self.plane));
         for (body, seconds) in [(None, 3600), (Some(json!({"spec": {"expirationSeconds": 600}})), 600)] {

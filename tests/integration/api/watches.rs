@@ -106,3 +106,19 @@ async fn a_quiet_watch_ends_on_time_and_is_told_how_far_it_got() {
     assert!(with.iter().all(|event| event["type"] == "BOOKMARK"));
     assert!(version(&with.last().expect("no bookmark")["object"]) >= unseen);
 }
+
+/// In kube-apiserver's words. The differential test cannot ask these, as its member may have streaming lists off.
+#[tokio::test]
+async fn a_streaming_list_needs_not_older_than() {
+    let fleet = Fleet::shared().await;
+    let hub = fleet.hub.http().await;
+    let required =
+        "resourceVersionMatch: Forbidden: sendInitialEvents requires setting resourceVersionMatch to NotOlderThan";
+    let unsupported = r#"resourceVersionMatch: Unsupported value: "Exact": supported values: "NotOlderThan""#;
+    for (matching, causes) in [("", required.to_owned()), ("Exact", format!("[{required}, {unsupported}]"))] {
+        let query = format!("watch=true&sendInitialEvents=true&resourceVersionMatch={matching}");
+        let answer = hub.get(&join(&planes("default"), &query)).await;
+        assert_eq!(answer.code, 422);
+        assert_eq!(answer.json["message"], format!(r#"ListOptions.meta.k8s.io "" is invalid: {causes}"#));
+    }
+}

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Cmd, Http, airfield, eventually, repository, scratch_dir, scratch_file, tool};
+use super::{Cmd, Http, airfield, eventually, repository, scratch_dir, scratch_file, tool, unique};
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -111,6 +111,17 @@ impl Cluster {
     pub async fn established(&self, crds: &str) {
         let wait = async || self.kubectl("wait --for condition=Established crd").words(crds).run().await;
         eventually("established CRDs", wait).await;
+    }
+
+    /// A watch without a `resourceVersion` must start, though the latest write was to another resource.
+    pub async fn assert_plain_watches_start(&self) {
+        let (http, name) = (self.http().await, unique("watched"));
+        let [watched, other] = ["configmaps", "secrets"].map(|it| format!("/api/v1/namespaces/kube-system/{it}"));
+        for path in [&watched, &other] {
+            http.post(path, &json!({"metadata": {"name": name}})).await.ok();
+        }
+        let event = http.watch(&format!("{watched}?fieldSelector=metadata.name={name}")).await.next().await.unwrap();
+        assert_eq!(event["type"], "ADDED", "{event}");
     }
 
     /// Installs the CRDs, RBAC and policies of a member, but starts no manager.

@@ -10,6 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::folder::{Folder, Launch};
 use crate::api::hosting::Component;
+use crate::assets::old_etcd;
 use crate::operator::runtime::last_words;
 use crate::operator::{Error, Problem, dial};
 use crate::process::{self, ports};
@@ -86,6 +87,12 @@ impl Supervisor {
         log.parent().map(fs::create_dir_all).transpose()?;
         writeln!(fs::File::options().append(true).create(true).open(&log)?, "{MARK}{}", launch.program)?;
         let mut command = Command::new(&launch.program);
+        if launch.component == Component::ApiServer
+            && let Some(etcd) = folder.launches()?.iter().find(|other| other.component == Component::Etcd)
+        {
+            // First, so that the spec's own feature gates win.
+            command.args(old_etcd::api_server_flag(etcd.program.as_ref()).await);
+        }
         // etcd reads ETCD_* variables, and Go reads proxy settings.
         command.args(args(folder, launch)).env_clear().current_dir(folder.data(&launch.name));
         tracing::info!(instance = launch.name, program = launch.program, "starting");

@@ -1,0 +1,40 @@
+//! What an API server needs on an etcd that cannot be asked for a watch's progress, such as conda-forge's.
+
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::process::Command;
+use tokio::time::timeout;
+
+use super::numbers;
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// The flag, if any, for an API server that stores in the program `etcd`.
+///
+/// From 1.34 on, a watch without a `resourceVersion` is served as a streaming list, and on such an etcd fails with
+/// 504 unless the latest write was to its own resource. Streaming lists never work there, so nothing is given up.
+pub async fn api_server_flag(etcd: &Path) -> Option<&'static str> {
+    let output = Command::new(etcd).arg("--version").env_clear().stdin(Stdio::null()).kill_on_drop(true).output();
+    let output = timeout(PATIENCE, output).await.ok()?.ok()?;
+    lacks_watch_progress(&String::from_utf8_lossy(&output.stdout)).then_some("--feature-gates=WatchList=false")
+}
+
+/// The bounds are kube-apiserver's own.
+fn lacks_watch_progress(version_output: &str) -> bool {
+    let version = version_output.lines().find_map(|line| line.strip_prefix("etcd Version: "));
+    matches!(version.map(numbers).as_deref(), Some([3, ..4, _] | [3, 4, ..31] | [3, 5, ..13]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_known_old_etcd_lacks_watch_progress() {
+        let lacks = |version| lacks_watch_progress(&format!("etcd Version: {version}\nGo Version: go1.13.15\n"));
+        assert_eq!(["3.3.27", "3.4.16", "3.4.30", "3.5.0", "3.5.12"].map(lacks), [true; 5]);
+        assert_eq!(["3.4.31", "3.5.13", "3.6.5", "4.0.0", "unknown"].map(lacks), [false; 5]);
+    }
+}
