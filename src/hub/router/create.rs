@@ -14,6 +14,7 @@ use crate::api::kinds::Kind;
 use crate::api::names::{CLAIM_OUTCOME, CREATOR};
 use crate::hub::members::Link;
 use crate::hub::placement::{self, Arrival, Candidate, Wish};
+use crate::hub::upkeep::UpkeepError;
 use crate::telemetry::chain;
 use crate::view::{Claim, Fleet, HubName, Key, Outcome};
 
@@ -125,7 +126,7 @@ impl Route<'_> {
             self.check_namespace_is_free(&member).await?;
             if !self.caller.dry_run {
                 match self.hub.write_claim(self.name, unfinished.as_ref(), &member, None).await {
-                    Err(kube::Error::Api(status)) if status.code == 409 => {
+                    Err(error) if hub_knows_better(&error) => {
                         self.catch_up(|fleet| {
                             fleet.hub_name(self.name) != unfinished.clone().map(HubName::Claimed).as_ref()
                         })
@@ -155,12 +156,11 @@ impl Route<'_> {
                 _ if exists => return Err(ApiError::AlreadyExists { kind: self.kind, name: name.to_owned() }),
                 Some(HubName::Claimed(claim)) if claim.recorded || claim.terminating => claim,
                 Some(_) => return taken("the hub already has a namespace of this name"),
+                // An earlier project's bindings must not reach this one, even for a moment.
+                None if self.caller.dry_run || self.tidy_name().await? => return Ok(None),
                 None => {
-                    // An earlier project's bindings must not reach this one, even for a moment.
-                    if !self.caller.dry_run {
-                        self.hub.reconcile(name).await.map_err(|error| hub_failure("free the name", &error))?;
-                    }
-                    return Ok(None);
+                    self.catch_up(|fleet| fleet.hub_name(name).is_some()).await;
+                    continue;
                 }
             };
             if !claim.terminating {
@@ -169,9 +169,18 @@ impl Route<'_> {
                 if claim.project_uid.is_none() {
                     return Ok(Some(claim));
                 }
-                self.hub.reconcile(name).await.map_err(|error| hub_failure("free the name", &error))?;
+                self.tidy_name().await?;
             }
             self.catch_up(|fleet| fleet.claim(name) != Some(&claim)).await;
+        }
+    }
+
+    /// Removes what an earlier project left on the hub. `false` if the view was behind, and must be read again.
+    async fn tidy_name(&self) -> Result<bool, ApiError> {
+        match self.hub.reconcile(self.name).await {
+            Ok(_) => Ok(true),
+            Err(UpkeepError::Request(error)) if hub_knows_better(&error) => Ok(false),
+            Err(error) => Err(hub_failure("free the name", &error)),
         }
     }
 
@@ -240,6 +249,11 @@ fn is_going_with_its_project(namespace: &Namespace) -> bool {
 
 fn load(fleet: &Fleet, member_uid: &str) -> usize {
     fleet.count(member_uid, Kind::Project) + fleet.count(member_uid, Kind::ControlPlane)
+}
+
+/// The claim has changed or gone since the view saw it.
+fn hub_knows_better(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if matches!(status.code, 404 | 409))
 }
 
 fn hub_failure(action: &str, error: &dyn std::error::Error) -> ApiError {

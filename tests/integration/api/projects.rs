@@ -172,3 +172,28 @@ async fn a_member_of_another_version_loses_no_field() {
     assert!(why.contains(r#"unknown field "spec.serviceType""#) && !why.contains("Local"), "{why}");
     assert!(hub.post(&planes(&home), &older).await.header("warning").contains("spec.serviceType"));
 }
+
+#[tokio::test]
+async fn a_deleted_name_can_be_taken_while_its_namespace_on_the_hub_changes() {
+    let fleet = Fleet::shared().await;
+    let hub = fleet.hub.http().await;
+    let home = new_project(&hub, 1).await;
+    let [path, namespace] = [format!("{PROJECTS}/{home}"), format!("{NAMESPACES}/{home}")];
+    let hold = json!([{"op": "add", "path": "/metadata/finalizers/-", "value": "example.com/hold"}]);
+    hub.header("content-type", "application/json-patch+json").send("PATCH", &path, Some(&hold)).await.ok();
+    hub.delete(&path).await.ok();
+    until(&hub, &path, |project| each(&project["metadata"]["finalizers"]).len() == 1).await;
+
+    let relabel = async {
+        for step in 0..200 {
+            hub.merge(&namespace, labels(json!({"step": step.to_string()}))).await;
+        }
+    };
+    let recreate = async {
+        hub.merge(&path, json!({"metadata": {"finalizers": null}})).await.ok();
+        until_gone(&hub, &path).await;
+        hub.post(PROJECTS, &project(&home, json!({"member": "member-1"}))).await
+    };
+    let ((), created) = tokio::join!(relabel, recreate);
+    assert_eq!(created.code, 201, "{created:?}");
+}
