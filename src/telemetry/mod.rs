@@ -8,10 +8,27 @@ pub mod metrics;
 pub fn chain(error: &dyn std::error::Error) -> String {
     let mut text = error.to_string();
     for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+        // kube's wording of a refusal ends in a dump of the whole Status.
+        if let Some(status) = cause.downcast_ref::<Box<kube::core::Status>>() {
+            text = text.replace(&kube::Error::Api(status.clone()).to_string(), &status.to_string());
+        }
         let cause = cause.to_string();
         if !text.contains(&cause) {
             text = format!("{text}: {cause}");
         }
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_is_told_by_its_message_and_reason() {
+        let refusal = || kube::Error::Api(kube::core::Status::failure("no room", "Forbidden").with_code(403).boxed());
+        assert_eq!(chain(&refusal()), "no room: Forbidden");
+        let wrapped = anyhow::Error::new(refusal()).context("cannot write");
+        assert_eq!(chain(wrapped.as_ref()), "cannot write: no room: Forbidden");
+    }
 }
