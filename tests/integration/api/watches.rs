@@ -112,13 +112,22 @@ async fn a_quiet_watch_ends_on_time_and_is_told_how_far_it_got() {
 async fn a_streaming_list_needs_not_older_than() {
     let fleet = Fleet::shared().await;
     let hub = fleet.hub.http().await;
-    let required =
-        "resourceVersionMatch: Forbidden: sendInitialEvents requires setting resourceVersionMatch to NotOlderThan";
-    let unsupported = r#"resourceVersionMatch: Unsupported value: "Exact": supported values: "NotOlderThan""#;
-    for (matching, causes) in [("", required.to_owned()), ("Exact", format!("[{required}, {unsupported}]"))] {
-        let query = format!("watch=true&sendInitialEvents=true&resourceVersionMatch={matching}");
+    let required = "Forbidden: sendInitialEvents requires setting resourceVersionMatch to NotOlderThan";
+    let unsupported = r#"Unsupported value: "Exact": supported values: "NotOlderThan""#;
+    let field = "resourceVersionMatch";
+    let causes = [("FieldValueForbidden", required), ("FieldValueNotSupported", unsupported)]
+        .map(|(reason, message)| json!({"reason": reason, "message": message, "field": field}));
+    for (matching, summary, causes) in [
+        ("", format!("{field}: {required}"), &causes[..1]),
+        ("Exact", format!("[{field}: {required}, {field}: {unsupported}]"), &causes[..]),
+    ] {
+        let query = format!("watch=true&sendInitialEvents=true&{field}={matching}");
         let answer = hub.get(&join(&planes("default"), &query)).await;
-        assert_eq!(answer.code, 422);
-        assert_eq!(answer.json["message"], format!(r#"ListOptions.meta.k8s.io "" is invalid: {causes}"#));
+        let status = json!({
+            "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure", "reason": "Invalid", "code": 422,
+            "message": format!(r#"ListOptions.meta.k8s.io "" is invalid: {summary}"#),
+            "details": {"group": "meta.k8s.io", "kind": "ListOptions", "causes": causes},
+        });
+        assert_eq!((answer.code, answer.json), (422, status));
     }
 }
