@@ -12,12 +12,16 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Duration;
 
 use tokio::process::Command;
 use tokio::sync::OnceCell;
+use tokio::time::timeout;
 
 /// The versions that Airfield installs by itself, oldest first.
 const INSTALLABLE: [&str; 2] = ["v1.33.4", "v1.34.3"];
+/// How long a program may take to print its version.
+const VERSION_PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -124,9 +128,15 @@ async fn local() -> Result<&'static [Binaries], Error> {
 
 async fn inspect(folder: &Path, elsewhere: &[PathBuf]) -> Result<Binaries, Error> {
     let binaries = Binaries::in_folder("", folder, elsewhere)?;
-    let output = Command::new(&binaries.api_server).arg("--version").stdin(Stdio::null()).output().await;
-    let version = output.ok().and_then(|output| parse_version(&String::from_utf8_lossy(&output.stdout)));
+    let version = version_output(&binaries.api_server).await.and_then(|output| parse_version(&output));
     Ok(Binaries { version: version.ok_or_else(|| Error::NoVersion(binaries.api_server.clone()))?, ..binaries })
+}
+
+/// The environment is empty, as it is when the program serves: etcd takes settings from variables.
+async fn version_output(program: &Path) -> Option<String> {
+    let output = Command::new(program).arg("--version").env_clear().stdin(Stdio::null()).kill_on_drop(true).output();
+    let output = timeout(VERSION_PATIENCE, output).await.ok()?.ok()?;
+    Some(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 /// `v1.34.3` from `Kubernetes v1.34.3+vendor`.

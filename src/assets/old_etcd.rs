@@ -1,24 +1,15 @@
 //! What an API server needs on an etcd that cannot be asked for a watch's progress, such as conda-forge's.
 
 use std::path::Path;
-use std::process::Stdio;
-use std::time::Duration;
 
-use tokio::process::Command;
-use tokio::time::timeout;
-
-use super::numbers;
-
-const PATIENCE: Duration = Duration::from_secs(10);
+use super::{numbers, version_output};
 
 /// The flag, if any, for an API server that stores in the program `etcd`.
 ///
 /// From 1.34 on, a watch without a `resourceVersion` is served as a streaming list, and on such an etcd fails with
 /// 504 unless the latest write was to its own resource. Streaming lists never work there, so nothing is given up.
 pub async fn api_server_flag(etcd: &Path) -> Option<&'static str> {
-    let output = Command::new(etcd).arg("--version").env_clear().stdin(Stdio::null()).kill_on_drop(true).output();
-    let output = timeout(PATIENCE, output).await.ok()?.ok()?;
-    lacks_watch_progress(&String::from_utf8_lossy(&output.stdout)).then_some("--feature-gates=WatchList=false")
+    lacks_watch_progress(&version_output(etcd).await?).then_some("--feature-gates=WatchList=false")
 }
 
 /// The bounds are kube-apiserver's own.

@@ -78,16 +78,17 @@ impl Service {
         for port in &self.ports {
             self.await_free(*port).await?;
         }
-        let mut command = Command::new(match self.program {
-            Program::Airfield => std::env::current_exe()?,
-            Program::Etcd => assets::find(kubernetes).await?.etcd,
-            Program::ApiServer => assets::find(kubernetes).await?.api_server,
-            Program::ControllerManager => assets::find(kubernetes).await?.controller_manager,
-        });
-        command.args(&self.args);
-        if matches!(self.program, Program::ApiServer) {
-            command.args(old_etcd::api_server_flag(&assets::find(kubernetes).await?.etcd).await);
-        }
+        let (program, flag) = match self.program {
+            Program::Airfield => (std::env::current_exe()?, None),
+            Program::Etcd => (assets::find(kubernetes).await?.etcd, None),
+            Program::ApiServer => {
+                let binaries = assets::find(kubernetes).await?;
+                (binaries.api_server, old_etcd::api_server_flag(&binaries.etcd).await)
+            }
+            Program::ControllerManager => (assets::find(kubernetes).await?.controller_manager, None),
+        };
+        let mut command = Command::new(program);
+        command.args(&self.args).args(flag);
         if !matches!(self.program, Program::Airfield) {
             // etcd takes settings from variables. Fewer collections make for a faster start.
             command.env_clear().env("GOGC", "200");

@@ -12,5 +12,6 @@ pub use events::Recorder;
 pub use follow::{Seen, follow_changes};
 pub use queue::{Next, Queue};
 pub use write::{
-    add_finalizer, apply_status, delete_exactly, has_finalizer, is_deleting, is_status_applied, remove_finalizer,
+    add_finalizer, apply_status, delete_exactly, has_finalizer, is_deleting, is_outdated, is_status_applied,
+    remove_finalizer,
 };

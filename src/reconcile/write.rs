@@ -47,6 +47,11 @@ pub async fn delete_exactly<K: Watched>(api: &Api<K>, object: &impl Resource) ->
     unless_gone(api.delete(&object.name_any(), &params).await.map(drop))
 }
 
+/// Whether a write was refused because its object has changed or gone since it was seen.
+pub fn is_outdated(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if matches!(status.code, 404 | 409))
+}
+
 fn unless_gone(result: kube::Result<()>) -> kube::Result<()> {
     match result {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),

@@ -15,6 +15,7 @@ use crate::api::names::{CLAIM_OUTCOME, CREATOR};
 use crate::hub::members::Link;
 use crate::hub::placement::{self, Arrival, Candidate, Wish};
 use crate::hub::upkeep::UpkeepError;
+use crate::reconcile::is_outdated;
 use crate::telemetry::chain;
 use crate::view::{Claim, Fleet, HubName, Key, Outcome};
 
@@ -126,7 +127,7 @@ impl Route<'_> {
             self.check_namespace_is_free(&member).await?;
             if !self.caller.dry_run {
                 match self.hub.write_claim(self.name, unfinished.as_ref(), &member, None).await {
-                    Err(error) if hub_knows_better(&error) => {
+                    Err(error) if is_outdated(&error) => {
                         self.catch_up(|fleet| {
                             fleet.hub_name(self.name) != unfinished.clone().map(HubName::Claimed).as_ref()
                         })
@@ -179,7 +180,7 @@ impl Route<'_> {
     async fn tidy_name(&self) -> Result<bool, ApiError> {
         match self.hub.reconcile(self.name).await {
             Ok(_) => Ok(true),
-            Err(UpkeepError::Request(error)) if hub_knows_better(&error) => Ok(false),
+            Err(UpkeepError::Request(error)) if is_outdated(&error) => Ok(false),
             Err(error) => Err(hub_failure("free the name", &error)),
         }
     }
@@ -249,11 +250,6 @@ fn is_going_with_its_project(namespace: &Namespace) -> bool {
 
 fn load(fleet: &Fleet, member_uid: &str) -> usize {
     fleet.count(member_uid, Kind::Project) + fleet.count(member_uid, Kind::ControlPlane)
-}
-
-/// The claim has changed or gone since the view saw it.
-fn hub_knows_better(error: &kube::Error) -> bool {
-    matches!(error, kube::Error::Api(status) if matches!(status.code, 404 | 409))
 }
 
 fn hub_failure(action: &str, error: &dyn std::error::Error) -> ApiError {

@@ -31,7 +31,7 @@ use crate::api::control_plane::{AVAILABLE, ControlPlaneStatus, LocalControlPlane
 use crate::operator::assignment::{Assignment, MANAGED_BY, Note};
 use crate::operator::{Error, Problem, paused};
 use crate::reconcile::manifest::ensure_all;
-use crate::reconcile::{Cache, Key, Next, Queue, add_finalizer, apply_status, has_finalizer, is_deleting};
+use crate::reconcile::{Cache, Key, Next, Queue, add_finalizer, apply_status, has_finalizer, is_deleting, is_outdated};
 use news::News;
 use operator::Operators;
 use releases::Releases;
@@ -125,7 +125,7 @@ impl Controller {
             let patch = json!({"metadata": {"resourceVersion": plane.resource_version()}, "status": status});
             let params = kube::api::PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..Default::default() };
             match self.api(plane).patch_status(&plane.name_any(), &params, &kube::api::Patch::Merge(patch)).await {
-                Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => {}
+                Err(error) if is_outdated(&error) => {}
                 written => drop(written?),
             }
         }
