@@ -115,6 +115,19 @@ pub struct Restore {
     pub revision: i64,
     /// Until the manager has filled etcd, nothing else runs.
     pub loaded: bool,
+    /// The storage quota that etcd needs for the backup, if its default is too small.
+    #[serde(default)]
+    pub quota_bytes: Option<u64>,
+    /// The version that wrote the backup.
+    #[serde(default)]
+    pub version: Option<Version>,
+}
+
+impl Restore {
+    /// Why the backup's data cannot be served by `wanted`.
+    pub fn refuses(&self, wanted: Version) -> Option<Problem> {
+        Record { version: self.version, newest: self.version, ..Record::default() }.refuses(wanted)
+    }
 }
 
 impl Note for Restore {

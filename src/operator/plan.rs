@@ -26,6 +26,13 @@ pub struct Plan {
     pub has_served: bool,
 }
 
+impl Plan {
+    /// Whether etcd waits for the data of a backup.
+    pub fn is_restoring(&self) -> bool {
+        self.restore.as_ref().is_some_and(|restore| !restore.loaded)
+    }
+}
+
 /// The addresses that a runtime has set aside.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Site {

@@ -167,10 +167,12 @@ impl<R: Runtime> Operator<R> {
             }
         };
         self.store.amend(record, note).await?;
-        if let Some(problem) = record.refuses(target).or_else(|| components::forbidden_flag(plan)) {
+        let restore = plan.restore.as_ref().filter(|_| record.version.is_none());
+        let refusal = record.refuses(target).or_else(|| restore?.refuses(target));
+        if let Some(problem) = refusal.or_else(|| components::forbidden_flag(plan)) {
             return Err(problem.into());
         }
-        let filling = plan.restore.as_ref().is_some_and(|restore| !restore.loaded);
+        let filling = plan.is_restoring();
         let allowed = workloads.iter().filter(|workload| !filling || workload.component == Component::Etcd);
         for workload in allowed.filter(|workload| is_due(workload, workloads, instances)) {
             self.runtime.apply(workload, policy, instances).await?;
@@ -228,6 +230,7 @@ impl<R: Runtime> Operator<R> {
             workloads: provided.map_or(&[], |provided| &provided.workloads),
             instances: &self.seen.0,
             problem,
+            restoring: provided.is_some_and(|provided| provided.plan.is_restoring()),
             certificates_expire_at: provided.and_then(|provided| provided.certificates_expire_at),
         };
         let next = status(plane, &before, &found, Timestamp::now());

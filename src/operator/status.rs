@@ -27,6 +27,8 @@ pub struct Findings<'a> {
     pub workloads: &'a [Workload],
     pub instances: &'a [Instance],
     pub problem: Option<&'a Problem>,
+    /// Whether etcd waits for the data of a backup.
+    pub restoring: bool,
     pub certificates_expire_at: Option<Timestamp>,
 }
 
@@ -111,7 +113,7 @@ fn ready(spec: &ControlPlaneSpec, found: &Findings, was_ready: bool) -> Conditio
     if let Some(problem) = found.problem {
         return no(&problem.reason, problem.message.clone());
     }
-    if spec.replicas == 0 {
+    if spec.replicas == 0 && !found.restoring {
         return match found.instances {
             [] => no("ScaledToZero", "Nothing runs; the data is kept".into()),
             _ => no("ScalingDown", "The components are stopping".into()),
@@ -123,6 +125,9 @@ fn ready(spec: &ControlPlaneSpec, found: &Findings, was_ready: bool) -> Conditio
         .min_by_key(|(one, _)| (one.component, !found.is_current(one)))
     {
         return no(&trouble.reason, format!("{} {}", instance.component.name(), trouble.message));
+    }
+    if found.restoring {
+        return no("Restoring", "Loading the backup".into());
     }
     // A rollout that nobody asked for, such as a renewal of certificates, leaves it Ready while enough instances are.
     let lacking = |workload: &&Workload| match was_ready {
@@ -242,6 +247,7 @@ mod tests {
                 workloads: &self.workloads,
                 instances: &self.instances,
                 problem: None,
+                restoring: false,
                 certificates_expire_at: None,
             };
             self.status = status(&self.plane, &self.status, &found, Timestamp::from_second(self.clock).unwrap());

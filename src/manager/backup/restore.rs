@@ -113,7 +113,14 @@ async fn prepare(home: &Home<'_>, plane: &LocalControlPlane, name: &str) -> Resu
     // The clock keeps a second restore of one backup above the first.
     let revision = revision.saturating_add(REVISION_GAP).max(Timestamp::now().as_microsecond());
     Ok(home
-        .set_note(&Restore { uid: plane.uid().unwrap_or_default(), backup: name.to_owned(), revision, loaded: false })
+        .set_note(&Restore {
+            uid: plane.uid().unwrap_or_default(),
+            backup: name.to_owned(),
+            revision,
+            loaded: false,
+            quota_bytes: None,
+            version: None,
+        })
         .await?)
 }
 

@@ -1,10 +1,11 @@
 use super::{Rendered, map};
+use crate::api::control_plane::Flags;
 use crate::operator::certificates::ETCD;
 use crate::operator::plan::{Plan, Probe};
 
 pub(super) fn render(plan: &Plan) -> Rendered {
     let peers = plan.site.etcd.iter().map(|peer| format!("{}=https://{}:{}", peer.name, peer.host, peer.peer_port));
-    let runs = plan.spec.replicas > 0 && plan.spec.datastore.external.is_none();
+    let runs = (plan.spec.replicas > 0 || plan.is_restoring()) && plan.spec.datastore.external.is_none();
     Rendered {
         replicas: if runs { plan.spec.datastore.replicas } else { 0 },
         program: plan.assignment.programs.etcd.clone(),
@@ -31,5 +32,14 @@ pub(super) fn render(plan: &Plan) -> Rendered {
         files: map([("ca.crt", plan.keys.etcd.own_cert_pem())]),
         reloaded_files: map([("etcd.pem", &plan.certificates.bundle(ETCD))]),
         probe: Probe { path: "/health".into(), identity: Some("etcd.pem".into()) },
+    }
+}
+
+/// Raises the quota to what a restored backup needs.
+pub(super) fn fit_quota(plan: &Plan, flags: &mut Flags) {
+    const FLAG: &str = "quota-backend-bytes";
+    if let Some(needed) = plan.restore.as_ref().and_then(|restore| restore.quota_bytes) {
+        let configured = flags.get(FLAG).and_then(|bytes| bytes.parse().ok()).unwrap_or(0);
+        flags.insert(FLAG.to_owned(), needed.max(configured).to_string());
     }
 }

@@ -59,6 +59,9 @@ pub fn workloads(plan: &Plan) -> Vec<Workload> {
                 *list = format!("{list},{needed}").trim_start_matches(',').to_owned();
             }
         }
+        if component == Component::Etcd {
+            etcd::fit_quota(plan, &mut flags);
+        }
         let args: Vec<_> = flags.iter().map(|(flag, value)| format!("--{flag}={value}")).collect();
         let version = (component != Component::Etcd).then_some(plan.assignment.version);
         // One edit of the member's settings must not stop every lone etcd at once. It moves when it next starts.
