@@ -133,11 +133,13 @@ spec:
                         pattern: ^([1-9][0-9]{1,3}s|[1-9][0-9]{0,3}[mhd])$
                         type: string
                       keep:
-                        default: 7
-                        description: How many backups to keep, whatever they were taken for.
+                        description: |-
+                          How many backups to keep, whatever they were taken for. With a schedule, the default is 7. With neither, the
+                          newest 10 of those taken since are kept, and all that were taken before.
                         format: int32
                         maximum: 100.0
                         minimum: 1.0
+                        nullable: true
                         type: integer
                     type: object
                   controllerManager:
@@ -616,11 +618,13 @@ spec:
                     pattern: ^([1-9][0-9]{1,3}s|[1-9][0-9]{0,3}[mhd])$
                     type: string
                   keep:
-                    default: 7
-                    description: How many backups to keep, whatever they were taken for.
+                    description: |-
+                      How many backups to keep, whatever they were taken for. With a schedule, the default is 7. With neither, the
+                      newest 10 of those taken since are kept, and all that were taken before.
                     format: int32
                     maximum: 100.0
                     minimum: 1.0
+                    nullable: true
                     type: integer
                 type: object
               controllerManager:

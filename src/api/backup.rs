@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize};
 
 /// Condition: whether the last backup that was due has been taken.
 pub const BACKED_UP: &str = "BackedUp";
+/// Condition: whether the backups beyond those to keep have been deleted.
+pub const BACKUPS_PRUNED: &str = "BackupsPruned";
+/// Condition, present while work on a backup takes more than a few seconds.
+pub const BACKUP_PROGRESSING: &str = "BackupProgressing";
 /// Condition of a control plane with `spec.restoreFrom`.
 pub const RESTORED: &str = "Restored";
 /// Annotation of a control plane: each new value asks for one backup.
@@ -17,25 +21,28 @@ pub const BACKUP_TARGET: &str = "airfield-backup";
 /// Annotation of a project's namespace on a member: the UIDs of other projects whose backups it may restore.
 pub const RESTORE_GRANT: &str = "airfield.dev/restore-from-projects";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+const KEEP_OF_A_SCHEDULE: usize = 7;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BackupPolicy {
     /// The time between scheduled backups, such as 30m, 6h or 1d. Without it, there are none.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 5), regex(pattern = r"^([1-9][0-9]{1,3}s|[1-9][0-9]{0,3}[mhd])$"))]
     pub every: Option<String>,
-    /// How many backups to keep, whatever they were taken for.
+    /// How many backups to keep, whatever they were taken for. With a schedule, the default is 7. With neither, the
+    /// newest 10 of those taken since are kept, and all that were taken before.
+    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 100))]
-    pub keep: i32,
-}
-
-impl Default for BackupPolicy {
-    fn default() -> Self {
-        Self { every: None, keep: 7 }
-    }
+    pub keep: Option<i32>,
 }
 
 impl BackupPolicy {
+    /// How many backups to keep, if somebody wrote that or there is a schedule.
+    pub fn retention(&self) -> Option<usize> {
+        let written = self.keep.map(|keep| keep.max(1).unsigned_abs() as usize);
+        written.or(self.every.as_ref().map(|_| KEEP_OF_A_SCHEDULE))
+    }
+
     pub fn interval(&self) -> Option<Duration> {
         let every = self.every.as_deref()?;
         let units = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400)];

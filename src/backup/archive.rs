@@ -1,4 +1,4 @@
-//! Writing, checking, reading and pruning backups in one target.
+//! Writing, checking, reading and deleting backups in one target.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -9,13 +9,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::etcd::{Entry, Etcd};
+use super::listing::{MANIFEST, file, inventory_file};
 use super::seal::Keys;
+use super::snapshot::Snapshot;
 use super::store::Store;
-use super::{BackupId, Error};
+use super::{BackupId, Error, Hold, Inventory, Listing, Progress, Sibling, Task};
 
 /// A part is closed once it holds this much.
 const PART_BYTES: usize = 4 << 20;
-const MANIFEST: &str = "manifest";
+const DEFAULT_ETCD_QUOTA: u64 = 2 << 30;
 /// The old API servers' addresses, which must not come back.
 const SERVER_LEASES: &[u8] = b"masterleases/";
 /// Kubernetes' default for Events.
@@ -38,20 +40,6 @@ pub struct Contents {
     pub control_planes: BTreeMap<String, Sibling>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Sibling {
-    pub uid: String,
-    pub restore_from: Option<String>,
-}
-
-impl Sibling {
-    /// Whether the backup holds its data, and not that of another control plane that had its name.
-    pub fn is_in(&self, backup: &BackupId) -> bool {
-        backup.is_of(&self.uid) || self.restore_from == Some(backup.to_string())
-    }
-}
-
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Manifest {
@@ -63,9 +51,19 @@ pub struct Manifest {
     parts: Vec<String>,
 }
 
+impl Manifest {
+    /// The quota that etcd needs to hold the backup, if its default may not do.
+    ///
+    /// etcd's file can take twice the size of its keys and values, and the control plane needs room to write.
+    pub fn etcd_quota(&self) -> Option<u64> {
+        Some(self.parts.len() as u64 * PART_BYTES as u64 * 3).filter(|bytes| *bytes > DEFAULT_ETCD_QUOTA)
+    }
+}
+
 pub struct Archive {
     store: Store,
     keys: Keys,
+    progress: Progress,
 }
 
 impl Archive {
@@ -76,13 +74,17 @@ impl Archive {
             Some(text.trim_start_matches('\u{feff}').trim().to_owned())
         };
         let keys = Keys::parse(&setting("key").unwrap_or_default()).map_err(|why| Error::Target(why.to_owned()))?;
-        Ok(Self { store: Store::open(&setting).map_err(Error::Target)?, keys })
+        Ok(Self { store: Store::open(&setting).map_err(Error::Target)?, keys, progress: Progress::default() })
+    }
+
+    pub fn reporting_to(self, progress: &Progress) -> Self {
+        Self { progress: progress.clone(), ..self }
     }
 
     pub async fn write(&self, id: &BackupId, etcd: &Etcd, contents: Contents) -> Result<Manifest, Error> {
         let mut manifest = Manifest { contents, revision: 0, bytes: 0, parts: Vec::new() };
-        let (mut scan, mut part) = (etcd.scan(), Vec::new());
-        while let Some(entries) = etcd.next(&mut scan).await? {
+        let (mut snapshot, mut part) = (Snapshot::begin(etcd).await?, Vec::new());
+        while let Some(entries) = snapshot.next().await? {
             for entry in entries.iter().filter(|entry| !entry.key.starts_with(SERVER_LEASES)) {
                 if part.len() >= PART_BYTES {
                     self.add_part(id, &mut manifest, std::mem::take(&mut part)).await?;
@@ -91,7 +93,7 @@ impl Archive {
             }
         }
         self.add_part(id, &mut manifest, part).await?;
-        manifest.revision = scan.revision;
+        manifest.revision = snapshot.revision;
         let name = file(id, MANIFEST);
         let sealed = self.seal(&name, serde_json::to_vec(&manifest).map_err(|_| Error::Seal)?).await?;
         self.store.put(&name, sealed).await?;
@@ -99,6 +101,7 @@ impl Archive {
     }
 
     async fn add_part(&self, id: &BackupId, manifest: &mut Manifest, part: Vec<u8>) -> Result<(), Error> {
+        self.progress.set(Task::Taking, id, manifest.parts.len(), None);
         let name = file(id, manifest.parts.len());
         let sealed = self.seal(&name, part).await?;
         manifest.parts.push(checksum(&sealed));
@@ -116,6 +119,7 @@ impl Archive {
     /// Reads every part, and changes nothing.
     pub async fn verify(&self, id: &BackupId, manifest: &Manifest) -> Result<(), Error> {
         for index in 0..manifest.parts.len() {
+            self.progress.set(Task::Verifying, id, index, Some(manifest.parts.len()));
             self.part(id, manifest, index).await?;
         }
         Ok(())
@@ -124,6 +128,7 @@ impl Archive {
     /// Writes every key. It can be repeated until an API server has started.
     pub async fn load(&self, id: &BackupId, manifest: &Manifest, etcd: &Etcd) -> Result<(), Error> {
         for index in 0..manifest.parts.len() {
+            self.progress.set(Task::Loading, id, index, Some(manifest.parts.len()));
             let entries = self.part(id, manifest, index).await?;
             // Keys go in order. Writing a part twice would count twice against etcd's quota, as nothing compacts yet.
             if let Some(last) = entries.last()
@@ -146,42 +151,49 @@ impl Archive {
 
     /// The whole backups under a project's name, oldest first.
     pub async fn list(&self, project: &str) -> Result<Vec<BackupId>, Error> {
-        let mut ids: Vec<_> = whole(&self.store.list(project).await?).collect();
+        let mut ids: Vec<_> = Listing::new(&self.store.list(project).await?).whole().cloned().collect();
         ids.sort_by(|a, b| a.age_key().cmp(b.age_key()));
         Ok(ids)
     }
 
-    /// Deletes what unfinished backups of `next`'s control plane left, and returns its whole ones.
-    pub async fn sweep(&self, next: &BackupId, uid: &str) -> Result<Vec<BackupId>, Error> {
-        let files = self.files_of(next).await?;
-        for name in expired(files.clone(), uid, &[], usize::MAX) {
-            // A target that allows no deletion still takes backups.
-            if let Err(error) = self.store.delete(&name).await {
-                tracing::warn!(error = crate::telemetry::chain(&error), "cannot delete what an unfinished backup left");
-                break;
-            }
-        }
-        Ok(whole(&files).filter(|id| id.is_of(uid)).collect())
+    /// The backups of every control plane that has had this name.
+    pub async fn listing(&self, project: &str, control_plane: &str) -> Result<Listing, Error> {
+        Ok(Listing::new(&self.store.list(&format!("{project}/{control_plane}")).await?))
     }
 
-    /// The same, and deletes those beyond `keep`. `pinned` stay.
-    pub async fn prune(
-        &self,
-        of: &BackupId,
-        uid: &str,
-        pinned: &[BackupId],
-        keep: usize,
-    ) -> Result<Vec<BackupId>, Error> {
-        let mut files = self.files_of(of).await?;
-        for name in expired(files.clone(), uid, pinned, keep) {
-            self.store.delete(&name).await?;
-            files.retain(|other| *other != name);
+    pub async fn delete(&self, id: &BackupId, listing: &Listing) -> Result<(), Error> {
+        let files = listing.files(id);
+        for (index, name) in files.iter().enumerate() {
+            self.progress.set(Task::Deleting, id, index, Some(files.len()));
+            self.store.delete(name).await?;
         }
-        Ok(whole(&files).filter(|id| id.is_of(uid)).collect())
+        Ok(())
     }
 
-    async fn files_of(&self, id: &BackupId) -> Result<Vec<String>, Error> {
-        Ok(self.store.list(&format!("{}/{}", id.project, id.control_plane)).await?)
+    pub async fn hold(&self, hold: &Hold) -> Result<(), Error> {
+        Ok(self.store.put(&hold.file(), Vec::new()).await?)
+    }
+
+    /// Ends the hold with all its renewals.
+    pub async fn release(&self, hold: &Hold) -> Result<(), Error> {
+        let listing = self.listing(&hold.backup.project, &hold.backup.control_plane).await?;
+        for name in listing.files(&hold.backup).iter().filter(|name| name.starts_with(&hold.prefix())) {
+            self.store.delete(name).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn set_inventory(&self, project: &str, inventory: &Inventory) -> Result<(), Error> {
+        let name = inventory_file(project, &inventory.project_uid);
+        let sealed = self.seal(&name, serde_json::to_vec(inventory).map_err(|_| Error::Seal)?).await?;
+        Ok(self.store.put(&name, sealed).await?)
+    }
+
+    pub async fn inventory(&self, project: &str, uid: &str) -> Result<Option<Inventory>, Error> {
+        let name = inventory_file(project, uid);
+        let Some(sealed) = self.store.get(&name).await? else { return Ok(None) };
+        let inventory = self.unseal(&name, sealed).await.and_then(|json| serde_json::from_slice(&json).ok());
+        inventory.map(Some).ok_or_else(|| Error::BadInventory(project.to_owned()))
     }
 
     async fn seal(&self, name: &str, content: Vec<u8>) -> Result<Vec<u8>, Error> {
@@ -193,29 +205,6 @@ impl Archive {
         let (keys, name) = (self.keys.clone(), name.to_owned());
         tokio::task::spawn_blocking(move || keys.open(&name, &sealed)).await.ok().flatten()
     }
-}
-
-fn file(id: &BackupId, part: impl std::fmt::Display) -> String {
-    format!("{id}.{part}")
-}
-
-fn owner(file: &str) -> Option<BackupId> {
-    let (folder, name) = file.rsplit_once('/')?;
-    BackupId::parse(&format!("{folder}/{}", name.split_once('.')?.0))
-}
-
-fn whole(files: &[String]) -> impl Iterator<Item = BackupId> {
-    files.iter().filter_map(|name| owner(name).filter(|id| *name == file(id, MANIFEST)))
-}
-
-/// The files to delete, manifests first.
-fn expired(files: Vec<String>, uid: &str, pinned: &[BackupId], keep: usize) -> Vec<String> {
-    let own = |name: String| Some((owner(&name).filter(|id| id.is_of(uid) && !pinned.contains(id))?, name));
-    let mut files: Vec<_> = files.into_iter().filter_map(own).collect();
-    files.sort_by_key(|(id, name)| (*name != file(id, MANIFEST), std::cmp::Reverse(id.clone())));
-    let whole = files.iter().filter(|(id, name)| *name == file(id, MANIFEST));
-    let spared: Vec<_> = whole.map(|(id, _)| id.clone()).take(keep.saturating_sub(pinned.len())).collect();
-    files.into_iter().filter(|(id, _)| !spared.contains(id)).map(|(_, name)| name).collect()
 }
 
 fn damaged(id: &BackupId, fault: String) -> Error {
@@ -252,23 +241,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn retention_keeps_the_newest_whole_backups_and_touches_no_other_control_planes() {
-        let files = [
-            "1-me.0",
-            "1-me.manifest",
-            "2-me.0",
-            "2-me.manifest",
-            "3-me.0",
-            "3-me.manifest.partial",
-            "0-you.manifest",
-            "notes",
-        ];
-        let files = files.iter().chain(&["0-me.manifest"]).map(|name| format!("p/c.d/{name}")).collect();
-        let doomed = expired(files, "me", &[BackupId::parse("p/c.d/0-me").unwrap()], 2);
-        assert_eq!(
-            doomed,
-            ["1-me.manifest", "3-me.0", "3-me.manifest.partial", "1-me.0"].map(|name| format!("p/c.d/{name}"))
-        );
+    fn a_backup_that_could_fill_the_default_quota_gets_a_larger_one() {
+        let quota = |mib: usize| {
+            let parts = vec![String::new(); (mib << 20) / PART_BYTES];
+            Manifest { contents: Contents::default(), revision: 1, bytes: 0, parts }.etcd_quota()
+        };
+        assert_eq!([512, 1024, 2048].map(quota), [None, Some(3 << 30), Some(6 << 30)]);
     }
 
     #[test]

@@ -2,19 +2,24 @@
 
 use std::time::Duration;
 
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::ByteString;
 use reqwest::{Certificate, Client, Identity};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
+use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
+use tokio_util::io::StreamReader;
 
-const PREFIX: &[u8] = b"/registry/";
-const PREFIX_END: &[u8] = b"/registry0";
+pub(super) const PREFIX: &[u8] = b"/registry/";
+pub(super) const PREFIX_END: &[u8] = b"/registry0";
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
-const REQUEST_LIMIT: Duration = Duration::from_secs(120);
-/// A page of keys that is larger is asked for again in halves.
-const MAX_REPLY: usize = 16 << 20;
-const PAGE_KEYS: usize = 1024;
+pub(super) const REQUEST_LIMIT: Duration = Duration::from_secs(120);
+/// A page of keys that is larger is asked for again with fewer.
+const MAX_REPLY: usize = 32 << 20;
+/// One message of a watch can hold the events of many revisions.
+const MAX_WATCH_MESSAGE: usize = 128 << 20;
 /// Within etcd's default limits on one transaction.
 const BATCH_KEYS: usize = 128;
 const BATCH_BYTES: usize = 1 << 20;
@@ -29,6 +34,8 @@ pub enum EtcdError {
     TooLarge,
     #[error("etcd's answer cannot be read")]
     BadReply,
+    #[error("etcd stopped reporting its changes")]
+    WatchEnded,
 }
 
 /// One key, without Kubernetes' prefix.
@@ -41,41 +48,78 @@ pub struct Entry {
 }
 
 /// Kubernetes' keys at one etcd endpoint.
+#[derive(Clone)]
 pub struct Etcd {
     http: Client,
     url: String,
 }
 
-/// How far a read of all keys has come.
-pub struct Scan {
-    /// 0 until the first page has fixed it.
-    pub revision: i64,
-    from: Option<Vec<u8>>,
-    page_keys: usize,
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Page {
+    pub header: Header,
+    pub kvs: Vec<KeyValue>,
+    pub more: bool,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Page {
-    header: Header,
-    kvs: Vec<KeyValue>,
-    more: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Header {
+pub(super) struct Header {
     #[serde(deserialize_with = "int64")]
-    revision: i64,
+    pub revision: i64,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct KeyValue {
-    key: ByteString,
+pub(super) struct KeyValue {
+    pub key: ByteString,
     value: ByteString,
     #[serde(deserialize_with = "int64")]
     lease: i64,
+    /// 0 in the event of a deletion.
+    #[serde(deserialize_with = "int64")]
+    pub create_revision: i64,
+    #[serde(deserialize_with = "int64")]
+    pub mod_revision: i64,
+}
+
+impl KeyValue {
+    pub fn size(&self) -> usize {
+        self.key.0.len() + self.value.0.len()
+    }
+
+    pub fn into_entry(self) -> Option<Entry> {
+        Some(Entry { key: self.key.0.strip_prefix(PREFIX)?.to_vec(), value: self.value.0, expires: self.lease != 0 })
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Event {
+    pub kv: KeyValue,
+    pub prev_kv: Option<KeyValue>,
+}
+
+#[derive(Deserialize)]
+struct WatchMessage {
+    result: Option<WatchResult>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WatchResult {
+    canceled: bool,
+    events: Vec<Event>,
+}
+
+pub(super) struct Watch(BoxStream<'static, Result<String, LinesCodecError>>);
+
+impl Watch {
+    /// The events of whole revisions, in order. There may be none.
+    pub async fn next(&mut self) -> Result<Vec<Event>, EtcdError> {
+        let line = self.0.next().await.and_then(Result::ok).ok_or(EtcdError::WatchEnded)?;
+        let message: WatchMessage = serde_json::from_str(&line).map_err(|_| EtcdError::BadReply)?;
+        Ok(message.result.filter(|result| !result.canceled).ok_or(EtcdError::WatchEnded)?.events)
+    }
 }
 
 /// Protobuf's JSON has 64-bit numbers as strings.
@@ -88,36 +132,25 @@ impl Etcd {
     pub fn new(url: &str, ca: &[u8], identity: &[u8]) -> Result<Self, EtcdError> {
         let http = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
         let http = http.tls_certs_only(Certificate::from_pem_bundle(ca)?).identity(Identity::from_pem(identity)?);
-        let http = http.connect_timeout(CONNECT_LIMIT).timeout(REQUEST_LIMIT).build()?;
+        let http = http.connect_timeout(CONNECT_LIMIT).build()?;
         Ok(Self { http, url: url.to_owned() })
     }
 
-    pub fn scan(&self) -> Scan {
-        Scan { revision: 0, from: Some(PREFIX.to_vec()), page_keys: PAGE_KEYS }
+    /// Up to `limit` of Kubernetes' keys, starting at `from`. Revision 0 is the current one.
+    pub(super) async fn range(&self, from: &[u8], limit: usize, revision: i64) -> Result<Page, EtcdError> {
+        let (from, end) = (ByteString(from.to_vec()), ByteString(PREFIX_END.to_vec()));
+        self.call("kv/range", json!({"key": from, "range_end": end, "limit": limit, "revision": revision.to_string()}))
+            .await
     }
 
-    /// The next keys, all as they were at one revision. `None` after the last.
-    pub async fn next(&self, scan: &mut Scan) -> Result<Option<Vec<Entry>>, EtcdError> {
-        let Some(from) = scan.from.take().map(ByteString) else { return Ok(None) };
-        let end = ByteString(PREFIX_END.to_vec());
-        let page: Page = loop {
-            let range =
-                json!({"key": from, "range_end": end, "limit": scan.page_keys, "revision": scan.revision.to_string()});
-            match self.call("kv/range", range).await {
-                Err(EtcdError::TooLarge) if scan.page_keys > 1 => scan.page_keys /= 2,
-                other => break other?,
-            }
-        };
-        if scan.revision == 0 {
-            scan.revision = page.header.revision;
-        }
-        scan.page_keys = PAGE_KEYS.min(scan.page_keys + scan.page_keys.div_ceil(4));
-        scan.from = page.kvs.last().filter(|_| page.more).map(|last| [&last.key.0[..], &[0]].concat());
-        let entry = |found: KeyValue| {
-            let key = found.key.0.strip_prefix(PREFIX)?.to_vec();
-            Some(Entry { key, value: found.value.0, expires: found.lease != 0 })
-        };
-        page.kvs.into_iter().map(entry).collect::<Option<_>>().ok_or(EtcdError::BadReply).map(Some)
+    /// Every later change of any key, with the value before it.
+    pub(super) async fn watch_after(&self, revision: i64) -> Result<Watch, EtcdError> {
+        let (all, start) = (ByteString(vec![0]), (revision + 1).to_string());
+        let request =
+            json!({"create_request": {"key": all, "range_end": all, "start_revision": start, "prev_kv": true}});
+        let response = self.post("watch", &request).send().await?.error_for_status()?;
+        let body = StreamReader::new(response.bytes_stream().map_err(std::io::Error::other));
+        Ok(Watch(FramedRead::new(body, LinesCodec::new_with_max_length(MAX_WATCH_MESSAGE)).boxed()))
     }
 
     /// Those that were due to expire get `life` from now.
@@ -158,8 +191,12 @@ impl Etcd {
         Ok(page.header.revision)
     }
 
+    fn post(&self, method: &str, request: &Value) -> reqwest::RequestBuilder {
+        self.http.post(format!("{}/v3/{method}", self.url)).body(request.to_string())
+    }
+
     async fn call<T: DeserializeOwned>(&self, method: &str, request: Value) -> Result<T, EtcdError> {
-        let response = self.http.post(format!("{}/v3/{method}", self.url)).body(request.to_string()).send().await?;
+        let response = self.post(method, &request).timeout(REQUEST_LIMIT).send().await?;
         let status = response.status();
         let body = super::read_body(response, MAX_REPLY).await?.ok_or(EtcdError::TooLarge)?;
         if !status.is_success() {

@@ -3,6 +3,10 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+
+const TIME_FORMAT: &str = "%Y%m%d-%H%M%S-%3f";
 
 /// `<project>/<control plane>/<time>-<start of its UID>`. Those of one control plane sort by time.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,7 +18,7 @@ pub struct BackupId {
 
 impl BackupId {
     pub fn new(project: &str, control_plane: &str, uid: &str, time: Timestamp) -> Self {
-        let name = format!("{}-{}", time.strftime("%Y%m%d-%H%M%S-%3f"), instance(uid));
+        let name = format!("{}-{}", time.strftime(TIME_FORMAT), instance(uid));
         Self { project: project.to_owned(), control_plane: control_plane.to_owned(), name }
     }
 
@@ -36,13 +40,18 @@ impl BackupId {
         self.name.ends_with(&format!("-{}", instance(uid)))
     }
 
+    /// When it was begun, by its member's clock.
+    pub fn time(&self) -> Option<Timestamp> {
+        TimeZone::UTC.to_timestamp(DateTime::strptime(TIME_FORMAT, self.name.rsplit_once('-')?.0).ok()?).ok()
+    }
+
     /// Orders backups of different control planes by time.
     pub fn age_key(&self) -> &str {
         &self.name
     }
 }
 
-fn instance(uid: &str) -> String {
+pub(super) fn instance(uid: &str) -> String {
     uid.chars().filter(char::is_ascii_alphanumeric).take(12).collect()
 }
 
@@ -60,6 +69,7 @@ mod tests {
     fn an_id_reads_back_and_cannot_leave_its_folder() {
         let id = BackupId::new("shop", "a.b", "0123abcd-4567-89ef", "2026-01-02T03:04:05.06Z".parse().unwrap());
         assert_eq!(id.to_string(), "shop/a.b/20260102-030405-060-0123abcd4567");
+        assert_eq!(id.time().unwrap().to_string(), "2026-01-02T03:04:05.06Z");
         assert_eq!(BackupId::parse(&id.to_string()), Some(id));
         for bad in ["", "a/b", "a/../c", "/a/b", "a/b/c/d", "a/b/c?d"] {
             assert_eq!(BackupId::parse(bad), None, "{bad}");

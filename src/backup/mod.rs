@@ -7,14 +7,21 @@
 mod archive;
 mod etcd;
 mod id;
+mod inventory;
+mod listing;
+mod progress;
 mod seal;
 pub mod seed;
+mod snapshot;
 mod store;
 
-pub use archive::{Archive, Contents, Manifest, Sibling};
+pub use archive::{Archive, Contents, Manifest};
 pub use etcd::Etcd;
 use etcd::EtcdError;
 pub use id::BackupId;
+pub use inventory::{Inventory, Sibling};
+pub use listing::{Hold, Listing};
+pub use progress::{Position, Progress, Task};
 use store::StoreError;
 
 #[derive(Debug, thiserror::Error)]
@@ -27,6 +34,8 @@ pub enum Error {
     Damaged { id: BackupId, fault: String },
     #[error("backup {0} cannot be opened: it is damaged, or was made with another key")]
     Unreadable(BackupId),
+    #[error("the inventory of project {0} cannot be opened: it is damaged, or was made with another key")]
+    BadInventory(String),
     #[error("cannot encrypt the backup")]
     Seal,
     #[error(transparent)]

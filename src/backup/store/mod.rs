@@ -3,10 +3,14 @@
 mod s3;
 mod volume;
 
+use std::time::Duration;
+
 use reqwest::Url;
 
-/// No file of a backup is larger.
-const MAX_FILE: usize = 64 << 20;
+/// Far above a part. A manifest grows with the project's bootstrap configs.
+const MAX_FILE: usize = 256 << 20;
+/// For one file or listing, so that a target that hangs is reported.
+const REQUEST_LIMIT: Duration = Duration::from_secs(120);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -18,8 +22,10 @@ pub enum StoreError {
     Refused { status: u16, code: String },
     #[error("the backup bucket's listing cannot be read")]
     BadListing,
-    #[error("a file in the backup target is larger than 64 MiB")]
+    #[error("a file in the backup target is larger than 256 MiB")]
     TooLarge,
+    #[error("the backup volume did not answer within {} s", REQUEST_LIMIT.as_secs())]
+    TimedOut,
 }
 
 pub enum Store {
@@ -41,15 +47,18 @@ impl Store {
 
     /// The file appears whole or not at all.
     pub async fn put(&self, name: &str, content: Vec<u8>) -> Result<(), StoreError> {
+        if content.len() > MAX_FILE {
+            return Err(StoreError::TooLarge);
+        }
         match self {
-            Self::Volume(volume) => Ok(volume.put(name, &content).await?),
+            Self::Volume(volume) => in_time(volume.put(name, &content)).await,
             Self::Bucket(bucket) => bucket.put(name, content).await,
         }
     }
 
     pub async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, StoreError> {
         match self {
-            Self::Volume(volume) => volume.get(name).await,
+            Self::Volume(volume) => in_time(volume.get(name)).await,
             Self::Bucket(bucket) => bucket.get(name).await,
         }
     }
@@ -57,15 +66,19 @@ impl Store {
     /// The names of all files under `folder`.
     pub async fn list(&self, folder: &str) -> Result<Vec<String>, StoreError> {
         match self {
-            Self::Volume(volume) => Ok(volume.list(folder).await?),
+            Self::Volume(volume) => in_time(volume.list(folder)).await,
             Self::Bucket(bucket) => bucket.list(folder).await,
         }
     }
 
     pub async fn delete(&self, name: &str) -> Result<(), StoreError> {
         match self {
-            Self::Volume(volume) => Ok(volume.delete(name).await?),
+            Self::Volume(volume) => in_time(volume.delete(name)).await,
             Self::Bucket(bucket) => bucket.delete(name).await,
         }
     }
+}
+
+async fn in_time<T, E: Into<StoreError>>(request: impl Future<Output = Result<T, E>>) -> Result<T, StoreError> {
+    tokio::time::timeout(REQUEST_LIMIT, request).await.map_err(|_| StoreError::TimedOut)?.map_err(Into::into)
 }

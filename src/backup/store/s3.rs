@@ -6,10 +6,9 @@ use reqwest::{Certificate, Client, RequestBuilder, Url};
 use rusty_s3::actions::ListObjectsV2;
 use rusty_s3::{Credentials, S3Action, UrlStyle};
 
-use super::{MAX_FILE, StoreError};
+use super::{MAX_FILE, REQUEST_LIMIT, StoreError};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
-const REQUEST_LIMIT: Duration = Duration::from_secs(120);
 /// Generous, for clocks that differ.
 const SIGNATURE_LIFE: Duration = Duration::from_secs(900);
 

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 
 use super::Home;
-use super::take::Ledger;
+use super::ledger::Ledger;
 use crate::api::backup::{BACKED_UP, BACKUP_TARGET, RESTORED};
 use crate::api::conditions::{self, Condition, ConditionStatus};
 use crate::api::control_plane::LocalControlPlane;
@@ -18,7 +18,7 @@ pub const RESTORING: &str = "Restoring";
 /// Reason of the objection by which an upgrade asks for its backup.
 pub const WAITING_FOR_BACKUP: &str = "WaitingForBackup";
 
-fn condition<'a>(plane: &'a LocalControlPlane, type_: &str) -> Option<&'a Condition> {
+pub(super) fn condition<'a>(plane: &'a LocalControlPlane, type_: &str) -> Option<&'a Condition> {
     conditions::find(&plane.status.as_ref()?.conditions, type_)
 }
 

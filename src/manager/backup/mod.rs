@@ -4,16 +4,24 @@
 //! decides by the notes in that namespace, which no tenant can write, and only reports in the status.
 
 pub mod gates;
+mod holds;
+mod inventory;
+mod ledger;
+mod progress;
+mod prune;
 mod restore;
 mod take;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Api, ResourceExt};
+use parking_lot::Mutex;
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::footing::Footing;
 use super::{Context, Runtime};
@@ -22,7 +30,7 @@ use crate::api::conditions::{self, Condition};
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::hosting::Component;
 use crate::api::names::SYSTEM_NAMESPACE;
-use crate::backup::{self, Archive, Etcd};
+use crate::backup::{self, Archive, Etcd, Progress};
 use crate::operator::Problem;
 use crate::operator::assignment::Note;
 use crate::operator::certificates::{self, ETCD_CLIENT};
@@ -73,12 +81,16 @@ pub async fn run(cx: Arc<Context>) {
     queue.on(&cx.control_planes, concerned).on(&cx.namespaces, move |project| {
         planes.in_namespace(&project.name_any()).iter().filter_map(|plane| concerned(plane)).collect::<Vec<_>>()
     });
-    queue.run(CONCURRENCY, |key| reconcile(&cx, key)).await;
+    let pauses = Mutex::default();
+    tokio::join!(queue.run(CONCURRENCY, |key| reconcile(&cx, &pauses, key)), holds::run(&cx), inventory::run(&cx));
 }
 
 fn is_concerned(plane: &LocalControlPlane) -> bool {
     let status = plane.status.as_ref();
-    let reported = plane.managed_fields().iter().any(|entry| entry.manager.as_deref() == Some(FIELD_MANAGER));
+    let reported = plane
+        .managed_fields()
+        .iter()
+        .any(|entry| matches!(entry.manager.as_deref(), Some(FIELD_MANAGER | progress::FIELD_MANAGER)));
     let running = status.and_then(|status| status.version.as_deref());
     let upgrading =
         running.is_some_and(|version| version.trim_start_matches('v') != plane.spec.version.trim_start_matches('v'));
@@ -89,18 +101,35 @@ fn is_concerned(plane: &LocalControlPlane) -> bool {
         || reported
 }
 
-async fn reconcile(cx: &Context, key: Key) -> kube::Result<Next> {
-    let Some(plane) = cx.control_planes.get(&key).filter(|plane| !is_deleting(&**plane) && !plane.spec.paused) else {
+/// `pauses` says until when a control plane waits after long work that failed.
+async fn reconcile(cx: &Context, pauses: &Mutex<HashMap<Key, Instant>>, key: Key) -> kube::Result<Next> {
+    let now = Instant::now();
+    pauses.lock().retain(|_, until| *until > now);
+    if let Some(until) = pauses.lock().get(&key) {
+        return Ok(Next::After(*until - now));
+    }
+    let Some(plane) = cx.control_planes.get(&key) else { return Ok(Next::OnChange) };
+    let progress = Progress::default();
+    let next = progress::supervise(cx, &plane, &progress, advance(cx, &plane, &progress)).await?;
+    // Reporting progress changes the control plane, which would start the next attempt at once.
+    if next == Next::After(RETRY) && now.elapsed() >= progress::REPORT_EVERY {
+        pauses.lock().insert(key, Instant::now() + RETRY);
+    }
+    Ok(next)
+}
+
+async fn advance(cx: &Context, plane: &LocalControlPlane, progress: &Progress) -> kube::Result<Next> {
+    if is_deleting(plane) || plane.spec.paused {
         return Ok(Next::OnChange);
-    };
-    let home = super::control_plane::home::cached(cx, &plane).map(|home| Home { cx, namespace: home.name_any() });
+    }
+    let home = super::control_plane::home::cached(cx, plane).map(|home| Home { cx, namespace: home.name_any() });
     if let Some(home) = &home {
         Footing::Hosting.gain(&cx.client, &home.namespace).await?;
     }
-    let (restored, mut next) = restore::advance(cx, &plane, home.as_ref()).await?;
-    let (mut backups, mut backed_up) = (Vec::new(), None);
+    let (restored, mut next) = restore::advance(cx, plane, home.as_ref(), progress).await?;
+    let (mut backups, mut backed_up) = (Vec::new(), Vec::new());
     if let Some(home) = home.filter(|_| next == Next::OnChange) {
-        (backups, backed_up, next) = take::advance(&home, &plane).await?;
+        (backups, backed_up, next) = take::advance(&home, plane, progress).await?;
     }
 
     let before = plane.status.as_ref().map_or(&[][..], |status| &status.conditions);
@@ -108,24 +137,30 @@ async fn reconcile(cx: &Context, key: Key) -> kube::Result<Next> {
     let reported: Vec<_> = restored.into_iter().chain(backed_up).map(stamp).collect();
     let mut status = json!({"conditions": reported, "backups": backups});
     status.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, list| *list != json!([])));
-    if apply_status(&Api::namespaced(cx.client.clone(), &key.namespace), &*plane, FIELD_MANAGER, &status).await? {
+    if apply_status(&Api::namespaced(cx.client.clone(), &Key::of(plane).namespace), plane, FIELD_MANAGER, &status)
+        .await?
+    {
         let is_news =
             |now: &&Condition| conditions::find(before, &now.type_).is_none_or(|then| then.message != now.message);
         for condition in reported.iter().filter(is_news) {
             let underway = condition.type_ == RESTORED && condition.reason == gates::RESTORING;
             match underway || conditions::is_true(&reported, &condition.type_) {
-                true => cx.events.normal(&*plane, &condition.reason, &condition.message).await,
-                false => cx.events.warning(&*plane, &condition.reason, &condition.message).await,
+                true => cx.events.normal(plane, &condition.reason, &condition.message).await,
+                false => cx.events.warning(plane, &condition.reason, &condition.message).await,
             }
         }
     }
     Ok(next)
 }
 
-async fn archive(cx: &Context) -> Result<Archive, Error> {
+async fn target(cx: &Context) -> Result<Option<Archive>, Error> {
     let secret = Api::<Secret>::namespaced(cx.client.clone(), SYSTEM_NAMESPACE).get_opt(BACKUP_TARGET).await?;
+    Ok(secret.as_ref().map(Archive::open).transpose()?)
+}
+
+async fn archive(cx: &Context) -> Result<Archive, Error> {
     let unset = || format!("The member has no Secret {SYSTEM_NAMESPACE}/{BACKUP_TARGET} to say where backups are kept");
-    Ok(Archive::open(&secret.ok_or_else(|| Error::refused("NoTarget", unset()))?)?)
+    target(cx).await?.ok_or_else(|| Error::refused("NoTarget", unset()))
 }
 
 /// A control plane's own namespace, always read from the member itself.

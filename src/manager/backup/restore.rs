@@ -9,14 +9,14 @@ use kube::api::{Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
-use super::gates::RESTORING;
+use super::gates::{RESTORING, condition};
 use super::{Error, FIELD_MANAGER, Home, RETRY, archive};
 use crate::api::backup::{RESTORE_GRANT, RESTORED};
 use crate::api::bootstrap::{RECORD, WEAVE_BOOTSTRAPPED, WEAVE_RECORD};
-use crate::api::conditions::{self, Condition};
+use crate::api::conditions::{Condition, ConditionStatus};
 use crate::api::control_plane::{ControlPlaneSpec, LocalControlPlane, Network};
 use crate::api::names::PROJECT_UID_LABEL;
-use crate::backup::{self, Archive, BackupId, Contents, Manifest};
+use crate::backup::{self, Archive, BackupId, Contents, Manifest, Progress};
 use crate::manager::Context;
 use crate::operator::assignment::{MANAGED_BY, Record, Restore};
 use crate::operator::keys;
@@ -34,6 +34,7 @@ pub async fn advance(
     cx: &Context,
     plane: &LocalControlPlane,
     home: Option<&Home<'_>>,
+    progress: &Progress,
 ) -> kube::Result<(Option<Condition>, Next)> {
     let begun = match home {
         Some(home) => home.note::<Restore>().await?,
@@ -51,9 +52,9 @@ pub async fn advance(
             let message = format!("The control plane has adopted an unfinished restore of {name}; use another name");
             Err(Error::refused("BackupMismatch", message))
         }
-        (Some(home), Some(restore)) => load(home, plane, restore).await,
+        (Some(home), Some(restore)) => load(home, plane, restore, progress).await,
         (Some(home), None) => prepare(home, plane, &name).await.map(|()| Step::Underway),
-        (None, _) => verify(cx, plane, &name).await.map(|()| Step::Underway),
+        (None, _) => verify(cx, plane, &name, progress).await.map(|()| Step::Underway),
     };
     let underway = |detail: &str| {
         (Some(Condition::new(RESTORED, false, RESTORING, format!("Restoring {name}{detail}"))), Next::After(POLL))
@@ -72,19 +73,24 @@ pub async fn advance(
 
 const HAS_DATA: &str = "DataAdopted";
 
+/// Whether the status says that the control plane needs no backup any more.
+pub fn is_finished(plane: &LocalControlPlane) -> bool {
+    condition(plane, RESTORED).is_some_and(|it| it.status == ConditionStatus::True || it.reason == HAS_DATA)
+}
+
 enum Step {
     Underway,
     NoEtcd(String),
     Done,
 }
 
-async fn verify(cx: &Context, plane: &LocalControlPlane, name: &str) -> Result<(), Error> {
-    let restored = plane.status.as_ref().and_then(|status| conditions::find(&status.conditions, RESTORED));
+async fn verify(cx: &Context, plane: &LocalControlPlane, name: &str, progress: &Progress) -> Result<(), Error> {
+    let restored = condition(plane, RESTORED);
     if restored.is_some_and(|it| it.reason == RESTORING && it.observed_generation == plane.metadata.generation) {
         return Ok(());
     }
     let (archive, id, manifest) = open(cx, plane, name).await?;
-    Ok(archive.verify(&id, &manifest).await?)
+    Ok(archive.reporting_to(progress).verify(&id, &manifest).await?)
 }
 
 async fn prepare(home: &Home<'_>, plane: &LocalControlPlane, name: &str) -> Result<(), Error> {
@@ -92,7 +98,8 @@ async fn prepare(home: &Home<'_>, plane: &LocalControlPlane, name: &str) -> Resu
         let message = "The control plane has adopted retained data, which a backup never overwrites; use another name";
         return Err(Error::refused(HAS_DATA, message));
     }
-    let (_, id, Manifest { contents, revision, .. }) = open(home.cx, plane, name).await?;
+    let (_, id, manifest) = open(home.cx, plane, name).await?;
+    let (quota_bytes, Manifest { contents, revision, .. }) = (manifest.etcd_quota(), manifest);
     let key = Key::of(plane);
     let (then, now) = (&contents.control_plane["metadata"]["annotations"], plane.annotations());
     let record =
@@ -118,13 +125,18 @@ async fn prepare(home: &Home<'_>, plane: &LocalControlPlane, name: &str) -> Resu
             backup: name.to_owned(),
             revision,
             loaded: false,
-            quota_bytes: None,
-            version: None,
+            quota_bytes,
+            version: contents.version.parse().ok(),
         })
         .await?)
 }
 
-async fn load(home: &Home<'_>, plane: &LocalControlPlane, restore: Restore) -> Result<Step, Error> {
+async fn load(
+    home: &Home<'_>,
+    plane: &LocalControlPlane,
+    restore: Restore,
+    progress: &Progress,
+) -> Result<Step, Error> {
     let (etcd, revision) = match home.etcd(plane.spec.datastore.replicas).await {
         Ok(reached) => reached,
         Err(error) => return Ok(Step::NoEtcd(chain(&error))),
@@ -135,13 +147,22 @@ async fn load(home: &Home<'_>, plane: &LocalControlPlane, restore: Restore) -> R
         return Err(Error::refused("RevisionNotRaised", message));
     }
     let (archive, id, manifest) = open(home.cx, plane, &restore.backup).await?;
-    archive.load(&id, &manifest, &etcd).await?;
+    archive.reporting_to(progress).load(&id, &manifest, &etcd).await?;
     home.set_note(&Restore { loaded: true, uid: plane.uid().unwrap_or_default(), ..restore }).await?;
     Ok(Step::Done)
 }
 
 /// The backup, if this control plane may and can start from it.
 async fn open(cx: &Context, plane: &LocalControlPlane, name: &str) -> Result<(Archive, BackupId, Manifest), Error> {
+    let (archive, id, manifest) = find(cx, plane, name).await?;
+    match misfit(&plane.spec, &manifest.contents) {
+        Some(why) => Err(Error::refused("BackupMismatch", why)),
+        None => Ok((archive, id, manifest)),
+    }
+}
+
+/// The backup, if this control plane may start from it.
+pub async fn find(cx: &Context, plane: &LocalControlPlane, name: &str) -> Result<(Archive, BackupId, Manifest), Error> {
     // The same words for both, so that nobody learns which backups other projects have.
     let denied = || Error::refused("BackupNotFound", format!("Backup {name} does not exist, or is another project's"));
     let (archive, id) = (archive(cx).await?, BackupId::parse(name).ok_or_else(denied)?);
@@ -153,10 +174,7 @@ async fn open(cx: &Context, plane: &LocalControlPlane, name: &str) -> Result<(Ar
     if !project.is_some_and(|namespace| may_restore(&namespace, &manifest.contents.project_uid)) {
         return Err(denied());
     }
-    match misfit(&plane.spec, &manifest.contents) {
-        Some(why) => Err(Error::refused("BackupMismatch", why)),
-        None => Ok((archive, id, manifest)),
-    }
+    Ok((archive, id, manifest))
 }
 
 /// Only the manager and the member's administrator can write a namespace.

@@ -1,7 +1,14 @@
 //! A real S3-compatible server: SeaweedFS.
 
+use std::sync::Arc;
+
 use anyhow::ensure;
 use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::harness::{Cluster, Cmd, Process, eventually, free_port, scratch_dir, scratch_file, tool};
 
@@ -59,10 +66,96 @@ impl S3 {
         Ok(self.request(reqwest::Method::GET, name).send().await?.error_for_status()?.bytes().await?.to_vec())
     }
 
+    /// Panics on any answer but 200 and 404.
+    pub async fn has(&self, name: &str) -> bool {
+        let status = self.request(reqwest::Method::GET, name).send().await.unwrap().status().as_u16();
+        assert!(matches!(status, 200 | 404), "{name}: {status}");
+        status == 200
+    }
+
+    /// The names in a folder, with their paths.
+    pub async fn list(&self, folder: &str) -> String {
+        let request = self.request(reqwest::Method::GET, &format!("{folder}/?limit=1000"));
+        request
+            .header("accept", "application/json")
+            .send()
+            .await
+            .unwrap()
+            .error_for_status()
+            .unwrap()
+            .text()
+            .await
+            .unwrap()
+    }
+
+    /// Gives the member this bucket, behind a proxy that can inject faults.
+    pub async fn serve_through_proxy(&self, member: &Cluster, secret_key: &str) -> Proxy {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut url: reqwest::Url = self.url.parse().unwrap();
+        let server = url.authority().to_owned();
+        url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
+        let settings =
+            json!({"key": KEY, "url": url.as_str(), "accessKeyId": "airfield", "secretAccessKey": secret_key});
+        set_target(member, settings).await;
+        let fault = Arc::new(watch::Sender::new(Fault::None));
+        let shared = fault.clone();
+        let task = tokio::spawn(async move {
+            let mut connections = JoinSet::new();
+            loop {
+                connections.spawn(forward(listener.accept().await.unwrap().0, server.clone(), shared.subscribe()));
+            }
+        });
+        Proxy { fault, _task: AbortOnDropHandle::new(task) }
+    }
+
     pub async fn write(&self, name: &str, content: Vec<u8>) -> anyhow::Result<()> {
         let status = self.request(reqwest::Method::PUT, name).body(content).send().await?.status();
         ensure!(status.is_success(), status);
         Ok(())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fault {
+    None,
+    RefuseDeletes,
+    DelayPuts,
+}
+
+pub struct Proxy {
+    fault: Arc<watch::Sender<Fault>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Proxy {
+    pub fn inject(&self, fault: Fault) {
+        self.fault.send_replace(fault);
+    }
+}
+
+async fn forward(mut client: TcpStream, server: String, mut fault: watch::Receiver<Fault>) -> anyhow::Result<()> {
+    let mut server = TcpStream::connect(server).await?;
+    let (mut request, mut response) = (vec![0; 1 << 16], vec![0; 1 << 16]);
+    loop {
+        tokio::select! {
+            read = server.read(&mut response) => match read? {
+                0 => return Ok(()),
+                length => client.write_all(&response[..length]).await?,
+            },
+            // The client waits for each response, so every request starts a read.
+            read = client.read(&mut request) => match &request[..read?] {
+                [] => return Ok(()),
+                bytes if bytes.starts_with(b"DELETE /") && *fault.borrow() == Fault::RefuseDeletes => {
+                    client.write_all(b"HTTP/1.1 403 Forbidden\r\ncontent-length: 0\r\n\r\n").await?;
+                }
+                bytes => {
+                    if bytes.starts_with(b"PUT /") {
+                        fault.wait_for(|fault| *fault != Fault::DelayPuts).await?;
+                    }
+                    server.write_all(bytes).await?;
+                }
+            },
+        }
     }
 }
 

@@ -93,7 +93,8 @@ type BackupPolicy struct {
 	// The time between scheduled backups, such as 30m, 6h or 1d. Without it, there are none.
 	Every string `json:"every,omitempty"`
 
-	// How many backups to keep, whatever they were taken for.
+	// How many backups to keep, whatever they were taken for. With a schedule, the default is 7. With neither, the
+	// newest 10 of those taken since are kept, and all that were taken before.
 	Keep *int32 `json:"keep,omitempty"`
 }
 

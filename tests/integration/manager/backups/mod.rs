@@ -1,3 +1,6 @@
+mod recovery;
+mod retention;
+
 use std::collections::BTreeSet;
 
 use futures::StreamExt;
@@ -37,6 +40,11 @@ pub async fn back_up(hub: &Cluster, plane: &str) -> String {
     let seen =
         awaited(hub, &format!("controlplane {plane}"), |it| it["status"]["backups"][0]["request"] == token).await;
     seen["status"]["backups"][0]["name"].as_str().unwrap().to_owned()
+}
+
+async fn assert_not_found(cluster: &Cluster, words: &str) {
+    let error = cluster.kubectl("get").words(words).fails().await;
+    assert!(error.contains("(NotFound)"), "{error}");
 }
 
 /// Every object that users made, with its identity and content.
@@ -207,7 +215,7 @@ async fn a_restore_on_another_member_has_everything(fleet: &Fleet, s3: &S3, back
         .ok()
         .await;
     let newer = [back_up(hub, SHOP).await, back_up(hub, SHOP).await];
-    assert!(s3.read(&format!("{backup}.manifest")).await.is_err() && s3.read(&part).await.is_err(), "keep is 2");
+    assert!(!s3.has(&format!("{backup}.manifest")).await && !s3.has(&part).await, "keep is 2");
     assert!(s3.read(&format!("{}.manifest", newer[0])).await.is_ok());
     awaited(hub, &format!("controlplane {copy}"), |it| it["status"]["backups"][1]["reason"] == "Scheduled").await;
 
@@ -233,7 +241,7 @@ async fn a_lost_members_project_comes_back(fleet: &Fleet, original: &Original) {
     let unfinished = volume.join(format!("{}.0", good.replace("/20", "/19")));
     std::fs::write(&unfinished, "a part without a manifest").unwrap();
     let damaged = back_up(hub, SHOP).await;
-    assert!(!unfinished.exists());
+    assert!(!unfinished.try_exists().unwrap());
     std::fs::remove_file(volume.join(format!("{damaged}.0"))).unwrap();
     let recover =
         |flags: &str| hub.airfield(&format!("recover shop {flags} --kubeconfig")).arg(fleet.member(2).kubeconfig);
@@ -242,14 +250,16 @@ async fn a_lost_members_project_comes_back(fleet: &Fleet, original: &Original) {
     fleet.stop("member-1").await;
     awaited(hub, "member member-1", |it| condition(it, "Ready")["status"] != "True").await;
     let preview = recover("--dry-run").output().await;
-    assert!(String::from_utf8_lossy(&preview.stderr).contains(&format!("warning: backup {damaged} is damaged")));
-    assert!(fleet.member(2).get("localproject shop").await.is_err());
+    let warnings = String::from_utf8_lossy(&preview.stderr);
+    assert!(warnings.contains(&format!("warning: backup {damaged} is damaged")), "{warnings}");
+    assert!(warnings.contains(&format!("default falls back to the older backup {good}, of v1.34.3")), "{warnings}");
+    assert_not_found(&fleet.member(2), "localproject shop").await;
     let expected = format!("project/shop recovered on member-2\ncontrolplane/default restoring from {good}\n");
     assert_eq!(recover("").ok().await, expected);
     // A second run brings back nothing that has been deleted since.
     fleet.member(2).kubectl("delete localbootstrapconfig spare -n shop").ok().await;
     assert_eq!(recover("").ok().await, "project/shop recovered on member-2\n");
-    assert!(fleet.member(2).get("localbootstrapconfig spare -n shop").await.is_err());
+    assert_not_found(&fleet.member(2), "localbootstrapconfig spare -n shop").await;
 
     let owner = hub.as_user("owner", &[]);
     let is_back = |it: &Value| {

@@ -1,5 +1,9 @@
 //! Brings a project whose member is lost back on another member, from its backups. Every step can be repeated.
 
+mod choose;
+mod existing;
+mod last_known;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::{Namespace, Secret};
@@ -15,12 +19,14 @@ use crate::api::control_plane::LocalControlPlane;
 use crate::api::member::Member;
 use crate::api::names::{self, CLAIM_MEMBER, CLAIM_MEMBER_UID, CLAIM_PROJECT_UID, CLAIM_SUPERSEDES, SYSTEM_NAMESPACE};
 use crate::api::project::{LocalProject, OWN_CONTROL_PLANE};
-use crate::backup::{self, Archive, BackupId, Contents, Manifest};
+use crate::backup::{self, Archive, BackupId, Inventory};
 
 /// Annotation of a recovered project: the UID of the one whose backups it came from.
 const RECOVERED_FROM: &str = "airfield.dev/recovered-from";
 /// Annotation of a project whose recovery has finished: the control planes that came back. None comes back twice.
 const RECOVERED: &str = "airfield.dev/recovered-control-planes";
+/// Annotation of a recovered project: the UIDs of the control planes that had been deleted, which the hub may forget.
+const FOUND_DELETED: &str = "airfield.dev/deleted-before-recovery";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -40,6 +46,10 @@ pub enum Error {
     NoTarget,
     #[error("the backup target holds no usable backup of project {0}{1}")]
     NoBackup(String, String),
+    #[error("project {0} had been deleted; to bring it back all the same, name its control planes with --include")]
+    Deleted(String),
+    #[error("the project has no control plane {0:?}, and no backup of one")]
+    UnknownControlPlane(String),
     #[error(transparent)]
     Backup(#[from] backup::Error),
     #[error(transparent)]
@@ -48,6 +58,17 @@ pub enum Error {
     Install(#[from] super::Error),
     #[error(transparent)]
     Kube(#[from] kube::Error),
+}
+
+/// Control planes to take or leave out, whether or not they existed when the member was lost.
+pub struct Selection {
+    pub include: Vec<String>,
+    pub exclude: Vec<String>,
+}
+
+pub struct Restored {
+    pub backup: BackupId,
+    definition: Value,
 }
 
 /// What a recovery will do. Making it changes nothing.
@@ -61,15 +82,17 @@ pub struct Recovery {
     former: Vec<String>,
     /// What an earlier run brought back, if one has finished.
     finished: Option<BTreeSet<String>>,
-    /// The backup that says what the project was.
-    latest: Contents,
-    /// The newest whole backup of each control plane that is still to come back.
-    pub backups: BTreeMap<String, (BackupId, Contents)>,
+    /// The UIDs of the control planes that had been deleted.
+    deleted: BTreeSet<String>,
+    /// What the project was last.
+    latest: Inventory,
+    /// Those that are still to come back.
+    pub control_planes: BTreeMap<String, Restored>,
     pub warnings: Vec<String>,
 }
 
 impl Recovery {
-    pub async fn plan(hub: Client, target: Client, project: &str) -> Result<Self, Error> {
+    pub async fn plan(hub: Client, target: Client, project: &str, selection: &Selection) -> Result<Self, Error> {
         if !names::is_dns_label(project) || names::is_reserved(project) {
             return Err(Error::BadName(project.to_owned()));
         }
@@ -81,7 +104,8 @@ impl Recovery {
         let begun = Api::<LocalProject>::all(target.clone()).get_metadata_opt(project).await?;
         let resumed = begun.as_ref().and_then(|begun| begun.annotations().get(RECOVERED_FROM));
         let mut former: Vec<String> = resumed.cloned().into_iter().collect();
-        if let Some(claim) = Api::<Namespace>::all(hub.clone()).get_opt(project).await? {
+        let claim = Api::<Namespace>::all(hub.clone()).get_opt(project).await?;
+        if let Some(claim) = &claim {
             let annotation = |key| claim.annotations().get(key).map_or("", String::as_str);
             let holder = annotation(CLAIM_MEMBER_UID);
             if let Some(alive) = ready(holder).filter(|_| holder != member_uid || resumed.is_none()) {
@@ -103,81 +127,35 @@ impl Recovery {
 
         let secret = Api::<Secret>::namespaced(target.clone(), SYSTEM_NAMESPACE).get_opt(BACKUP_TARGET).await?;
         let archive = Archive::open(&secret.ok_or(Error::NoTarget)?)?;
-        let (project, latest, backups, warnings) =
-            (project.to_owned(), Contents::default(), BTreeMap::new(), Vec::new());
-        let finished = begun.as_ref().and_then(|begun| begun.annotations().get(RECOVERED));
-        let finished = finished.map(|names| names.split(',').map(str::to_owned).collect());
-        let mut recovery =
-            Self { hub, target, project, member, member_uid, former, finished, latest, backups, warnings };
-        recovery.choose_backups(&archive).await?;
+        let listed = |key| {
+            let list = begun.as_ref()?.annotations().get(key)?;
+            Some(list.split(',').filter(|item| !item.is_empty()).map(str::to_owned).collect::<BTreeSet<_>>())
+        };
+        let (finished, deleted) = (listed(RECOVERED), listed(FOUND_DELETED).unwrap_or_default());
+        let (project, (latest, control_planes, warnings)) = (project.to_owned(), Default::default());
+        let mut recovery = Self {
+            hub,
+            target,
+            project,
+            member,
+            member_uid,
+            former,
+            finished,
+            deleted,
+            latest,
+            control_planes,
+            warnings,
+        };
+        recovery.choose(&archive, selection, claim.is_some()).await?;
         Ok(recovery)
-    }
-
-    async fn choose_backups(&mut self, archive: &Archive) -> Result<(), Error> {
-        let mut newest_first = archive.list(&self.project).await?;
-        newest_first.reverse();
-        self.latest = self.describe_project(archive, &newest_first).await?;
-        for (name, plane) in self.latest.control_planes.clone() {
-            if self.finished.as_ref().is_some_and(|finished| finished.contains(&name)) {
-                continue;
-            }
-            for id in newest_first.iter().filter(|id| id.control_plane == name && plane.is_in(id)) {
-                let checked = async {
-                    let manifest = archive.manifest(id).await?;
-                    archive.verify(id, &manifest).await.map(|()| manifest.contents)
-                };
-                // `restoreFrom` is the tenant's word, and may name another project's backup.
-                let contents = self.unless_damaged(checked.await)?;
-                if let Some(contents) = contents.filter(|contents| self.former.contains(&contents.project_uid)) {
-                    self.backups.insert(name.clone(), (id.clone(), contents));
-                    break;
-                }
-            }
-            if !self.backups.contains_key(&name) {
-                self.warnings.push(format!("control plane {name} has no backup, and does not come back"));
-            }
-        }
-        if self.backups.is_empty() && self.finished.is_none() { Err(self.no_backup()) } else { Ok(()) }
-    }
-
-    /// The newest backup of the project's last life that has one. A copy from before an earlier recovery may have
-    /// taken later ones, when its member returned.
-    async fn describe_project(&mut self, archive: &Archive, newest_first: &[BackupId]) -> Result<Contents, Error> {
-        let mut best: Option<(usize, Contents)> = None;
-        for id in newest_first {
-            let Some(Manifest { contents, .. }) = self.unless_damaged(archive.manifest(id).await)? else { continue };
-            // With no claim to say which project of that name was lost, it is the last one.
-            if self.former.is_empty() {
-                self.former.push(contents.project_uid.clone());
-            }
-            match self.former.iter().position(|uid| *uid == contents.project_uid) {
-                Some(life) if life + 1 == self.former.len() => return Ok(contents),
-                Some(life) if best.as_ref().is_none_or(|(other, _)| life > *other) => best = Some((life, contents)),
-                _ => {}
-            }
-        }
-        best.map(|(_, contents)| contents).ok_or_else(|| self.no_backup())
-    }
-
-    fn unless_damaged<T>(&mut self, read: Result<T, backup::Error>) -> Result<Option<T>, Error> {
-        match read {
-            Err(error @ (backup::Error::Damaged { .. } | backup::Error::Unreadable(_))) => {
-                self.warnings.extend(Some(error.to_string()).filter(|warning| !self.warnings.contains(warning)));
-                Ok(None)
-            }
-            other => Ok(Some(other?)),
-        }
-    }
-
-    fn no_backup(&self) -> Error {
-        Error::NoBackup(self.project.clone(), self.warnings.first().map(|it| format!("; {it}")).unwrap_or_default())
     }
 
     pub async fn run(&self) -> Result<(), Error> {
         let (name, projects) = (&self.project, Api::<LocalProject>::all(self.target.clone()));
-        let mut project = self.latest.project.clone();
+        let mut project = self.latest.project.clone().unwrap_or_default();
         project["spec"]["member"] = json!(self.member);
         project["metadata"]["annotations"][RECOVERED_FROM] = json!(self.latest.project_uid);
+        project["metadata"]["annotations"][FOUND_DELETED] = json!(Vec::from_iter(self.deleted.clone()).join(","));
         for outdated in [names::CLAIM_OUTCOME, RECOVERED] {
             project["metadata"]["annotations"].as_object_mut().and_then(|all| all.remove(outdated));
         }
@@ -191,24 +169,22 @@ impl Recovery {
         let grant = json!({"metadata": {"annotations": {RESTORE_GRANT: self.former.join(",")}}});
         Api::<Namespace>::all(self.target.clone()).patch(name, &PatchParams::default(), &Patch::Merge(grant)).await?;
         let planes = Api::<LocalControlPlane>::namespaced(self.target.clone(), name);
-        for (id, contents) in self.backups.values() {
-            let mut plane = contents.control_plane.clone();
-            plane["metadata"]["namespace"] = json!(name);
-            (plane["spec"]["version"], plane["spec"]["restoreFrom"]) = (json!(contents.version), json!(id.to_string()));
-            self.create(plane).await?;
-            if planes.get(&id.control_plane).await?.spec.restore_from != Some(id.to_string()) {
-                return Err(Error::InTheWay(id.control_plane.clone()));
+        for (plane, Restored { backup, definition }) in &self.control_planes {
+            self.create(definition.clone()).await?;
+            if planes.get(plane).await?.spec.restore_from != Some(backup.to_string()) {
+                return Err(Error::InTheWay(plane.clone()));
             }
         }
         for mut config in self.latest.bootstrap_configs.iter().filter(|_| self.finished.is_none()).cloned() {
             config["metadata"]["namespace"] = json!(name);
             self.create(config).await?;
         }
-        let back: Vec<_> = self.finished.iter().flatten().chain(self.backups.keys()).map(String::as_str).collect();
-        let mut patch = json!({"metadata": {"annotations": {RECOVERED: back.join(",")}}});
+        let back: BTreeSet<_> = self.finished.iter().flatten().chain(self.control_planes.keys()).cloned().collect();
+        let mut patch = json!({"metadata": {"annotations": {RECOVERED: Vec::from_iter(back).join(",")}}});
         // Without its backup, the project's own control plane would start empty and with new CAs.
-        if let Some(mut own) = own.filter(|_| self.backups.contains_key(OWN_CONTROL_PLANE)) {
+        if let Some((mut own, restored)) = own.zip(self.control_planes.get(OWN_CONTROL_PLANE)) {
             own.as_object_mut().and_then(|spec| spec.remove("restoreFrom"));
+            own["version"] = restored.definition["spec"]["version"].clone();
             patch["spec"] = json!({"controlPlane": own});
         }
         projects.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await?;

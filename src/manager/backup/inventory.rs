@@ -1,0 +1,158 @@
+//! Keeps each project's inventory in the target up to date, so that a recovery knows what existed last.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::PartialObjectMeta;
+use kube::runtime::watcher;
+use kube::{Api, CustomResourceExt, Resource, ResourceExt};
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::{CONCURRENCY, Error, target};
+use crate::api::bootstrap::LocalBootstrapConfig;
+use crate::api::control_plane::LocalControlPlane;
+use crate::api::project::LocalProject;
+use crate::backup::{Inventory, Sibling};
+use crate::manager::Context;
+use crate::reconcile::manifest::fingerprint;
+use crate::reconcile::{Cache, Key, Next, Queue, is_deleting};
+
+/// After each pass a project waits this many times as long, so that one that keeps changing takes a small share.
+const PAUSE_FACTOR: u32 = 4;
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+struct Controller<'a> {
+    cx: &'a Context,
+    configs: Cache<PartialObjectMeta<LocalBootstrapConfig>>,
+    seen: Mutex<HashMap<Key, Seen>>,
+}
+
+#[derive(Clone)]
+struct Seen {
+    uid: String,
+    /// Of the last state that needs no more writing.
+    fingerprint: Option<String>,
+    not_before: Instant,
+}
+
+pub async fn run(cx: &Context) {
+    let configs = Cache::watch(Api::all(cx.client.clone()), watcher::Config::default());
+    let (controller, queue) = (Controller { cx, configs, seen: Mutex::default() }, Queue::new("backup-inventory"));
+    controller.configs.synced().await;
+    queue
+        .on(&cx.projects, |project| [Key::of(project)])
+        .on(&cx.control_planes, |plane| [Key::cluster(&Key::of(plane).namespace)])
+        .on(&controller.configs, |config| [Key::cluster(&Key::of(config).namespace)]);
+    queue.run(CONCURRENCY, |key| controller.reconcile(key)).await;
+}
+
+impl Controller<'_> {
+    async fn reconcile(&self, key: Key) -> Result<Next, Error> {
+        let (project, began) = (self.cx.projects.get(&key), Instant::now());
+        if project.is_none() && self.cx.projects.contains(&key) {
+            return Ok(Next::OnChange);
+        }
+        let mut seen = self.seen.lock().get(&key).cloned();
+        let uid = project.as_ref().and_then(|project| project.uid());
+        if let Some(gone) = seen.take_if(|seen| uid.as_ref() != Some(&seen.uid)) {
+            self.write(&key.name, Inventory { time: Timestamp::now(), project_uid: gone.uid, ..Inventory::default() })
+                .await?;
+            self.seen.lock().remove(&key);
+        }
+        let Some((project, uid)) = project.zip(uid) else { return Ok(Next::OnChange) };
+        let mut seen = seen.unwrap_or(Seen { uid, fingerprint: None, not_before: began });
+        if seen.not_before > began {
+            return Ok(Next::After(seen.not_before - began));
+        }
+        let state = self.fingerprint(&project);
+        let mut outcome = Ok(());
+        if seen.fingerprint.as_ref() != Some(&state) {
+            outcome = self.update(&project).await;
+            seen.fingerprint = outcome.is_ok().then_some(state);
+        }
+        seen.not_before = Instant::now() + LONGEST_PAUSE.min(began.elapsed() * PAUSE_FACTOR);
+        self.seen.lock().insert(key, seen);
+        outcome.map(|()| Next::OnChange)
+    }
+
+    /// Changes with what the inventory holds, and with each backup, which may have gone to a new target.
+    fn fingerprint(&self, project: &LocalProject) -> String {
+        let name = project.name_any();
+        let last_backup = |plane: &LocalControlPlane| Some(plane.status.as_ref()?.backups.first()?.name.clone());
+        let planes = self.cx.control_planes.in_namespace(&name);
+        let planes: Vec<_> = planes.iter().map(|plane| (version(&**plane), last_backup(plane))).collect();
+        let configs = self.configs.in_namespace(&name);
+        let configs: Vec<_> = configs.iter().map(|config| version(&**config)).collect();
+        fingerprint(&json!([version(project), project.annotations(), planes, configs]))
+    }
+
+    async fn update(&self, project: &LocalProject) -> Result<(), Error> {
+        let name = project.name_any();
+        // Objects that go only because their namespace does were not deleted by their tenant.
+        let namespace = self.cx.namespaces.get(&Key::cluster(&name));
+        if !is_deleting(project) && namespace.is_none_or(|namespace| is_deleting(&*namespace)) {
+            return Ok(());
+        }
+        let (time, planes) = (Timestamp::now(), self.cx.control_planes.in_namespace(&name));
+        let entry = |plane: &LocalControlPlane| {
+            let (spec, labels) = (Some(json!(plane.spec)), Some(plane.labels().clone()));
+            (plane.name_any(), Sibling { spec, labels, ..sibling(plane) })
+        };
+        let control_planes = planes.iter().filter(|plane| !is_deleting(&***plane)).map(|plane| entry(plane)).collect();
+        let project_uid = project.uid().unwrap_or_default();
+        let mut inventory = Inventory { time, project_uid, control_planes, ..Inventory::default() };
+        // A protected control plane holds up its project's deletion.
+        if !is_deleting(project) || !inventory.control_planes.is_empty() {
+            inventory.project = Some(definition(project));
+        }
+        self.write(&name, inventory).await
+    }
+
+    /// Adds the bootstrap configs. A project without backups gets no inventory.
+    async fn write(&self, project: &str, mut inventory: Inventory) -> Result<(), Error> {
+        let Some(archive) = target(self.cx).await? else { return Ok(()) };
+        if archive.list(project).await?.is_empty() || self.is_uninstalling().await? {
+            return Ok(());
+        }
+        if inventory.project.is_some() {
+            let api = Api::<LocalBootstrapConfig>::namespaced(self.cx.client.clone(), project);
+            let configs = api.list(&Default::default()).await?;
+            inventory.bootstrap_configs = configs.iter().filter(|it| !is_deleting(*it)).map(definition).collect();
+        }
+        Ok(archive.set_inventory(project, &inventory).await?)
+    }
+
+    async fn is_uninstalling(&self) -> kube::Result<bool> {
+        let api = Api::<CustomResourceDefinition>::all(self.cx.client.clone());
+        for name in [LocalProject::crd_name(), LocalControlPlane::crd_name()] {
+            if api.get_metadata_opt(name).await?.is_none_or(|crd| is_deleting(&crd)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+fn version(object: &impl Resource) -> Value {
+    json!([object.uid(), object.meta().generation, object.labels(), is_deleting(object)])
+}
+
+pub fn sibling(plane: &LocalControlPlane) -> Sibling {
+    Sibling {
+        uid: plane.uid().unwrap_or_default(),
+        restore_from: plane.spec.restore_from.clone(),
+        ..Sibling::default()
+    }
+}
+
+/// What it takes to make the object again.
+pub fn definition(object: &(impl Resource + Serialize)) -> Value {
+    let mut whole = json!(object);
+    let metadata = json!({"name": object.name_any(), "labels": object.labels(), "annotations": object.annotations()});
+    json!({"apiVersion": whole["apiVersion"].take(), "kind": whole["kind"].take(), "metadata": metadata, "spec": whole["spec"].take()})
+}

@@ -1,0 +1,171 @@
+//! The record of a control plane's backups: when the next is due, and which have expired.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use serde::{Deserialize, Serialize};
+
+use crate::api::backup::{BACKUP_REQUEST, Backup, BackupPolicy, BackupReason};
+use crate::api::control_plane::LocalControlPlane;
+use crate::backup::BackupId;
+use crate::operator::assignment::Note;
+
+const MAX_REQUEST: usize = 128;
+/// How many backups are kept of those that no schedule or `keep` has covered.
+const KEEP_UNSCHEDULED: usize = 10;
+/// Only a target that refuses deletions, or many holds, lead to more.
+const MAX_LISTED: usize = 200;
+
+/// The backups of one control plane.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Ledger {
+    /// Retained data may be adopted by another control plane, which starts afresh.
+    pub uid: String,
+    /// Newest first.
+    pub backups: Vec<Backup>,
+    /// The generation whose upgrade has had its backup.
+    upgrade: Option<i64>,
+    /// The backups known to have been under no schedule or `keep`. Any other may have been, and needs one to expire.
+    unscheduled: BTreeSet<String>,
+    /// Whether the expired backups are still to be deleted.
+    pub needs_pruning: bool,
+}
+
+impl Note for Ledger {
+    const NAME: &str = "backups";
+}
+
+impl Ledger {
+    pub fn of(plane: &LocalControlPlane, stored: Option<Self>) -> Self {
+        let uid = plane.uid().unwrap_or_default();
+        stored.filter(|ledger| ledger.uid == uid).unwrap_or(Self { uid, ..Self::default() })
+    }
+
+    pub fn add(&mut self, plane: &LocalControlPlane, backup: Backup) {
+        if backup.reason == BackupReason::Upgrade {
+            self.upgrade = plane.metadata.generation;
+        }
+        if retention(plane).is_some() {
+            self.unscheduled.clear();
+        } else {
+            self.unscheduled.insert(backup.name.clone());
+        }
+        self.backups.insert(0, backup);
+        self.backups.truncate(MAX_LISTED);
+        self.retain(|_| true);
+        self.needs_pruning = true;
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&BackupId) -> bool) {
+        self.backups.retain(|backup| BackupId::parse(&backup.name).is_some_and(|id| keep(&id)));
+        self.unscheduled.retain(|name| self.backups.iter().any(|backup| backup.name == *name));
+    }
+
+    /// Which of the target's whole backups to delete. Both lists are oldest first.
+    pub fn expired(&self, plane: &LocalControlPlane, stored: &[BackupId]) -> Vec<BackupId> {
+        // The ledger's order holds, whatever the clock did.
+        let listed = self.backups.iter().filter_map(|backup| BackupId::parse(&backup.name));
+        let listed: Vec<_> = listed.filter(|id| stored.contains(id)).collect();
+        let unlisted = stored.iter().rev().filter(|id| id.is_of(&self.uid) && !listed.contains(id));
+        let is_unscheduled = |id: &&BackupId| self.unscheduled.contains(&id.to_string());
+        let mut expired: Vec<_> = match retention(plane) {
+            Some(keep) => listed.iter().chain(unlisted).skip(keep).cloned().collect(),
+            None => listed.iter().filter(is_unscheduled).skip(KEEP_UNSCHEDULED).cloned().collect(),
+        };
+        expired.reverse();
+        expired
+    }
+
+    pub fn covers_upgrade(&self, plane: &LocalControlPlane) -> bool {
+        plane.metadata.uid.as_ref() == Some(&self.uid) && self.upgrade == plane.metadata.generation
+    }
+
+    pub fn next_scheduled(&self, plane: &LocalControlPlane) -> Option<Timestamp> {
+        // Nothing changes while nothing runs.
+        let interval = plane.spec.backup.as_ref().filter(|_| plane.spec.replicas > 0)?.interval()?;
+        self.backups.first().map_or(Some(Timestamp::MIN), |last| last.time.0.checked_add(interval).ok())
+    }
+
+    pub fn due(&self, plane: &LocalControlPlane, upgrade_waits: bool, now: Timestamp) -> Option<BackupReason> {
+        if upgrade_waits && !self.covers_upgrade(plane) {
+            Some(BackupReason::Upgrade)
+        } else if request(plane)
+            .is_some_and(|asked| self.backups.first().is_none_or(|last| last.request != Some(asked)))
+        {
+            Some(BackupReason::Requested)
+        } else {
+            self.next_scheduled(plane).filter(|due| *due <= now).map(|_| BackupReason::Scheduled)
+        }
+    }
+}
+
+fn retention(plane: &LocalControlPlane) -> Option<usize> {
+    plane.spec.backup.as_ref().and_then(BackupPolicy::retention)
+}
+
+pub fn request(plane: &LocalControlPlane) -> Option<String> {
+    plane.annotations().get(BACKUP_REQUEST).map(|text| text[..text.floor_char_boundary(MAX_REQUEST)].to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn plane(backup: Value) -> LocalControlPlane {
+        serde_json::from_value(json!({"metadata": {"uid": "u"}, "spec": {"version": "1.34.3", "backup": backup}}))
+            .unwrap()
+    }
+
+    fn id(number: usize) -> BackupId {
+        BackupId::parse(&format!("p/c/{number:03}-u")).unwrap()
+    }
+
+    fn backup(number: usize) -> Value {
+        let time = Timestamp::UNIX_EPOCH;
+        json!({"name": id(number).to_string(), "time": time, "reason": "Requested", "version": "", "bytes": 0})
+    }
+
+    #[test]
+    fn without_a_schedule_or_keep_only_backups_known_to_have_had_none_expire() {
+        // 0 and 1 are only in the target, and the ledger of 2 to 14 does not say what covered them.
+        let old = json!({"uid": "u", "backups": Vec::from_iter((2..15).rev().map(backup))});
+        let mut ledger: Ledger = serde_json::from_value(old).unwrap();
+        for number in 15..27 {
+            ledger.add(&plane(Value::Null), serde_json::from_value(backup(number)).unwrap());
+        }
+        let mut stored = vec![BackupId::parse("p/c/000-other").unwrap()];
+        stored.extend((0..27).map(id));
+        let expired = |policy| ledger.expired(&plane(policy), &stored);
+        assert_eq!(expired(Value::Null), [id(15), id(16)]);
+        assert_eq!(expired(json!({})), [id(15), id(16)]);
+        assert_eq!(expired(json!({"keep": 26})), [id(0)]);
+        assert_eq!(expired(json!({"every": "1h"})), Vec::from_iter((0..20).map(id)));
+
+        ledger.add(&plane(json!({"keep": 100})), serde_json::from_value(backup(27)).unwrap());
+        assert_eq!(ledger.expired(&plane(Value::Null), &stored), [], "a keep has covered them all");
+    }
+
+    #[test]
+    fn a_backup_is_due_once_for_each_interval_request_and_upgrade() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let metadata = json!({"uid": "u", "generation": 2, "annotations": {BACKUP_REQUEST: "a"}});
+        let plane = json!({"metadata": metadata, "spec": {"version": "1.34.3", "backup": {"every": "1h"}}});
+        let mut plane: LocalControlPlane = serde_json::from_value(plane).unwrap();
+        let last = json!({"name": "", "time": at(0), "reason": "Requested", "request": "a", "version": "", "bytes": 0});
+        let mut ledger: Ledger = serde_json::from_value(json!({"uid": "u", "backups": [last], "upgrade": 1})).unwrap();
+        assert_eq!(ledger.due(&plane, false, at(3599)), None);
+        assert_eq!(ledger.due(&plane, false, at(3600)), Some(BackupReason::Scheduled));
+        assert_eq!(ledger.due(&plane, true, at(1)), Some(BackupReason::Upgrade));
+        ledger.upgrade = Some(2);
+        assert_eq!(ledger.due(&plane, true, at(1)), None);
+        plane.annotations_mut().insert(BACKUP_REQUEST.into(), "b".into());
+        assert_eq!(ledger.due(&plane, false, at(1)), Some(BackupReason::Requested));
+        plane.annotations_mut().clear();
+        plane.spec.replicas = 0;
+        assert_eq!(ledger.due(&plane, false, at(9999)), None);
+    }
+}
