@@ -85,6 +85,8 @@ impl Replicas {
             Verb::Watch => End::Clean,
             _ => End::Own,
         };
+        // A GET that upgrades its connection runs a command, as for `kubectl exec`.
+        let idempotent = target.verb.reads() && !head.headers.contains_key(http::header::UPGRADE);
         let hops: u16 = respond::header(&head.headers, HOPS).parse().unwrap_or(0);
         let unavailable = |why: &str| ApiError::Unavailable(why.to_owned());
         let lost = || unavailable("the serving replica went away; the request may or may not have been applied");
@@ -99,7 +101,7 @@ impl Replicas {
                 head.headers.insert(HOPS, (hops + 1).into());
                 match self.send(holder, head, payload.body().ok_or_else(lost)?, end).await {
                     Ok(response) => return Ok(Routed::Elsewhere(response)),
-                    Err(Failure::Unanswered) if !target.verb.reads() => return Err(lost()),
+                    Err(Failure::Unanswered) if !idempotent => return Err(lost()),
                     Err(_) => {}
                 }
             }
