@@ -57,6 +57,15 @@ rules:
     resources: [configmaps]
     resourceNames: [airfield-member-info]
     verbs: [get]
+  # The copy of the member's cordon and of its projects' suspensions.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [airfield-hub-record]
+    verbs: [get, create, patch]
+  # Whether a manager runs.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -6,9 +6,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::conditions::Condition;
+use super::release::Version;
 
 /// Why a member that answers, and shows other tools' control planes, is not ready.
 pub const CRDS_MISSING: &str = "CRDsMissing";
+
+/// Key of the member-info ConfigMap: the minor versions of which every patch is offered, such as `v1.33,v1.34`.
+pub const INFO_MINOR_VERSIONS: &str = "minorVersions";
 
 /// How the member was found.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -56,9 +60,12 @@ pub struct MemberStatus {
     /// The cluster's own Kubernetes version.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
-    /// The Kubernetes versions that control planes can have here.
+    /// The Kubernetes versions that control planes can have here. Absent until the manager has published them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offered_versions: Option<Vec<String>>,
+    /// The minor versions, such as v1.34, of which every other patch is offered too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub offered_versions: Vec<String>,
+    pub offered_minor_versions: Vec<String>,
     /// How many projects it holds.
     pub projects: usize,
     /// How many control planes it holds.
@@ -69,4 +76,17 @@ pub struct MemberStatus {
     /// Ready, with the reason for any trouble.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+}
+
+/// Such as `v1.34`.
+pub fn minor_version(version: Version) -> String {
+    format!("v{}.{}", version.major, version.minor)
+}
+
+impl MemberStatus {
+    /// Whether a control plane can have `version` here. `None` until the member has published its versions.
+    pub fn offers(&self, version: Version) -> Option<bool> {
+        let listed = self.offered_versions.as_ref()?.iter().any(|offered| offered.parse() == Ok(version));
+        Some(listed || self.offered_minor_versions.contains(&minor_version(version)))
+    }
 }

@@ -3,9 +3,11 @@
 mod claims;
 mod events;
 pub mod foreign;
+mod leader_queue;
 pub mod members;
 mod placement;
 pub mod rbac;
+mod records;
 pub mod router;
 mod upkeep;
 
@@ -21,14 +23,16 @@ use tokio_util::sync::CancellationToken;
 
 use self::claims::NameLocks;
 use self::foreign::Adapters;
+use self::leader_queue::LeaderQueue;
 use self::members::Members;
 use self::rbac::Rbac;
 use crate::leader::Running;
 use crate::multicluster::Clusters;
-use crate::reconcile::Queue;
 use crate::telemetry::chain;
 use crate::view::{Fleet, View};
 
+/// The Lease that the replicas of the server compete for.
+pub const SERVER_LEASE: &str = "airfield-server";
 /// History is kept for between one and two of these.
 const COMPACT_EVERY: Duration = Duration::from_secs(300);
 
@@ -41,9 +45,11 @@ pub struct Hub {
     pub rbac: Arc<Rbac>,
     locks: NameLocks,
     /// Project names whose claim and access need a look.
-    queue: Queue,
+    queue: LeaderQueue,
     /// Project names whose outcome a member has yet to be told.
-    outcomes: Queue,
+    outcomes: LeaderQueue,
+    /// UIDs of the members whose record needs a look.
+    records: LeaderQueue,
     arrivals: placement::Arrivals,
 }
 
@@ -60,7 +66,7 @@ impl Hub {
         let namespaces = Api::<Namespace>::all(client.clone());
         let system = insist("read the hub's identity", || namespaces.get("kube-system")).await;
         let view = Arc::new(View::new(Fleet::new(system.uid().unwrap_or_default(), reserved)));
-        let queue = Queue::new("claims");
+        let queue = LeaderQueue::default();
         let hub = Arc::new(Self {
             client,
             namespace: namespace.to_owned(),
@@ -69,15 +75,19 @@ impl Hub {
             view,
             locks: NameLocks::default(),
             queue,
-            outcomes: Queue::new("claims"),
+            outcomes: LeaderQueue::default(),
+            records: LeaderQueue::default(),
             arrivals: Default::default(),
         });
-        let (mut tasks, names_read) = (JoinSet::new(), CancellationToken::new());
+        let (mut tasks, names_read, cordons_read) =
+            (JoinSet::new(), CancellationToken::new(), CancellationToken::new());
+        tasks.spawn(members::cordons::follow(hub.clone(), cordons_read.clone()));
         tasks.spawn(claims::follow_namespaces(hub.clone(), names_read.clone()));
         tasks.spawn(hub.rbac.clone().follow(hub.client.clone()));
         tasks.spawn(compact(hub.view.clone()));
         // Claims come first: they decide the name under which each object is shown.
-        let (known, ()) = tokio::join!(members::roster::read(&hub), names_read.cancelled());
+        let (known, (), ()) =
+            tokio::join!(members::roster::read(&hub), names_read.cancelled(), cordons_read.cancelled());
         let known = known.unwrap_or_else(|| members::roster::Roster::of_claims(&hub.view));
         tasks.spawn(hub.members.clone().supervise(clusters, known));
         hub.rbac.synced().await;
@@ -87,7 +97,13 @@ impl Hub {
     /// The work of the one replica that holds the Lease. It never returns.
     pub async fn lead(&self) {
         let _running = Running::mark("claims", "airfield-server");
-        tokio::join!(self.keep_projects(), members::roster::keep(self), events::mirror(self));
+        tokio::join!(
+            self.keep_projects(),
+            self.keep_records(),
+            members::roster::keep(self),
+            members::cordons::keep(self),
+            events::mirror(self)
+        );
     }
 }
 

@@ -3,8 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use serde_json::Value;
+
+use super::members::{Offered, Source};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
+use crate::api::release::Version;
 use crate::api::selector::LabelSelector;
 
 /// The member of each project that is being created. The view shows it only later, and it is load already.
@@ -27,6 +31,20 @@ pub struct Candidate<'a> {
     pub trouble: Option<String>,
     /// Its projects and control planes together.
     pub load: usize,
+    pub offered: &'a Offered,
+}
+
+impl<'a> Candidate<'a> {
+    pub fn of(source: &'a Source, load: usize) -> Self {
+        Self {
+            name: source.cluster.name(),
+            labels: source.cluster.labels(),
+            cordoned: source.is_cordoned(),
+            trouble: source.trouble().map(|trouble| trouble.reason),
+            load,
+            offered: &source.offered,
+        }
+    }
 }
 
 /// What a project asks for.
@@ -34,14 +52,36 @@ pub struct Candidate<'a> {
 pub struct Wish {
     pub member: Option<String>,
     pub selector: LabelSelector,
+    /// That of the project's own control plane.
+    pub version: Option<Version>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Objection {
+    #[error("does not match spec.memberSelector")]
+    Selector,
+    #[error("is cordoned")]
+    Cordoned,
+    #[error("{0}")]
+    Version(String),
 }
 
 impl Wish {
-    fn objection(&self, candidate: &Candidate) -> Option<&'static str> {
+    /// A malformed selector or version is for the member to refuse, with the field's path.
+    pub fn of(project: &Value) -> Self {
+        let spec = &project["spec"];
+        Self {
+            member: spec["member"].as_str().filter(|member| !member.is_empty()).map(str::to_owned),
+            selector: serde_json::from_value(spec["memberSelector"].clone()).unwrap_or_default(),
+            version: spec["controlPlane"]["version"].as_str().and_then(|version| version.parse().ok()),
+        }
+    }
+
+    fn objection(&self, candidate: &Candidate) -> Option<Objection> {
         match &self.member {
-            None if !self.selector.matches(candidate.labels) => Some("does not match spec.memberSelector"),
-            _ if candidate.cordoned => Some("is cordoned"),
-            _ => None,
+            None if !self.selector.matches(candidate.labels) => Some(Objection::Selector),
+            _ if candidate.cordoned => Some(Objection::Cordoned),
+            _ => candidate.offered.check(self.version?).err().map(Objection::Version),
         }
     }
 }
@@ -51,7 +91,9 @@ pub fn place(project: &str, wish: &Wish, candidates: &[Candidate]) -> Result<usi
     let named = |candidate: &Candidate| wish.member.as_ref().is_none_or(|member| member == candidate.name);
     let considered = || candidates.iter().enumerate().filter(|(_, candidate)| named(candidate));
     let fitting = || considered().filter(|(_, candidate)| wish.objection(candidate).is_none());
-    if let Some((index, _)) = fitting().filter(|(_, it)| it.trouble.is_none()).min_by_key(|(_, it)| it.load) {
+    // A member that has not published its versions yet is the last choice.
+    let rank = |it: &Candidate| (wish.version.is_some() && it.offered.versions.is_none(), it.load);
+    if let Some((index, _)) = fitting().filter(|(_, it)| it.trouble.is_none()).min_by_key(|(_, it)| rank(it)) {
         return Ok(index);
     }
     let explain = |(_, candidate): (usize, &Candidate)| match wish.objection(candidate) {
@@ -64,7 +106,13 @@ pub fn place(project: &str, wish: &Wish, candidates: &[Candidate]) -> Result<usi
         None if reasons.is_empty() => "no member is registered".to_owned(),
         _ => format!("no member can take the project: {reasons}"),
     };
-    let field = if wish.member.is_some() { "spec.member" } else { "spec.memberSelector" };
+    let field = match wish.member {
+        _ if considered().any(|(_, it)| matches!(wish.objection(it), Some(Objection::Version(_)))) => {
+            "spec.controlPlane.version"
+        }
+        Some(_) => "spec.member",
+        None => "spec.memberSelector",
+    };
     // Waiting helps only if a member would fit once it is ready.
     Err(if fitting().next().is_some() {
         ApiError::Unavailable(why)
@@ -80,7 +128,8 @@ mod tests {
     fn choose(member: Option<&str>, region: Option<&str>) -> Result<&'static str, (u16, String)> {
         let labels = |region: &str| BTreeMap::from([("region".to_owned(), region.to_owned())]);
         let (eu, us, asia) = (labels("eu"), labels("us"), labels("asia"));
-        let candidate = |name, labels, load| Candidate { name, labels, cordoned: false, trouble: None, load };
+        let offered = &Offered::default();
+        let candidate = |name, labels, load| Candidate { name, labels, cordoned: false, trouble: None, load, offered };
         let names = ["busy", "calm", "closed", "down"];
         let candidates = [
             candidate(names[0], &eu, 9),
@@ -89,7 +138,7 @@ mod tests {
             Candidate { trouble: Some("Unreachable".into()), ..candidate(names[3], &asia, 0) },
         ];
         let selector = LabelSelector { match_labels: region.map(labels).unwrap_or_default(), ..Default::default() };
-        let chosen = place("shop", &Wish { member: member.map(str::to_owned), selector }, &candidates);
+        let chosen = place("shop", &Wish { member: member.map(str::to_owned), selector, version: None }, &candidates);
         chosen.map(|index| names[index]).map_err(|error| (error.code(), error.to_string()))
     }
 

@@ -74,11 +74,9 @@ impl Hub {
             timeout(RECONCILE_TIMEOUT, self.reconcile(&key.name)).await?
         };
         let tell = |key: reconcile::Key| async move { timeout(RECONCILE_TIMEOUT, self.tell_members(&key.name)).await? };
-        tokio::join!(
-            self.queue_changed_projects(),
-            self.queue.run(WORKERS, reconcile),
-            self.outcomes.run(WORKERS, tell)
-        );
+        let (queue, outcomes) = (self.queue.open(), self.outcomes.open());
+        self.rbac.queue_managed();
+        tokio::join!(self.queue_changed_projects(), queue.run(WORKERS, reconcile), outcomes.run(WORKERS, tell));
     }
 
     async fn queue_changed_projects(&self) {
@@ -86,9 +84,10 @@ impl Hub {
         loop {
             {
                 let fleet = self.view.read();
-                let push = |name: &str| self.queue.push(reconcile::Key::cluster(name));
+                let push = |name: &str| self.queue.push(name);
                 match fleet.store().events_after(Kind::Project, cursor) {
                     Ok(events) => events.for_each(|event| push(event.object.origin.name())),
+                    // A term starts here too, because no event of an earlier one is kept.
                     Err(_) => {
                         fleet.claims().map(|(name, _)| name).chain(fleet.contested_names()).for_each(|it| push(it))
                     }
@@ -112,7 +111,12 @@ impl Hub {
             facts = Facts::of(&self.view.read(), name);
         }
         if !facts.misremembered.is_empty() || !facts.superseded.is_empty() {
-            self.outcomes.push(reconcile::Key::cluster(name));
+            self.outcomes.push(name);
+        }
+        if let Some((claim, project)) = facts.claim.as_ref().zip(facts.project.as_ref())
+            && (claim.suspended || self.members.records_suspension(&claim.member_uid, &project.uid))
+        {
+            self.records.push(&claim.member_uid);
         }
         Ok(match (&facts.claim, &facts.project) {
             (Some(claim), Some(project)) => {

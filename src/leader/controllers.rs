@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::lease::{Elector, Validity};
 use super::migration::Plan;
+use super::status;
 use crate::api::names::SYSTEM_NAMESPACE;
 use crate::telemetry::metrics;
 
@@ -59,7 +60,14 @@ impl<F: Fn(&'static str) -> BoxFuture<'static, ()>> Campaign<F> {
         for name in own.iter().chain(migrating.iter().flat_map(|(_, names)| names)) {
             gauge(name, manager).set(0);
         }
-        let elector = Elector::new(self.client.clone(), SYSTEM_NAMESPACE, manager, &self.identity);
+        let elector = Elector::new(self.client.clone(), SYSTEM_NAMESPACE, manager, &self.identity)
+            .annotating(status::writer(own, shutdown.clone()));
+        let shared = migrating.as_ref().map(|(lease, names)| {
+            // Two managers on one host may have the same identity.
+            let identity = format!("{manager}/{}", self.identity);
+            let elector = Elector::new(self.client.clone(), SYSTEM_NAMESPACE, lease, &identity);
+            (elector.annotating(status::writer(names, shutdown.clone())), names.as_slice())
+        });
         while let Some(term) = shutdown.run_until_cancelled(elector.acquire()).await {
             let stop = shutdown.child_token();
             let (own, migrating) = tokio::join!(
@@ -67,7 +75,7 @@ impl<F: Fn(&'static str) -> BoxFuture<'static, ()>> Campaign<F> {
                     let _stop_the_rest = stop.clone().drop_guard();
                     self.supervise(own, vec![term.validity.clone()], &stop).await
                 },
-                async { self.lead_migrating(&term.validity, &stop).await.inspect_err(|_| stop.cancel()) },
+                async { self.lead_migrating(&shared, &term.validity, &stop).await.inspect_err(|_| stop.cancel()) },
             );
             term.release().await;
             own.and(migrating)?;
@@ -75,11 +83,13 @@ impl<F: Fn(&'static str) -> BoxFuture<'static, ()>> Campaign<F> {
         Ok(())
     }
 
-    async fn lead_migrating(&self, own: &Validity, stop: &CancellationToken) -> Result<(), ControllerStopped> {
-        let Some((lease, names)) = &self.plan.migrating else { return Ok(()) };
-        // Two managers on one host may have the same identity.
-        let identity = format!("{}/{}", self.plan.manager, self.identity);
-        let elector = Elector::new(self.client.clone(), SYSTEM_NAMESPACE, lease, &identity);
+    async fn lead_migrating(
+        &self,
+        shared: &Option<(Elector, &[&'static str])>,
+        own: &Validity,
+        stop: &CancellationToken,
+    ) -> Result<(), ControllerStopped> {
+        let Some((elector, names)) = shared else { return Ok(()) };
         while let Some(term) = stop.run_until_cancelled(own.run(elector.acquire())).await.flatten() {
             let outcome = self.supervise(names, vec![own.clone(), term.validity.clone()], stop).await;
             term.release().await;

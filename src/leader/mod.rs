@@ -3,7 +3,9 @@
 mod controllers;
 mod lease;
 mod migration;
+mod status;
 
 pub use controllers::{Campaign, ControllerStopped, Running};
 pub use lease::{Annotations, Elector, Holder, Term, Validity};
 pub use migration::{Migration, Plan};
+pub use status::LeaseStatus;

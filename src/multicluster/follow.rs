@@ -90,7 +90,8 @@ pub struct Attempt {
     /// `None` if it was never listed.
     pub objects: Option<Objects>,
     pub forbidden: bool,
-    failed: bool,
+    /// Whether the last list failed, so that `objects` may be out of date.
+    pub failed: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -116,13 +117,23 @@ impl Follower {
         let mut reported = None;
         loop {
             let started = tokio::time::Instant::now();
-            let trouble = self.list_and_watch().await.err();
-            let forbidden = matches!(&trouble, Some(Trouble::Request(kube::Error::Api(status))) if status.code == 403);
+            let listed = self.list_any_version().await;
+            let failed = listed.is_err();
+            let forbidden = matches!(&listed, Err(Trouble::Request(kube::Error::Api(status))) if status.code == 403);
+            self.all.send_if_modified(|all| {
+                let attempt = &mut all[self.slot];
+                let before = (attempt.failed, attempt.forbidden);
+                (attempt.failed, attempt.forbidden) = (failed, forbidden);
+                before != (failed, forbidden)
+            });
+            let trouble = match listed {
+                Ok(Some(api)) => self.watch(&api).await.err(),
+                other => other.err(),
+            };
             let trouble = trouble.map(|trouble| chain(&trouble));
             if let Some(error) = trouble.as_ref().filter(|_| trouble != reported) {
                 let (resource, namespace) = (self.collection.name(), &self.collection.namespace);
                 tracing::warn!(resource, namespace, error, "cannot follow; retrying");
-                self.all.send_modify(|all| (all[self.slot].failed, all[self.slot].forbidden) = (true, forbidden));
             }
             reported = trouble;
             pause = if started.elapsed() > LAST_RETRY { FIRST_RETRY } else { LAST_RETRY.min(pause * 2) };
@@ -130,11 +141,12 @@ impl Follower {
         }
     }
 
-    async fn list_and_watch(&mut self) -> Result<(), Trouble> {
+    /// `None` if no version is served.
+    async fn list_any_version(&mut self) -> Result<Option<Api<DynamicObject>>, Trouble> {
         for version in self.collection.versions.clone() {
             let api = self.collection.api(&self.client, &version);
             match timeout(LIST_TIMEOUT, self.list(&api, &version)).await? {
-                Ok(()) => return self.watch(&api).await,
+                Ok(()) => return Ok(Some(api)),
                 Err(kube::Error::Api(status)) if status.code == 404 => {}
                 Err(kube::Error::Api(status)) if matches!(status.code, 410 | 504) => {
                     // The server's versions went back, as after a restore.
@@ -147,7 +159,7 @@ impl Follower {
         self.version = None;
         self.all
             .send_if_modified(|all| all[self.slot].objects.replace(Objects::new()).is_none_or(|old| !old.is_empty()));
-        Ok(())
+        Ok(None)
     }
 
     /// Naming the copy's version makes a server that knows less than the copy refuse, rather than leave objects out.

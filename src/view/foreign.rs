@@ -31,10 +31,17 @@ pub(super) struct Guests {
     pub unheard: Vec<Kind>,
     /// The resources that could not be listed. `None` until all have been tried.
     pub unread: Option<Vec<String>>,
+    /// Since when each of those could not be listed.
+    pub stale: BTreeMap<String, Timestamp>,
     shown: BTreeMap<(Kind, Key), Key>,
 }
 
 impl Guests {
+    /// The resource of the object at `place`, and since when it is stale, if that resource cannot be listed.
+    pub fn staleness(&self, place: &(Kind, Key)) -> Option<(&String, &Timestamp)> {
+        self.stale.get_key_value(&self.known.get(place)?.resource)
+    }
+
     pub fn hide(&mut self, store: &mut Store, place: &(Kind, Key)) {
         if let Some(key) = self.shown.remove(place) {
             store.remove(place.0, &key);
@@ -52,7 +59,8 @@ impl Guests {
             read_only: Some(
                 format!("the real object is {resource} {original} on member {member}; change it there").into(),
             ),
-            stale_since: stale_since.filter(|_| *kind == Kind::Project),
+            // A foreign control plane has no Project that could carry the mark of its resource.
+            stale_since: self.stale.get(resource).copied().or(stale_since.filter(|_| *kind == Kind::Project)),
         };
         let key = presentation.key(origin);
         match self.shown.get(place).and_then(|key| store.get(*kind, key)) {
@@ -73,6 +81,8 @@ mod tests {
     use crate::view::Fleet;
     use crate::view::query::Query;
 
+    const NOW: Timestamp = Timestamp::UNIX_EPOCH;
+
     fn json(uid: &str) -> String {
         json!({"metadata": {"namespace": "shop", "name": "a", "uid": uid}}).to_string()
     }
@@ -81,7 +91,7 @@ mod tests {
         let mut fleet = Fleet::default();
         fleet.join("uid", "m");
         let foreign = Foreign { resource: "things.io".into(), original: "shop/a".into(), json: json("theirs") };
-        fleet.set_foreign("uid", [((Kind::ControlPlane, Key::new("shop", "a")), foreign)].into(), &[]);
+        fleet.set_foreign("uid", [((Kind::ControlPlane, Key::new("shop", "a")), foreign)].into(), &[], NOW);
         fleet
     }
 
@@ -103,12 +113,15 @@ mod tests {
     }
 
     #[test]
-    fn a_resource_that_cannot_be_read_keeps_its_objects() {
+    fn a_resource_that_cannot_be_read_keeps_its_objects_and_is_marked_once() {
         let mut fleet = fleet();
+        fleet.set_foreign("uid", ForeignObjects::new(), &["things.io".into()], NOW);
         let version = fleet.store().version();
-        fleet.set_foreign("uid", ForeignObjects::new(), &["things.io".into()]);
+        fleet.set_foreign("uid", ForeignObjects::new(), &["things.io".into()], Timestamp::MAX);
         assert_eq!(fleet.store().version(), version);
-        fleet.set_foreign("uid", ForeignObjects::new(), &[]);
+        let object = fleet.store().get(Kind::ControlPlane, &Key::new("shop.m", "a")).unwrap();
+        assert_eq!(object.presentation.stale_since, Some(NOW));
+        fleet.set_foreign("uid", ForeignObjects::new(), &[], NOW);
         assert_eq!(shown(&fleet), [""; 0]);
     }
 
@@ -140,7 +153,9 @@ mod tests {
             let mut fleet = Fleet::default();
             fleet.join("uid", "m");
             fleet.miss_foreign("uid");
-            unread.iter().for_each(|resource| fleet.set_foreign("uid", ForeignObjects::new(), &[resource.to_string()]));
+            unread
+                .iter()
+                .for_each(|resource| fleet.set_foreign("uid", ForeignObjects::new(), &[resource.to_string()], NOW));
             fleet.take_over_foreign("uid", theirs.clone(), unheard_there);
             (shown(&fleet).len(), fleet.unheard_foreign("uid").to_vec())
         };

@@ -60,9 +60,11 @@ impl Query {
     }
 
     pub fn matches(&self, object: &Object) -> bool {
-        self.selector.matches(object)
-            && self.namespace.as_ref().is_none_or(|namespace| namespace == object.key.namespace())
-            && self.visible.contains(&object.key)
+        self.selector.matches(object) && self.covers(&object.key)
+    }
+
+    fn covers(&self, key: &Key) -> bool {
+        self.namespace.as_ref().is_none_or(|namespace| namespace == key.namespace()) && self.visible.contains(key)
     }
 
     /// The projects to which the answer is confined, if it is.
@@ -138,7 +140,7 @@ impl Query {
             return Vec::new();
         }
         let gaps = fleet.gaps().map(|gap| Gap { silent: fleet.is_unheard(&gap.member_uid, self.kind), ..gap });
-        let stale = |gap: &Gap| gap.stale_since.is_some() && fleet.count(&gap.member_uid, self.kind) > 0;
+        let stale = |gap: &Gap| gap.stale_since.is_some() && fleet.has_kind(&gap.member_uid, self.kind);
         let mut gaps: Vec<Gap> = gaps.filter(|gap| gap.silent || stale(gap)).collect();
         let mut foreign: Vec<Gap> = fleet.foreign_gaps(self.kind).collect();
         if gaps.len() + foreign.len() > 0
@@ -154,6 +156,9 @@ impl Query {
         }
         gaps.retain(|gap| foreign.iter().all(|other| other.member_uid != gap.member_uid));
         gaps.extend(foreign);
+        let mut unlisted = fleet.unlisted_gaps(self.kind, |key| self.covers(key));
+        unlisted.retain(|gap| gaps.iter().all(|other| other.member_uid != gap.member_uid));
+        gaps.extend(unlisted);
         gaps
     }
 }

@@ -18,7 +18,7 @@ use super::members::Link;
 use crate::api::names::{
     CLAIM_LABEL, CLAIM_MEMBER, CLAIM_MEMBER_UID, CLAIM_PROJECT_UID, CLAIM_SUPERSEDES, PROJECT_UID_LABEL, SUSPENDED,
 };
-use crate::reconcile::{Key, Seen, follow_changes};
+use crate::reconcile::{Seen, follow_changes};
 use crate::view::{Claim, HubName};
 
 /// Annotation of a claim without a project: when a create last set out for the member.
@@ -34,7 +34,7 @@ pub async fn follow_namespaces(hub: Arc<Hub>, synced: CancellationToken) {
             Seen::Synced => return synced.cancel(),
         };
         hub.view.write(|fleet| fleet.set_hub_name(&name, state));
-        hub.queue.push(Key::cluster(&name));
+        hub.queue.push(&name);
     })
     .await;
 }
@@ -81,6 +81,10 @@ impl Hub {
         let mut annotations = json!({
             CLAIM_MEMBER: member.name, CLAIM_MEMBER_UID: member.uid, CLAIM_PROJECT_UID: project_uid, ATTEMPTED: attempted,
         });
+        // In the same write, so that a rebuilt hub never binds a suspended project's users.
+        if project_uid.is_some_and(|uid| self.members.records_suspension(&member.uid, uid)) {
+            annotations[SUSPENDED] = "true".into();
+        }
         let written = match existing {
             Some(claim) => self.patch_claim(name, claim, json!("true"), annotations).await?,
             None => {
@@ -96,6 +100,10 @@ impl Hub {
         let shown = |claim: &Claim| version(Some(&claim.namespace_version)) >= wanted;
         self.view.until(|fleet| fleet.claim(name).is_some_and(shown).then_some(())).await;
         Ok(())
+    }
+
+    pub(super) async fn suspend(&self, name: &str, claim: &Claim) -> kube::Result<()> {
+        self.patch_claim(name, claim, json!("true"), json!({SUSPENDED: "true"})).await.map(drop)
     }
 
     /// Frees the name. A namespace that holds a project's contents is left to its manager.

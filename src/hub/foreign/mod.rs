@@ -7,6 +7,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use futures::StreamExt;
+use jiff::Timestamp;
 use kube::api::DynamicObject;
 use kube::{Client, ResourceExt};
 use tokio::time::{sleep, timeout};
@@ -54,10 +55,13 @@ impl Adapters {
     /// Keeps the view current. `tried` is cancelled once every resource has been listed, or has failed to be.
     pub async fn follow(&self, client: Client, view: &View, member_uid: &str, tried: &CancellationToken) -> Infallible {
         let mut groups = loop {
-            match served_groups(&client).await {
-                Some(groups) => break groups,
-                None => (tried.cancel(), sleep(DISCOVER_RETRY).await),
-            };
+            if let Some(groups) = served_groups(&client).await {
+                break groups;
+            }
+            let unread: Vec<_> = self.0.iter().map(|resource| resource.objects.name()).collect();
+            view.write(|fleet| fleet.set_foreign(member_uid, ForeignObjects::new(), &unread, Timestamp::now()));
+            tried.cancel();
+            sleep(DISCOVER_RETRY).await;
         };
         loop {
             let served: Vec<_> = self.0.iter().filter(|resource| groups.contains(&resource.objects.group)).collect();
@@ -70,7 +74,7 @@ impl Adapters {
                         tracing::warn!(resource, "not shown: its adapter's shownAs does not fit its scope");
                     }
                     view.write(|fleet| {
-                        fleet.set_foreign(member_uid, found.objects, &found.unread);
+                        fleet.set_foreign(member_uid, found.objects, &found.unread, Timestamp::now());
                         fleet.hear_foreign(member_uid, &found.awaited);
                     });
                     tried.cancel();
@@ -126,9 +130,9 @@ async fn served_groups(client: &Client) -> Option<BTreeSet<String>> {
 #[derive(Default)]
 struct Found {
     objects: ForeignObjects,
-    /// The resources that have never been listed.
+    /// The resources whose last list failed.
     unread: Vec<String>,
-    /// The kinds under which those would be shown. One that the hub may not read is not waited for.
+    /// The kinds of the resources that have never been listed. One that the hub may not read is not waited for.
     awaited: Vec<Kind>,
     /// The resources whose objects have a namespace where the kind has none, or the reverse.
     misfits: BTreeSet<String>,
@@ -140,12 +144,10 @@ fn describe(resources: &[&Resource], report: &[Attempt]) -> Found {
     for resource in resources {
         let Some(attempt) = report.next() else { break };
         let owners = resource.owners.as_ref().and_then(|_| report.next()?.objects.as_ref());
+        found.unread.extend(attempt.failed.then(|| resource.objects.name()));
         match &attempt.objects {
             Some(objects) => listed.push((resource, objects, owners)),
-            None => {
-                found.unread.push(resource.objects.name());
-                found.awaited.extend(resource.adapters.iter().filter(|_| !attempt.forbidden).map(Adapter::kind));
-            }
+            None => found.awaited.extend(resource.adapters.iter().filter(|_| !attempt.forbidden).map(Adapter::kind)),
         }
     }
     let uids: HashSet<_> =

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 
+use super::manager::ManagerState;
 use super::{Members, Source, Sources};
 use crate::api::conditions::{Condition, READY, whole_seconds};
 use crate::api::kinds::Kind;
@@ -18,10 +19,13 @@ use crate::view::{Draft, Fleet};
 /// A healthy member's last contact is shown in steps, so that its watchers are not woken by every probe.
 const CONTACT_STEP_SECONDS: i64 = 15;
 
+const OUTDATED_RBAC: &str = "the hub may not check its manager or store cordons and suspensions there; \
+    upgrade the member";
+
 type PerMember = Family<[(&'static str, String); 1], Gauge>;
 
 static READINESS: LazyLock<PerMember> =
-    LazyLock::new(|| metrics::register("airfield_member_ready", "1 while the member is followed", Family::default()));
+    LazyLock::new(|| metrics::register("airfield_member_ready", "1 while the Member is Ready", Family::default()));
 static LAST_CONTACT: LazyLock<PerMember> = LazyLock::new(|| {
     let help = "When the member last answered";
     metrics::register("airfield_member_last_contact_timestamp_seconds", help, Family::default())
@@ -47,7 +51,7 @@ impl Members {
         });
         let labels = [("member", name.to_owned())];
         if let Some(source) = source {
-            READINESS.get_or_create(&labels).set(source.link().is_ok().into());
+            READINESS.get_or_create(&labels).set(source.trouble().is_none().into());
             LAST_CONTACT.get_or_create(&labels).set(source.last_contact.map_or(0, Timestamp::as_second));
         } else {
             READINESS.remove(&labels);
@@ -65,13 +69,19 @@ fn member(source: &Source, sources: &Sources, fleet: &Fleet) -> Member {
         other_sources: twins.map(|twin| twin.cluster.source().to_owned()).collect(),
         cordoned: source.is_cordoned(),
     };
-    let (ready, last_contact) = match source.link() {
+    let ready = match (source.trouble(), source.manager) {
+        (Some(trouble), _) => Condition::new(READY, false, &trouble.reason, trouble.message),
+        (None, ManagerState::Unknown) => Condition::new(READY, true, "Connected", OUTDATED_RBAC),
+        (None, _) => Condition::new(READY, true, "Connected", ""),
+    };
+    let since = source.manager_since.filter(|_| source.link().is_ok()).unwrap_or_default().max(source.health_since);
+    let last_contact = match source.link() {
         Ok(_) => {
             let stepped = source.last_contact.map(|at| at.as_second() / CONTACT_STEP_SECONDS * CONTACT_STEP_SECONDS);
             let stepped = stepped.and_then(|second| Timestamp::from_second(second).ok());
-            (Condition::new(READY, true, "Connected", ""), stepped.max(Some(source.health_since)))
+            stepped.max(Some(source.health_since))
         }
-        Err(trouble) => (Condition::new(READY, false, &trouble.reason, trouble.message), source.last_contact),
+        Err(_) => source.last_contact,
     };
     let foreign = source.uid.as_ref().and_then(|uid| fleet.foreign_of(uid));
     let count = |kind| {
@@ -79,23 +89,26 @@ fn member(source: &Source, sources: &Sources, fleet: &Fleet) -> Member {
         foreign + source.uid.as_ref().map_or(0, |uid| fleet.count(uid, kind))
     };
     let mut member = Member::new(cluster.name(), spec);
-    member.metadata.uid = Some(stable_uid(&format!("{} {:?}", cluster.source(), cluster.created())));
+    member.metadata.uid = Some(source.id());
     member.metadata.creation_timestamp = cluster.created().map(whole_seconds);
     member.metadata.labels = Some(cluster.labels().clone());
     member.status = Some(MemberStatus {
         cluster_uid: source.uid.as_deref().map(str::to_owned),
-        version: source.details.version.clone(),
-        offered_versions: source.details.offered_versions.clone(),
+        version: source.version.clone(),
         projects: count(Kind::Project),
         control_planes: count(Kind::ControlPlane),
         last_contact_time: last_contact.map(whole_seconds),
-        conditions: vec![ready.following(&[], None, source.health_since)],
+        conditions: vec![ready.following(&[], None, since)],
+        ..source.offered.status()
     });
     member
 }
 
-/// The same on every replica and after every restart.
-fn stable_uid(seed: &str) -> String {
-    let hash = hex::encode(digest(&SHA256, seed.as_bytes()));
-    [&hash[..8], &hash[8..12], &hash[12..16], &hash[16..20], &hash[20..32]].join("-")
+impl Source {
+    /// Its Member's UID: the same on every replica and after every restart, but not for a source that is made again.
+    pub(super) fn id(&self) -> String {
+        let seed = format!("{} {:?}", self.cluster.source(), self.cluster.created());
+        let hash = hex::encode(digest(&SHA256, seed.as_bytes()));
+        [&hash[..8], &hash[8..12], &hash[12..16], &hash[16..20], &hash[20..32]].join("-")
+    }
 }

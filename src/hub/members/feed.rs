@@ -10,19 +10,24 @@ use futures::{StreamExt, TryStreamExt};
 use http_body_util::{BodyExt, Limited};
 use kube::client::Body;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use tokio_util::io::StreamReader;
+use tokio_util::sync::CancellationToken;
 
 use super::Trouble;
 use crate::api::kinds::Kind;
 use crate::api::names::CORE_API_VERSION;
 use crate::multicluster::Connection;
 use crate::telemetry::chain;
-use crate::view::{Draft, View};
+use crate::view::{Draft, Fleet, View};
 
+pub const READ_TIMEOUT: Duration = Duration::from_secs(5);
+/// Above the size of any ConfigMap.
+const MAX_READ_BYTES: usize = 4 << 20;
 const PAGE_SIZE: usize = 500;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(70);
 const MAX_PAGE_BYTES: usize = 1 << 30;
@@ -41,17 +46,36 @@ pub fn version_of(metadata: &Value) -> u64 {
 }
 
 /// `action` reads like "list projects".
-pub async fn get(connection: &Connection, path: &str, action: &str) -> Result<Body, Trouble> {
+async fn get(connection: &Connection, path: &str, action: &str) -> Result<http::Response<Body>, Trouble> {
     let request = http::Request::get(path).header(http::header::ACCEPT, "application/json").body(Body::empty());
     let request = request.map_err(|error| Trouble::caused_by(&error))?;
     let response = connection.client().send(request).await.map_err(|error| Trouble::caused_by(&error))?;
     match response.status().as_u16() {
-        200 => Ok(response.into_body()),
+        200 => Ok(response),
         code => Err(Trouble::refused(code, action)),
     }
 }
 
-pub async fn collect(body: Body, limit: usize) -> Result<Bytes, Trouble> {
+/// A small answer that must come quickly.
+pub async fn read(connection: &Connection, path: &str, action: &str) -> Result<Value, Trouble> {
+    Ok(read_with_headers(connection, path, action).await?.1)
+}
+
+pub async fn read_with_headers<T: DeserializeOwned>(
+    connection: &Connection,
+    path: &str,
+    action: &str,
+) -> Result<(http::HeaderMap, T), Trouble> {
+    let answer = async {
+        let (head, body) = get(connection, path, action).await?.into_parts();
+        let body = serde_json::from_slice(&collect(body, MAX_READ_BYTES).await?);
+        Ok((head.headers, body.map_err(|error| Trouble::caused_by(&error))?))
+    };
+    let silent = |_| Trouble::unreachable(format!("no answer within {}s", READ_TIMEOUT.as_secs()));
+    timeout(READ_TIMEOUT, answer).await.map_err(silent)?
+}
+
+async fn collect(body: Body, limit: usize) -> Result<Bytes, Trouble> {
     Ok(Limited::new(body, limit).collect().await.map_err(|error| Trouble::caused_by(&*error))?.to_bytes())
 }
 
@@ -76,34 +100,36 @@ pub struct Feed<'a> {
     pub uid: &'a str,
     pub connection: &'a Connection,
     pub kind: Kind,
+    /// Cancelled when the member must be listed again.
+    pub doubted: &'a CancellationToken,
 }
 
 impl Feed<'_> {
     /// Makes the view equal to a consistent list. What has not changed gives no event.
     pub async fn list(&self) -> Result<(), Trouble> {
         let action = format!("list {}", self.kind.info().plural);
-        let (mut listed, mut token, mut newest) = (HashSet::new(), String::new(), 0);
+        let (mut listed, mut token) = (HashSet::new(), String::new());
         loop {
             let encoded: String = form_urlencoded::byte_serialize(token.as_bytes()).collect();
             let path = format!("{}?limit={PAGE_SIZE}&continue={encoded}", collection(self.kind));
-            let body = async { collect(get(self.connection, &path, &action).await?, MAX_PAGE_BYTES).await };
+            let body = async { collect(get(self.connection, &path, &action).await?.into_body(), MAX_PAGE_BYTES).await };
             let body = timeout(PAGE_TIMEOUT, body).await.map_err(|error| Trouble::caused_by(&error))??;
             let page: Page = serde_json::from_slice(&body).map_err(|error| Trouble::caused_by(&error))?;
             // In small steps, so that readers wait neither for the lock nor for this thread.
             for items in page.items.chunks(64) {
                 let drafts: Vec<Draft> = items.iter().filter_map(|item| self.parse(item)).collect();
                 listed.extend(drafts.iter().map(|draft| draft.origin.clone()));
-                newest = drafts.iter().map(|draft| draft.member_version).fold(newest, u64::max);
                 self.check_count(listed.len())?;
-                self.view.write(|fleet| drafts.into_iter().for_each(|draft| fleet.upsert(self.uid, draft)));
+                self.write(|fleet| drafts.into_iter().for_each(|draft| fleet.upsert(self.uid, draft)));
                 tokio::task::yield_now().await;
             }
             token = page.metadata["continue"].as_str().unwrap_or_default().to_owned();
             if token.is_empty() {
-                self.view.write(|fleet| {
+                self.write(|fleet| {
                     fleet.retain(self.uid, self.kind, &listed);
                     fleet.set_position(self.uid, self.kind, version_of(&page.metadata));
-                    fleet.set_last_change(self.uid, self.kind, newest);
+                    // A list does not say when the last deletion was, only that it was no later than this.
+                    fleet.set_last_change(self.uid, self.kind, version_of(&page.metadata));
                 });
                 return Ok(());
             }
@@ -118,7 +144,7 @@ impl Feed<'_> {
             let query = format!("watch=true&allowWatchBookmarks=true&resourceVersion={from}&timeoutSeconds={seconds}");
             let (path, due) = (format!("{}?{query}", collection(self.kind)), Instant::now() + WATCH_FOR);
             let followed = async {
-                let events = get(self.connection, &path, &action).await?;
+                let events = get(self.connection, &path, &action).await?.into_body();
                 accepted();
                 self.apply_all(events, &recount).await
             };
@@ -154,9 +180,9 @@ impl Feed<'_> {
             Some(draft) => draft.member_version,
             None => version_of(&serde_json::from_str::<Value>(event.object.get()).unwrap_or_default()["metadata"]),
         };
-        self.view.write(|fleet| {
+        self.write(|fleet| {
             if draft.is_some() {
-                fleet.set_last_change(self.uid, self.kind, version);
+                fleet.raise_last_change(self.uid, self.kind, version);
             }
             match draft {
                 Some(draft) if event.change == "DELETED" => fleet.remove(self.uid, self.kind, &draft.origin),
@@ -164,8 +190,17 @@ impl Feed<'_> {
                 None => {}
             }
             fleet.set_position(self.uid, self.kind, version.max(fleet.position(self.uid, self.kind)));
-            self.check_count(fleet.count(self.uid, self.kind))
-        })
+        });
+        self.check_count(self.view.read().count(self.uid, self.kind))
+    }
+
+    /// A doubted session ends only at its next await. Until then it must not make a kind that was dropped look heard.
+    pub fn write(&self, change: impl FnOnce(&mut Fleet)) {
+        self.view.write(|fleet| {
+            if !self.doubted.is_cancelled() {
+                change(fleet);
+            }
+        });
     }
 
     fn check_count(&self, count: usize) -> Result<(), Trouble> {

@@ -1,10 +1,14 @@
 //! Turns discovered clusters into members: one for each cluster, however many sources lead to it.
 
+pub(super) mod cordons;
 mod describe;
 mod feed;
+mod manager;
+mod record;
 pub(super) mod roster;
 mod session;
 mod trouble;
+mod versions;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,12 +22,15 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use self::cordons::Cordons;
+use self::manager::ManagerState;
+pub use self::record::Record;
 use self::roster::Roster;
 pub use self::trouble::Trouble;
+pub use self::versions::Offered;
 use super::foreign::Adapters;
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
-use crate::api::names::CORDONED;
 use crate::multicluster::{Cluster, Clusters, Connection};
 use crate::view::View;
 
@@ -58,6 +65,10 @@ impl Link {
     pub fn doubt(&self) {
         self.doubted.cancel();
     }
+
+    pub fn is_doubted(&self) -> bool {
+        self.doubted.is_cancelled()
+    }
 }
 
 #[derive(Clone)]
@@ -79,7 +90,14 @@ pub struct Source {
     health: Health,
     health_since: Timestamp,
     last_contact: Option<Timestamp>,
-    details: session::Details,
+    /// The cluster's own Kubernetes version.
+    version: Option<String>,
+    pub offered: Offered,
+    manager: ManagerState,
+    /// When the manager last started or stopped running.
+    manager_since: Option<Timestamp>,
+    record: Arc<Record>,
+    cordons: watch::Receiver<Cordons>,
     /// Ends the session's current attempt.
     doubted: CancellationToken,
 }
@@ -93,8 +111,17 @@ impl Source {
         }
     }
 
-    pub fn is_cordoned(&self) -> bool {
-        self.cluster.annotations().get(CORDONED).is_some_and(|value| value == "true")
+    /// Why its Member is not Ready. If only its manager is down, it is still followed and takes writes.
+    pub fn trouble(&self) -> Option<Trouble> {
+        self.link().err().or_else(|| self.manager.trouble())
+    }
+
+    fn set_manager(&mut self, state: Option<ManagerState>) {
+        let Some(state) = state else { return };
+        if state.trouble().is_some() != self.manager.trouble().is_some() {
+            self.manager_since = Some(Timestamp::now());
+        }
+        self.manager = state;
     }
 
     fn is_member(&self, uid: &str) -> bool {
@@ -119,18 +146,29 @@ pub struct Members {
     view: Arc<View>,
     adapters: Adapters,
     sources: Mutex<Sources>,
-    /// Signals a change of any source's identity or health. True once discovery is complete.
+    /// Signals a change of any source's identity, health or cordon. True once discovery is complete.
     changed: watch::Sender<bool>,
+    cordons: watch::Sender<Cordons>,
 }
 
 impl Members {
     pub(super) fn new(view: Arc<View>, adapters: Adapters) -> Self {
-        Self { view, adapters, sources: Mutex::default(), changed: watch::Sender::new(false) }
+        Self {
+            view,
+            adapters,
+            sources: Mutex::default(),
+            changed: watch::Sender::new(false),
+            cordons: Default::default(),
+        }
     }
 
     /// Every member, ready or not.
     pub fn all(&self) -> Vec<Source> {
         self.sources.lock().values().filter(|source| !source.duplicate).cloned().collect()
+    }
+
+    pub fn source(&self, uid: &str) -> Option<Source> {
+        self.sources.lock().values().find(|source| source.is_member(uid)).cloned()
     }
 
     pub fn subscribe(&self) -> watch::Receiver<bool> {
@@ -155,16 +193,11 @@ impl Members {
         }
     }
 
-    /// Vouches for no absence in `kind` until it has been listed again. A link that was just cut still looks ready.
-    pub fn set_behind(&self, uid: &str, kind: Kind, last_change: u64) {
+    /// Serves nothing of `kind` until it has been listed again. A link that was just cut still looks ready.
+    pub fn set_behind(&self, uid: &str, kind: Kind) {
         let sources = self.sources.lock();
-        let has_listed = |source: &&Source| source.is_member(uid) && !matches!(source.health, Health::Listing);
-        sources.values().filter(has_listed).for_each(|source| source.doubted.cancel());
-        self.view.write(|fleet| {
-            fleet.set_unheard(uid, kind);
-            // So that the next holder is held to it too.
-            fleet.set_last_change(uid, kind, last_change);
-        });
+        sources.values().filter(|source| source.is_member(uid)).for_each(|source| source.doubted.cancel());
+        self.view.write(|fleet| fleet.set_unheard(uid, kind));
     }
 
     /// Waits until the first answers are worth giving.
@@ -255,7 +288,12 @@ impl Members {
                     health: Health::Connecting,
                     health_since: Timestamp::now(),
                     last_contact: None,
-                    details: session::Details::default(),
+                    version: None,
+                    offered: Offered::default(),
+                    manager: ManagerState::default(),
+                    manager_since: None,
+                    record: Arc::default(),
+                    cordons: self.cordons.subscribe(),
                     doubted: CancellationToken::new(),
                 };
                 sources.insert(name.to_owned(), source);
@@ -267,6 +305,7 @@ impl Members {
             self.view.write(|fleet| fleet.set_silent(&uid, true));
         }
         self.describe(&sources, name);
+        self.changed.send_modify(|_| {});
     }
 
     fn remove(&self, name: &str) {
@@ -333,7 +372,7 @@ impl Members {
 
     fn report_ready(&self, name: &str, uid: &str, connection: &Connection) {
         self.update(name, |source| {
-            if source.link().is_ok() {
+            if source.link().is_ok() || source.doubted.is_cancelled() {
                 return;
             }
             tracing::info!(member = name, "member ready");

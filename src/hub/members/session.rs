@@ -9,31 +9,22 @@ use futures::FutureExt;
 use futures::future::{try_join_all, try_join3};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::feed::{self, Feed};
-use super::{Members, Trouble};
+use super::feed::{self, Feed, READ_TIMEOUT, read};
+use super::manager::{ManagerState, Renewals};
+use super::{Members, Offered, Record, Trouble};
 use crate::api::kinds::Kind;
-use crate::api::names::{MEMBER_INFO, MEMBER_INFO_VERSIONS, SYSTEM_NAMESPACE};
 use crate::multicluster::Connection;
 
 const PROBE_EVERY: Duration = Duration::from_secs(3);
-const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
-const PROBES_PER_DETAILS: u32 = 10;
+/// While the manager is down, so that the member takes projects soon after it is back.
+const PROBE_FOR_MANAGER_EVERY: Duration = Duration::from_secs(1);
+const PROBES_PER_VERSION: u32 = 10;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(2);
-const MAX_SMALL_ANSWER: usize = 1 << 20;
-const MAX_OFFERED_VERSIONS: usize = 64;
-
-/// Facts that are only shown.
-#[derive(Clone, Default)]
-pub struct Details {
-    pub version: Option<String>,
-    pub offered_versions: Vec<String>,
-}
 
 pub async fn run(members: Arc<Members>, name: String, connection: Connection) {
     let mut backoff = Backoff::default();
@@ -53,7 +44,7 @@ struct Backoff(Option<(Duration, Instant)>);
 
 impl Backoff {
     async fn pause(&mut self) {
-        let recent = self.0.filter(|(_, ended)| ended.elapsed() < PROBE_TIMEOUT);
+        let recent = self.0.filter(|(_, ended)| ended.elapsed() < READ_TIMEOUT);
         let pause = recent.map_or(FIRST_RETRY, |(last, _)| LAST_RETRY.min(last * 2));
         sleep(pause).await;
         self.0 = Some((pause, Instant::now()));
@@ -73,22 +64,24 @@ async fn attempt(members: &Members, name: &str, connection: &Connection) -> Resu
     }
     let (kinds, projects_read, foreign_read, doubted) = Default::default();
     members.report_listing(name, &doubted);
-    let session = Session { members, name, uid, connection, kinds, projects_read, foreign_read };
+    // These decide what a ready member may take, and who gets access to its projects.
+    let record = Record::read(connection).await?.unwrap_or_default();
+    let mut renewals = Renewals::default();
+    let (manager, offered) = (renewals.check(connection).await, Offered::read(connection).await);
+    members.update(name, |source| {
+        source.record = record.into();
+        source.offered = offered.unwrap_or_default();
+        source.set_manager(manager);
+    });
+    let session = Session { members, name, uid, connection, kinds, projects_read, foreign_read, doubted: &doubted };
     let feeds = try_join_all(Kind::STORED.map(|kind| session.follow(kind)));
     let foreign = members.adapters.follow(connection.client(), &members.view, uid, &session.foreign_read);
     let foreign = foreign.instrument(tracing::info_span!("member", name)).map(Ok);
     tokio::select! {
         biased;
         () = doubted.cancelled() => Err(Trouble::new("Lagging", "its watch has missed a change")),
-        followed = try_join3(feeds, session.probe(), foreign) => followed.map(|(_, never, _)| never),
+        followed = try_join3(feeds, session.probe(renewals), foreign) => followed.map(|(_, never, _)| never),
     }
-}
-
-async fn read(connection: &Connection, path: &str, action: &str) -> Result<Value, Trouble> {
-    let body = async { feed::collect(feed::get(connection, path, action).await?, MAX_SMALL_ANSWER).await };
-    let silent = |_| Trouble::unreachable(format!("no answer within {}s", PROBE_TIMEOUT.as_secs()));
-    serde_json::from_slice(&timeout(PROBE_TIMEOUT, body).await.map_err(silent)??)
-        .map_err(|error| Trouble::caused_by(&error))
 }
 
 struct Session<'a> {
@@ -100,18 +93,18 @@ struct Session<'a> {
     kinds: Mutex<[Option<Result<(), Trouble>>; Kind::STORED.len()]>,
     projects_read: CancellationToken,
     foreign_read: CancellationToken,
+    doubted: &'a CancellationToken,
 }
 
 impl Session<'_> {
     async fn follow(&self, kind: Kind) -> Result<Infallible, Trouble> {
         // A kind has not been heard in full without other tools' objects, and projects name their contents.
         if kind == Kind::Project {
-            let _ = timeout(PROBE_TIMEOUT, self.foreign_read.cancelled()).await;
+            let _ = timeout(READ_TIMEOUT, self.foreign_read.cancelled()).await;
         } else {
             self.projects_read.cancelled().await;
         }
-        let feed =
-            Feed { view: &self.members.view, member: self.name, uid: self.uid, connection: self.connection, kind };
+        let feed = self.feed(kind);
         let mut backoff = Backoff::default();
         loop {
             let followed = async {
@@ -127,6 +120,11 @@ impl Session<'_> {
         }
     }
 
+    fn feed(&self, kind: Kind) -> Feed<'_> {
+        let Self { members, name, uid, connection, doubted, .. } = *self;
+        Feed { view: &members.view, member: name, uid, connection, kind, doubted }
+    }
+
     fn report(&self, kind: Kind, outcome: Result<(), Trouble>) {
         self.projects_read.cancel();
         let mut kinds = self.kinds.lock();
@@ -137,7 +135,7 @@ impl Session<'_> {
         let troubles: Vec<&Trouble> = kinds.iter().flatten().filter_map(|outcome| outcome.as_ref().err()).collect();
         // A member without a CRD has said all there is to say about that kind.
         if troubles.iter().all(|trouble| trouble.is_missing_crd()) {
-            self.members.view.write(|fleet| fleet.set_silent(self.uid, false));
+            self.feed(kind).write(|fleet| fleet.set_silent(self.uid, false));
         }
         match troubles.first() {
             Some(trouble) => self.members.report_trouble(self.name, (*trouble).clone()),
@@ -147,13 +145,10 @@ impl Session<'_> {
     }
 
     /// A quiet watch looks just like a frozen member or one whose revision went back. Asking tells them apart.
-    async fn probe(&self) -> Result<Infallible, Trouble> {
+    async fn probe(&self, mut renewals: Renewals) -> Result<Infallible, Trouble> {
         let path = format!("{}?fieldSelector=metadata.name%3D-", feed::collection(Kind::Project));
-        let (mut round, mut details) = (0u32, Details::default());
+        let mut round = 0u32;
         loop {
-            if round % PROBES_PER_DETAILS == 0 || (round < PROBES_PER_DETAILS && details.offered_versions.is_empty()) {
-                details = self.details(details).await;
-            }
             let seen = Kind::STORED.map(|kind| self.members.view.read().position(self.uid, kind)).into_iter().max();
             let following = self.kinds.lock().iter().all(|outcome| matches!(outcome, Some(Ok(()))));
             match read(self.connection, &path, "list projects").await {
@@ -163,25 +158,27 @@ impl Session<'_> {
                 Err(trouble) if !trouble.spares_other_kinds() => return Err(trouble),
                 _ => {}
             }
+            let answered = Timestamp::now();
+            let details = async {
+                let version = if round % PROBES_PER_VERSION == 0 { self.version().await } else { None };
+                (version, renewals.check(self.connection).await, Offered::read(self.connection).await)
+            };
+            // A member that has just frozen is asked again at once.
+            let Ok((version, manager, offered)) = timeout(READ_TIMEOUT, details).await else { continue };
             self.members.update(self.name, |source| {
-                (source.last_contact, source.details) = (Some(Timestamp::now()), details.clone());
+                source.last_contact = Some(answered);
+                source.version = version.or(source.version.take());
+                source.offered = offered.unwrap_or_else(|| source.offered.clone());
+                source.set_manager(manager);
             });
             round = round.wrapping_add(1);
-            sleep(PROBE_EVERY).await;
+            let awaits_manager = (following || round == 1) && manager.and_then(ManagerState::trouble).is_some();
+            sleep(if awaits_manager { PROBE_FOR_MANAGER_EVERY } else { PROBE_EVERY }).await;
         }
     }
 
-    async fn details(&self, known: Details) -> Details {
-        let info = format!("/api/v1/namespaces/{SYSTEM_NAMESPACE}/configmaps/{MEMBER_INFO}");
-        let (version, info) = tokio::join!(read(self.connection, "/version", ""), read(self.connection, &info, ""));
-        let short = |text: &str| text[..text.floor_char_boundary(64)].to_owned();
-        let offered = |info: Value| {
-            let versions = info["data"][MEMBER_INFO_VERSIONS].as_str().unwrap_or_default().split(',').map(str::trim);
-            versions.filter(|version| !version.is_empty()).take(MAX_OFFERED_VERSIONS).map(short).collect()
-        };
-        Details {
-            version: version.ok().and_then(|version| version["gitVersion"].as_str().map(short)).or(known.version),
-            offered_versions: info.map_or(known.offered_versions, offered),
-        }
+    async fn version(&self) -> Option<String> {
+        let answer = read(self.connection, "/version", "").await.ok()?;
+        answer["gitVersion"].as_str().map(|text| text[..text.floor_char_boundary(64)].to_owned())
     }
 }

@@ -51,6 +51,10 @@ impl Trouble {
         [FORBIDDEN, CRDS_MISSING, TOO_MANY_OBJECTS].contains(&self.reason.as_str())
     }
 
+    pub fn is_forbidden(&self) -> bool {
+        self.reason == FORBIDDEN
+    }
+
     pub fn is_missing_crd(&self) -> bool {
         self.reason == CRDS_MISSING
     }

@@ -17,8 +17,9 @@ use tokio::time::Instant;
 use self::bindings::{Digest, Slot};
 use self::index::Index;
 pub use self::index::Subject;
+use super::leader_queue::LeaderQueue;
 use crate::api::kinds::Kind;
-use crate::reconcile::{self, Queue, Seen, Watched, follow_changes};
+use crate::reconcile::{Seen, Watched, follow_changes};
 use crate::view::query::Visible;
 use crate::view::{Key, View};
 
@@ -44,7 +45,7 @@ struct State {
 
 pub struct Rbac {
     view: Arc<View>,
-    queue: Queue,
+    queue: LeaderQueue,
     state: RwLock<State>,
     hasher: RandomState,
     /// Signals every change. The value counts the kinds that have been listed.
@@ -52,7 +53,7 @@ pub struct Rbac {
 }
 
 impl Rbac {
-    pub(super) fn new(view: Arc<View>, queue: Queue) -> Self {
+    pub(super) fn new(view: Arc<View>, queue: LeaderQueue) -> Self {
         Self { view, queue, state: RwLock::default(), hasher: RandomState::new(), changed: watch::Sender::new(0) }
     }
 
@@ -71,6 +72,11 @@ impl Rbac {
 
     pub(super) async fn synced(&self) {
         let _ = self.subscribe().wait_for(|listed| *listed == RBAC_KINDS).await;
+    }
+
+    /// Queues every project name that has RBAC objects, whether or not the project still exists.
+    pub(super) fn queue_managed(&self) {
+        self.state.read().managed.keys().for_each(|(project, _)| self.queue.push(project));
     }
 
     fn stamp_of(&self, subject: &Subject) -> usize {
@@ -114,7 +120,7 @@ impl Rbac {
             };
             let mut state = self.state.write();
             if let Some(managed) = Slot::of(&K::kind(&()), &key) {
-                self.queue.push(reconcile::Key::cluster(&managed.0));
+                self.queue.push(&managed.0);
                 state.managed.remove(&managed);
                 state.managed.extend(object.as_ref().map(|object| (managed, Digest::of(object))));
             }

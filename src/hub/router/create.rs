@@ -112,11 +112,7 @@ impl Route<'_> {
 
     /// Chooses the member, has it check the project, and claims the name for it unless this is a dry run.
     async fn claim(&self, verb: &Verb, project: &mut Value) -> Result<Link, ApiError> {
-        let wish = Wish {
-            member: project["spec"]["member"].as_str().filter(|member| !member.is_empty()).map(str::to_owned),
-            // A malformed selector is for the member to refuse, with the field's path.
-            selector: serde_json::from_value(project["spec"]["memberSelector"].clone()).unwrap_or_default(),
-        };
+        let wish = Wish::of(project);
         loop {
             let unfinished = self.free_name().await?;
             let member = self.place(&wish, unfinished.as_ref())?;
@@ -194,13 +190,7 @@ impl Route<'_> {
         let arriving =
             |uid: &str| arrivals.iter().filter(|(name, to)| ***to == *uid && !fleet.has_any(uid, name)).count();
         let candidates: Vec<Candidate> = (sources.iter())
-            .map(|source| Candidate {
-                name: source.cluster.name(),
-                labels: source.cluster.labels(),
-                cordoned: source.is_cordoned(),
-                trouble: source.link().err().map(|trouble| trouble.reason),
-                load: source.uid.as_ref().map_or(0, |uid| load(&fleet, uid) + arriving(uid)),
-            })
+            .map(|source| Candidate::of(source, source.uid.as_ref().map_or(0, |uid| load(&fleet, uid) + arriving(uid))))
             .collect();
         let chosen = placement::place(self.name, wish, &candidates).map_err(|error| match unfinished {
             Some(claim) => {

@@ -10,6 +10,7 @@ use serde_json::json;
 use tokio::sync::OnceCell;
 
 use super::RESYNC;
+use crate::api::member::{INFO_MINOR_VERSIONS, minor_version};
 use crate::api::names::{MEMBER_INFO, MEMBER_INFO_VERSIONS, SYSTEM_NAMESPACE};
 use crate::api::release::{Images, Release, ReleaseSpec, Version};
 use crate::assets;
@@ -44,9 +45,7 @@ impl Releases {
         let policy = &cx.settings.control_planes;
         let release = self.cache.filter(|release| release.spec.version.parse() == Ok(version)).into_iter().next();
         let offered = self.offered(cx).await;
-        let upstream = matches!(cx.runtime, Runtime::Pods)
-            && policy.versions.iter().any(|listed| (listed.major, listed.minor) == (version.major, version.minor));
-        if !upstream && !offered.contains(&version) {
+        if !upstream_minors(cx).contains(&minor_version(version)) && !offered.contains(&version) {
             let offered = if offered.is_empty() { "none".to_owned() } else { list(&offered, ", ") };
             return Err(Problem::new(UNAVAILABLE, format!("This member does not have {version}; it has: {offered}")));
         }
@@ -155,11 +154,20 @@ impl Releases {
         queue.on(&self.cache, move |_| [key()]).push(key());
         let publish = |_| async {
             let metadata = json!({"name": MEMBER_INFO, "namespace": SYSTEM_NAMESPACE});
-            let data = json!({MEMBER_INFO_VERSIONS: list(&self.offered(cx).await, ",")});
+            let minors = Vec::from_iter(upstream_minors(cx)).join(",");
+            let data = json!({MEMBER_INFO_VERSIONS: list(&self.offered(cx).await, ","), INFO_MINOR_VERSIONS: minors});
             let info = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
             ensure(&cx.client, &info).await.map(|()| Next::After(RESYNC))
         };
         queue.run(1, publish).await;
+    }
+}
+
+/// The minor versions of which any patch runs from upstream images.
+fn upstream_minors(cx: &Context) -> BTreeSet<String> {
+    match cx.runtime {
+        Runtime::Pods => cx.settings.control_planes.versions.iter().copied().map(minor_version).collect(),
+        Runtime::Processes { .. } => BTreeSet::new(),
     }
 }
 

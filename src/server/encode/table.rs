@@ -74,7 +74,8 @@ impl Table {
         push_json(out, object.key.name());
         if object.kind != Kind::Member {
             // A member's name is a DNS name, so it needs no escaping.
-            let stale = self.stale_members.contains(&object.presentation.member);
+            let stale =
+                object.presentation.stale_since.is_some() || self.stale_members.contains(&object.presentation.member);
             out.extend([",\"", object.member(), if stale { " (stale)\"" } else { "\"" }]);
         }
         object.cells.write(out, self.now);

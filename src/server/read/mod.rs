@@ -12,7 +12,7 @@ use super::pipeline::Call;
 use super::request::MAX_NAME;
 use super::respond::{self, Response};
 use crate::api::error::ApiError;
-use crate::api::kinds::{Kind, Subresource};
+use crate::api::kinds::Subresource;
 use crate::hub::router::scale_of;
 use crate::view::Gap;
 use crate::view::selector::Selector;
@@ -31,9 +31,7 @@ pub fn get(call: &Call) -> Result<Response, ApiError> {
         Some(Subresource::Scale) => encoder.value(200, &scale_of(&object)),
         _ => encoder.object(200, &object),
     };
-    let fleet = hub.view.read();
-    let member = fleet.member_of(object.key.project()).filter(|_| target.kind != Kind::Member);
-    warn_of(&mut response, member.and_then(|member| fleet.gap(member)).as_slice());
+    warn_of(&mut response, hub.view.read().gap_of(&object).as_slice());
     Ok(response)
 }
 
@@ -44,12 +42,8 @@ pub fn selected_name(call: &Call) -> Option<String> {
 }
 
 fn warn_of(response: &mut Response, gaps: &[Gap]) {
-    for Gap { member, silent, stale_since, .. } in gaps.iter().take(MAX_GAP_WARNINGS) {
-        let text = match stale_since.filter(|_| !silent) {
-            Some(since) => format!("member {member} is unreachable; its objects are stale since {since:.0}"),
-            None => format!("member {member} has not been read in full since this server started; objects are missing"),
-        };
-        respond::warn(response, &text);
+    for gap in gaps.iter().take(MAX_GAP_WARNINGS) {
+        respond::warn(response, &gap.to_string());
     }
     if gaps.len() > MAX_GAP_WARNINGS {
         respond::warn(response, &format!("{} more members are unreachable", gaps.len() - MAX_GAP_WARNINGS));

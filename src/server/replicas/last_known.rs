@@ -153,8 +153,12 @@ impl Replicas {
         }
         self.hub.view.write(|fleet| fleet.take_over(&gap.member_uid, drafts));
         self.hub.members.unless_ready(&gap.member_uid, |fleet| {
-            let kinds = Kind::STORED.into_iter().zip(last_changes);
-            kinds.for_each(|(kind, version)| fleet.set_last_change(&gap.member_uid, kind, version));
+            for (kind, version) in Kind::STORED.into_iter().zip(last_changes) {
+                // A kind that this replica has listed itself was not taken over.
+                if fleet.position(&gap.member_uid, kind) == 0 {
+                    fleet.set_last_change(&gap.member_uid, kind, version);
+                }
+            }
         });
         Ok(())
     }

@@ -23,10 +23,9 @@ use super::request::Target;
 use super::respond::{Request, Response};
 use super::tls::Certificates;
 use crate::api::error::ApiError;
-use crate::hub::Hub;
+use crate::hub::{Hub, SERVER_LEASE};
 use crate::leader::{Elector, Holder, Term, Validity};
 
-const LEASE: &str = "airfield-server";
 /// Annotation of the Lease: where its holder is reached.
 const ADDRESS: &str = "fleet.airfield.dev/address";
 /// How long a handover waits for the writes that are under way.
@@ -45,6 +44,8 @@ pub struct Replicas {
     holder: watch::Receiver<Option<Holder>>,
     /// This replica's own term, while it serves.
     term: watch::Sender<Option<Validity>>,
+    /// Whether this replica, since it last took the Lease, has compared itself with the holder before it.
+    caught_up: Arc<AtomicBool>,
     writing: Arc<RwLock<()>>,
     links: Links,
     ready: AtomicBool,
@@ -54,22 +55,26 @@ pub struct Replicas {
 
 impl Replicas {
     pub fn new(hub: Arc<Hub>, certificates: Arc<Certificates>, identity: &str, address: String) -> Self {
-        let view = hub.view.clone();
-        let elector =
-            Elector::new(hub.client.clone(), &hub.namespace, LEASE, identity).annotating(move |annotations, taking| {
+        let (view, caught_up) = (hub.view.clone(), Arc::new(AtomicBool::new(false)));
+        let has_caught_up = caught_up.clone();
+        let elector = Elector::new(hub.client.clone(), &hub.namespace, SERVER_LEASE, identity).annotating(
+            move |annotations, taking| {
                 annotations.insert(ADDRESS.to_owned(), address.clone());
                 let fleet = view.read();
                 timeline::raise_ceiling(annotations, taking, fleet.store().version(), jiff::Timestamp::now());
-                if !taking {
-                    progress::record(annotations, &fleet);
+                if taking {
+                    has_caught_up.store(false, Ordering::Relaxed);
                 }
-            });
+                progress::record(annotations, &fleet, has_caught_up.load(Ordering::Relaxed));
+            },
+        );
         SERVING.set(0);
         Self {
             identity: identity.to_owned(),
             holder: elector.holder(),
             elector,
             term: watch::Sender::new(None),
+            caught_up,
             writing: Arc::default(),
             links: Links::new(certificates),
             ready: AtomicBool::new(false),
@@ -119,7 +124,8 @@ impl Replicas {
     }
 
     async fn lead(&self, term: Term, shutdown: &CancellationToken) {
-        term.validity.run(progress::catch_up(&self.hub, &term.previous)).await;
+        let caught_up = term.validity.run(progress::catch_up(&self.hub, &term.previous)).await.is_some();
+        self.caught_up.store(caught_up, Ordering::Relaxed);
         self.hub.view.write(|fleet| fleet.begin_term(timeline::floor(&term.previous, jiff::Timestamp::now())));
         self.term.send_replace(Some(term.validity.clone()));
         SERVING.set(1);

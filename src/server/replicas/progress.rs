@@ -5,72 +5,172 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
+
 use crate::api::kinds::Kind;
 use crate::hub::Hub;
 use crate::leader::Annotations;
 use crate::view::Fleet;
 
-const PROGRESS: &str = "fleet.airfield.dev/progress";
-/// Keeps the annotation within what Kubernetes allows.
-const MAX_MEMBERS: usize = 2000;
+const VERSIONS: &str = "fleet.airfield.dev/progress";
+const DIGESTS: &str = "fleet.airfield.dev/progress-digests";
+/// Keeps the annotations within what Kubernetes allows.
+const MAX_MEMBERS: usize = 1500;
 /// Longer than the pause between two attempts to reach a member.
 const PATIENCE: Duration = Duration::from_secs(3);
 
-/// The member's version of the last change of each kind, by the member's UID.
-type Progress = BTreeMap<String, [u64; Kind::STORED.len()]>;
+/// One value for each kind, by the member's UID.
+type PerMember<T> = BTreeMap<String, [T; Kind::STORED.len()]>;
 
-pub fn record(annotations: &mut Annotations, fleet: &Fleet) {
-    let progress = fleet.member_uids().map(|uid| (uid.to_owned(), fleet.last_changes(uid)));
-    let progress: Progress =
-        progress.filter(|(_, changes)| changes.iter().any(|it| *it > 0)).take(MAX_MEMBERS).collect();
-    annotations.insert(PROGRESS.to_owned(), serde_json::to_string(&progress).unwrap_or_default());
+/// How far one kind of one member was followed.
+#[derive(Clone, Copy, Default)]
+struct Mark {
+    version: u64,
+    /// Replicas list at different versions. This tells one that listed earlier that it has missed nothing.
+    digest: u32,
+}
+
+impl Mark {
+    /// The digest covers the version, because a holder of an earlier release updates only the versions.
+    fn new(version: u64, fleet: &Fleet, uid: &str, kind: Kind) -> Self {
+        Self { version, digest: crc32fast::hash(&version.to_le_bytes()) ^ fleet.digest(uid, kind) }
+    }
+
+    fn is_reached(self, fleet: &Fleet, uid: &str, kind: Kind) -> bool {
+        let own = fleet.position(uid, kind).max(fleet.last_changes(uid)[kind as usize]);
+        own >= self.version || (own > 0 && Self::new(self.version, fleet, uid, kind).digest == self.digest)
+    }
+}
+
+struct Progress(PerMember<Mark>);
+
+impl Progress {
+    fn read(annotations: &Annotations) -> Self {
+        fn parse<T: DeserializeOwned>(text: Option<&String>) -> PerMember<T> {
+            text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+        }
+        let digests = parse::<u32>(annotations.get(DIGESTS));
+        let marks = parse::<u64>(annotations.get(VERSIONS)).into_iter().map(|(uid, versions)| {
+            let digests = digests.get(&uid).copied().unwrap_or_default();
+            (uid, std::array::from_fn(|kind| Mark { version: versions[kind], digest: digests[kind] }))
+        });
+        Self(marks.collect())
+    }
+
+    fn write(&self, annotations: &mut Annotations) {
+        for (key, part) in [(VERSIONS, (|mark| mark.version) as fn(Mark) -> u64), (DIGESTS, |mark| mark.digest.into())]
+        {
+            let parts: BTreeMap<_, _> = self.0.iter().map(|(uid, marks)| (uid, marks.map(part))).collect();
+            annotations.insert(key.to_owned(), serde_json::to_string(&parts).unwrap_or_default());
+        }
+    }
+
+    /// The marks of the kinds that `fleet` would serve.
+    fn served(&self, fleet: &Fleet) -> Vec<(&str, Kind, Mark)> {
+        let known = self.0.iter().filter(|(uid, _)| fleet.has_member(uid));
+        let marks = known.flat_map(|(uid, marks)| Kind::STORED.map(|kind| (uid.as_str(), kind, marks[kind as usize])));
+        marks.filter(|(uid, kind, _)| !fleet.is_unheard(uid, *kind)).collect()
+    }
+
+    fn behind(&self, fleet: &Fleet) -> Vec<(&str, Kind)> {
+        let behind = self.served(fleet).into_iter().filter(|(uid, kind, mark)| !mark.is_reached(fleet, uid, *kind));
+        behind.map(|(uid, kind, _)| (uid, kind)).collect()
+    }
+
+    /// Counts the marks that `fleet` has reached as its own, and returns the kinds in which it is behind.
+    fn adopt(&self, fleet: &mut Fleet) -> Vec<(&str, Kind)> {
+        let behind = self.behind(fleet);
+        for (uid, kind, mark) in self.served(fleet) {
+            if !behind.contains(&(uid, kind)) {
+                fleet.raise_last_change(uid, kind, mark.version);
+            }
+        }
+        behind
+    }
+}
+
+/// A mark goes back only with its member's revision, as after a restore: when a holder that has `caught_up` lists the
+/// member at a lower version.
+pub fn record(annotations: &mut Annotations, fleet: &Fleet, caught_up: bool) {
+    let recorded = Progress::read(annotations);
+    let marks = fleet.member_uids().map(|uid| {
+        let before = recorded.0.get(uid).copied().unwrap_or_default();
+        let mark = |kind: Kind| match (fleet.last_changes(uid)[kind as usize], before[kind as usize]) {
+            (own, before) if own == 0 || (own < before.version && !caught_up) => before,
+            (own, _) => Mark::new(own, fleet, uid, kind),
+        };
+        (uid.to_owned(), Kind::STORED.map(mark))
+    });
+    let marks = marks.filter(|(_, marks)| marks.iter().any(|mark| mark.version > 0));
+    Progress(marks.take(MAX_MEMBERS).collect()).write(annotations);
 }
 
 /// A kind that is still behind afterwards counts as not heard from.
 pub async fn catch_up(hub: &Hub, previous: &Annotations) {
-    let progress: Progress =
-        previous.get(PROGRESS).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-    let caught_up = hub.view.until(|fleet| behind(&progress, fleet).is_empty().then_some(()));
-    if tokio::time::timeout(PATIENCE, caught_up).await.is_ok() {
-        return;
+    let progress = Progress::read(previous);
+    let caught_up = hub.view.until(|fleet| progress.behind(fleet).is_empty().then_some(()));
+    let _ = tokio::time::timeout(PATIENCE, caught_up).await;
+    for (uid, kind) in hub.view.write(|fleet| progress.adopt(fleet)) {
+        hub.members.set_behind(uid, kind);
     }
-    let behind = behind(&progress, &hub.view.read());
-    for (uid, kind) in behind {
-        hub.members.set_behind(uid, kind, progress[uid][kind as usize]);
-    }
-}
-
-fn behind<'a>(progress: &'a Progress, fleet: &Fleet) -> Vec<(&'a str, Kind)> {
-    let known = progress.iter().filter(|(uid, _)| fleet.has_member(uid));
-    let places = known.flat_map(|(uid, changes)| Kind::STORED.map(|kind| (uid.as_str(), kind, changes[kind as usize])));
-    let reached = |uid, kind: Kind| fleet.position(uid, kind).max(fleet.last_changes(uid)[kind as usize]);
-    let behind = places.filter(|(uid, kind, wanted)| !fleet.is_unheard(uid, *kind) && reached(uid, *kind) < *wanted);
-    behind.map(|(uid, kind, _)| (uid, kind)).collect()
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
+    use crate::view::Draft;
+
+    const KIND: Kind = Kind::Project;
+
+    /// A replica that listed at `listed`, and found objects of these versions.
+    fn replica(listed: u64, objects: &[u64]) -> Fleet {
+        let mut fleet = Fleet::default();
+        fleet.join("m", "member");
+        for version in objects {
+            let object = json!({"metadata": {"name": format!("p{version}"), "resourceVersion": version.to_string()}});
+            fleet.upsert("m", Draft::parse(KIND, &object.to_string()).unwrap());
+        }
+        fleet.set_position("m", KIND, listed);
+        fleet.set_last_change("m", KIND, listed);
+        fleet
+    }
+
+    fn lease_of(fleet: &Fleet) -> Annotations {
+        let mut lease = Annotations::new();
+        record(&mut lease, fleet, true);
+        lease
+    }
 
     #[test]
     fn only_a_missed_change_puts_a_replica_behind() {
-        let replica = |position, last_change| {
-            let mut fleet = Fleet::default();
-            fleet.join("m", "member");
-            fleet.set_position("m", Kind::ControlPlane, position);
-            fleet.set_last_change("m", Kind::ControlPlane, last_change);
-            fleet
-        };
-        let mut lease = Annotations::new();
-        record(&mut lease, &replica(90, 50));
-        let progress = serde_json::from_str(&lease[PROGRESS]).unwrap();
-        assert_eq!(behind(&progress, &replica(60, 50)), []);
-        assert_eq!(behind(&progress, &replica(0, 50)), []);
-        assert_eq!(behind(&progress, &Fleet::default()), []);
+        let progress = Progress::read(&lease_of(&replica(90, &[10, 20])));
+        assert_eq!(progress.behind(&replica(95, &[10])), []);
+        assert_eq!(progress.behind(&replica(60, &[10, 20])), []);
+        assert_eq!(progress.behind(&Fleet::default()), []);
+        assert_eq!(progress.behind(&replica(15, &[10])), [("m", KIND)]);
+        assert_eq!(progress.behind(&replica(60, &[10, 20, 30])), [("m", KIND)], "it missed a deletion");
+    }
 
-        let mut late = replica(40, 40);
-        assert_eq!(behind(&progress, &late), [("m", Kind::ControlPlane)]);
-        late.set_unheard("m", Kind::ControlPlane);
-        assert!(late.is_unheard("m", Kind::ControlPlane));
+    #[test]
+    fn progress_goes_back_only_with_the_members_revision() {
+        let lease = lease_of(&replica(90, &[10]));
+        let after = |fleet: &Fleet, caught_up| {
+            let mut lease = lease.clone();
+            record(&mut lease, fleet, caught_up);
+            lease
+        };
+        let mut late = replica(40, &[10, 30]);
+        assert_eq!(after(&late, false), lease);
+        late.set_unheard("m", KIND);
+        assert_eq!((after(&late, true), late.count("m", KIND)), (lease.clone(), 0));
+
+        let mut early = replica(40, &[10]);
+        assert_eq!(Progress::read(&lease).adopt(&mut early), []);
+        assert_eq!(after(&early, true), lease);
+
+        let restored = replica(8, &[5]);
+        assert_eq!(after(&restored, true), lease_of(&restored));
     }
 }

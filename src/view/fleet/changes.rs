@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Fleet, Member};
+use super::{Fleet, Member, version_hash};
 use crate::api::kinds::Kind;
 use crate::api::names::CLAIM_OUTCOME;
 use crate::view::names::{Contender, Contest};
@@ -22,7 +22,7 @@ impl Fleet {
     }
 
     pub fn leave(&mut self, member_uid: &str) {
-        self.set_foreign(member_uid, ForeignObjects::new(), &[]);
+        self.set_foreign(member_uid, ForeignObjects::new(), &[], Timestamp::default());
         // Contents first, so that they are not renamed when their project goes.
         for kind in Kind::STORED.into_iter().rev() {
             self.retain(member_uid, kind, &HashSet::new());
@@ -56,8 +56,14 @@ impl Fleet {
         }
     }
 
-    /// Keeps what is known of `kind`, but vouches for no absence until it has been listed again.
+    pub fn raise_last_change(&mut self, member_uid: &str, kind: Kind, version: u64) {
+        self.set_last_change(member_uid, kind, version.max(self.last_changes(member_uid)[kind as usize]));
+    }
+
+    /// Forgets what is known of `kind`, as after a cold start. Only for a replica that serves no watch.
     pub fn set_unheard(&mut self, member_uid: &str, kind: Kind) {
+        self.retain(member_uid, kind, &HashSet::new());
+        self.set_last_change(member_uid, kind, 0);
         self.set_silent(member_uid, true);
         self.set_position(member_uid, kind, 0);
     }
@@ -101,15 +107,20 @@ impl Fleet {
         }
     }
 
-    /// Replaces a member's foreign objects, except those of the resources that are `unread`.
-    pub fn set_foreign(&mut self, member_uid: &str, mut objects: ForeignObjects, unread: &[String]) {
+    /// Replaces a member's foreign objects, except those of the resources that are `unread`, which are marked stale.
+    pub fn set_foreign(&mut self, member_uid: &str, mut objects: ForeignObjects, unread: &[String], now: Timestamp) {
         let Some(member) = self.members.get_mut(member_uid) else { return };
         member.guests.unread = Some(unread.to_vec());
+        let was_stale = std::mem::take(&mut member.guests.stale);
+        let since = |resource: &String| (resource.clone(), was_stale.get(resource).copied().unwrap_or(now));
+        member.guests.stale = unread.iter().map(since).collect();
         let known = &mut member.guests.known;
         let kept = known.iter().filter(|(_, foreign)| unread.contains(&foreign.resource));
         objects.extend(kept.map(|(place, foreign)| (place.clone(), foreign.clone())));
         let changed = known.keys().chain(objects.keys()).filter(|place| known.get(place) != objects.get(place));
-        let changed: BTreeSet<_> = changed.cloned().collect();
+        let remarked =
+            objects.iter().filter(|(_, it)| was_stale.contains_key(&it.resource) != unread.contains(&it.resource));
+        let changed: BTreeSet<_> = changed.chain(remarked.map(|(place, _)| place)).cloned().collect();
         *known = objects;
         changed.iter().for_each(|place| self.present_foreign(member_uid, place));
     }
@@ -263,7 +274,10 @@ impl Fleet {
                 member.guests.hide(&mut self.store, &(draft.kind, draft.origin.clone()));
             }
             let object = self.store.put(|version| Object::new(draft, presentation, version));
-            member.objects[object.kind as usize].insert(object.origin.clone(), object);
+            let (kind, added) = (object.kind as usize, version_hash(&object));
+            let replaced = member.objects[kind].insert(object.origin.clone(), object);
+            let removed = replaced.map_or(0, |object| version_hash(&object));
+            member.digests[kind] = member.digests[kind].wrapping_add(added).wrapping_sub(removed);
         }
     }
 
@@ -277,9 +291,10 @@ impl Fleet {
     }
 
     fn withdraw(&mut self, member_uid: &str, kind: Kind, origin: &Key) {
-        if let Some(object) =
-            self.members.get_mut(member_uid).and_then(|member| member.objects[kind as usize].remove(origin))
+        if let Some(member) = self.members.get_mut(member_uid)
+            && let Some(object) = member.objects[kind as usize].remove(origin)
         {
+            member.digests[kind as usize] = member.digests[kind as usize].wrapping_sub(version_hash(&object));
             self.store.remove(kind, &object.key);
             self.present_foreign(member_uid, &(kind, origin.clone()));
         }

@@ -3,6 +3,7 @@
 mod changes;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -23,6 +24,24 @@ pub struct Gap {
     /// Known from before this process started, and not heard from since.
     pub silent: bool,
     pub stale_since: Option<Timestamp>,
+    /// The foreign resource that cannot be listed, if the member answers otherwise.
+    pub resource: Option<String>,
+}
+
+/// The text of a `Warning`.
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let member = &self.member;
+        match (self.stale_since.filter(|_| !self.silent), &self.resource) {
+            (None, _) => {
+                write!(f, "member {member} has not been read in full since this server started; objects are missing")
+            }
+            (Some(since), None) => write!(f, "member {member} is unreachable; its objects are stale since {since:.0}"),
+            (Some(since), Some(resource)) => {
+                write!(f, "cannot list {resource} on member {member}; those objects are stale since {since:.0}")
+            }
+        }
+    }
 }
 
 #[derive(Default)]
@@ -30,12 +49,14 @@ struct Member {
     name: Arc<str>,
     silent: bool,
     stale_since: Option<Timestamp>,
-    /// The member's version of the last change to each kind. Unlike a position, it is the same on every replica.
+    /// The member's version of the last event or list of each kind. Unlike a position, no bookmark moves it.
     last_changes: [u64; Kind::STORED.len()],
     /// By their keys on the member.
     objects: [BTreeMap<Key, Arc<Object>>; Kind::STORED.len()],
     /// The member's version up to which each kind has been applied.
     positions: [u64; Kind::STORED.len()],
+    /// For each kind, the sum of [`version_hash`] over its objects.
+    digests: [u32; Kind::STORED.len()],
     guests: Guests,
 }
 
@@ -47,6 +68,10 @@ impl Member {
         let contents = contents.iter().flat_map(move |objects| objects.range::<Key, _>(namespace.clone()));
         projects.get(name).into_iter().chain(contents.map(|(_, object)| object))
     }
+}
+
+fn version_hash(object: &Object) -> u32 {
+    crc32fast::hash(&object.member_version.to_le_bytes())
 }
 
 /// Members are keyed by the UID of their `kube-system` namespace; calls about an unknown one do nothing.
@@ -123,6 +148,36 @@ impl Fleet {
             member_uid: uid.clone(),
             silent: member.silent,
             stale_since: member.stale_since,
+            resource: None,
+        })
+    }
+
+    /// Why a served object may be out of date.
+    pub fn gap_of(&self, object: &Object) -> Option<Gap> {
+        let uid = self.member_of(object.key.project()).filter(|_| object.kind != Kind::Member)?;
+        let place = (object.kind, object.origin.clone());
+        self.gap(uid).or_else(|| self.unlisted(uid, &place).filter(|_| object.presentation.stale_since.is_some()))
+    }
+
+    /// For each member, a resource that cannot be listed and has an object of `kind` whose served key is `wanted`.
+    pub fn unlisted_gaps(&self, kind: Kind, wanted: impl Fn(&Key) -> bool) -> Vec<Gap> {
+        let affected = self.members.iter().filter(|(_, member)| !member.guests.stale.is_empty());
+        let gaps = affected.filter_map(|(uid, member)| {
+            let is_stale = |place: &&(Kind, Key)| place.0 == kind && member.guests.staleness(place).is_some();
+            let mut places = member.guests.known.keys().filter(is_stale);
+            self.unlisted(uid, places.find(|(_, origin)| wanted(&origin.qualified(&member.name)))?)
+        });
+        gaps.collect()
+    }
+
+    fn unlisted(&self, member_uid: &Arc<str>, place: &(Kind, Key)) -> Option<Gap> {
+        let member = self.members.get(member_uid)?;
+        member.guests.staleness(place).map(|(resource, since)| Gap {
+            member: member.name.clone(),
+            member_uid: member_uid.clone(),
+            silent: false,
+            stale_since: Some(*since),
+            resource: Some(resource.clone()),
         })
     }
 
@@ -145,6 +200,11 @@ impl Fleet {
         self.members.get(member_uid).map(|member| member.last_changes).unwrap_or_default()
     }
 
+    /// The same on every replica that has the same versions of the member's objects of `kind`.
+    pub fn digest(&self, member_uid: &str, kind: Kind) -> u32 {
+        self.members.get(member_uid).map_or(0, |member| member.digests[kind as usize])
+    }
+
     pub fn gaps(&self) -> impl Iterator<Item = Gap> {
         self.members.keys().filter_map(|uid| self.gap(uid))
     }
@@ -157,6 +217,7 @@ impl Fleet {
             member_uid: uid.clone(),
             silent: true,
             stale_since: None,
+            resource: None,
         })
     }
 
@@ -170,6 +231,12 @@ impl Fleet {
 
     pub fn count(&self, member_uid: &str, kind: Kind) -> usize {
         self.members.get(member_uid).map_or(0, |member| member.objects[kind as usize].len())
+    }
+
+    /// Whether the member has any object of `kind`, its own or another tool's.
+    pub fn has_kind(&self, member_uid: &str, kind: Kind) -> bool {
+        let mut foreign = self.foreign_of(member_uid).into_iter().flat_map(BTreeMap::keys);
+        self.count(member_uid, kind) > 0 || foreign.any(|place| place.0 == kind)
     }
 
     pub fn foreign_of(&self, member_uid: &str) -> Option<&ForeignObjects> {

@@ -124,7 +124,7 @@ func (b *bench) memberCost(ctx context.Context) (err error) {
 		}
 		missing := b.manyMembers + len(b.Members)
 		for _, member := range list.Items {
-			if fleet.IsReady(&member) {
+			if fleet.IsFollowed(&member) {
 				missing--
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -29,6 +30,7 @@ var (
 	Members            = API.WithResource("members")
 	LocalProjects      = Core.WithResource("localprojects")
 	LocalControlPlanes = Core.WithResource("localcontrolplanes")
+	Leases             = schema.GroupVersionResource{Group: "coordination.k8s.io", Version: "v1", Resource: "leases"}
 )
 
 // Config reads a kubeconfig and turns client-side throttling off.
@@ -85,6 +87,14 @@ func Conditions(object *unstructured.Unstructured) (found []map[string]any) {
 func IsReady(object *unstructured.Unstructured) bool {
 	return slices.ContainsFunc(Conditions(object), func(condition map[string]any) bool {
 		return condition["type"] == "Ready" && condition["status"] == "True"
+	})
+}
+
+// IsFollowed tells whether the hub follows a Member, whether or not its manager runs.
+func IsFollowed(member *unstructured.Unstructured) bool {
+	return IsReady(member) || slices.ContainsFunc(Conditions(member), func(condition map[string]any) bool {
+		reason, _ := condition["reason"].(string)
+		return condition["type"] == "Ready" && strings.HasPrefix(reason, "Manager")
 	})
 }
 

@@ -17,13 +17,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 
 	"airfield.dev/tests/fleet"
 )
-
-var leases = schema.GroupVersionResource{Group: "coordination.k8s.io", Version: "v1", Resource: "leases"}
 
 // Service stands in for a Kubernetes Service: it listens where the fleet's one server did,
 // and passes each connection to a random ready replica.
@@ -90,7 +87,7 @@ func (s *Service) Close() error {
 // Roles returns the replica that holds the Lease, and the other.
 func (s *Service) Roles(ctx context.Context) (holder, standby *Replica, err error) {
 	err = fleet.Await(ctx, Patience, "a holder", func() error {
-		lease, err := s.rig.Client("hub").Resource(leases).Namespace("airfield-system").Get(ctx, "airfield-server", metav1.GetOptions{})
+		lease, err := s.rig.Client("hub").Resource(fleet.Leases).Namespace("airfield-system").Get(ctx, "airfield-server", metav1.GetOptions{})
 		if err != nil {
 			return err
 		}

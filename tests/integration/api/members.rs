@@ -1,9 +1,10 @@
 //! Members come and go with their Secrets.
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::objects::*;
-use crate::harness::{Fleet, eventually, free_port};
+use crate::harness::{Fleet, eventually, free_port, unique};
 
 #[tokio::test]
 async fn a_member_says_what_is_wrong_with_it() {
@@ -63,4 +64,50 @@ async fn a_cluster_found_twice_is_one_member() {
     assert_eq!(stale["metadata"]["labels"][MEMBER_LABEL], "again");
     hub.delete(&format!("{SECRETS}/again")).await.ok();
     until_gone(&hub, &format!("{MEMBERS}/again")).await;
+}
+
+#[tokio::test]
+async fn a_member_whose_manager_does_not_run_says_so_and_takes_no_project() {
+    let fleet = Fleet::exclusive().await;
+    let hub = fleet.hub.http().await;
+    let home = new_project(&hub, 2).await;
+    new_plane(&hub, &home, "one", json!({})).await;
+    let create = async |spec| hub.post(&format!("{PROJECTS}?dryRun=All"), &project(&unique("new"), spec)).await;
+    let takes_none = async |reason: &str| {
+        assert!(!is_ready(&until_member(&hub, "member-2", Some(reason)).await));
+        let row = fleet.hub.kubectl("get member member-2 --no-headers").ok().await;
+        assert_eq!(row.split_whitespace().take(3).collect::<Vec<_>>(), ["member-2", "False", reason]);
+        assert!(create(json!({"member": "member-2"})).await.refused(503).contains(reason));
+        assert_eq!(create(json!({})).await.ok()["spec"]["member"], "member-1");
+
+        let path = format!("{}/one", planes(&home));
+        hub.merge(&path, labels(json!({"written": unique("at")}))).await.ok();
+        assert_eq!(hub.get(&path).await.header("warning"), "");
+    };
+
+    fleet.signal("manager-2", Signal::STOP);
+    takes_none("ManagerNotRunning").await;
+    // A new server does not need to wait for a renewal that never comes.
+    fleet.restart("server").await;
+    until_member(&hub, "member-1", None).await;
+    until(&hub, &format!("{MEMBERS}/member-2"), |it| condition(it, "Ready")["reason"] != "Connecting").await;
+    assert!(create(json!({"member": "member-2"})).await.refused(503).contains("ManagerNotRunning"));
+    fleet.signal("manager-2", Signal::CONT);
+    until_member(&hub, "member-2", None).await;
+
+    let member = fleet.member(2).http().await;
+    let lease = "/apis/coordination.k8s.io/v1/namespaces/airfield-system/leases/airfield-manager";
+    for _ in 0..3 {
+        fleet.signal("manager-2", Signal::KILL);
+        let taken = member.get(lease).await.ok()["spec"]["leaseTransitions"].take();
+        fleet.start("manager-2").await;
+        until(&member, lease, |lease| lease["spec"]["leaseTransitions"] != taken).await;
+    }
+    takes_none("ManagerCrashLooping").await;
+
+    fleet.stop("manager-2").await;
+    takes_none("ManagerNotRunning").await;
+    fleet.start("manager-2").await;
+    until_member(&hub, "member-2", None).await;
+    create(json!({"member": "member-2"})).await.ok();
 }

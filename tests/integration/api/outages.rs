@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::go_clients::{Informer, key};
 use super::objects::*;
 use super::relay::{Mode, Relay};
-use crate::harness::{Fleet, Http, eventually};
+use crate::harness::{Fleet, Http, eventually, unique};
 
 const API_SERVICE: &str = "/apis/apiregistration.k8s.io/v1/apiservices/v1alpha1.fleet.airfield.dev";
 
@@ -171,4 +171,44 @@ async fn a_standby_whose_watch_has_stalled_takes_back_no_write() {
     assert!(standby.process.log().contains("Lagging"));
     standby.process.signal(Signal::TERM);
     fleet.start("server").await;
+}
+
+#[tokio::test]
+async fn a_standby_does_not_send_an_upgraded_request_again() {
+    let fleet = Fleet::exclusive().await;
+    let standby = fleet.extra_server(&[]).await;
+    let direct = fleet.direct_admin(standby.port);
+    let exec = format!("{}/absent/proxy/api/v1/namespaces/default/pods/a/exec?command=true", planes("absent"));
+    // This leaves a connection open, on which the frozen holder is sent the next request.
+    direct.get(&exec).await.refused(404);
+    fleet.signal("server", Signal::STOP);
+    let answer = direct.header("connection", "Upgrade").header("upgrade", "websocket").get(&exec).await;
+    assert!(answer.refused(503).contains("may or may not have been applied"));
+    standby.process.signal(Signal::TERM);
+}
+
+#[tokio::test]
+async fn a_standby_queues_no_work() {
+    const GONE: usize = 100;
+    const ROLES: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles";
+    let fleet = Fleet::private(0).await;
+    let (hub, standby) = (fleet.hub.http().await, fleet.extra_server(&[]).await);
+    // The holder deletes the role of a project that does not exist.
+    let leave_role = async || {
+        let name = format!("airfield:project:{}:view", unique("gone"));
+        hub.post(ROLES, &json!({"metadata": {"name": name}})).await.ok();
+        format!("{ROLES}/{name}")
+    };
+    for role in futures::future::join_all((0..GONE).map(|_| leave_role())).await {
+        until_gone(&hub, &role).await;
+    }
+    fleet.signal("server", Signal::STOP);
+    let left_to_the_standby = leave_role().await;
+    until_gone(&hub, &left_to_the_standby).await;
+    until_gone(&hub, &leave_role().await).await;
+
+    let metrics = fleet.direct_admin(standby.port).get("/metrics").await.text;
+    let series = metrics.lines().filter(|line| line.starts_with(r#"airfield_reconciles_total{controller="claims""#));
+    let reconciles: usize = series.map(|line| line.rsplit(' ').next().unwrap().parse::<usize>().unwrap()).sum();
+    assert!((1..GONE / 2).contains(&reconciles), "{reconciles} reconciles");
 }

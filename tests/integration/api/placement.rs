@@ -137,3 +137,32 @@ async fn a_crash_between_claim_and_create_blocks_no_name() {
         assert_eq!(holders(&fleet, name).await, [member]);
     }
 }
+
+#[tokio::test]
+async fn a_project_goes_to_a_member_that_offers_its_version() {
+    let fleet = Fleet::exclusive().await;
+    let hub = fleet.hub.http().await;
+    let place = async |member: Option<&str>, version: &str| {
+        let spec = json!({"member": member, "controlPlane": {"version": version, "paused": true}});
+        hub.post(&format!("{PROJECTS}?dryRun=All"), &project(&unique("versioned"), spec)).await
+    };
+    // Whichever has less load, one of the two goes against it.
+    for (number, version) in [(1, "1.29.1"), (2, "1.29.2")] {
+        let (member, other) = (format!("member-{number}"), format!("member-{}", 3 - number));
+        let release = json!({"apiVersion": "core.airfield.dev/v1alpha1", "kind": "Release",
+            "metadata": {"name": "placement"}, "spec": {"version": version}});
+        fleet.member(number).apply(release).await;
+        let offers = |it: &Value| each(&it["status"]["offeredVersions"]).any(|it| *it == format!("v{version}"));
+        until(&hub, &format!("{MEMBERS}/{member}"), offers).await;
+        for spelling in [version.to_owned(), format!("v{version}")] {
+            assert_eq!(place(None, &spelling).await.ok()["spec"]["member"], member);
+        }
+        let why = place(Some(&other), version).await.refused(422);
+        assert!(why.contains(&format!("{other} does not offer v{version} (it offers v1.")), "{why}");
+    }
+    let why = place(None, "v1.29.3").await.refused(422);
+    assert!(why.contains("spec.controlPlane.version") && why.matches("does not offer v1.29.3").count() == 2, "{why}");
+    for number in [1, 2] {
+        fleet.member(number).kubectl("delete release placement").ok().await;
+    }
+}

@@ -1,5 +1,7 @@
 //! Accidents that must lose nothing. Each needs a fleet of its own.
 
+mod records;
+
 use std::fs;
 
 use serde_json::{Value, json};
@@ -22,6 +24,14 @@ async fn await_garbage_collector(hub: &Http) {
     let absent = json!({"apiVersion": "fleet.airfield.dev/v1alpha1", "kind": "Project", "name": "absent", "uid": "0"});
     hub.post(&maps, &json!({"metadata": {"name": name, "ownerReferences": [absent]}})).await.ok();
     until_gone(hub, &format!("{maps}/{name}")).await;
+}
+
+async fn rebuild_hub(fleet: &Fleet) {
+    for process in ["server", "hub-controller-manager", "hub", "hub-etcd"] {
+        fleet.stop(process).await;
+    }
+    fs::remove_dir_all(fleet.dir.join("clusters/hub")).unwrap();
+    fleet.dev("up").ok().await;
 }
 
 #[tokio::test]
@@ -100,11 +110,7 @@ async fn a_lost_hub_is_rebuilt_from_its_members() {
     fleet.member(1).apply(local(project("shop", json!({})))).await;
     until(&hub, &format!("{PROJECTS}/shop.member-1"), |loser| !annotation(loser, "claim").is_empty()).await;
 
-    for process in ["server", "hub-controller-manager", "hub", "hub-etcd"] {
-        fleet.stop(process).await;
-    }
-    fs::remove_dir_all(fleet.dir.join("clusters/hub")).unwrap();
-    fleet.dev("up").ok().await;
+    rebuild_hub(&fleet).await;
     // The name must not go to the other project, even if its member is the only one for a while.
     let hub = fleet.hub.http().await;
     assert_eq!(uid(&until(&hub, &format!("{PROJECTS}/shop"), is_ready).await), uid(&winner));

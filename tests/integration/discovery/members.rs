@@ -68,6 +68,7 @@ async fn a_member_without_a_manager_shows_the_control_planes_of_other_tools() {
         join_all(current.map(|tool| tool.check(hub, &member, &owner))).await;
     }
     foreign_objects_are_listed_and_read_only(hub, &member).await;
+    a_resource_that_cannot_be_listed_is_marked_stale(hub, &member).await;
     kubeconfigs_connect_or_name_their_cause(hub, &member, &credential).await;
 
     hub.apply(source(MEMBER, b"{")).await;
@@ -146,6 +147,47 @@ async fn foreign_objects_are_listed_and_read_only(hub: &Cluster, member: &Cluste
         assert!(message.contains(place), "{message}");
     }
     assert!(hub.airfield("kubeconfig default.plain/tenantcontrolplane-ready").fails().await.contains(real));
+}
+
+async fn a_resource_that_cannot_be_listed_is_marked_stale(hub: &Cluster, member: &Cluster) {
+    let (http, planes) = (hub.http().await, format!("{API}/namespaces/default.{MEMBER}/controlplanes"));
+    let until_marked = async |marked: bool| {
+        eventually("the stale marks", async || {
+            let table = hub.kubectl("get controlplanes -n default.plain --no-headers").run().await?;
+            let (kamaji, others): (Vec<_>, Vec<_>) =
+                table.lines().partition(|row| row.starts_with("tenantcontrolplane-") && !row.contains(".k0smotron"));
+            ensure!(!kamaji.is_empty() && kamaji.iter().all(|row| row.contains("(stale)") == marked), table);
+            ensure!(!others.is_empty() && others.iter().all(|row| !row.contains("(stale)")), table);
+            Ok(())
+        })
+        .await;
+        let one = http.get(&format!("{planes}/tenantcontrolplane-ready")).await;
+        assert_eq!(
+            one.json["metadata"]["annotations"]["fleet.airfield.dev/stale-since"].is_string(),
+            marked,
+            "{one:?}"
+        );
+        for answer in [one, http.get(&planes).await] {
+            assert_eq!(
+                answer.header("warning").contains("tenantcontrolplanes.kamaji.clastix.io"),
+                marked,
+                "{answer:?}"
+            );
+        }
+        assert_eq!(http.get(&format!("{planes}/built-in")).await.header("warning"), "");
+    };
+    let role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/airfield-hub";
+    let admin = member.http().await;
+    let rules = admin.get(role).await.ok()["rules"].take();
+    let others: Vec<_> =
+        rules.as_array().unwrap().iter().filter(|it| it["apiGroups"][0] != "kamaji.clastix.io").collect();
+    admin.merge(role, json!({"rules": others})).await.ok();
+    // A watch outlives its rights, but not a change to its CRD.
+    let crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/tenantcontrolplanes.kamaji.clastix.io";
+    admin.merge(crd, json!({"spec": {"names": {"shortNames": ["tcp"]}}})).await.ok();
+    until_marked(true).await;
+    admin.merge(role, json!({"rules": rules})).await.ok();
+    until_marked(false).await;
 }
 
 /// A kubeconfig that connects is found to lead to the member that is there already.

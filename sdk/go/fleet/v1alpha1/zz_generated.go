@@ -693,7 +693,10 @@ type MemberStatus struct {
 	// When it last answered. Exact once it is in trouble, else refreshed every 15 seconds.
 	LastContactTime *metav1.Time `json:"lastContactTime,omitempty"`
 
-	// The Kubernetes versions that control planes can have here.
+	// The minor versions, such as v1.34, of which every other patch is offered too.
+	OfferedMinorVersions []string `json:"offeredMinorVersions,omitempty"`
+
+	// The Kubernetes versions that control planes can have here. Absent until the manager has published them.
 	OfferedVersions []string `json:"offeredVersions,omitempty"`
 
 	// How many projects it holds.
@@ -708,6 +711,7 @@ func (in *MemberStatus) DeepCopyInto(out *MemberStatus) {
 	*out = *in
 	out.Conditions = cloneEach(in.Conditions)
 	out.LastContactTime = in.LastContactTime.DeepCopy()
+	out.OfferedMinorVersions = slices.Clone(in.OfferedMinorVersions)
 	out.OfferedVersions = slices.Clone(in.OfferedVersions)
 }
 

@@ -8,6 +8,7 @@ mod side;
 use std::ops::Range;
 
 use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
 
 use self::normal::{Normalizer, differences, without_wording};
 use self::script::{Case, Expect};
@@ -19,6 +20,8 @@ const NAMESPACED: &str = include_str!("cases/namespaced.txt");
 const CONTROL_PLANES: &str = include_str!("cases/controlplanes.txt");
 const PROJECTS: &str = include_str!("cases/projects.txt");
 
+const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/airfield-system/leases/differential";
+
 /// How many random sequences each namespaced kind gets, unless `DIFFERENTIAL_SEEDS` says otherwise.
 const SEEDS: u64 = 8;
 
@@ -28,6 +31,7 @@ async fn the_fleet_api_answers_as_a_plain_crd_does() {
     let servers = [fleet.hub.http().await, fleet.member(1).http().await].map(|it| it.header("user-agent", "tester"));
     let namespace = new_project(&servers[0], 1).await;
     // With no manager, every write is the test's own.
+    let renewing = AbortOnDropHandle::new(tokio::spawn(renew_a_managers_lease(servers[1].clone())));
     fleet.stop("manager-1").await;
 
     let seeds = std::env::var("DIFFERENTIAL_SEEDS").map_or(SEEDS, |count| count.parse().unwrap());
@@ -67,7 +71,21 @@ async fn the_fleet_api_answers_as_a_plain_crd_does() {
         }
         servers[1].delete(&definition).await.ok();
     }
+    renewing.abort();
+    servers[1].delete(LEASE).await.ok();
     assert!(failures.is_empty(), "{} differences:\n{}", failures.len(), failures.join("\n"));
+}
+
+/// A member takes projects only while a manager's Lease is renewed.
+async fn renew_a_managers_lease(member: Http) {
+    let (member, path) = (member.header("content-type", APPLY_PATCH), format!("{LEASE}?fieldManager=test"));
+    let mut ticks = tokio::time::interval(std::time::Duration::from_secs(2));
+    loop {
+        ticks.tick().await;
+        let spec = json!({"holderIdentity": "test", "renewTime": format!("{:.6}", jiff::Timestamp::now())});
+        let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "spec": spec});
+        member.send("PATCH", &path, Some(&lease)).await.ok();
+    }
 }
 
 /// Copies the backing CRD under the fleet's names, and returns its path.

@@ -1,0 +1,65 @@
+//! The ConfigMap on each member that holds a copy of its cordon and of its projects' suspensions.
+//!
+//! The fleet API does not reach it, so no tenant can change it. Each entry names the hub object that it was copied
+//! from. Only that object lifts it by lacking the annotation; a later one, as on a rebuilt hub, inherits it.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Api;
+use kube::api::{Patch, PatchParams};
+use serde_json::json;
+
+use super::{Link, Members, Trouble, feed};
+use crate::api::names::SYSTEM_NAMESPACE;
+use crate::multicluster::Connection;
+
+const NAME: &str = "airfield-hub-record";
+const CORDON: &str = "cordoned";
+const SUSPENSION_PREFIX: &str = "suspended.";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Record {
+    /// The ID of the source that was cordoned.
+    pub cordon: Option<String>,
+    /// For each suspended project's UID, the UID of the hub Namespace that said so.
+    pub suspensions: BTreeMap<String, String>,
+}
+
+impl Record {
+    /// `None` if the hub may not read it, as on a member that has not been upgraded.
+    pub async fn read(connection: &Connection) -> Result<Option<Self>, Trouble> {
+        let path = format!("/api/v1/namespaces/{SYSTEM_NAMESPACE}/configmaps/{NAME}");
+        let mut data = match feed::read_with_headers::<ConfigMap>(connection, &path, "get the hub's record").await {
+            Ok((_, stored)) => stored.data.unwrap_or_default(),
+            Err(trouble) if trouble.is_forbidden() => return Ok(None),
+            Err(trouble) if trouble.is_missing_crd() => BTreeMap::new(),
+            Err(trouble) => return Err(trouble),
+        };
+        let cordon = data.remove(CORDON);
+        let suspension = |(key, claim): (String, _)| Some((key.strip_prefix(SUSPENSION_PREFIX)?.to_owned(), claim));
+        Ok(Some(Self { cordon, suspensions: data.into_iter().filter_map(suspension).collect() }))
+    }
+
+    pub async fn write(&self, member: &Link) -> kube::Result<()> {
+        let suspensions = self.suspensions.iter().map(|(uid, claim)| (format!("{SUSPENSION_PREFIX}{uid}"), claim));
+        let data: BTreeMap<_, _> = suspensions.chain(self.cordon.iter().map(|id| (CORDON.to_owned(), id))).collect();
+        let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": NAME}, "data": data});
+        let api = Api::<ConfigMap>::namespaced(member.client(), SYSTEM_NAMESPACE);
+        api.patch(NAME, &PatchParams::apply("airfield").force(), &Patch::Apply(object)).await.map(drop)
+    }
+}
+
+impl Members {
+    /// Notes what the member's record holds now.
+    pub fn set_record(&self, name: &str, record: Record) {
+        self.update(name, |source| source.record = record.into());
+    }
+
+    /// Whether the member's record, as last read, holds a suspension of this project.
+    pub fn records_suspension(&self, member_uid: &str, project_uid: &str) -> bool {
+        let sources = self.sources.lock();
+        let member = sources.values().find(|source| source.is_member(member_uid));
+        member.is_some_and(|member| member.record.suspensions.contains_key(project_uid))
+    }
+}
