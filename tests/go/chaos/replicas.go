@@ -58,6 +58,9 @@ func Replicas(ctx context.Context, flags *flag.FlagSet, args []string) (err erro
 		{"a standby takes over after a crash", p.crash},
 		{"a frozen holder serves nothing old", p.frozen},
 		{"a new replica inherits a silent member's objects", p.inherited},
+		{"a deleted object stays deleted after a failover", func(ctx context.Context, _, _ *rig.Replica) error {
+			return missedDeletion(ctx, r, p.service, p.project)
+		}},
 	} {
 		holder, standby, err := p.service.Roles(ctx)
 		if err == nil {

@@ -68,6 +68,10 @@ func Run(ctx context.Context, flags *flag.FlagSet, args []string) (err error) {
 			return err
 		}
 		defer func() { err = errors.Join(err, service.Close()) }()
+		if err := missedDeletion(ctx, r, service, run.projects[0]); err != nil {
+			return fmt.Errorf("a failover after a missed deletion: %w", err)
+		}
+		fmt.Println("ok a deleted object stays deleted after a failover")
 		faults = schedule(catalogue(r, service), int(*count), rand.New(rand.NewPCG(*seed, 0)))
 		addresses = []string{service.Replicas[0].Address, service.Replicas[1].Address}
 	}

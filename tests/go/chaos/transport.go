@@ -26,6 +26,17 @@ func withoutRetries(next http.RoundTripper) http.RoundTripper {
 	})
 }
 
+// withoutRetryAfter makes client-go return a refusal as it is, at once.
+func withoutRetryAfter(next http.RoundTripper) http.RoundTripper {
+	return roundTripper(func(request *http.Request) (*http.Response, error) {
+		response, err := next.RoundTrip(request)
+		if err == nil {
+			response.Header.Del("Retry-After")
+		}
+		return response, err
+	})
+}
+
 // onceSent calls then as soon as the first request made with the returned context is on its way.
 func onceSent(ctx context.Context, then func()) context.Context {
 	once := sync.OnceFunc(then)

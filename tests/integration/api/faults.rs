@@ -11,7 +11,7 @@ async fn two_replicas_act_as_one_server() {
     let fleet = Fleet::exclusive().await;
     let report = driver(&fleet, "replicas").await.ok().await;
     println!("{report}");
-    assert_eq!(report.lines().filter(|line| line.starts_with("ok ")).count(), 5);
+    assert_eq!(report.lines().filter(|line| line.starts_with("ok ")).count(), 6);
 }
 
 #[tokio::test]
