@@ -21,7 +21,9 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         _ => return Err("usage: configmaps external|internal [PROJECT-SELECTOR]".into()),
     };
     let projects = ProviderConfig::projects(mode, std::env::args().nth(2).as_deref());
-    let clusters = Clusters::discover(vec![projects.build(&kube::Config::infer().await?, "default")?]);
+    // kube's own error can quote the kubeconfig, token included.
+    let config = kube::Config::infer().await.map_err(|_| "cannot load a kubeconfig; check KUBECONFIG")?;
+    let clusters = Clusters::discover(vec![projects.build(&config, "default").map_err(|error| error.to_string())?]);
     Controller::new(clusters, watcher::Config::default().labels(LABEL)).run(reconcile).await;
     Ok(())
 }

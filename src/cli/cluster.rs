@@ -3,9 +3,11 @@
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
+use http::HeaderValue;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
+use secrecy::ExposeSecret;
 
 #[derive(clap::Args, Clone, Debug)]
 pub struct ClusterArgs {
@@ -37,14 +39,21 @@ impl HubArgs {
 impl ClusterArgs {
     pub async fn config(&self) -> anyhow::Result<Config> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        // Each error needs a context: only as a cause is it printed without the text that it quotes.
         let mut config = match (&self.kubeconfig, &self.context) {
             (Some(path), _) => {
                 let file = Kubeconfig::read_from(path).with_context(|| format!("cannot read {}", path.display()))?;
-                Config::from_custom_kubeconfig(file, &options).await?
+                Config::from_custom_kubeconfig(file, &options).await.context("cannot use the kubeconfig")?
             }
-            (None, Some(_)) => Config::from_kubeconfig(&options).await?,
+            (None, Some(_)) => Config::from_kubeconfig(&options).await.context("cannot use the kubeconfig")?,
             (None, None) => Config::infer().await.context("no cluster to talk to; pass --kubeconfig")?,
         };
+        // kube panics on a token that cannot be sent.
+        let token = config.auth_info.token.as_ref().map_or("", ExposeSecret::expose_secret);
+        ensure!(
+            HeaderValue::from_str(token).is_ok(),
+            "the kubeconfig's token holds a line break or a control character"
+        );
         // Callers decide what to retry; the client's own retries would hide a dead server.
         config.default_retry = false;
         // As with kubectl, the environment's proxy does not stand before this machine itself. A kubeconfig's does.

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use crate::telemetry::redact;
+
 /// Every section and field is optional; an unknown one is an error.
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -38,7 +40,7 @@ impl Settings {
 pub fn read_yaml<T: DeserializeOwned>(path: &Path) -> Result<T, SettingsError> {
     let text = std::fs::read_to_string(path).map_err(|error| SettingsError::Read(path.to_owned(), error))?;
     serde_saphyr::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| SettingsError::Parse(path.to_owned(), error.without_snippet().to_string()))
+        .map_err(|error| SettingsError::Parse(path.to_owned(), redact::yaml(&error)))
 }
 
 #[cfg(test)]

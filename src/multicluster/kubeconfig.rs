@@ -2,15 +2,15 @@
 
 use http::{HeaderValue, Uri};
 use kube::Config;
-use kube::config::{AuthInfo, Cluster, Context, Kubeconfig, KubeconfigError, NamedCluster, NamedContext};
+use kube::config::{AuthInfo, Cluster, Context, Kubeconfig, NamedCluster, NamedContext};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::Unavailable;
-use crate::telemetry::chain;
+use crate::telemetry::redact;
 
 pub fn parse(bytes: &[u8]) -> Result<Config, Unavailable> {
     let text = decode(bytes).ok_or_else(|| bad("the kubeconfig is neither UTF-8 nor UTF-16 text"))?;
-    let file = Kubeconfig::from_yaml(&text).map_err(syntax_error)?;
+    let file = Kubeconfig::from_yaml(&text).map_err(|error| bad(redact::error(&error)))?;
     let context = context(&file)?;
     let cluster = file.clusters.iter().find(|named| named.name == context.cluster);
     let cluster = cluster
@@ -53,7 +53,7 @@ pub fn anonymous(cluster: Cluster) -> Result<Config, Unavailable> {
         current_context: Some(String::new()),
         ..Kubeconfig::default()
     };
-    let mut config = Config::try_from(file).map_err(|error| bad(chain(&error)))?;
+    let mut config = Config::try_from(file).map_err(|error| bad(redact::error(&error)))?;
     if config.root_cert.as_ref().is_some_and(Vec::is_empty) {
         return Err(bad("certificate-authority-data holds no PEM certificate"));
     }
@@ -85,15 +85,6 @@ pub fn decode(bytes: &[u8]) -> Option<String> {
         [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
         [0xEF, 0xBB, 0xBF, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
     }
-}
-
-fn syntax_error(error: KubeconfigError) -> Unavailable {
-    let location = match error {
-        KubeconfigError::Parse(error) => error.location(),
-        _ => None,
-    };
-    let place = location.map(|at| format!(" (line {}, column {})", at.line(), at.column())).unwrap_or_default();
-    bad(format!("the text is not a kubeconfig in YAML or JSON{place}"))
 }
 
 /// The current context, or the only one.

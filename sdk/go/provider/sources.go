@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -131,6 +132,8 @@ func (p *Provider) restConfig(project string, target target) (config *rest.Confi
 	return config, nil
 }
 
+var yamlLine = regexp.MustCompile(`yaml: line (\d{1,7}):`)
+
 // parseKubeconfig takes only what is inline, so that a Secret can neither run a program nor read a file.
 func parseKubeconfig(encoded string) (*rest.Config, error) {
 	text, err := base64.StdEncoding.DecodeString(encoded)
@@ -140,6 +143,9 @@ func parseKubeconfig(encoded string) (*rest.Config, error) {
 	file, err := clientcmd.Load(text)
 	if err != nil {
 		// The parser's own message can quote the text.
+		if line := yamlLine.FindStringSubmatch(err.Error()); line != nil {
+			return nil, fmt.Errorf(`the key "value" is not a kubeconfig (line %s)`, line[1])
+		}
 		return nil, errors.New(`the key "value" is not a kubeconfig`)
 	}
 	current := file.Contexts[file.CurrentContext]

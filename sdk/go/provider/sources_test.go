@@ -12,7 +12,8 @@ func TestAKubeconfigFromASecretMustBeInline(t *testing.T) {
 		"exec: {command: s3cret}": "a program or a file",
 		"tokenFile: s3cret":       "a program or a file",
 		"client-key: s3cret":      "a program or a file",
-		"token: [s3cret":          "not a kubeconfig",
+		"token: [s3cret":          "not a kubeconfig (line 1)",
+		"token: *s3cret":          "not a kubeconfig",
 	} {
 		text := "{current-context: x, contexts: [{name: x, context: {cluster: c, user: u}}]," +
 			" clusters: [{name: c, cluster: {server: 'https://a.example'}}], users: [{name: u, user: {" + user + "}}]}"

@@ -7,12 +7,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use kube::Config;
-use kube::config::{Kubeconfig, KubeconfigError};
+use kube::config::Kubeconfig;
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::{Candidate, Provider};
 use crate::multicluster::{Access, Error};
-use crate::telemetry::chain;
+use crate::telemetry::{chain, redact};
 
 const READ_EVERY: Duration = Duration::from_secs(3);
 
@@ -65,22 +65,21 @@ impl Provider for FromFile {
 
 /// A certificate and key in files of their own are taken in, so that a change of those shows too.
 fn read(path: &Path) -> Result<Config, Error> {
-    let unusable = |path: &Path, cause| Error::InvalidProvider(format!("cannot use {}: {cause}", path.display()));
-    let mut config = Kubeconfig::read_from(path).and_then(Config::try_from).map_err(|error| match error {
-        // The parser's own message quotes the text.
-        KubeconfigError::Parse(_) => unusable(path, "it is not a kubeconfig".to_owned()),
-        error => unusable(path, chain(&error)),
-    })?;
-    let content = |file: String| {
-        let bytes = std::fs::read(&file).map_err(|error| unusable(file.as_ref(), error.to_string()))?;
+    let unusable = |cause| Error::InvalidProvider(format!("cannot use {}: {cause}", path.display()));
+    let mut config =
+        Kubeconfig::read_from(path).and_then(Config::try_from).map_err(|error| unusable(redact::error(&error)))?;
+    let content = |field, file: String| {
+        let bytes = std::fs::read(file).map_err(|error| unusable(redact::unreadable(field, &error)))?;
         Ok(BASE64_STANDARD.encode(bytes))
     };
     let user = &mut config.auth_info;
     if user.client_certificate_data.is_none() {
-        user.client_certificate_data = user.client_certificate.take().map(content).transpose()?;
+        user.client_certificate_data =
+            user.client_certificate.take().map(|file| content("client-certificate", file)).transpose()?;
     }
     if user.client_key_data.is_none() {
-        user.client_key_data = user.client_key.take().map(content).transpose()?.map(Into::into);
+        user.client_key_data =
+            user.client_key.take().map(|file| content("client-key", file)).transpose()?.map(Into::into);
     }
     Ok(config)
 }

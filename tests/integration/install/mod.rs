@@ -1,6 +1,7 @@
 //! `deploy/`, `apiservice/` and `certs/`, and the commands that install them.
 
 mod certificate;
+mod credentials;
 mod lab;
 mod manifests;
 mod members;

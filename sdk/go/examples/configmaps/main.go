@@ -6,6 +6,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -46,7 +47,11 @@ func run(mode provider.Mode, selector string) error {
 	if err != nil {
 		return err
 	}
-	config := ctrl.GetConfigOrDie()
+	config, err := ctrl.GetConfig()
+	if err != nil {
+		// The parser's own message can quote the kubeconfig, token included.
+		return errors.New("cannot load a kubeconfig; check KUBECONFIG")
+	}
 	projects, err := provider.New(config, provider.Options{Mode: mode, Selector: selected})
 	if err != nil {
 		return err
