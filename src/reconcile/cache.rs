@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
 use std::sync::Arc;
 
-use kube::core::DeserializeGuard;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Resource, ResourceExt};
 use parking_lot::{Mutex, RwLock};
@@ -14,6 +13,7 @@ use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::Decoded;
 use super::follow::follow_events;
 
 /// An object's namespace (empty if it has none) and name.
@@ -30,6 +30,11 @@ impl Key {
 
     pub fn cluster(name: &str) -> Self {
         Self::new("", name)
+    }
+
+    /// The project that the key's work is for: its namespace up to any slash, or else its name.
+    pub(super) fn project(&self) -> &str {
+        self.namespace.split('/').next().filter(|namespace| !namespace.is_empty()).unwrap_or(&self.name)
     }
 
     pub fn of(object: &impl Resource) -> Self {
@@ -52,8 +57,8 @@ impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + S
 
 /// `None` stands for an object that exists but does not decode.
 type Objects<K> = BTreeMap<Key, Option<Arc<K>>>;
-/// Returns false once nobody listens.
-type Listener<K> = Box<dyn Fn(&K) -> bool + Send + Sync>;
+/// Gets an object before and after a change. Returns false once nobody listens.
+type Listener<K> = Box<dyn Fn(Option<&K>, Option<&K>) -> bool + Send + Sync>;
 
 /// The objects of one watch. The watch ends with the last clone.
 #[derive(Clone)]
@@ -70,7 +75,7 @@ struct Shared<K> {
 
 impl<K: Watched> Cache<K> {
     /// Starts watching: `Cache::watch(Api::all(client), watcher::Config::default())`.
-    pub fn watch(api: Api<DeserializeGuard<K>>, config: watcher::Config) -> Self {
+    pub fn watch(api: Api<Decoded<K>>, config: watcher::Config) -> Self {
         let shared = Arc::new(Shared::new());
         let watch = tokio::spawn(shared.clone().follow(api, config));
         Self { shared, _watch: Arc::new(AbortOnDropHandle::new(watch)) }
@@ -104,10 +109,10 @@ impl<K: Watched> Cache<K> {
         within.filter_map(|(_, object)| object.clone()).collect()
     }
 
-    /// Calls `listener` with every present object, then with both sides of every change.
+    /// Calls `listener` with every present object, then with every change.
     pub(super) fn listen(&self, listener: Listener<K>) {
         let mut listeners = self.shared.listeners.lock();
-        if self.all().iter().all(|object| listener(object)) {
+        if self.all().iter().all(|object| listener(None, Some(object))) {
             listeners.push(listener);
         }
     }
@@ -118,37 +123,43 @@ impl<K: Watched> Shared<K> {
         Self { objects: RwLock::default(), listeners: Mutex::default(), synced: CancellationToken::new() }
     }
 
-    async fn follow(self: Arc<Self>, api: Api<DeserializeGuard<K>>, config: watcher::Config) {
+    async fn follow(self: Arc<Self>, api: Api<Decoded<K>>, config: watcher::Config) {
         let mut listing = Objects::new();
         follow_events(api, config, |event| self.apply(event, &mut listing)).await;
     }
 
-    fn apply(&self, event: Event<DeserializeGuard<K>>, listing: &mut Objects<K>) {
-        let touched: Vec<Arc<K>> = match event {
+    fn apply(&self, event: Event<Decoded<K>>, listing: &mut Objects<K>) {
+        let changes: Vec<[Option<Arc<K>>; 2]> = match event {
             Event::Init => return listing.clear(),
             Event::InitApply(object) => return listing.extend([decode(object)]),
             Event::InitDone => {
-                let before = std::mem::replace(&mut *self.objects.write(), listing.clone());
+                let mut before = std::mem::replace(&mut *self.objects.write(), listing.clone());
                 self.synced.cancel();
-                before.into_values().chain(std::mem::take(listing).into_values()).flatten().collect()
+                let listed = std::mem::take(listing).into_iter();
+                let mut changes: Vec<_> = listed.map(|(key, after)| [before.remove(&key).flatten(), after]).collect();
+                changes.extend(before.into_values().map(|gone| [gone, None]));
+                changes
             }
             Event::Apply(object) => {
                 let (key, after) = decode(object);
                 let before = self.objects.write().insert(key, after.clone());
-                before.flatten().into_iter().chain(after).collect()
+                vec![[before.flatten(), after]]
             }
-            Event::Delete(object) => self.objects.write().remove(&Key::of(&object)).flatten().into_iter().collect(),
+            Event::Delete(object) => vec![[self.objects.write().remove(&Key::of(&object)).flatten(), None]],
         };
-        self.listeners.lock().retain(|listener| touched.iter().all(|object| listener(object)));
+        let tell = |listener: &Listener<K>| {
+            changes.iter().all(|[before, after]| listener(before.as_deref(), after.as_deref()))
+        };
+        self.listeners.lock().retain(tell);
     }
 }
 
-fn decode<K: Watched>(object: DeserializeGuard<K>) -> (Key, Option<Arc<K>>) {
+fn decode<K: Watched>(object: Decoded<K>) -> (Key, Option<Arc<K>>) {
     let key = Key::of(&object);
-    if let Err(invalid) = &object.0 {
+    if let Err(invalid) = &object.object {
         tracing::warn!(kind = %K::kind(&()), object = %key, error = invalid.error, "skipping an unreadable object");
     }
-    (key, object.0.ok().map(Arc::new))
+    (key, object.object.ok().map(Arc::new))
 }
 
 #[cfg(test)]
@@ -158,7 +169,7 @@ mod tests {
 
     use super::*;
 
-    fn config_map(name: &str, data: Value) -> DeserializeGuard<ConfigMap> {
+    fn config_map(name: &str, data: Value) -> Decoded<ConfigMap> {
         serde_json::from_value(json!({"metadata": {"namespace": "n", "name": name}, "data": data})).unwrap()
     }
 
@@ -174,9 +185,9 @@ mod tests {
         assert!(cache.contains(&Key::new("n", "bad")) && cache.get(&Key::new("n", "bad")).is_none());
 
         let (sender, heard) = std::sync::mpsc::channel();
-        cache.listen(Box::new(move |object| sender.send(object.name_any()).is_ok()));
+        cache.listen(Box::new(move |before, after| sender.send((before.is_some(), after.is_some())).is_ok()));
         feed(vec![Event::Init, Event::InitDone]);
-        assert_eq!(heard.try_iter().collect::<Vec<_>>(), ["good", "good"]);
+        assert_eq!(heard.try_iter().collect::<Vec<_>>(), [(false, true), (true, false)]);
         assert!(cache.all().is_empty());
     }
 }

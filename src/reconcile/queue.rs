@@ -1,4 +1,4 @@
-//! A work queue: one reconcile at a time for each key, with backoff.
+//! A work queue: one reconcile at a time for each key, with backoff. Projects share the workers fairly.
 //!
 //! Reconciles run inside [`Queue::run`], not in tasks of their own as kube's do, so they stop the
 //! moment that future is no longer polled. Leader election relies on it.
@@ -17,6 +17,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
 use super::cache::{Cache, Key, Watched};
+use super::fair::{FairQueue, Share};
 use crate::telemetry::{chain, metrics};
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
@@ -46,6 +47,7 @@ pub enum Next {
 pub struct Queue {
     controller: &'static str,
     inbox: Arc<Inbox>,
+    timeout: Duration,
 }
 
 #[derive(Default)]
@@ -63,7 +65,13 @@ impl Inbox {
 
 impl Queue {
     pub fn new(controller: &'static str) -> Self {
-        Self { controller, inbox: Arc::default() }
+        Self { controller, inbox: Arc::default(), timeout: LONGEST_RECONCILE }
+    }
+
+    /// For a controller whose work may take any time, and which ends stalled work itself.
+    #[allow(dead_code)]
+    pub fn without_timeout(self) -> Self {
+        Self { timeout: Duration::MAX, ..self }
     }
 
     pub fn push(&self, key: Key) {
@@ -75,32 +83,54 @@ impl Queue {
     where
         I: IntoIterator<Item = Key>,
     {
+        self.on_changed(cache, |_, _| false, keys)
+    }
+
+    /// As [`Self::on`], but not for a change that leaves the object the `same` to this queue.
+    pub fn on_changed<K: Watched, I>(
+        &self,
+        cache: &Cache<K>,
+        same: fn(&K, &K) -> bool,
+        keys: impl Fn(&K) -> I + Send + Sync + 'static,
+    ) -> &Self
+    where
+        I: IntoIterator<Item = Key>,
+    {
         let inbox = Arc::downgrade(&self.inbox);
-        cache.listen(Box::new(move |object| inbox.upgrade().map(|inbox| inbox.push(keys(object))).is_some()));
+        cache.listen(Box::new(move |before, after| {
+            let Some(inbox) = inbox.upgrade() else { return false };
+            if !before.zip(after).is_some_and(|(before, after)| same(before, after)) {
+                before.into_iter().chain(after).for_each(|object| inbox.push(keys(object)));
+            }
+            true
+        }));
         self
     }
 
-    /// Reconciles up to `concurrency` keys at once, for ever. A key's object may be gone.
+    /// Reconciles up to `concurrency` keys at once, for ever, and at most half as many of one project.
+    /// A key's object may be gone.
     pub async fn run<F, E>(&self, concurrency: usize, reconcile: impl Fn(Key) -> F)
     where
         F: Future<Output = Result<Next, E>>,
         E: std::error::Error,
     {
-        let mut schedule = Schedule::default();
+        let mut schedule = Schedule::new(concurrency);
         let mut running = FuturesUnordered::new();
         loop {
             let now = Instant::now();
             for key in std::mem::take(&mut *self.inbox.keys.lock()) {
                 schedule.add(key, now);
             }
-            while running.len() < concurrency
-                && let Some(key) = schedule.start(now)
-            {
-                running.push(observed(self.controller, key.clone(), reconcile(key)));
+            while let Some(key) = schedule.start(now) {
+                running.push(observed(self.controller, self.timeout, key.clone(), reconcile(key)));
             }
-            let wake = schedule.earliest().filter(|_| running.len() < concurrency);
+            let wake = schedule.earliest();
             tokio::select! {
-                Some((key, next)) = running.next() => schedule.finish(key, next, Instant::now()),
+                Some((key, next)) = running.next() => {
+                    schedule.finish(key, next, Instant::now());
+                    // Queues share a task. A long row of reconciles that never wait would hold up the other queues.
+                    tokio::task::yield_now().await;
+                }
                 () = self.inbox.filled.notified() => {}
                 () = sleep_until(wake.unwrap_or(now)), if wake.is_some() => {}
             }
@@ -111,11 +141,12 @@ impl Queue {
 /// Logs and counts one reconcile. `None` means that it failed.
 async fn observed<E: std::error::Error>(
     controller: &'static str,
+    timeout: Duration,
     key: Key,
     reconcile: impl Future<Output = Result<Next, E>>,
 ) -> (Key, Option<Next>) {
     let started = Instant::now();
-    let (result, next) = match tokio::time::timeout(LONGEST_RECONCILE, reconcile).await {
+    let (result, next) = match tokio::time::timeout(timeout, reconcile).await {
         Ok(Ok(next)) => ("success", Some(next)),
         Ok(Err(error)) if is_conflict(&error) => ("conflict", None),
         Ok(Err(error)) => {
@@ -139,20 +170,33 @@ fn is_conflict(error: &dyn std::error::Error) -> bool {
         .any(|status| status.code == 409)
 }
 
-#[derive(Default)]
+/// A key is delayed until its time, then waits for a worker, then runs.
 struct Schedule {
     due: HashMap<Key, Instant>,
     order: BTreeSet<(Instant, Key)>,
-    /// For each running key, whether it was queued again meanwhile.
-    running: HashMap<Key, bool>,
+    waiting: HashSet<Key>,
+    workers: FairQueue<Key>,
+    /// For each running key, its worker and whether it was queued again meanwhile.
+    running: HashMap<Key, (Share, bool)>,
     failures: HashMap<Key, u32>,
 }
 
 impl Schedule {
+    fn new(workers: usize) -> Self {
+        Self {
+            due: HashMap::new(),
+            order: BTreeSet::new(),
+            waiting: HashSet::new(),
+            workers: FairQueue::new(workers),
+            running: HashMap::new(),
+            failures: HashMap::new(),
+        }
+    }
+
     fn add(&mut self, key: Key, at: Instant) {
-        if let Some(again) = self.running.get_mut(&key) {
+        if let Some((_, again)) = self.running.get_mut(&key) {
             *again = true;
-        } else if self.due.get(&key).is_none_or(|due| at < *due) {
+        } else if !self.waiting.contains(&key) && self.due.get(&key).is_none_or(|due| at < *due) {
             if let Some(due) = self.due.insert(key.clone(), at) {
                 self.order.remove(&(due, key.clone()));
             }
@@ -165,10 +209,16 @@ impl Schedule {
     }
 
     fn start(&mut self, now: Instant) -> Option<Key> {
-        self.earliest().filter(|at| *at <= now)?;
-        let (_, key) = self.order.pop_first()?;
-        self.due.remove(&key);
-        self.running.insert(key.clone(), false);
+        while self.earliest().is_some_and(|at| at <= now)
+            && let Some((_, key)) = self.order.pop_first()
+        {
+            self.due.remove(&key);
+            self.workers.push(key.project(), 1, key.clone());
+            self.waiting.insert(key);
+        }
+        let (worker, key) = self.workers.pop()?;
+        self.waiting.remove(&key);
+        self.running.insert(key.clone(), (worker, false));
         Some(key)
     }
 
@@ -182,7 +232,8 @@ impl Schedule {
                 Some(LAST_RETRY.min(FIRST_RETRY * 2u32.pow(failures.min(16))))
             }
         };
-        let again = self.running.remove(&key).unwrap_or(false);
+        let Some((worker, again)) = self.running.remove(&key) else { return };
+        self.workers.release(&worker);
         if let Some(pause) = if again { Some(Duration::ZERO) } else { pause } {
             self.add(key, now + pause);
         }
@@ -195,7 +246,7 @@ mod tests {
 
     #[test]
     fn a_key_queued_while_it_runs_runs_once_more_afterwards() {
-        let (mut schedule, key, now) = (Schedule::default(), Key::cluster("a"), Instant::now());
+        let (mut schedule, key, now) = (Schedule::new(4), Key::cluster("a"), Instant::now());
         schedule.add(key.clone(), now);
         assert_eq!(schedule.start(now), Some(key.clone()));
         schedule.add(key.clone(), now);
@@ -209,7 +260,7 @@ mod tests {
 
     #[test]
     fn failures_back_off_to_a_limit_and_a_change_cuts_the_wait_short() {
-        let (mut schedule, key, now) = (Schedule::default(), Key::cluster("a"), Instant::now());
+        let (mut schedule, key, now) = (Schedule::new(4), Key::cluster("a"), Instant::now());
         let mut pauses = Vec::new();
         for _ in 0..40 {
             schedule.add(key.clone(), now);
@@ -218,6 +269,21 @@ mod tests {
             pauses.push(schedule.earliest().unwrap() - now);
         }
         assert_eq!((pauses[0], pauses[1], pauses[39]), (FIRST_RETRY, FIRST_RETRY * 2, LAST_RETRY));
+    }
+
+    #[tokio::test]
+    async fn a_project_whose_reconciles_hang_delays_no_other() {
+        let (queue, (sender, mut started)) = (Queue::new("test"), tokio::sync::mpsc::unbounded_channel());
+        (0..1000).for_each(|number| queue.push(Key::new(&format!("busy/plane-{number}"), "config")));
+        queue.push(Key::new("quiet", "plane"));
+        let hang = |key: Key| {
+            sender.send(key.project().to_owned()).unwrap();
+            std::future::pending::<Result<Next, std::fmt::Error>>()
+        };
+        assert!(futures::poll!(std::pin::pin!(queue.run(8, hang))).is_pending());
+        let mut projects: Vec<_> = std::iter::from_fn(|| started.try_recv().ok()).collect();
+        projects.sort();
+        assert_eq!(projects, ["busy", "busy", "busy", "busy", "quiet"]);
     }
 
     #[test]
