@@ -16,6 +16,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use crate::manager::renderer;
+
 #[derive(Parser)]
 #[command(name = "airfield", version, about)]
 struct Cli {
@@ -54,6 +56,9 @@ enum Command {
     /// Have the other members of etcd take one back that has lost its data
     #[command(hide = true)]
     RejoinEtcd(operator::RejoinArgs),
+    /// Render bootstrap configs for the manager, within this many bytes of memory
+    #[command(hide = true, name = renderer::SUBCOMMAND)]
+    Render { memory: u64 },
     /// Print a shell completion script
     Completion { shell: clap_complete::Shell },
 }
@@ -77,6 +82,7 @@ impl Command {
             }
             Self::SeedEtcd(args) => args.run(),
             Self::RejoinEtcd(args) => args.run().await,
+            Self::Render { memory } => Ok(renderer::serve(memory)?),
             Self::Completion { shell } => {
                 clap_complete::generate(shell, &mut Cli::command(), "airfield", &mut std::io::stdout());
                 Ok(())
@@ -89,7 +95,12 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     // Fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+    let mut runtime = match cli.command {
+        // The stacks of a thread for each core would count against its memory limit.
+        Command::Render { .. } => tokio::runtime::Builder::new_current_thread(),
+        _ => tokio::runtime::Builder::new_multi_thread(),
+    };
+    let outcome = runtime.enable_all().build().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(cli.command.run());
         runtime.shutdown_background();
         outcome

@@ -20,6 +20,7 @@ use crate::api::control_plane::LocalControlPlane;
 use crate::api::project::LocalProject;
 use crate::leader::{Campaign, ControllerStopped, Plan};
 use crate::reconcile::{Cache, Recorder};
+pub use bootstrap::{renderer, secrets_named_by};
 use settings::Settings;
 
 /// The default name of the manager, and so of its Lease.

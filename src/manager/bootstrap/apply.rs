@@ -11,13 +11,12 @@ use kube::Client;
 use kube::client::Body;
 use kube::core::Status;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::FIELD_MANAGER;
-use super::documents::Object;
 use super::manifests::Item;
 use super::plan::Cause;
+use super::renderer::Object;
 use crate::telemetry::chain;
 
 /// For all of a config's objects together.
@@ -37,10 +36,10 @@ pub async fn all(kubeconfig: &[u8], config: &str, mut items: Vec<Item>) -> Resul
     field_manager.truncate(field_manager.floor_char_boundary(MAX_FIELD_MANAGER));
     let client = Client::try_from(access).map_err(|error| failed(chain(&error)))?;
     let mut target = Target { client, field_manager, served: HashMap::new(), defined: Vec::new() };
-    items.sort_by_key(|item| !(is_definition(&item.object) || is_kind(&item.object, "v1", "Namespace")));
+    items.sort_by_key(|item| !goes_first(&item.object));
     let deadline = Instant::now() + TIME_LIMIT;
     for Item { object, place, secret } in items {
-        let subject = format!("{place} ({} {})", object.kind, object.name);
+        let subject = format!("{place}, document {} ({} {})", object.document, object.kind, object.name);
         let problem = match timeout(deadline - Instant::now(), target.apply(object)).await {
             Ok(Ok(())) => continue,
             Ok(Err(Refusal::Request(kube::Error::Api(status)))) if secret => without_values(&status),
@@ -53,12 +52,9 @@ pub async fn all(kubeconfig: &[u8], config: &str, mut items: Vec<Item>) -> Resul
     Ok(())
 }
 
-fn is_kind(object: &Object, api_version: &str, kind: &str) -> bool {
-    object.api_version == api_version && object.kind == kind
-}
-
-fn is_definition(object: &Object) -> bool {
-    is_kind(object, "apiextensions.k8s.io/v1", "CustomResourceDefinition")
+/// Other objects may need it to exist.
+fn goes_first(object: &Object) -> bool {
+    object.defines.is_some() || (object.api_version == "v1" && object.kind == "Namespace")
 }
 
 /// An API server's message may quote the values that it refuses.
@@ -89,32 +85,27 @@ struct Target {
     /// By the path of a group version.
     served: HashMap<String, Vec<APIResource>>,
     /// The kinds of the CRDs applied so far.
-    defined: Vec<Value>,
+    defined: Vec<String>,
 }
 
 impl Target {
-    async fn apply(&mut self, mut object: Object) -> Result<(), Refusal> {
+    async fn apply(&mut self, object: Object) -> Result<(), Refusal> {
         let mut path = match object.api_version.split_once('/') {
             Some((group, version)) => format!("/apis/{}/{}", segment(group)?, segment(version)?),
             None => format!("/api/{}", segment(&object.api_version)?),
         };
         let resource = self.resource(&path, &object).await?;
-        let metadata = &mut object.body["metadata"];
+        // The API server drops the namespace from the body of a cluster-scoped object.
         if resource.namespaced {
-            let namespace = metadata["namespace"].as_str().filter(|name| !name.is_empty()).unwrap_or("default");
-            path = format!("{path}/namespaces/{}", segment(namespace)?);
-        } else if let Some(metadata) = metadata.as_object_mut() {
-            metadata.remove("namespace");
+            path = format!("{path}/namespaces/{}", segment(object.namespace.as_deref().unwrap_or("default"))?);
         }
         let (plural, name, manager) = (segment(&resource.name)?, segment(&object.name)?, escape(&self.field_manager));
         let request =
             Request::patch(format!("{path}/{plural}/{name}?fieldManager={manager}&force=true&fieldValidation=Strict"))
                 .header(CONTENT_TYPE, "application/apply-patch+yaml")
-                .body(object.body.to_string().into_bytes());
+                .body(object.body.get().as_bytes().to_vec());
         exchange(&self.client, request.map_err(kube::Error::HttpError)?).await?;
-        if is_definition(&object) {
-            self.defined.push(object.body["spec"]["names"]["kind"].clone());
-        }
+        self.defined.extend(object.defines);
         Ok(())
     }
 
@@ -138,7 +129,7 @@ impl Target {
                 Err(error) => return Err(error),
             }
             found = find(&self.served);
-            if found.is_some() || Instant::now() > deadline || !self.defined.iter().any(|kind| *kind == object.kind) {
+            if found.is_some() || Instant::now() > deadline || !self.defined.contains(&object.kind) {
                 break;
             }
             sleep(Duration::from_millis(100)).await;

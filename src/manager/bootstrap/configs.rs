@@ -1,10 +1,11 @@
 //! Which configs apply to a control plane, and what each waits for.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use kube::ResourceExt;
+use moka::policy::EvictionPolicy;
 use serde::Serialize;
 
 use crate::api::bootstrap::LocalBootstrapConfig;
@@ -14,14 +15,22 @@ use crate::reconcile::{Cache, Key, is_deleting};
 
 /// How many dependencies one search for a cycle follows. The configs of a longer cycle just wait.
 const CYCLE_STEPS: usize = 256;
+const REMEMBERED_DIGESTS: u64 = 10_000;
+
+/// By a config's UID and resourceVersion.
+type Digests = moka::sync::Cache<(String, String), String>;
 
 /// Configs by `namespace/name`.
 pub type Configs = BTreeMap<String, Arc<LocalBootstrapConfig>>;
 
 /// The configs that can select a control plane in `namespace`: those beside it, and the member's.
-pub fn visible(cache: &Cache<LocalBootstrapConfig>, namespace: &str) -> Configs {
+pub fn near(cache: &Cache<LocalBootstrapConfig>, namespace: &str) -> Vec<Arc<LocalBootstrapConfig>> {
     let configs = [namespace, SYSTEM_NAMESPACE].into_iter().flat_map(|namespace| cache.in_namespace(namespace));
-    configs.filter(|config| !is_deleting(&**config)).map(|config| (id(&config), config)).collect()
+    configs.filter(|config| !is_deleting(&**config)).collect()
+}
+
+pub fn visible(cache: &Cache<LocalBootstrapConfig>, namespace: &str) -> Configs {
+    near(cache, namespace).into_iter().map(|config| (id(&config), config)).collect()
 }
 
 pub fn id(config: &LocalBootstrapConfig) -> String {
@@ -64,7 +73,12 @@ pub fn cycle(start: &str, configs: &Configs, done: impl Fn(&str) -> bool) -> Opt
 
 /// Changes when what the config does is edited, but not with its selector or order.
 pub fn actions_digest(config: &LocalBootstrapConfig) -> String {
-    short_hash(&(&config.spec.manifests, &config.spec.job_template))
+    // A config can be a megabyte, and is asked for this once for each control plane that it selects.
+    static KNOWN: LazyLock<Digests> = LazyLock::new(|| {
+        Digests::builder().max_capacity(REMEMBERED_DIGESTS).eviction_policy(EvictionPolicy::lru()).build()
+    });
+    let compute = || short_hash(&(&config.spec.manifests, &config.spec.job_template));
+    config.uid().zip(config.resource_version()).map_or_else(compute, |version| KNOWN.get_with(version, compute))
 }
 
 pub fn short_hash(value: &impl Serialize) -> String {

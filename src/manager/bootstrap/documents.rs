@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::template::{Rendered, Variables};
+use crate::telemetry::redact;
 
 const MAX_OBJECTS: usize = 2000;
 /// What `kubectl get -o yaml` prints but an apply must not carry.
@@ -103,7 +104,7 @@ fn parse(text: &str) -> Vec<Parsed> {
     let options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
     vec![serde_saphyr::from_str_with_options(text, options).map(|value| (1, value)).map_err(|error| {
         let line = error.location().map_or(1, |location| location.line() as usize);
-        (line.clamp(1, text.lines().count().max(1)), without_position(&error.to_string()))
+        (line.clamp(1, text.lines().count().max(1)), without_position(&redact::yaml(&error)))
     })]
 }
 

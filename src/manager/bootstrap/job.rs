@@ -14,6 +14,7 @@ use super::board::Run;
 use super::job_spec::{JobSpec, KUBECONFIG_KEY, SERVICE_ACCOUNT, Source, copy_name};
 use super::plan::{Cause, Outcome};
 use super::run::Stop;
+use super::sources::read_secret;
 use crate::api::names::{PROJECT_LABEL, PROJECT_UID_LABEL, job_namespace};
 use crate::api::project::LocalProject;
 use crate::manager::footing::Footing;
@@ -96,7 +97,7 @@ impl<'a> Jobs<'a> {
         for ((source, name), optional) in &spec.references {
             let (copies, content) = match source {
                 Source::Secret => {
-                    let found = Api::<Secret>::namespaced(self.client.clone(), home).get_opt(name).await?;
+                    let found = read_secret(self.client, home, name).await?;
                     // Pull secrets need their type. Others, such as a service account's token, must lose it.
                     let pull = |type_: &String| type_.starts_with("kubernetes.io/docker");
                     let content = |it: Secret| json!({"type": it.type_.filter(pull), "data": it.data});
@@ -133,7 +134,8 @@ impl<'a> Jobs<'a> {
         let annotations =
             BTreeMap::from([(CONTROL_PLANE, self.run.plane.to_string()), (CONFIG, self.run.config.clone())]);
         let metadata = json!({"labels": {JOB_LABEL: self.name}, "annotations": annotations});
-        put(&self.api(), &self.name, metadata, json!({"spec": spec.spec})).await.map_err(|error| match error {
+        let spec: Value = serde_json::from_str(spec.spec.get()).map_err(kube::Error::SerdeError)?;
+        put(&self.api(), &self.name, metadata, json!({"spec": spec})).await.map_err(|error| match error {
             // A field that is not in the schema is a 500.
             kube::Error::Api(status)
                 if matches!(status.code, 400 | 403 | 422) || status.message.contains("typed patch") =>

@@ -4,6 +4,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
 use super::configs::short_hash;
@@ -38,7 +40,7 @@ const FORBIDDEN: [&str; 13] = [
 const VOLUME_FIELDS: [&str; 6] = ["name", "emptyDir", "downwardAPI", "secret", "configMap", "projected"];
 const PROJECTED_FIELDS: [&str; 3] = ["downwardAPI", "secret", "configMap"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Source {
     Secret,
     ConfigMap,
@@ -70,12 +72,12 @@ fn invalid(path: &str, problem: impl ToString) -> InvalidJob {
     InvalidJob { path: path.to_owned(), problem: problem.to_string() }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct JobSpec {
     /// Suspended, so that no pod starts before the copies exist.
-    pub spec: Value,
+    pub spec: Box<RawValue>,
     /// The objects beside the config that it names, and whether each is optional.
-    pub references: BTreeMap<(Source, String), bool>,
+    pub references: Vec<((Source, String), bool)>,
 }
 
 /// The name that a referenced object has beside the Job.
@@ -91,7 +93,13 @@ pub fn build(template: &Value, job: &str, variables: &Variables) -> Result<JobSp
     let references = redirect(&mut spec, job)?;
     render(&mut spec, "", variables, &mut Room { bytes: MAX_BYTES, templates: MAX_TEMPLATES })?;
     complete(&mut spec, job);
-    Ok(JobSpec { spec, references })
+    let spec = to_raw_value(&spec).map_err(|error| invalid("template", error))?;
+    Ok(JobSpec { spec, references: references.into_iter().collect() })
+}
+
+/// The objects that a valid template names.
+pub fn references(template: &Value) -> Vec<(Source, String)> {
+    redirect(&mut template.clone(), "").unwrap_or_default().into_keys().collect()
 }
 
 /// The objects at a dotted path.
@@ -254,10 +262,14 @@ mod tests {
         build(&template, "job", &Variables::of(json!({"name": "a\"b"}))).map_err(|error| error.to_string())
     }
 
+    fn spec(job: &JobSpec) -> Value {
+        serde_json::from_str(job.spec.get()).unwrap()
+    }
+
     #[test]
     fn the_job_gets_the_kubeconfig_and_no_token() {
         let job = built(json!({"containers": [{"name": "main", "args": ["{{ name }}\n"]}]})).unwrap();
-        let pod = &job.spec["template"]["spec"];
+        let pod = &spec(&job)["template"]["spec"];
         assert_eq!(pod["containers"][0]["args"], json!(["a\"b\n"]));
         assert_eq!(
             pod["containers"][0]["env"],
@@ -268,7 +280,7 @@ mod tests {
             (&pod["serviceAccountName"], &pod["automountServiceAccountToken"]),
             (&json!("bootstrap"), &json!(false))
         );
-        assert_eq!(job.spec.get("ttlSecondsAfterFinished"), None);
+        assert_eq!(spec(&job).get("ttlSecondsAfterFinished"), None);
     }
 
     #[test]
@@ -278,7 +290,7 @@ mod tests {
             json!({"command": [text], "args": [text], "env": [{"name": "A", "value": text}], "workingDir": text});
         let template = json!({"template": {"spec": {"containers": [container]}}});
         let job = build(&template, "job", &Variables::of(json!({"name": "$(TOKEN)"}))).unwrap();
-        let container = &job.spec["template"]["spec"]["containers"][0];
+        let container = &spec(&job)["template"]["spec"]["containers"][0];
         for rendered in [&container["command"][0], &container["args"][0], &container["env"][1]["value"]] {
             assert_eq!(rendered.as_str(), Some("$(OWN) $$(TOKEN)"));
         }
@@ -311,7 +323,7 @@ mod tests {
         let job = job.unwrap();
         assert!(!job.spec.to_string().contains("named-"), "{}", job.spec);
         assert_eq!(job.references.len(), 8);
-        assert_eq!(job.references.values().filter(|optional| **optional).count(), 1);
+        assert_eq!(job.references.iter().filter(|(_, optional)| *optional).count(), 1);
     }
 
     #[test]

@@ -1,48 +1,38 @@
 //! Reads a config's manifests from where they are kept.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Api, Client, ResourceExt};
 
-use super::documents::{self, Object};
+use super::renderer::{self, Object, Renderer};
 use super::run::Stop;
-use super::template::Variables;
+use super::sources::read_secret;
 use crate::api::bootstrap::{LocalBootstrapConfig, Manifest, SourceRef};
-
-/// The most that one config may apply, as JSON.
-const MAX_BYTES: usize = 32 << 20;
 
 /// An object to apply, and where it was written.
 pub struct Item {
     pub object: Object,
-    /// Such as `manifests[0], document 2`.
-    pub place: String,
+    /// Such as `manifests[0]`.
+    pub place: Arc<str>,
     /// Whether messages must not quote it.
     pub secret: bool,
 }
 
 /// Every manifest is read before any is applied, so a broken one changes nothing.
-pub async fn load(client: &Client, config: &LocalBootstrapConfig, variables: &Variables) -> Result<Vec<Item>, Stop> {
-    let (mut items, mut bytes) = (Vec::new(), 0);
+pub async fn load(client: &Client, config: &LocalBootstrapConfig, renderer: &mut Renderer) -> Result<Vec<Item>, Stop> {
+    let mut items = Vec::new();
     for (index, manifest) in config.spec.manifests.iter().enumerate() {
         let secret = manifest.secret_ref.is_some();
         for (place, text) in texts(client, &config.namespace().unwrap_or_default(), index, manifest).await? {
-            let variables = manifest.template.then(|| variables.clone());
-            let invalid = |problem| Stop::failed("InvalidManifest", format!("{place}, {problem}"));
-            let read = tokio::task::spawn_blocking(move || documents::read(&text, variables.as_ref())).await;
-            let objects = read.map_err(|_| invalid("cannot be read".to_owned()))?.map_err(|mut broken| {
-                if secret {
-                    broken.problem = "not a valid manifest (what a Secret holds is not quoted here)".to_owned();
-                }
-                invalid(broken.to_string())
+            let objects = renderer.manifest(text, manifest.template, secret).await.map_err(|error| match error {
+                renderer::Error::Invalid(problem) => Stop::failed("InvalidManifest", format!("{place}, {problem}")),
+                other => Stop::unrendered("InvalidManifest", &place, &other),
             })?;
-            bytes += objects.iter().map(|object| object.body.to_string().len()).sum::<usize>();
-            if bytes > MAX_BYTES {
-                return Err(invalid("takes the config's manifests past 32 MiB".to_owned()));
-            }
+            let place = Arc::<str>::from(place);
             items.extend(objects.into_iter().map(|object| Item {
-                place: format!("{place}, document {}", object.document),
+                place: place.clone(),
                 secret: secret || object.kind == "Secret",
                 object,
             }));
@@ -65,7 +55,7 @@ async fn texts(
             ("ConfigMap", source, found.map(config_map_data))
         }
         (_, Some(source)) => {
-            let found = Api::<Secret>::namespaced(client.clone(), namespace).get_opt(&source.name).await?;
+            let found = read_secret(client, namespace, &source.name).await?;
             let data = |secret: Secret| secret.data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0)).collect();
             ("Secret", source, found.map(data))
         }

@@ -4,6 +4,8 @@
 //! - [`progress`] is the only writer of a control plane's record and states, and never waits on a run;
 //! - [`run`] does the work of one config on one control plane, and reports to the [`board::Board`];
 //! - [`summary`] counts for each config.
+//!
+//! Only the [`renderer`], a child process, runs [`template`], [`documents`] and [`job_spec::build`] on a tenant's text.
 
 mod apply;
 mod board;
@@ -13,17 +15,21 @@ mod job;
 mod job_spec;
 mod manifests;
 mod plan;
+mod prepare;
 mod progress;
 mod record;
+pub mod renderer;
 mod run;
+mod sources;
 mod summary;
 mod template;
+mod triggers;
 
 use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1::Job;
+use kube::Api;
 use kube::runtime::watcher;
-use kube::{Api, ResourceExt};
 
 use super::Context;
 use crate::api::bootstrap::{BootstrapStatus, LocalBootstrapConfig};
@@ -32,6 +38,7 @@ use crate::api::names::SYSTEM_NAMESPACE;
 use crate::api::project::LocalProject;
 use crate::reconcile::{Cache, Key, Queue};
 pub use record::Record;
+pub use sources::secrets_named_by;
 
 pub const NAME: &str = "bootstrap";
 const FIELD_MANAGER: &str = "airfield-bootstrap";
@@ -43,6 +50,7 @@ struct Bootstrap {
     configs: Cache<LocalBootstrapConfig>,
     jobs: Cache<Job>,
     board: board::Board,
+    preparer: prepare::Preparer,
     /// Keyed by control plane.
     progress: Queue,
     /// Keyed by [`board::Run::key`].
@@ -54,28 +62,15 @@ pub async fn run(cx: Arc<Context>) {
         configs: Cache::watch(Api::all(cx.client.clone()), watcher::Config::default()),
         jobs: Cache::watch(Api::all(cx.client.clone()), watcher::Config::default().labels(job::JOB_LABEL)),
         board: board::Board::default(),
+        preparer: prepare::Preparer::new(cx.client.clone()),
         progress: Queue::new(NAME),
         runs: Queue::new("bootstrap-run"),
         cx,
     };
     tokio::join!(this.configs.synced(), this.jobs.synced());
 
-    let (planes, same_planes) = (this.cx.control_planes.clone(), this.cx.control_planes.clone());
-    this.progress
-        .on(&this.cx.control_planes, |plane| [Key::of(plane)])
-        .on(&this.cx.projects, move |project| keys(planes.in_namespace(&project.name_any())))
-        .on(&this.configs, move |config| keys(selected(&same_planes, config)))
-        .on(&this.jobs, job::control_plane_of);
-
-    let (summaries, configs) = (Queue::new("bootstrap-summary"), this.configs.clone());
-    let near = move |namespace: Option<String>| {
-        keys(configs::visible(&configs, &namespace.unwrap_or_default()).into_values().collect())
-    };
-    let also_near = near.clone();
-    summaries
-        .on(&this.cx.control_planes, move |plane| near(plane.namespace()))
-        .on(&this.configs, move |config| also_near(config.namespace()));
-
+    let summaries = Queue::new("bootstrap-summary");
+    triggers::connect(&this, &summaries);
     tokio::join!(
         this.progress.run(WRITERS, |key| progress::reconcile(&this, key)),
         this.runs.run(RUNNERS, |key| run::reconcile(&this, key)),
@@ -89,10 +84,6 @@ impl Bootstrap {
         let project = self.cx.projects.get(&Key::cluster(namespace));
         project.filter(|project| project.status.as_ref().is_some_and(|status| status.namespace.is_some()))
     }
-}
-
-fn keys<K: kube::Resource>(objects: Vec<Arc<K>>) -> Vec<Key> {
-    objects.iter().map(|object| Key::of(&**object)).collect()
 }
 
 fn selected(planes: &Cache<LocalControlPlane>, config: &LocalBootstrapConfig) -> Vec<Arc<LocalControlPlane>> {

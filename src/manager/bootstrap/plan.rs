@@ -9,13 +9,16 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::configs::{Configs, actions_digest, cycle, dependencies, selects};
 use super::record::Record;
+use crate::api::backup::RESTORED;
 use crate::api::bootstrap::{BOOTSTRAPPED, BootstrapStatus, ConfigState, LocalBootstrapConfig, Phase, RunPolicy};
-use crate::api::conditions::{self, Condition, READY, whole_seconds};
-use crate::api::control_plane::LocalControlPlane;
+use crate::api::conditions::{self, Condition, ConditionStatus, whole_seconds};
+use crate::api::control_plane::{AVAILABLE, LocalControlPlane};
 
 const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(2);
 const LAST_RETRY: SignedDuration = SignedDuration::from_mins(5);
 const MAX_MESSAGE: usize = 512;
+/// Reason of `Restored=False` where retained data was adopted, so that no restore will come.
+const DATA_ADOPTED: &str = "DataAdopted";
 
 pub const MISSING_DEPENDENCY: &str = "MissingDependency";
 pub const DEPENDENCY_CYCLE: &str = "DependencyCycle";
@@ -170,10 +173,17 @@ impl Planner<'_> {
 
 /// Why nothing may be done to the control plane now.
 pub fn unready(plane: &LocalControlPlane) -> Option<Cause> {
+    let reported = plane.status.as_ref().map_or(&[][..], |status| &status.conditions);
+    let restoring = match conditions::find(reported, RESTORED) {
+        Some(restored) => restored.status != ConditionStatus::True && restored.reason != DATA_ADOPTED,
+        None => plane.spec.restore_from.is_some(),
+    };
     if plane.spec.paused {
         Some(Cause::new("Paused", "the control plane is paused"))
-    } else if !plane.status.as_ref().is_some_and(|status| conditions::is_true(&status.conditions, READY)) {
-        Some(Cause::new("WaitingForControlPlane", "the control plane is not Ready"))
+    } else if restoring {
+        Some(Cause::new("WaitingForControlPlane", "the control plane's restore has not finished"))
+    } else if plane.spec.replicas == 0 || !conditions::is_true(reported, AVAILABLE) {
+        Some(Cause::new("WaitingForControlPlane", "the control plane is not Available"))
     } else {
         None
     }

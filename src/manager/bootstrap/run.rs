@@ -1,5 +1,6 @@
 //! One run: the manifests, then the Job. It can be entered again at any point.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
@@ -9,10 +10,11 @@ use super::board::Run;
 use super::configs::{actions_digest, selects};
 use super::job::Jobs;
 use super::plan::{Cause, Outcome, unready};
-use super::template::Variables;
-use super::{Bootstrap, apply, job_spec, manifests, status_of};
-use crate::api::bootstrap::Phase;
+use super::prepare::{Input, Prepared};
+use super::{Bootstrap, apply, renderer, status_of, template};
+use crate::api::bootstrap::{LocalBootstrapConfig, Phase};
 use crate::api::control_plane::LocalControlPlane;
+use crate::api::names::job_namespace;
 use crate::manager::Context;
 use crate::manager::control_plane::home;
 use crate::operator::assignment::KUBECONFIG_SECRET;
@@ -41,6 +43,14 @@ impl Stop {
     pub fn failed(reason: &'static str, message: impl Into<String>) -> Self {
         Self::Failed(Cause::new(reason, message))
     }
+
+    /// The renderer gave no answer for the text at `place`. `reason` applies if that is the text's fault.
+    pub fn unrendered(reason: &'static str, place: &str, error: &renderer::Error) -> Self {
+        match error {
+            renderer::Error::Unavailable(_) => Self::failed("RendererUnavailable", error.to_string()),
+            _ => Self::failed(reason, format!("{place} {error}")),
+        }
+    }
 }
 
 pub async fn reconcile(this: &Bootstrap, key: Key) -> Result<Next, Stop> {
@@ -66,9 +76,18 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> Result<Next, Stop> {
 /// `None` if the run has been overtaken, or must wait its turn.
 async fn advance(this: &Bootstrap, run: &Run) -> Result<Option<Outcome>, Stop> {
     let (client, namespace) = (&this.cx.client, &run.plane.namespace);
-    let plane = Api::<LocalControlPlane>::namespaced(client.clone(), namespace).get_opt(&run.plane.name).await?;
-    let config = run.config.split_once('/').and_then(|(namespace, name)| this.configs.get(&Key::new(namespace, name)));
-    let (Some(plane), Some(project)) = (plane, this.project(namespace)) else { return Ok(None) };
+    let Some(project) = this.project(namespace) else { return Ok(None) };
+    // The turn comes first, so that a run that must wait sends no request.
+    let has_job = this.jobs.contains(&Key::new(&job_namespace(&project.uid().unwrap_or_default()), &run.job_name()));
+    let (group, mut turns) = (run.plane.to_string(), Vec::new());
+    if !has_job && config_of(this, run).is_some_and(|config| !config.spec.manifests.is_empty()) {
+        for (group, limit) in [(&group, APPLYING_PER_CONTROL_PLANE), (namespace, APPLYING_PER_PROJECT)] {
+            let Some(turn) = this.board.take_turn(group, limit) else { return Ok(None) };
+            turns.push(turn);
+        }
+    }
+    let planes = Api::<LocalControlPlane>::namespaced(client.clone(), namespace);
+    let Some(plane) = planes.get_opt(&run.plane.name).await? else { return Ok(None) };
     let mut states = status_of(&plane).into_iter().flat_map(|status| &status.configs);
     let state = states.find(|state| state.phase == Phase::Running && Run::of(&plane, state).as_ref() == Some(run));
     let Some(state) = state.filter(|_| !is_deleting(&plane) && !is_deleting(&*project)) else { return Ok(None) };
@@ -80,7 +99,7 @@ async fn advance(this: &Bootstrap, run: &Run) -> Result<Option<Outcome>, Stop> {
     {
         return Ok(Some(outcome));
     }
-    let Some(config) = config.filter(|config| !is_deleting(&**config) && selects(config, &plane)) else {
+    let Some(config) = config_of(this, run).filter(|config| selects(config, &plane)) else {
         return Ok(Some(Outcome::Superseded));
     };
     if state.digest != Some(actions_digest(&config)) {
@@ -93,22 +112,31 @@ async fn advance(this: &Bootstrap, run: &Run) -> Result<Option<Outcome>, Stop> {
         return Ok(Some(Outcome::Working(cause)));
     }
 
-    let variables = Variables::new(&plane, &project);
-    let job_spec = config.spec.job_template.as_ref().map(|spec| job_spec::build(spec, &run.job_name(), &variables));
-    let job_spec = job_spec.transpose().map_err(|invalid| Stop::failed("InvalidJob", invalid.to_string()))?;
     let Some(kubeconfig) = admin_kubeconfig(&this.cx, &plane).await? else {
         return Ok(Some(Outcome::Working(Cause::new("WaitingForControlPlane", "it has no kubeconfig yet"))));
     };
-    if existing.is_none() && !config.spec.manifests.is_empty() {
-        let group = run.plane.to_string();
-        let Some(_on_plane) = this.board.take_turn(&group, APPLYING_PER_CONTROL_PLANE) else { return Ok(None) };
-        let Some(_in_project) = this.board.take_turn(namespace, APPLYING_PER_PROJECT) else { return Ok(None) };
-        let objects = manifests::load(client, &config, &variables).await?;
-        apply::all(&kubeconfig, &run.config, objects).await.map_err(Stop::Failed)?;
+    let variables = template::variables(&plane, &project);
+    let input = Input { run, config: &config, variables, with_manifests: existing.is_none() };
+    let wanted = || {
+        this.board.open(&run.key()).as_ref() == Some(run)
+            && config_of(this, run).is_some_and(|current| current.spec == config.spec)
+            && this.cx.control_planes.get(&run.plane).is_some_and(|current| !current.spec.paused)
+    };
+    let Some(Prepared { items, job, room: _room }) = this.preparer.prepare(&input, wanted).await? else {
+        return Ok(None);
+    };
+    if !items.is_empty() {
+        apply::all(&kubeconfig, &run.config, items).await.map_err(Stop::Failed)?;
     }
-    let Some(job_spec) = job_spec else { return Ok(Some(Outcome::Succeeded)) };
-    let job = jobs.start(existing, &job_spec, &config.namespace().unwrap_or_default(), kubeconfig).await?;
+    drop(turns);
+    let Some(job) = job else { return Ok(Some(Outcome::Succeeded)) };
+    let job = jobs.start(existing, &job, &config.namespace().unwrap_or_default(), kubeconfig).await?;
     jobs.progress(&job).await.map(Some)
+}
+
+fn config_of(this: &Bootstrap, run: &Run) -> Option<Arc<LocalBootstrapConfig>> {
+    let (namespace, name) = run.config.split_once('/')?;
+    this.configs.get(&Key::new(namespace, name)).filter(|config| !is_deleting(&**config))
 }
 
 /// From the control plane's own namespace. The copy beside it, like its status, may be a tenant's work.

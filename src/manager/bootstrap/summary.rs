@@ -1,6 +1,7 @@
 //! A config's own status: counts over the control planes that it selects.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::Api;
@@ -13,12 +14,18 @@ use crate::api::conditions::{Condition, READY};
 use crate::api::control_plane::LocalControlPlane;
 use crate::reconcile::{Key, Next, apply_status, is_deleting};
 
+/// Counting costs as much as the config selects, and each of those control planes asks for it as it changes.
+/// A pause in proportion merges the requests.
+const PAUSE_PER_CONTROL_PLANE: Duration = Duration::from_micros(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
 pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
     let Some(config) = this.configs.get(&key) else { return Ok(Next::OnChange) };
     let mut planes = selected(&this.cx.control_planes, &config);
     planes.retain(|plane| !is_deleting(&**plane));
     let status = summarize(&config, &configs::visible(&this.configs, &key.namespace), &planes, Timestamp::now());
     apply_status(&Api::namespaced(this.cx.client.clone(), &key.namespace), &*config, FIELD_MANAGER, &status).await?;
+    tokio::time::sleep(LONGEST_PAUSE.min(PAUSE_PER_CONTROL_PLANE.mul_f64(planes.len() as f64))).await;
     Ok(Next::OnChange)
 }
 

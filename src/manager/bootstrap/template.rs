@@ -16,7 +16,8 @@ use serde_json::{Map, Value, json};
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::project::LocalProject;
 
-/// Bounds time and memory: about as many steps, or 64 bytes for each.
+/// About as many steps, or 64 bytes for each. It stops most runaway templates with a line number; the renderer's
+/// limits stop the rest.
 const FUEL: u64 = 250_000;
 /// For one string of a Job, which has many.
 const TEXT_FUEL: u64 = 20_000;
@@ -32,15 +33,23 @@ pub struct TemplateError {
 }
 
 /// What a template can read.
-#[derive(Clone)]
 pub struct Variables(minijinja::Value);
 
+/// The variables of a control plane, as JSON.
+pub fn variables(plane: &LocalControlPlane, project: &LocalProject) -> Value {
+    let mut spec = json!(plane.spec);
+    // While an upgrade waits, manifests go to the version that runs, not to the one that was asked for.
+    if let Some(running) = plane.status.as_ref().and_then(|status| status.version.as_deref()) {
+        spec["version"] = running.into();
+    }
+    json!({
+        "controlPlane": {"metadata": metadata(plane), "spec": spec, "status": plane.status},
+        "project": {"metadata": metadata(project), "spec": project.spec},
+    })
+}
+
 impl Variables {
-    pub fn new(plane: &LocalControlPlane, project: &LocalProject) -> Self {
-        let variables = json!({
-            "controlPlane": {"metadata": metadata(plane), "spec": plane.spec, "status": plane.status},
-            "project": {"metadata": metadata(project), "spec": project.spec},
-        });
+    pub fn of(variables: Value) -> Self {
         Self(Serde(variables).into())
     }
 
@@ -194,12 +203,5 @@ impl Rendered {
             filled.extend([value, rest]);
         }
         Ok(filled)
-    }
-}
-
-#[cfg(test)]
-impl Variables {
-    pub fn of(variables: Value) -> Self {
-        Self(Serde(variables).into())
     }
 }

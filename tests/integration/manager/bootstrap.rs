@@ -1,3 +1,6 @@
+mod hostile;
+mod upgrading;
+
 use std::collections::BTreeSet;
 
 use anyhow::ensure;
@@ -109,6 +112,7 @@ async fn configs_run_once_in_order_and_are_recorded() {
     only_a_removed_entry_or_on_change_runs_again(&stage).await;
     stage.kubectl("delete localbootstrapconfigs --all").await;
     sources_are_applied_definitions_first(&stage).await;
+    a_member_wide_config_reads_a_secret_once_it_is_granted(&stage).await;
     failures_name_their_cause_and_delay_no_other(&stage).await;
     a_job_is_confined_and_says_that_it_has_no_node(&stage).await;
     stage.member.kubectl("delete localproject").arg(&stage.project).ok().await;
@@ -198,6 +202,20 @@ async fn sources_are_applied_definitions_first(stage: &Stage) {
     hosted.kubectl("get clusterrole").arg("tools:a b?").ok().await;
     assert_eq!(value(&hosted, "member-wide").await, "here");
     stage.member.kubectl("delete localbootstrapconfig -n airfield-system").arg(member_wide).ok().await;
+}
+
+async fn a_member_wide_config_reads_a_secret_once_it_is_granted(stage: &Stage) {
+    let (name, system) = (unique("granted"), |words: &str| stage.member.kubectl("-n airfield-system").words(words));
+    let text = config_map("granted", "x")["manifests"][0]["inline"].as_str().unwrap().to_owned();
+    system(&format!("create secret generic {name}")).arg(format!("--from-literal=k={text}")).ok().await;
+    stage.config_in("airfield-system", &name, json!({"manifests": [{"secretRef": {"name": name}}]})).await;
+    assert!(stage.message(&name, "SourceForbidden").await.contains(&format!("Secret airfield-system/{name}")));
+
+    system(&format!("create role {name} --verb get --resource secrets --resource-name {name}")).ok().await;
+    let account = "airfield-system:airfield-manager";
+    system(&format!("create rolebinding {name} --role {name} --serviceaccount {account}")).ok().await;
+    stage.state(&name, "Succeeded").await;
+    system("delete localbootstrapconfig,secret,role,rolebinding").arg(name).ok().await;
 }
 
 async fn failures_name_their_cause_and_delay_no_other(stage: &Stage) {

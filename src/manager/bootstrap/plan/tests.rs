@@ -19,7 +19,7 @@ impl World {
         let plane = json!({
             "metadata": {"namespace": "shop", "name": "staging", "labels": {"env": "staging"}},
             "spec": {"version": "v1.34.3"},
-            "status": {"conditions": [{"type": "Ready", "status": "True"}]},
+            "status": {"conditions": [{"type": "Available", "status": "True"}]},
         });
         let plane = serde_json::from_value(plane).unwrap();
         let mut world = Self { plane, configs: Configs::new(), outcomes: BTreeMap::new(), now: Timestamp::UNIX_EPOCH };
@@ -98,6 +98,27 @@ fn a_removed_entry_runs_again_but_a_dropped_annotation_is_put_back() {
     world.annotate(RECORD, "");
     world.step();
     assert_eq!(world.state("b").phase, Phase::Running);
+}
+
+#[test]
+fn a_control_plane_that_serves_is_bootstrapped_unless_a_restore_is_pending() {
+    let condition = |type_, holds: bool, reason| Condition::new(type_, holds, reason, "");
+    let serving = condition(AVAILABLE, true, "Available");
+    for (restore_from, conditions, expected) in [
+        (None, vec![serving.clone(), condition("Ready", false, "UpgradeWaiting")], Phase::Running),
+        (None, vec![condition(AVAILABLE, false, "NoReadyAPIServer")], Phase::Pending),
+        (Some("b"), vec![serving.clone()], Phase::Pending),
+        (Some("b"), vec![serving.clone(), condition(RESTORED, false, "Restoring")], Phase::Pending),
+        (None, vec![serving.clone(), condition(RESTORED, false, "Restoring")], Phase::Pending),
+        (Some("b"), vec![serving.clone(), condition(RESTORED, false, "DataAdopted")], Phase::Running),
+        (Some("b"), vec![serving.clone(), condition(RESTORED, true, "Restored")], Phase::Running),
+    ] {
+        let mut world = World::new(&["a"]);
+        world.plane.spec.restore_from = restore_from.map(str::to_owned);
+        world.plane.status.as_mut().unwrap().conditions = conditions.clone();
+        world.step();
+        assert_eq!(world.state("a").phase, expected, "{conditions:?}");
+    }
 }
 
 #[test]
