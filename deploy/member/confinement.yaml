@@ -23,7 +23,7 @@ spec:
     - name: levelVersion
       expression: variables.after[?'pod-security.kubernetes.io/enforce-version'].orValue('latest')
   validations:
-    # A claim is a project's namespace where the hub is its own member.
+    # A claim is a project's namespace where the hub is its own member. hub-protection.yaml narrows this.
     - expression: >-
         oldObject == null || variables.hosting ||
         'airfield.dev/project-uid' in variables.before || 'fleet.airfield.dev/claim' in variables.before

@@ -115,12 +115,14 @@ metadata:
   name: airfield-manager
   namespace: airfield-system
 rules:
+  # --name and a leader migration choose the names. hub-protection.yaml keeps the manager off the server's Lease.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, update]
-  # The backup target, pull secrets, and what member-wide bootstrap configs name.
+  # The server's Secrets may be here too. Pull secrets and those of member-wide bootstrap configs are granted by name.
   - apiGroups: [""]
     resources: [secrets]
+    resourceNames: [airfield-backup]
     verbs: [get]
   - apiGroups: [""]
     resources: [configmaps]

@@ -9,6 +9,10 @@
 {{- $object := fromYaml . }}
 {{- if hasKey ($object.data | default dict) "config.yaml" }}
   {{- $_ := set $object.data "config.yaml" $config }}
+{{- else if and (eq $object.kind "Role") (eq $object.metadata.name "airfield-manager") $image.pullSecrets }}
+  {{- /* The manager copies its pull secrets to every control plane. */}}
+  {{- $rule := dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" $image.pullSecrets "verbs" (list "get") }}
+  {{- $_ := set $object "rules" (append $object.rules $rule) }}
 {{- else if eq $object.kind "Deployment" }}
   {{- $pod := $object.spec.template.spec }}
   {{- $container := first $pod.containers }}

@@ -79,7 +79,11 @@ impl Args {
                 let candidate = add.candidate().await?;
                 let added = hub(&add.hub.cluster()).await?.add(&add.name, &candidate).await?;
                 let applied = added.objects.iter().map(|object| format!("{} applied", describe(object)));
-                let caveat = if added.lacks_crds { "; without Airfield's CRDs it takes no projects" } else { "" };
+                let caveat = match (added.lacks_crds, added.lacks_manager) {
+                    (true, _) => "; without Airfield's CRDs it takes no projects",
+                    (_, true) => "; it takes projects once its manager runs",
+                    _ => "",
+                };
                 applied.chain([format!("member/{} added{caveat}", add.name)]).collect()
             }
             Command::Remove(target) => {

@@ -12,7 +12,7 @@ use super::{components, progress, samples};
 use crate::api::member::Member;
 use crate::api::names::is_dns_label;
 use crate::assets;
-use crate::install::{self, manifests, registration};
+use crate::install::{self, manifests, registration, secret_grants};
 use crate::process::ports;
 
 const DEFAULT_MEMBERS: usize = 2;
@@ -107,7 +107,7 @@ async fn start_member(folder: &Folder, state: &State, number: usize, port: u16) 
     let name = format!("member-{number}");
     let cluster = Cluster::new(folder, state, &name)?;
     let (client, endpoint) = (cluster.start().await?, cluster.endpoint()?);
-    install::apply(&client, &manifests::member()).await?;
+    install::apply(&client, &manifests::member_with(secret_grants::for_manager(&client).await?)).await?;
 
     let manager = components::manager(folder, number, port);
     write(&folder.credential(&manager.name), &registration::credential(&client, "airfield-manager", &endpoint).await?)?;

@@ -23,9 +23,9 @@ pub fn hub() -> Vec<DynamicObject> {
     in_order(read(&HUB).chain(read(&API_SERVICE)).chain([system_namespace()]))
 }
 
-/// The member side, without the manager's pods.
-pub fn member() -> Vec<DynamicObject> {
-    in_order(crate::api::crds().iter().map(object).chain(read(&MEMBER)).chain([system_namespace()]))
+/// The member side, without the manager's pods. The `grants` come before the Role that an upgrade narrows.
+pub fn member_with(grants: [DynamicObject; 2]) -> Vec<DynamicObject> {
+    in_order(crate::api::crds().iter().map(object).chain(grants).chain(read(&MEMBER)).chain([system_namespace()]))
 }
 
 /// The manager's pods, with `config` as their settings file.

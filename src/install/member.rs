@@ -8,7 +8,7 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 use super::registration::{self, Endpoint, HUB_ACCOUNT};
-use super::{apply, manifests, poll};
+use super::{apply, manifests, poll, secret_grants};
 use crate::api::conditions::{self, Condition, ConditionStatus, READY};
 use crate::api::member::{CRDS_MISSING, Member};
 use crate::api::names::{
@@ -63,6 +63,7 @@ pub struct Added {
     /// What was put on the member.
     pub objects: Vec<DynamicObject>,
     pub lacks_crds: bool,
+    pub lacks_manager: bool,
 }
 
 pub struct Hub {
@@ -81,7 +82,7 @@ impl Hub {
         self.check_name(name, &cluster_uid(&candidate.client).await?).await?;
         let objects = member_side(candidate).await?;
         if self.dry_run {
-            return Ok(Added { objects, lacks_crds: false });
+            return Ok(Added { objects, lacks_crds: false, lacks_manager: false });
         }
         apply(&candidate.client, &objects).await?;
         let credential = registration::credential(&candidate.client, HUB_ACCOUNT, &candidate.endpoint).await?;
@@ -89,7 +90,7 @@ impl Hub {
         // Not a part of the apply, which would take back the labels of an earlier run.
         self.patch(&self.secrets(), name, json!({"labels": candidate.labels})).await?;
         let ready = self.await_read(name, candidate.image.is_some()).await?;
-        Ok(Added { objects, lacks_crds: ready.reason == CRDS_MISSING })
+        Ok(Added { objects, lacks_crds: ready.reason == CRDS_MISSING, lacks_manager: lacks_manager(&ready) })
     }
 
     /// Forgets a member. Its cluster, and its claims on the hub, stay as they are.
@@ -100,10 +101,9 @@ impl Hub {
     }
 
     pub async fn cordon(&self, name: &str, cordoned: bool) -> Result<(), Error> {
-        let remedy =
-            if cordoned { format!("put the annotation {CORDONED}=true on") } else { format!("take {CORDONED} off") };
-        self.registration(name, &remedy).await?;
-        self.patch(&self.secrets(), name, json!({"annotations": {CORDONED: cordoned.then_some("true")}})).await
+        self.registration(name, &format!("put the annotation {CORDONED}={cordoned} on")).await?;
+        // A cordon outlives its Secret, so only "false" lifts one.
+        self.patch(&self.secrets(), name, json!({"annotations": {CORDONED: cordoned.to_string()}})).await
     }
 
     /// Frees the project names that a removed member holds, and returns them.
@@ -152,7 +152,9 @@ impl Hub {
             let status = members.get_opt(name).await?.and_then(|member| member.status);
             Ok(status.and_then(|status| conditions::find(&status.conditions, READY).cloned()))
         };
-        let is_read = |it: &Condition| it.status == ConditionStatus::True || (!needs_crds && it.reason == CRDS_MISSING);
+        let is_read = |it: &Condition| {
+            it.status == ConditionStatus::True || lacks_manager(it) || (!needs_crds && it.reason == CRDS_MISSING)
+        };
         match poll(name, || async { Ok(ready().await?.filter(is_read)) }).await {
             Err(super::Error::Timeout(_)) => {
                 let reason = ready().await?.map_or("the server has not found it".to_owned(), |it| it.message);
@@ -218,7 +220,8 @@ async fn member_side(candidate: &Candidate) -> Result<Vec<DynamicObject>, Error>
     let settings = Api::<ConfigMap>::namespaced(candidate.client.clone(), SYSTEM_NAMESPACE);
     let current = settings.get_opt("airfield-manager").await?.and_then(|map| map.data?.remove("config.yaml"));
     let config = candidate.config.clone().or(current).unwrap_or_default();
-    Ok([manifests::member(), manifests::manager(image, &config)].concat())
+    let grants = secret_grants::for_manager(&candidate.client).await?;
+    Ok([manifests::member_with(grants), manifests::manager(image, &config)].concat())
 }
 
 pub(super) async fn cluster_uid(client: &Client) -> kube::Result<String> {
@@ -227,6 +230,11 @@ pub(super) async fn cluster_uid(client: &Client) -> kube::Result<String> {
 
 pub(super) fn uid_of(member: &Member) -> Option<&String> {
     member.status.as_ref()?.cluster_uid.as_ref()
+}
+
+/// The hub has read such a member. Its manager's pods may still be starting.
+fn lacks_manager(ready: &Condition) -> bool {
+    ready.reason.starts_with("Manager")
 }
 
 fn is_registration(secret: &Secret) -> bool {

@@ -4,6 +4,7 @@ pub mod manifests;
 pub mod member;
 pub mod recover;
 pub mod registration;
+pub mod secret_grants;
 
 use std::time::Duration;
 

@@ -100,7 +100,14 @@ impl Controller {
     pub(super) async fn pull_secrets(&self, namespace: &str, names: &[String]) -> kube::Result<Vec<Value>> {
         let mut copies = Vec::new();
         for name in names {
-            let original = Api::<Secret>::default_namespaced(self.cx.client.clone()).get_opt(name).await?;
+            let original = match Api::<Secret>::default_namespaced(self.cx.client.clone()).get_opt(name).await {
+                // Control planes keep the copies that they have, and must not stop for want of a newer one.
+                Err(kube::Error::Api(status)) if status.is_forbidden() => {
+                    tracing::warn!(secret = name, "cannot copy a pull secret; grant the manager `get` on its name");
+                    None
+                }
+                found => found?,
+            };
             let metadata = json!({"name": pull_secret_copy(name), "namespace": namespace});
             copies.extend(original.map(|Secret { type_, data, .. }| {
                 json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": type_, "data": data})

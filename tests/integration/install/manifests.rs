@@ -79,6 +79,8 @@ async fn every_value_reaches_the_pods_and_a_wrong_one_is_refused() {
     assert_eq!(pod["containers"][0]["image"], "mirror.test:5000/airfield:1.10");
     assert_eq!(pod["containers"][0]["resources"]["limits"]["memory"], "1Gi");
     assert_eq!(pod["imagePullSecrets"], json!([{"name": "mirror"}]));
+    let granted = chart["Role/airfield-manager"]["rules"].as_array().unwrap().last().unwrap();
+    assert_eq!((&granted["resources"], &granted["resourceNames"]), (&json!(["secrets"]), &json!(["mirror"])));
     assert_eq!((&pod["nodeSelector"], &pod["tolerations"]), (&json!({"pool": "true"}), &tolerations));
 
     for (words, complaint) in [

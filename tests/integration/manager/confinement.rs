@@ -1,5 +1,7 @@
 //! What the manager's credential cannot do. Every other test of this folder shows what it can.
 
+mod own_hub;
+
 use anyhow::ensure;
 use serde_json::{Value, json};
 
