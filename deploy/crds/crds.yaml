@@ -969,6 +969,10 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              completedVersion:
+                description: The version of the first start, or of the last upgrade that finished.
+                nullable: true
+                type: string
               conditions:
                 description: >-
                   Ready, Available, RollingOut, Paused, Deleting, Bootstrapped, BackedUp and
@@ -1042,6 +1046,10 @@ spec:
                 description: >-
                   The namespace on the member that holds the components, their data and their
                   keys.
+                nullable: true
+                type: string
+              newestVersion:
+                description: The highest version that has served. spec.version cannot go below it.
                 nullable: true
                 type: string
               observedGeneration:

@@ -59,6 +59,12 @@ pub struct ControlPlaneStatus {
     /// The lowest Kubernetes version that is running.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// The highest version that has served. spec.version cannot go below it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub newest_version: Option<String>,
+    /// The version of the first start, or of the last upgrade that finished.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub completed_version: Option<String>,
     /// The versions of the API servers, lowest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub versions: Vec<VersionCount>,

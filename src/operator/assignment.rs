@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Problem;
 use super::policy::Policy;
+use super::{Problem, Reason};
 use crate::api::release::Version;
 
 /// Label of the objects that the manager watches.
@@ -24,7 +24,19 @@ pub trait Note: Serialize + DeserializeOwned {
     const NAME: &str;
 
     fn read(from: &ConfigMap) -> Option<Self> {
-        serde_json::from_str(from.data.as_ref()?.get("json")?).ok()
+        Self::parse(from).ok()
+    }
+
+    fn parse(from: &ConfigMap) -> Result<Self, Problem> {
+        let text = from.data.as_ref().and_then(|data| data.get("json"));
+        serde_json::from_str(text.map_or("", String::as_str)).map_err(|error| {
+            // serde quotes a string of the wrong type, and the member's settings may hold secrets.
+            let mut cause = error.to_string();
+            if let Some((start, end)) = cause.find('"').zip(cause.rfind('"')) {
+                cause.replace_range(start..=end, "...");
+            }
+            Reason::Unreadable.because(format!("The ConfigMap {} cannot be read: {cause}", Self::NAME))
+        })
     }
 
     /// The ConfigMap that replaces `previous`.
@@ -135,6 +147,11 @@ impl Note for Restore {
 }
 
 impl Record {
+    /// Whether etcd has held data, so that an empty one is a loss and no first start.
+    pub fn has_data(&self, restore: Option<&Restore>) -> bool {
+        self.newest.is_some() || restore.is_some_and(|restore| restore.loaded)
+    }
+
     /// Why the data cannot be served by `wanted`.
     pub fn refuses(&self, wanted: Version) -> Option<Problem> {
         if let Some(newest) = self.newest.filter(|newest| wanted < *newest) {
@@ -151,6 +168,14 @@ impl Record {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_unreadable_note_is_named_and_not_quoted() {
+        let data = [("json".to_owned(), r#"{"service": "hunter2"}"#.to_owned())];
+        let problem = Record::parse(&ConfigMap { data: Some(data.into()), ..ConfigMap::default() }).unwrap_err();
+        assert!(problem.message.contains("ConfigMap record") && !problem.message.contains("hunter2"), "{problem:?}");
+        assert!(Record::parse(&ConfigMap::default()).unwrap_err().is(Reason::Unreadable));
+    }
 
     #[test]
     fn a_version_is_judged_by_what_has_served() {

@@ -8,6 +8,10 @@ use serde_json::Value;
 
 /// A client for `url` that trusts only `ca`. `identity` is a certificate and its key in one PEM text.
 pub fn client(url: &str, ca: &str, identity: Option<&str>) -> kube::Result<Client> {
+    Client::try_from(config(url, ca, identity)?)
+}
+
+pub fn config(url: &str, ca: &str, identity: Option<&str>) -> kube::Result<Config> {
     let mut config =
         Config::new(url.parse().map_err(|error: http::uri::InvalidUri| kube::Error::HttpError(error.into()))?);
     config.root_cert = Some(CertificateDer::pem_slice_iter(ca.as_bytes()).flatten().map(|der| der.to_vec()).collect());
@@ -16,7 +20,7 @@ pub fn client(url: &str, ca: &str, identity: Option<&str>) -> kube::Result<Clien
         config.auth_info.client_key_data = Some(identity.clone().into());
         config.auth_info.client_certificate_data = Some(identity);
     }
-    Client::try_from(config)
+    Ok(config)
 }
 
 /// One call through etcd's JSON gateway.

@@ -4,6 +4,7 @@ pub mod assignment;
 pub mod certificates;
 mod chore;
 mod components;
+mod datastore;
 mod defragment;
 mod dial;
 mod inside;
@@ -17,6 +18,7 @@ mod rollout;
 pub mod runtime;
 mod status;
 mod store;
+mod unobserved;
 
 pub use provide::layout;
 pub use reconciler::run;
@@ -37,6 +39,38 @@ impl Problem {
     pub fn new(reason: &str, message: impl Into<String>) -> Self {
         Self { reason: reason.to_owned(), message: message.into() }
     }
+
+    pub fn is(&self, reason: Reason) -> bool {
+        self.reason == reason.to_string()
+    }
+
+    /// Whether nothing may be served from the datastore.
+    fn stops_serving(&self) -> bool {
+        self.is(Reason::DataLost) || self.is(Reason::PrefixInUse)
+    }
+}
+
+/// Reasons of a [`Problem`], which stores them as text because manager and operator may be different builds.
+#[derive(Clone, Copy, Debug)]
+pub enum Reason {
+    ComponentFailed,
+    DataLost,
+    DatastoreUnavailable,
+    OperatorUnavailable,
+    PrefixInUse,
+    Unreadable,
+}
+
+impl Reason {
+    pub fn because(self, message: impl Into<String>) -> Problem {
+        Problem::new(&self.to_string(), message)
+    }
+}
+
+impl std::fmt::Display for Reason {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Debug::fmt(self, out)
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -52,6 +86,8 @@ pub enum Error {
     Process(#[from] crate::process::Error),
     #[error("cannot use the state directory")]
     State(#[from] std::io::Error),
+    #[error("the ConfigMap assignment is missing")]
+    NoAssignment,
     #[error("no answer in time")]
     Timeout(#[from] tokio::time::error::Elapsed),
 }
@@ -70,7 +106,7 @@ impl Error {
             Self::Api(kube::Error::Api(status)) if matches!(status.code, 400 | 403 | 422) => {
                 Some(Problem::new("Refused", without_local_kinds(&status.message)))
             }
-            Self::Api(_) | Self::Timeout(_) => None,
+            Self::Api(_) | Self::NoAssignment | Self::Timeout(_) => None,
             Self::Pki(_) => Some(Problem::new("InvalidPKI", chain(self))),
             Self::Process(_) | Self::State(_) => Some(Problem::new("RuntimeFailed", chain(self))),
         }

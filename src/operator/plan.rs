@@ -22,8 +22,8 @@ pub struct Plan {
     pub certificates: Certificates,
     pub supplied: Files,
     pub restore: Option<Restore>,
-    /// Whether the control plane has served, so that an empty etcd is a loss and no first start.
-    pub has_served: bool,
+    /// Whether etcd has held data, so that an empty one is a loss and no first start.
+    pub has_data: bool,
 }
 
 impl Plan {
@@ -82,6 +82,8 @@ pub struct Workload {
     pub probe: Probe,
     /// Changes exactly when the instances must be replaced.
     pub revision: String,
+    /// Whether this is an etcd that has held data, and so must not start a new cluster.
+    pub has_data: bool,
     pub seed: Option<Seed>,
     pub rejoin: Option<Rejoin>,
 }
@@ -148,9 +150,9 @@ impl Plan {
             Assignment { uid: "uid".into(), version, programs, upgrade_started: None, objection: None, policy };
         let keys = Keys::load(&Keys::generate(&Files::new()).unwrap()).unwrap();
         let (name, namespace) = ("staging".into(), "airfield-cp-0123".into());
-        let (certificates, supplied, restore, has_served) = Default::default();
+        let (certificates, supplied, restore, has_data) = Default::default();
         let mut plan =
-            Self { name, namespace, spec, assignment, site, keys, certificates, supplied, restore, has_served };
+            Self { name, namespace, spec, assignment, site, keys, certificates, supplied, restore, has_data };
         plan.renew(jiff::Timestamp::now());
         plan
     }

@@ -13,7 +13,7 @@ use super::runtime::Runtime;
 use super::store::Store;
 use super::{Error, Problem, components};
 use crate::api::control_plane::{ControlPlaneSpec, LocalControlPlane};
-use crate::api::hosting::{ACCESS_SECRET, Access, SERVICE_URL_KEY};
+use crate::api::hosting::{ACCESS_SECRET, Access, Component, SERVICE_URL_KEY};
 use crate::pki::{Certificate, kubeconfig};
 
 /// How long a plan is trusted while none of its inputs changes.
@@ -22,6 +22,8 @@ const RECHECK: Duration = Duration::from_secs(60);
 pub struct Provided {
     pub plan: Plan,
     pub workloads: Vec<Workload>,
+    /// The components whose files have been stored since this plan was made.
+    pub stored: Vec<Component>,
     pub certificates_expire_at: Option<Timestamp>,
     pub good_until: Timestamp,
 }
@@ -52,6 +54,7 @@ pub async fn provide(
         store.update(certificates::SECRET, |held| Ok(Certificates(held).renewed(&wanted, now)?.0)).await?
     };
     let (name, namespace, certificates) = (plane.name_any(), store.namespace.clone(), Certificates(certificates));
+    let restore = store.note()?;
     let plan = Plan {
         name,
         namespace,
@@ -61,12 +64,12 @@ pub async fn provide(
         keys,
         certificates,
         supplied,
-        restore: store.note(),
-        has_served: record.version.is_some(),
+        has_data: record.has_data(restore.as_ref()),
+        restore,
     };
     let workloads = components::workloads(&plan);
     if !spec.paused {
-        tokio::try_join!(publish(store, &plan), runtime.store_files(&workloads))?;
+        publish(store, &plan).await?;
     }
     let leaves: Vec<_> = plan.certificates.parsed().collect();
     let renewals = leaves.iter().map(Certificate::renew_at).filter(|due| *due > now);
@@ -77,6 +80,7 @@ pub async fn provide(
         good_until: renewals.fold(now + RECHECK, Timestamp::min),
         plan,
         workloads,
+        stored: Vec::new(),
     })
 }
 

@@ -11,16 +11,17 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::assignment::{Assignment, Record};
+use super::assignment::{Assignment, Record, Restore};
 use super::certificates::{ETCD_CLIENT, OPERATOR};
 use super::chore::Chore;
+use super::datastore::{Gate, Monitor};
 use super::plan::EtcdMember;
 use super::provide::{Provided, provide};
-use super::rollout::{is_due, is_settled, live};
+use super::rollout::{has_one_revision, is_due, is_settled, live, only_etcd};
 use super::runtime::{Instance, Runtime};
 use super::status::{Findings, status};
 use super::store::Store;
-use super::{Error, Problem, components, defragment, dial, inside};
+use super::{Error, Problem, Reason, components, defragment, dial, inside, unobserved};
 use crate::api::control_plane::{ControlPlaneStatus, LocalControlPlane};
 use crate::api::hosting::Component;
 use crate::api::release::Version;
@@ -32,6 +33,8 @@ const FIELD_MANAGER: &str = "airfield-operator";
 const PATIENCE: Duration = Duration::from_secs(20);
 /// For this long after the instances change, the next change is looked for eagerly.
 const EAGER: Duration = Duration::from_secs(30);
+/// Passes that fail for this long are reported, even if each error looks transient.
+const FAILURE_GRACE: Duration = Duration::from_secs(30);
 const INSIDE_RESYNC: Duration = Duration::from_secs(120);
 
 /// Operates the control plane `key` from its own `namespace`, for ever, whenever `version` is assigned.
@@ -54,6 +57,8 @@ pub async fn run(client: Client, key: Key, namespace: &str, version: Version, ru
         inputs: Value::Null,
         written: None,
         seen: (Vec::new(), Instant::now()),
+        failing: None,
+        datastore: Monitor::default(),
         inside: Chore::default(),
         cluster_uid: Arc::default(),
         defragment: Chore::default(),
@@ -76,6 +81,9 @@ struct Operator<R> {
     written: Option<ControlPlaneStatus>,
     /// The instances, and since when they have been so.
     seen: (Vec<Instance>, Instant),
+    /// Since when every pass has failed, and the last error that was logged.
+    failing: Option<(Instant, String)>,
+    datastore: Monitor,
     inside: Chore,
     /// What the chore inside last found.
     cluster_uid: Arc<parking_lot::Mutex<Option<String>>>,
@@ -85,34 +93,77 @@ struct Operator<R> {
 impl<R: Runtime> Operator<R> {
     /// Returns how soon to look again.
     async fn pass(&mut self) -> Duration {
-        let settled = self.reconcile().await.unwrap_or_else(|error| {
-            if !matches!(&error, Error::Api(kube::Error::Api(status)) if status.code == 409) {
-                tracing::warn!(error = chain(&error), "the pass failed");
-            }
-            None
-        });
-        match settled {
+        let outcome = self.reconcile().await;
+        match &outcome {
+            Ok(_) => self.failing = None,
+            Err(error) => self.report_failure(error).await,
+        }
+        match outcome.ok().flatten() {
             None => Duration::from_secs(1),
             Some(false) if self.seen.1.elapsed() < EAGER => R::BUSY_POLL,
             Some(_) => R::IDLE_POLL,
         }
     }
 
+    /// Logs a failed pass, and keeps it from leaving the last status in place.
+    async fn report_failure(&mut self, error: &Error) {
+        let (text, (since, logged)) =
+            (chain(error), self.failing.get_or_insert_with(|| (Instant::now(), String::new())));
+        let is_lasting = since.elapsed() >= FAILURE_GRACE;
+        let is_conflict = matches!(error, Error::Api(kube::Error::Api(status)) if status.code == 409);
+        let is_new = *logged != text && (is_lasting || !is_conflict);
+        if is_new {
+            tracing::warn!(error = text, "the pass failed");
+            logged.clone_from(&text);
+        }
+        let lasting = || is_lasting.then(|| Reason::OperatorUnavailable.because(format!("operator fails: {text}")));
+        let Some(problem) = error.problem().or_else(lasting) else { return };
+        self.written = None;
+        let report = unobserved::report(self.api.clone().into_client(), &self.key, &self.store.namespace, &problem);
+        if let Ok(Err(error)) = timeout(PATIENCE, report).await
+            && is_new
+        {
+            tracing::warn!(error = chain(&error), "cannot report the failure");
+        }
+    }
+
+    /// The control plane, its assignment and its record, if they are this operator's work.
+    fn task(&self) -> Result<Option<(Arc<LocalControlPlane>, Assignment, Record)>, Error> {
+        let plane = match self.planes.get(&self.key) {
+            Some(plane) if !is_deleting(&*plane) => plane,
+            None if self.planes.contains(&self.key) => {
+                let message = "The operator cannot read this object, which may have a value of a newer release";
+                return Err(Reason::Unreadable.because(message).into());
+            }
+            _ => return Ok(None),
+        };
+        let assignment = self.store.note::<Assignment>()?.ok_or(Error::NoAssignment)?;
+        let record = self.store.note::<Record>()?.unwrap_or_default();
+        // Another version is another operator's work.
+        let is_ours = assignment.version == self.version && plane.metadata.uid.as_ref() == Some(&assignment.uid);
+        Ok(is_ours.then_some((plane, assignment, record)))
+    }
+
+    async fn observe(&mut self) -> Result<Vec<Instance>, Error> {
+        let paused = self.planes.get(&self.key).is_some_and(|plane| plane.spec.paused);
+        let has_data = match (self.store.note::<Record>(), self.store.note::<Restore>()) {
+            (Ok(record), Ok(restore)) => record.unwrap_or_default().has_data(restore.as_ref()),
+            _ => true,
+        };
+        self.runtime.observe(!paused, has_data).await
+    }
+
     /// Whether the components are as they should be, if that could be told.
     async fn reconcile(&mut self) -> Result<Option<bool>, Error> {
-        let plane = self.planes.get(&self.key).filter(|plane| !is_deleting(&**plane));
-        let assigned = plane.zip(self.store.note::<Assignment>().filter(|task| task.version == self.version));
-        let Some((plane, assignment)) = assigned.filter(|(plane, task)| plane.metadata.uid.as_ref() == Some(&task.uid))
-        else {
-            // Another version is another operator's work.
+        let (plane, assignment, mut record) = match self.task() {
+            Ok(Some(task)) => task,
             // Whether anything stops is the manager's decision: the control plane may only have lost its CRD.
-            return self.runtime.observe(true).await.map(|_| None);
+            no_task => return self.observe().await.and(no_task).map(|_| None),
         };
-        let mut record = self.store.note::<Record>().unwrap_or_default();
         let mut outcome = timeout(PATIENCE, self.refresh(&plane, &assignment, &mut record))
             .await
             .unwrap_or_else(|late| Err(late.into()));
-        let instances = self.runtime.observe(!plane.spec.paused).await?;
+        let instances = self.observe().await?;
         if instances != self.seen.0 {
             self.seen = (instances.clone(), Instant::now());
         }
@@ -125,8 +176,10 @@ impl<R: Runtime> Operator<R> {
             Err(error) => Some(error.problem().ok_or(error)?),
         };
         let failing = self.inside.lasting_error().map(|error| Problem::new("ClusterSetupFailed", error));
-        let problem = objection(&plane, &assignment).or(blocked).or(failing);
-        timeout(PATIENCE, self.report(&plane, &assignment, &record, problem.as_ref())).await??;
+        let held = blocked.is_some() || plane.spec.paused;
+        let gravest = blocked.clone().filter(Problem::stops_serving);
+        let problem = gravest.or_else(|| objection(&plane, &assignment)).or(blocked).or(failing);
+        timeout(PATIENCE, self.report(&plane, &assignment, &record, problem.as_ref(), held)).await??;
         let mut workloads = self.provided.iter().flat_map(|provided| &provided.workloads);
         let settled = record.version.is_some() && workloads.all(|workload| is_settled(workload, &instances));
         Ok((problem.is_none()).then_some(plane.spec.paused || settled && instances.iter().all(|one| !one.terminating)))
@@ -150,7 +203,7 @@ impl<R: Runtime> Operator<R> {
 
     async fn advance(&mut self, instances: &[Instance], record: &mut Record) -> Result<(), Error> {
         let Some(Provided { plan, workloads, .. }) = &self.provided else { return Ok(()) };
-        let (target, policy) = (plan.assignment.version, &plan.assignment.policy);
+        let target = plan.assignment.version;
         let serving = live(instances, Component::ApiServer).filter(|server| server.ready);
         let newest = serving.clone().filter_map(|server| server.version).max();
         let etcd = workloads.iter().filter(|workload| workload.component == Component::Etcd).find(|etcd| {
@@ -167,16 +220,9 @@ impl<R: Runtime> Operator<R> {
             }
         };
         self.store.amend(record, note).await?;
-        let restore = plan.restore.as_ref().filter(|_| record.version.is_none());
-        let refusal = record.refuses(target).or_else(|| restore?.refuses(target));
-        if let Some(problem) = refusal.or_else(|| components::forbidden_flag(plan)) {
-            return Err(problem.into());
-        }
-        let filling = plan.is_restoring();
-        let allowed = workloads.iter().filter(|workload| !filling || workload.component == Component::Etcd);
-        for workload in allowed.filter(|workload| is_due(workload, workloads, instances)) {
-            self.runtime.apply(workload, policy, instances).await?;
-        }
+        self.roll_out(instances, record).await?;
+        let Some(Provided { plan, workloads, .. }) = &self.provided else { return Ok(()) };
+        let policy = &plan.assignment.policy;
         if newest.is_none() {
             self.inside = Chore::default();
         } else if workloads.iter().any(|one| one.component == Component::ApiServer && is_settled(one, instances)) {
@@ -201,10 +247,11 @@ impl<R: Runtime> Operator<R> {
         if cluster_uid.is_some() && cluster_uid != record.cluster_uid {
             let message =
                 "The datastore no longer holds this control plane's data; the API servers serve another cluster";
-            return Err(Problem::new("DataLost", message).into());
+            return Err(Reason::DataLost.because(message).into());
         }
         let finished = match record.version {
-            None => self.inside.has_succeeded,
+            // Only a plan that knows of the data keeps an emptied etcd from starting anew.
+            None => self.inside.has_succeeded && plan.has_data,
             Some(_) => workloads.iter().all(|workload| is_settled(workload, instances)),
         };
         if finished && newest == Some(target) {
@@ -213,12 +260,48 @@ impl<R: Runtime> Operator<R> {
         Ok(())
     }
 
+    /// Applies the workloads that may be touched now. The error says what holds up the others.
+    async fn roll_out(&mut self, instances: &[Instance], record: &Record) -> Result<(), Error> {
+        let Some(Provided { plan, workloads, stored, .. }) = &mut self.provided else { return Ok(()) };
+        let target = plan.assignment.version;
+        let restore = plan.restore.as_ref().filter(|_| record.version.is_none());
+        let refusal =
+            record.refuses(target).or_else(|| restore?.refuses(target)).or_else(|| components::forbidden_flag(plan));
+        let gate = self.datastore.gate(plan, record, instances, &self.queue);
+        let stopped = matches!(gate, Gate::Stop(_)).then(|| only_etcd(workloads));
+        let workloads = stopped.as_ref().unwrap_or(workloads);
+        for workload in workloads {
+            let is_allowed = match (workload.component, &gate) {
+                (Component::Etcd, _) => refusal.is_none(),
+                (_, Gate::Stop(_)) => true,
+                (_, Gate::Wait(_)) if workload.replicas > 0 => false,
+                _ => refusal.is_none() && !plan.is_restoring(),
+            };
+            let is_due = is_allowed && is_due(workload, workloads, instances);
+            // Running instances reload some files, and read all of them again when they restart.
+            if (is_due || has_one_revision(workload, instances)) && !stored.contains(&workload.component) {
+                self.runtime.store_files(workload).await?;
+                stored.push(workload.component);
+            }
+            if is_due {
+                self.runtime.apply(workload, &plan.assignment.policy, instances).await?;
+            }
+        }
+        let problem = match gate {
+            Gate::Stop(problem) => Some(problem),
+            Gate::Wait(problem) => refusal.or(problem),
+            Gate::Open => refusal,
+        };
+        problem.map_or(Ok(()), |problem| Err(problem.into()))
+    }
+
     async fn report(
         &mut self,
         plane: &LocalControlPlane,
         assignment: &Assignment,
         record: &Record,
         problem: Option<&Problem>,
+        held: bool,
     ) -> Result<(), Error> {
         let before = self.written.clone().or_else(|| plane.status.clone()).unwrap_or_default();
         let provided = self.provided.as_ref();
@@ -230,6 +313,7 @@ impl<R: Runtime> Operator<R> {
             workloads: provided.map_or(&[], |provided| &provided.workloads),
             instances: &self.seen.0,
             problem,
+            held,
             restoring: provided.is_some_and(|provided| provided.plan.is_restoring()),
             certificates_expire_at: provided.and_then(|provided| provided.certificates_expire_at),
         };

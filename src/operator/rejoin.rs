@@ -9,14 +9,25 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use super::dial::{self, ask_etcd};
-use super::{Error, Problem};
+use super::{Error, Reason};
 use crate::telemetry::chain;
 
 const PATIENCE: Duration = Duration::from_secs(15);
+/// How the message about an empty member starts. It follows the component's name.
+pub const NO_DATA: &str = "has lost its data";
+
+/// etcd's own test of whether a member has started before.
+pub fn has_log(data_dir: &Path) -> std::io::Result<bool> {
+    match std::fs::read_dir(data_dir.join("member/wal")) {
+        Ok(files) => Ok(files.flatten().any(|file| file.path().extension().is_some_and(|it| it == "wal"))),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(false),
+        Err(error) => Err(error),
+    }
+}
 
 /// `files` is the folder of etcd's own files, and `members` are the client URLs of all. It can be repeated.
 pub async fn rejoin(data_dir: &Path, files: &Path, peer_url: &str, members: &[String]) -> Result<(), Error> {
-    if data_dir.join("member/wal").try_exists()? {
+    if has_log(data_dir)? {
         return Ok(());
     }
     let read = |name| std::fs::read_to_string(files.join(name));
@@ -28,8 +39,8 @@ pub async fn rejoin(data_dir: &Path, files: &Path, peer_url: &str, members: &[St
             Err(late) => causes.push(chain(&late)),
         }
     }
-    let message = format!("this member has no data, and no other takes it back: {}", causes.join("; "));
-    Err(Problem::new("DataLost", message).into())
+    let message = format!("{NO_DATA}, and no other member takes it back: {}", causes.join("; "));
+    Err(Reason::DataLost.because(message).into())
 }
 
 async fn replace(etcd: &kube::Client, peer_url: &str) -> kube::Result<()> {

@@ -15,6 +15,17 @@ pub fn is_settled(workload: &Workload, instances: &[Instance]) -> bool {
     live.clone().count() == workload.replicas && live.all(|one| one.ready && one.revision == workload.revision)
 }
 
+/// Whether no instance would be handed files that were made for another revision.
+pub fn has_one_revision(workload: &Workload, instances: &[Instance]) -> bool {
+    live(instances, workload.component).all(|instance| instance.revision == workload.revision)
+}
+
+/// `workloads` with everything but etcd at zero replicas.
+pub fn only_etcd(workloads: &[Workload]) -> Vec<Workload> {
+    let replicas = |workload: &Workload| if workload.component == Component::Etcd { workload.replicas } else { 0 };
+    workloads.iter().map(|workload| Workload { replicas: replicas(workload), ..workload.clone() }).collect()
+}
+
 /// Whether `workload` may be applied now. Components start and change in order, and stop in the reverse order.
 pub fn is_due(workload: &Workload, all: &[Workload], instances: &[Instance]) -> bool {
     if workload.replicas == 0 {

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::Problem;
 use super::assignment::Record;
+use super::datastore::lost_members;
 use super::plan::Workload;
 use super::rollout::{is_settled, live};
 use super::runtime::Instance;
+use super::{Problem, Reason};
 use crate::api::conditions::{self, Condition, ConditionStatus, READY, whole_seconds};
 use crate::api::control_plane::*;
 use crate::api::hosting::{COMPONENT_LABEL, Component};
@@ -27,6 +28,8 @@ pub struct Findings<'a> {
     pub workloads: &'a [Workload],
     pub instances: &'a [Instance],
     pub problem: Option<&'a Problem>,
+    /// Whether the operator applies no change, because of a problem or `spec.paused`.
+    pub held: bool,
     /// Whether etcd waits for the data of a backup.
     pub restoring: bool,
     pub certificates_expire_at: Option<Timestamp>,
@@ -42,7 +45,8 @@ pub fn status(
     let servers = live(found.instances, Component::ApiServer);
     let count = |keep: &dyn Fn(&Instance) -> bool| servers.clone().filter(|server| keep(server)).count() as i32;
     let (replicas, ready) = (count(&|_| true), count(&|server| server.ready));
-    let available = if found.is_initialized() && has_datastore(spec, found) { ready } else { 0 };
+    let is_stopping = found.problem.is_some_and(Problem::stops_serving);
+    let available = if found.is_initialized() && has_datastore(spec, found) && !is_stopping { ready } else { 0 };
     let wanted = spec.version.parse().ok();
     let up_to_date = count(&|server| server.version == wanted && found.is_current(server));
     let mut versions = BTreeMap::new();
@@ -53,7 +57,7 @@ pub fn status(
     let was_ready = conditions::find(&before.conditions, READY)
         .is_some_and(|ready| ready.status == ConditionStatus::True && ready.observed_generation == generation);
     let conditions = [
-        self::ready(spec, found, was_ready),
+        or_paused(self::ready(spec, found, was_ready), spec.paused),
         self::available(spec, found, available),
         rolling_out(found),
         paused(spec.paused),
@@ -77,6 +81,8 @@ pub fn status(
         updated_replicas: Some(up_to_date),
         unavailable_replicas: Some(replicas.max(spec.replicas) - available),
         version: lowest.filter(|_| found.is_initialized()).map(String::from),
+        newest_version: found.record.newest.map(String::from),
+        completed_version: found.record.version.map(String::from),
         versions: versions
             .into_iter()
             .map(|(version, replicas)| VersionCount { version: version.into(), replicas })
@@ -110,7 +116,7 @@ fn has_datastore(spec: &ControlPlaneSpec, found: &Findings) -> bool {
 
 fn ready(spec: &ControlPlaneSpec, found: &Findings, was_ready: bool) -> Condition {
     let no = |reason: &str, message: String| Condition::new(READY, false, reason, message);
-    if let Some(problem) = found.problem {
+    if let Some(problem) = found.problem.or(lost_members(spec, found.instances).as_ref()) {
         return no(&problem.reason, problem.message.clone());
     }
     if spec.replicas == 0 && !found.restoring {
@@ -119,12 +125,14 @@ fn ready(spec: &ControlPlaneSpec, found: &Findings, was_ready: bool) -> Conditio
             _ => no("ScalingDown", "The components are stopping".into()),
         };
     }
-    let troubled = found.instances.iter().filter(|instance| !instance.ready && !instance.terminating);
+    let troubled = found.instances.iter().filter(|instance| !instance.terminating);
     if let Some((instance, trouble)) = troubled
         .filter_map(|one| Some((one, one.trouble.as_ref()?)))
         .min_by_key(|(one, _)| (one.component, !found.is_current(one)))
     {
-        return no(&trouble.reason, format!("{} {}", instance.component.name(), trouble.message));
+        // The other members still have the data.
+        let reason = if trouble.is(Reason::DataLost) { &Reason::ComponentFailed.to_string() } else { &trouble.reason };
+        return no(reason, format!("{} {}", instance.component.name(), trouble.message));
     }
     if found.restoring {
         return no("Restoring", "Loading the backup".into());
@@ -147,7 +155,19 @@ fn ready(spec: &ControlPlaneSpec, found: &Findings, was_ready: bool) -> Conditio
     }
 }
 
+/// While a control plane is paused it waits for nothing, so only a fault keeps its own reason.
+fn or_paused(ready: Condition, is_paused: bool) -> Condition {
+    let is_routine = matches!(
+        &*ready.reason,
+        "Ready" | "ScalingDown" | "ScaledToZero" | "Progressing" | "Provisioning" | "Upgrading" | "UpgradePending"
+    );
+    if is_paused && is_routine { Condition { type_: ready.type_, status: ready.status, ..paused(true) } } else { ready }
+}
+
 fn available(spec: &ControlPlaneSpec, found: &Findings, available: i32) -> Condition {
+    if let Some(problem) = found.problem.filter(|problem| problem.stops_serving()) {
+        return Condition::new(AVAILABLE, false, &problem.reason, "Nothing is served from this datastore");
+    }
     let (reason, message) = match () {
         () if available > 0 => ("Available", "The API is being served"),
         () if spec.replicas == 0 => ("ScaledToZero", "No API server is wanted"),
@@ -161,7 +181,13 @@ fn available(spec: &ControlPlaneSpec, found: &Findings, available: i32) -> Condi
 fn rolling_out(found: &Findings) -> Condition {
     let outdated = found.instances.iter().filter(|instance| !instance.terminating && !found.is_current(instance));
     let unfinished = found.record.version.filter(|version| *version != found.target);
+    // A Deployment finishes by itself a rollout that has begun.
+    let has_begun =
+        outdated.clone().any(|old| live(found.instances, old.component).any(|one| one.revision != old.revision));
     match (outdated.map(|instance| instance.component).min(), unfinished) {
+        (Some(_), _) | (_, Some(_)) if found.held && !has_begun => {
+            Condition::new(ROLLING_OUT, false, "NotRollingOut", "A change waits, and no instance is being replaced")
+        }
         (Some(component), _) => {
             Condition::new(ROLLING_OUT, true, "RollingOut", format!("Replacing {}", component.name()))
         }
@@ -247,6 +273,7 @@ mod tests {
                 workloads: &self.workloads,
                 instances: &self.instances,
                 problem: None,
+                held: false,
                 restoring: false,
                 certificates_expire_at: None,
             };
@@ -297,6 +324,19 @@ mod tests {
         let (status, _) = world.look();
         assert_eq!((status.ready_replicas, status.available_replicas), (Some(2), Some(0)));
         assert_eq!(status.conditions[0].message, "etcd exited: disk full");
+    }
+
+    #[test]
+    fn paused_is_the_reason_unless_something_fails() {
+        let mut world = World::new();
+        world.plane.spec.paused = true;
+        let (status, reason) = world.look();
+        assert_eq!((reason.as_str(), conditions::is_true(&status.conditions, READY)), ("Paused", true));
+        world.plane.spec.replicas = 0;
+        let (status, reason) = world.look();
+        assert_eq!((reason.as_str(), conditions::is_true(&status.conditions, READY)), ("Paused", false));
+        world.instances[0].trouble = Some(Reason::DataLost.because("has lost its data"));
+        assert_eq!(world.look().1, "DataLost");
     }
 
     #[test]

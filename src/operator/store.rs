@@ -38,8 +38,9 @@ impl Store {
         secrets.chain(self.config_maps.all().into_iter().map(|map| map.resource_version())).collect()
     }
 
-    pub fn note<N: Note>(&self) -> Option<N> {
-        N::read(&*self.config_maps.get(&Key::new(&self.namespace, N::NAME))?)
+    /// `None` only if it does not exist.
+    pub fn note<N: Note>(&self) -> Result<Option<N>, Problem> {
+        self.config_maps.get(&Key::new(&self.namespace, N::NAME)).as_deref().map(N::parse).transpose()
     }
 
     /// Changes the record as the member has it now. It is small and rarely written.
@@ -49,7 +50,7 @@ impl Store {
         if wanted != *record {
             let api = Api::<ConfigMap>::namespaced(self.client.clone(), &self.namespace);
             let stored = api.get_opt(Record::NAME).await?;
-            let mut next = stored.as_ref().and_then(Record::read).unwrap_or_default();
+            let mut next = stored.as_ref().map(Record::parse).transpose()?.unwrap_or_default();
             change(&mut next);
             put(&api, &next.replacing(stored.as_ref())).await?;
             *record = next;

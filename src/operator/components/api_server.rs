@@ -87,15 +87,16 @@ pub(super) fn render(plan: &Plan) -> Rendered {
     }
 }
 
-struct Datastore {
-    servers: Vec<String>,
-    prefix: String,
-    ca: String,
-    identity: String,
+/// How the API servers reach their etcd.
+pub struct Datastore {
+    pub servers: Vec<String>,
+    pub prefix: String,
+    pub ca: String,
+    pub identity: String,
 }
 
 impl Datastore {
-    fn of(plan: &Plan) -> Self {
+    pub fn of(plan: &Plan) -> Self {
         let supplied = |suffix| plan.supplied.get(&format!("{EXTERNAL_ETCD}{suffix}")).cloned().unwrap_or_default();
         match &plan.spec.datastore.external {
             Some(external) => Self {

@@ -1,7 +1,7 @@
 //! kube-controller-manager and kube-scheduler.
 
 use super::{Rendered, map};
-use crate::api::control_plane::Controller;
+use crate::api::control_plane::{Controller, Flags};
 use crate::operator::certificates::{CONTROLLER_MANAGER, SCHEDULER};
 use crate::operator::plan::{Plan, Probe};
 use crate::pki::kubeconfig;
@@ -29,6 +29,29 @@ pub(super) fn manager(plan: &Plan) -> Rendered {
         ("service-account.key", &keys.service_account.private),
     ]));
     rendered
+}
+
+/// Sets the size of each node's range if Kubernetes' default does not fit the pod range, and nobody has set one.
+pub(super) fn fit_node_mask(plan: &Plan, flags: &mut Flags) {
+    const FLAG: &str = "node-cidr-mask-size";
+    // It has a variant for each address family, and the controller-manager refuses both forms at once.
+    if !flags.keys().any(|flag| flag.starts_with(FLAG))
+        && let Some(mask) = plan.spec.network.pod_cidr.as_deref().and_then(node_mask)
+    {
+        flags.insert(FLAG.to_owned(), mask.to_string());
+    }
+}
+
+/// `None` where the default fits: /24 for IPv4, /64 for IPv6. A smaller range is split down to 16 addresses a node.
+fn node_mask(pod_range: &str) -> Option<u8> {
+    let (address, length) = pod_range.split_once('/')?;
+    match (address.contains(':'), length.parse::<u8>().ok()?) {
+        (false, length @ 25..=32) => Some((length + 2).min(28).max(length)),
+        // The allocator tracks at most 2^16 IPv6 ranges.
+        (true, length @ ..48) => Some(length + 16),
+        (true, length @ 65..=128) => Some((length + 8).min(124).max(length)),
+        _ => None,
+    }
 }
 
 pub(super) fn scheduler(plan: &Plan) -> Rendered {

@@ -4,6 +4,7 @@ mod api_server;
 mod controllers;
 mod etcd;
 
+pub use api_server::Datastore;
 use serde_json::json;
 
 use super::Problem;
@@ -59,8 +60,10 @@ pub fn workloads(plan: &Plan) -> Vec<Workload> {
                 *list = format!("{list},{needed}").trim_start_matches(',').to_owned();
             }
         }
-        if component == Component::Etcd {
-            etcd::fit_quota(plan, &mut flags);
+        match component {
+            Component::Etcd => etcd::fit_quota(plan, &mut flags),
+            Component::ControllerManager => controllers::fit_node_mask(plan, &mut flags),
+            _ => {}
         }
         let args: Vec<_> = flags.iter().map(|(flag, value)| format!("--{flag}={value}")).collect();
         let version = (component != Component::Etcd).then_some(plan.assignment.version);
@@ -71,14 +74,15 @@ pub fn workloads(plan: &Plan) -> Vec<Workload> {
         let revision = fingerprint(&json!([version, program, args, files, probe, placement]));
         files.extend(reloaded_files);
         let replicas = usize::try_from(replicas).unwrap_or(0);
-        let restore = plan.restore.as_ref().filter(|_| component == Component::Etcd);
+        let has_data = component == Component::Etcd && plan.has_data;
+        let restore = plan.restore.as_ref().filter(|_| component == Component::Etcd && !has_data);
         let airfield = || plan.assignment.programs.operator.clone();
         let seed = restore.map(|it| Seed { revision: it.revision, program: airfield() });
-        let rejoin = (component == Component::Etcd && !is_lone_etcd && plan.has_served).then(|| Rejoin {
+        let rejoin = (has_data && !is_lone_etcd).then(|| Rejoin {
             members: plan.site.etcd.iter().map(EtcdMember::client_url).collect(),
             program: airfield(),
         });
-        Workload { component, after, replicas, version, program, args, files, probe, revision, seed, rejoin }
+        Workload { component, after, replicas, version, program, args, files, probe, revision, has_data, seed, rejoin }
     };
     COMPONENTS.iter().map(workload).collect()
 }
@@ -92,6 +96,16 @@ pub fn forbidden_flag(plan: &Plan) -> Option<Problem> {
         let message = format!("this member does not allow {flag:?} for {}; it allows: {allowed}", component.name());
         Some(Problem::new("ArgumentNotAllowed", message))
     })
+}
+
+/// The prefix that the API servers use. The member's settings can replace it, or let the spec do so.
+pub fn etcd_prefix(plan: &Plan) -> String {
+    const FLAG: &str = "etcd-prefix";
+    let (policy, component) = (&plan.assignment.policy, Component::ApiServer);
+    let extra = extra_args(&plan.spec, component).filter(|_| policy.allowed_flags(component).contains(&FLAG));
+    let defaults = policy.default_args.get(component).into_iter().flatten();
+    let mut flags = extra.chain(defaults.map(|(flag, value)| (flag.trim_start_matches('-'), value)));
+    flags.find(|(flag, _)| *flag == FLAG).map_or_else(|| Datastore::of(plan).prefix, |(_, prefix)| prefix.clone())
 }
 
 fn extra_args(spec: &ControlPlaneSpec, component: Component) -> impl Iterator<Item = (&str, &String)> {
@@ -139,6 +153,33 @@ mod tests {
         assert_eq!(rolled_by(moved), [ApiServer, ControllerManager, Scheduler], "a lone etcd keeps serving");
         let renewal = |plan: &mut Plan| plan.renew(Timestamp::now() + Duration::from_hours(300 * 24));
         assert_eq!(rolled_by(renewal), [ApiServer, ControllerManager, Scheduler], "etcd reloads its certificate");
+    }
+
+    #[test]
+    fn the_node_mask_fits_the_pod_range_unless_one_is_set() {
+        let mask = |range: &str, extra_args| {
+            let options = json!({"extraArgs": extra_args});
+            let spec = json!({"version": "1.34.3", "network": {"podCIDR": range}, "controllerManager": options});
+            let args = workloads(&Plan::example(spec, json!({}), Site::example())).remove(2).args;
+            args.iter().filter_map(|arg| arg.strip_prefix("--node-cidr-mask-size")).collect::<String>()
+        };
+        for (range, expected) in [
+            ("10.0.0.0/7", ""),
+            ("10.0.0.0/24", ""),
+            ("10.0.0.0/25", "=27"),
+            ("10.0.0.0/27", "=28"),
+            ("10.0.0.0/30", "=30"),
+            ("fd00::/32", "=48"),
+            ("fd00::/47", "=63"),
+            ("fd00::/48", ""),
+            ("fd00::/64", ""),
+            ("fd00::/112", "=120"),
+            ("fd00::/126", "=126"),
+        ] {
+            assert_eq!(mask(range, json!({})), expected, "{range}");
+        }
+        assert_eq!(mask("10.0.0.0/25", json!({"node-cidr-mask-size": "26"})), "=26");
+        assert_eq!(mask("10.0.0.0/25", json!({"node-cidr-mask-size-ipv4": "26"})), "-ipv4=26");
     }
 
     #[test]

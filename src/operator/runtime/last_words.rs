@@ -10,6 +10,11 @@ pub fn last_words(log: &str) -> String {
     words
 }
 
+/// Whether the program logged why it ended.
+pub fn has_fatal_line(log: &str) -> bool {
+    log.lines().any(|line| fatal(line.trim()).is_some())
+}
+
 fn fatal(line: &str) -> Option<String> {
     let marked = ["Error: ", "error: ", "panic: ", "flag provided but not defined", "invalid value "];
     let is_fatal = marked.iter().any(|mark| line.starts_with(mark))

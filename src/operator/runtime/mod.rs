@@ -1,5 +1,6 @@
 //! A runtime turns workloads into running instances, and reports them.
 
+mod crashes;
 mod last_words;
 pub mod pods;
 pub mod processes;
@@ -31,14 +32,15 @@ pub(crate) trait Runtime {
     /// Changes when `site` and `store_files` should be called again.
     fn site_version(&self) -> String;
 
-    /// Puts each workload's files where its instances read them.
-    async fn store_files(&self, workloads: &[Workload]) -> Result<(), Error>;
+    /// Puts the workload's files where all instances of its component read them.
+    async fn store_files(&self, workload: &Workload) -> Result<(), Error>;
 
     /// Moves the component's instances towards `workload`. It does not wait.
     async fn apply(&mut self, workload: &Workload, policy: &Policy, instances: &[Instance]) -> Result<(), Error>;
 
-    /// The instances. With `revive`, those that have died are started again as they were.
-    async fn observe(&mut self, revive: bool) -> Result<Vec<Instance>, Error>;
+    /// The instances. With `revive`, those that have died are started again as they were, except an etcd that is
+    /// empty though the control plane `has_data`.
+    async fn observe(&mut self, revive: bool, has_data: bool) -> Result<Vec<Instance>, Error>;
 }
 
 /// One pod or process.
@@ -50,7 +52,8 @@ pub struct Instance {
     pub version: Option<Version>,
     pub ready: bool,
     pub terminating: bool,
-    /// Why it is not ready, if that is more than a matter of time. The message follows the component's name.
+    /// Why it is not ready, if that is more than a matter of time, or why it will not stay so.
+    /// The message follows the component's name.
     pub trouble: Option<Problem>,
 }
 

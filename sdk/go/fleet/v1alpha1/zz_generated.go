@@ -412,6 +412,9 @@ type ControlPlaneStatus struct {
 	// When the first of the control plane's certificates, CAs included, expires.
 	CertificatesExpireAt *metav1.Time `json:"certificatesExpireAt,omitempty"`
 
+	// The version of the first start, or of the last upgrade that finished.
+	CompletedVersion string `json:"completedVersion,omitempty"`
+
 	// Ready, Available, RollingOut, Paused, Deleting, Bootstrapped, BackedUp and Restored.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
@@ -426,6 +429,9 @@ type ControlPlaneStatus struct {
 
 	// The namespace on the member that holds the components, their data and their keys.
 	Namespace string `json:"namespace,omitempty"`
+
+	// The highest version that has served. spec.version cannot go below it.
+	NewestVersion string `json:"newestVersion,omitempty"`
 
 	// The metadata.generation that this status describes.
 	ObservedGeneration *int64 `json:"observedGeneration,omitempty"`

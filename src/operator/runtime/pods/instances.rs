@@ -1,13 +1,22 @@
 //! What a pod says about itself.
 
-use k8s_openapi::api::core::v1::{Pod, PodStatus};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod, PodStatus};
 use kube::ResourceExt;
 
-use super::manifests::{REVISION, VERSION_LABEL};
+use super::manifests::{ETCD_IS_EMPTY, REVISION, VERSION_LABEL};
 use crate::api::hosting::{COMPONENT_LABEL, Component};
-use crate::operator::Problem;
-use crate::operator::runtime::{Instance, last_words};
+use crate::operator::rejoin::NO_DATA;
+use crate::operator::runtime::{Instance, crashes, last_words};
+use crate::operator::{Problem, Reason};
 use crate::reconcile::is_deleting;
+
+/// A container's exit code is this plus the number of the signal that killed it.
+const KILLED: i32 = 128;
+/// An etcd that has run for this long did not refuse to start, whatever its last run did.
+const REFUSES_WITHIN: Duration = Duration::from_secs(30);
 
 /// `None` for a pod that has finished, or is no component's.
 pub fn of(pod: &Pod) -> Option<Instance> {
@@ -24,7 +33,7 @@ pub fn of(pod: &Pod) -> Option<Instance> {
         version: pod.labels().get(VERSION_LABEL).and_then(|version| version.parse().ok()),
         ready,
         terminating: is_deleting(pod),
-        trouble: if ready { None } else { trouble(&status) },
+        trouble: if ready { crash_loop(&status) } else { trouble(&status) },
     })
 }
 
@@ -50,13 +59,41 @@ fn trouble(status: &PodStatus) -> Option<Problem> {
                 .into_iter()
                 .flatten()
                 .find_map(|state| state.terminated.as_ref())?;
-            let why = match ended.reason.as_deref() {
-                Some("OOMKilled") => "out of memory".to_owned(),
-                _ => last_words(ended.message.as_deref().unwrap_or_default()),
-            };
-            Some(Problem::new("ComponentFailed", format!("exited with code {}: {why}", ended.exit_code)))
+            let log = ended.message.as_deref().unwrap_or_default();
+            let is_empty = [ETCD_IS_EMPTY, NO_DATA].iter().any(|words| log.contains(words));
+            Some(match is_empty && uptime(container) < REFUSES_WITHIN {
+                true => Reason::DataLost.because(NO_DATA),
+                false => Reason::ComponentFailed.because(ending(ended)),
+            })
         }
     }
+}
+
+fn crash_loop(status: &PodStatus) -> Option<Problem> {
+    status.container_statuses.iter().flatten().find_map(|container| {
+        let ended = container.last_state.as_ref()?.terminated.as_ref()?;
+        let last_run = between(ended.started_at.as_ref()?.0, ended.finished_at.as_ref()?.0);
+        crashes::is_looping(container.restart_count.unsigned_abs(), last_run, uptime(container))
+            .then(|| Reason::ComponentFailed.because(crashes::looping(&ending(ended))))
+    })
+}
+
+fn ending(ended: &ContainerStateTerminated) -> String {
+    match (ended.reason.as_deref(), ended.exit_code) {
+        (Some("OOMKilled"), _) => "was killed by SIGKILL: out of memory".to_owned(),
+        (_, code) if code > KILLED && code <= KILLED + 64 => crashes::killed(code - KILLED),
+        (_, code) => format!("exited with code {code}: {}", last_words(ended.message.as_deref().unwrap_or_default())),
+    }
+}
+
+/// Zero unless the container runs.
+fn uptime(container: &ContainerStatus) -> Duration {
+    let started = container.state.as_ref().and_then(|state| state.running.as_ref()?.started_at.as_ref());
+    started.map_or(Duration::ZERO, |started| between(started.0, Timestamp::now()))
+}
+
+fn between(start: Timestamp, end: Timestamp) -> Duration {
+    end.duration_since(start).try_into().unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -87,5 +124,30 @@ mod tests {
         );
         assert_eq!(explain(container(waiting("ContainerCreating"), json!({}))), None);
         assert_eq!(instance(json!({"phase": "Failed"})), None);
+    }
+
+    /// A pod whose container has run for `uptime` seconds, after a run of 17 seconds that `ended` so.
+    fn restarted(ready: bool, restarts: i32, uptime: u64, mut ended: Value) -> Option<Problem> {
+        let ago = |seconds| json!(Timestamp::now() - Duration::from_secs(seconds));
+        (ended["startedAt"], ended["finishedAt"]) = (ago(uptime + 17), ago(uptime));
+        let (state, last) = (json!({"running": {"startedAt": ago(uptime)}}), json!({"terminated": ended}));
+        let container = json!({"ready": ready, "restartCount": restarts, "state": state, "lastState": last});
+        let condition = json!({"type": "Ready", "status": if ready { "True" } else { "False" }});
+        instance(json!({"conditions": [condition], "containerStatuses": [container]})).unwrap().trouble
+    }
+
+    #[test]
+    fn a_ready_pod_that_keeps_crashing_is_in_trouble_and_a_signal_is_named() {
+        let killed = || json!({"exitCode": 137, "message": "all is well"});
+        assert_eq!(restarted(false, 1, 0, killed()).unwrap().message, "was killed by SIGKILL");
+        assert_eq!(restarted(true, 2, 0, killed()).unwrap().message, "was killed by SIGKILL; it keeps crashing");
+        assert_eq!([restarted(true, 1, 0, killed()), restarted(true, 2, 600, killed())], [None, None]);
+    }
+
+    #[test]
+    fn an_etcd_that_got_its_data_back_is_not_taken_for_empty() {
+        let refused = || json!({"exitCode": 1, "message": ETCD_IS_EMPTY});
+        assert!(restarted(false, 1, 0, refused()).unwrap().is(Reason::DataLost));
+        assert!(restarted(false, 1, 600, refused()).unwrap().is(Reason::ComponentFailed));
     }
 }

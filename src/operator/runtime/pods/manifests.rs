@@ -18,6 +18,12 @@ pub const ETCD_PEER_PORT: u16 = 2380;
 const ETCD_HEALTH_PORT: u16 = 2381;
 const FILES: &str = "/etc/airfield";
 const DATA: &str = "/var/lib/airfield";
+/// The key of etcd's Secret from which a pod gets the flag of that name, each time that its container starts.
+const INITIAL_CLUSTER: &str = "initial-cluster";
+/// Its value once etcd has data. etcd reads the flag only if it is empty, and then fails with [`ETCD_IS_EMPTY`].
+/// An init container could not do this: the kubelet does not run it again when it restarts etcd.
+const NO_INITIAL_CLUSTER: &str = "none=https://localhost:2380";
+pub const ETCD_IS_EMPTY: &str = "couldn't find local name";
 const USER: u32 = 65532;
 /// The link-local ranges, and the clouds' metadata services that are outside them.
 const METADATA_NETWORKS: [&str; 6] =
@@ -113,7 +119,15 @@ fn files_secret(component: Component) -> String {
 
 pub fn files(namespace: &str, workload: &Workload) -> Value {
     let metadata = json!({"name": files_secret(workload.component), "namespace": namespace});
-    json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": secret_data(&workload.files)})
+    let mut files = workload.files.clone();
+    if let Some(members) = workload.args.iter().find_map(|arg| initial_cluster(arg)) {
+        files.insert(INITIAL_CLUSTER.into(), if workload.has_data { NO_INITIAL_CLUSTER } else { members }.into());
+    }
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": secret_data(&files)})
+}
+
+fn initial_cluster(arg: &str) -> Option<&str> {
+    arg.strip_prefix("--initial-cluster=")
 }
 
 /// The Deployment or StatefulSet, then its disruption budget.
@@ -167,20 +181,27 @@ fn component_template(namespace: &str, workload: &Workload, policy: &Policy) -> 
     if component != Component::Etcd {
         volumes.push(json!({"name": "data", "emptyDir": {}}));
     }
+    let mut env = vec![
+        json!({"name": "FILES", "value": FILES}),
+        json!({"name": "DATA", "value": DATA}),
+        from_pod("NAME", "metadata.name"),
+        json!({"name": "HOST", "value": etcd_host("$(NAME)", namespace)}),
+        from_pod("IP", "status.podIP"),
+        json!({"name": "BIND", "value": "0.0.0.0"}),
+        json!({"name": "PORT", "value": port(component).to_string()}),
+        json!({"name": "PEER_PORT", "value": ETCD_PEER_PORT.to_string()}),
+    ];
+    // A member that rejoins needs the list of its peers, and never starts a new cluster anyway.
+    if let Some(arg) = args.iter_mut().find(|arg| initial_cluster(arg).is_some() && workload.rejoin.is_none()) {
+        *arg = "--initial-cluster=$(INITIAL_CLUSTER)".to_owned();
+        let source = json!({"secretKeyRef": {"name": files_secret(component), "key": INITIAL_CLUSTER}});
+        env.push(json!({"name": "INITIAL_CLUSTER", "valueFrom": source}));
+    }
     let container = json!({
         "image": workload.program,
         "command": [component.name()],
         "args": args,
-        "env": [
-            {"name": "FILES", "value": FILES},
-            {"name": "DATA", "value": DATA},
-            from_pod("NAME", "metadata.name"),
-            {"name": "HOST", "value": etcd_host("$(NAME)", namespace)},
-            from_pod("IP", "status.podIP"),
-            {"name": "BIND", "value": "0.0.0.0"},
-            {"name": "PORT", "value": port(component).to_string()},
-            {"name": "PEER_PORT", "value": ETCD_PEER_PORT.to_string()},
-        ],
+        "env": env,
         "volumeMounts": [{"name": "files", "mountPath": FILES, "readOnly": true}, {"name": "data", "mountPath": DATA}],
         "startupProbe": probe(&alive, 1, 300),
         "readinessProbe": probe(&ready, 2, 3),
@@ -307,7 +328,7 @@ mod tests {
         let namespace = "airfield-cp-0123";
         let site =
             super::super::site(namespace, &serde_json::from_value(spec.clone()).unwrap(), &service, None).unwrap();
-        let plan = Plan { has_served: true, ..Plan::example(spec, policy, site) };
+        let plan = Plan { has_data: true, ..Plan::example(spec, policy, site) };
         let policy = &plan.assignment.policy;
         for mut one in workloads(&plan) {
             // Both depend on keys, which are new in every run.

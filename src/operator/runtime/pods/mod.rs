@@ -104,9 +104,8 @@ impl Runtime for Pods {
         services.chain(self.policies.all().into_iter().map(|policy| policy.resource_version())).flatten().collect()
     }
 
-    async fn store_files(&self, workloads: &[Workload]) -> Result<(), Error> {
-        let secrets: Vec<_> = workloads.iter().map(|workload| manifests::files(&self.namespace, workload)).collect();
-        Ok(ensure_all(&self.client, &secrets).await?)
+    async fn store_files(&self, workload: &Workload) -> Result<(), Error> {
+        Ok(ensure_all(&self.client, &[manifests::files(&self.namespace, workload)]).await?)
     }
 
     async fn apply(&mut self, workload: &Workload, policy: &Policy, instances: &[Instance]) -> Result<(), Error> {
@@ -143,7 +142,7 @@ impl Runtime for Pods {
         Ok(())
     }
 
-    async fn observe(&mut self, _: bool) -> Result<Vec<Instance>, Error> {
+    async fn observe(&mut self, _: bool, _: bool) -> Result<Vec<Instance>, Error> {
         let instances = self.pods.all().into_iter().filter_map(|pod| instances::of(&pod));
         Ok(instances.filter(|instance| instance.component != Component::Operator).collect())
     }
@@ -160,7 +159,7 @@ fn makes_pods_of(set: &StatefulSet, workload: &Workload) -> bool {
 fn is_stuck_on_old_settings(pod: &Pod, set: &StatefulSet) -> bool {
     let current = set.status.as_ref().and_then(|status| status.update_revision.as_ref());
     pod.labels().get("controller-revision-hash").zip(current).is_some_and(|(made_from, current)| made_from != current)
-        && instances::of(pod).is_some_and(|instance| instance.trouble.is_some() && !instance.terminating)
+        && instances::of(pod).is_some_and(|one| one.trouble.is_some() && !one.ready && !one.terminating)
 }
 
 fn site(namespace: &str, spec: &ControlPlaneSpec, service: &Service, node: Option<&String>) -> Result<Site, Problem> {

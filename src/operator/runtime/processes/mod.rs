@@ -87,7 +87,7 @@ impl Processes {
 
     fn instance(&self, launch: &Launch) -> Instance {
         let Launch { component, name, revision, version, ready, stopping, .. } = launch.clone();
-        let mut trouble = self.supervisors.get(&name).and_then(|supervisor| supervisor.trouble.clone());
+        let mut trouble = self.supervisors.get(&name).and_then(|supervisor| supervisor.trouble(ready));
         // An API server that nobody can reach is not ready.
         let cut_off = component == Component::ApiServer && self.gateway_starts > 2;
         if cut_off {
@@ -139,11 +139,9 @@ impl Runtime for Processes {
         String::new()
     }
 
-    async fn store_files(&self, workloads: &[Workload]) -> Result<(), Error> {
-        for workload in workloads {
-            for (name, text) in &workload.files {
-                write(&self.folder.files(workload.component).join(name), text.as_bytes())?;
-            }
+    async fn store_files(&self, workload: &Workload) -> Result<(), Error> {
+        for (name, text) in &workload.files {
+            write(&self.folder.files(workload.component).join(name), text.as_bytes())?;
         }
         Ok(())
     }
@@ -160,7 +158,8 @@ impl Runtime for Processes {
                         crate::backup::seed::plant(&self.folder.data(&launch.name).join("etcd"), seed.revision)?;
                     }
                     self.folder.save(&launch)?;
-                    self.supervisors.entry(launch.name.clone()).or_default().revive(&self.folder, &mut launch).await?;
+                    let supervisor = self.supervisors.entry(launch.name.clone()).or_default();
+                    supervisor.revive(&self.folder, &mut launch, workload.has_data).await?;
                     launches.push(launch);
                 }
                 Step::Stop(name) => {
@@ -176,7 +175,7 @@ impl Runtime for Processes {
         Ok(())
     }
 
-    async fn observe(&mut self, revive: bool) -> Result<Vec<Instance>, Error> {
+    async fn observe(&mut self, revive: bool, has_data: bool) -> Result<Vec<Instance>, Error> {
         let (folder, mut launches) = (self.folder.clone(), self.folder.launches()?);
         let mut supervisors: Vec<_> =
             launches.iter().map(|one| self.supervisors.remove(&one.name).unwrap_or_default()).collect();
@@ -198,7 +197,7 @@ impl Runtime for Processes {
                 continue;
             }
             if revive && !launch.stopping {
-                supervisor.revive(&folder, &mut launch).await?;
+                supervisor.revive(&folder, &mut launch, has_data).await?;
             }
             folder.trim_log(&launch.name)?;
             self.supervisors.insert(launch.name.clone(), supervisor);

@@ -2,17 +2,21 @@
 
 use std::fs;
 use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::Duration;
 
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::folder::{Folder, Launch};
 use crate::api::hosting::Component;
 use crate::assets::old_etcd;
-use crate::operator::runtime::last_words;
-use crate::operator::{Error, Problem, dial};
+use crate::operator::rejoin::{NO_DATA, has_log, rejoin};
+use crate::operator::runtime::crashes;
+use crate::operator::runtime::last_words::{has_fatal_line, last_words};
+use crate::operator::{Error, Problem, Reason, dial};
 use crate::process::{self, ports};
 use crate::telemetry::chain;
 
@@ -21,22 +25,37 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 const PROBE_INTERVAL: Duration = Duration::from_secs(5);
 /// A ready instance stays so until this many probes in a row have failed.
 const PROBE_FAILURES: u32 = 3;
+/// A process releases its pid file just before its exit status can be read.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
+const REJOIN_TIMEOUT: Duration = Duration::from_secs(10);
 /// Separates one run from the next in a log.
 const MARK: &str = "--- starting ";
 
 /// What is known of an instance beyond its [`Launch`]. It need not survive the operator.
 #[derive(Default)]
 pub struct Supervisor {
-    started: bool,
+    /// Since when the process is known to run.
+    started: Option<Instant>,
+    /// Only the operator that started a process learns how it ends.
+    child: Option<Child>,
     crashes: u32,
+    /// How long the process ran before its last crash.
+    last_run: Duration,
+    /// Crashes and failed starts since it last ran well. Each doubles the pause before the next start.
+    failures: u32,
     start_at: Option<Instant>,
     probe_at: Option<Instant>,
     failed_probes: u32,
     stopper: Option<AbortOnDropHandle<Result<(), process::Error>>>,
-    pub trouble: Option<Problem>,
+    trouble: Option<Problem>,
 }
 
 impl Supervisor {
+    pub fn trouble(&self, ready: bool) -> Option<Problem> {
+        let trouble = self.trouble.clone()?;
+        Some(if ready { Problem { message: crashes::looping(&trouble.message), ..trouble } } else { trouble })
+    }
+
     /// Whether the process has ended. If not, it is on its way.
     pub fn stop(&mut self, folder: &Folder, launch: &Launch) -> bool {
         let pid_file = folder.pid_file(&launch.name);
@@ -53,20 +72,28 @@ impl Supervisor {
     /// Whether the instance is ready now.
     pub async fn check(&mut self, folder: &Folder, launch: &Launch) -> bool {
         if !process::is_running(&folder.pid_file(&launch.name)) {
-            if std::mem::take(&mut self.started) {
+            if let Some(started) = self.started.take() {
+                (self.crashes, self.last_run) = (self.crashes.saturating_add(1), started.elapsed());
+                let status = match self.child.take() {
+                    Some(mut child) => timeout(EXIT_TIMEOUT, child.wait()).await.ok().and_then(Result::ok),
+                    None => None,
+                };
                 let log = process::tail(&folder.log(&launch.name), 2000);
                 let this_run =
                     log.rsplit_once(MARK).map_or(&*log, |(_, run)| run.split_once('\n').map_or("", |run| run.1));
-                self.crashed(format!("exited: {}", last_words(this_run)));
+                self.failed(Reason::ComponentFailed.because(ending(status, this_run)));
             }
             return false;
         }
-        self.started = true;
+        let uptime = self.started.get_or_insert_with(Instant::now).elapsed();
         if launch.ready && self.probe_at.is_some_and(|due| Instant::now() < due) {
             return true;
         }
         if timeout(PROBE_TIMEOUT, probe(folder, launch)).await == Ok(Some(())) {
-            *self = Self { started: true, probe_at: Some(Instant::now() + PROBE_INTERVAL), ..Self::default() };
+            (self.failed_probes, self.probe_at) = (0, Some(Instant::now() + PROBE_INTERVAL));
+            if !crashes::is_looping(self.crashes, self.last_run, uptime) {
+                (self.failures, self.trouble) = (0, None);
+            }
             return true;
         }
         self.failed_probes = self.failed_probes.saturating_add(1);
@@ -74,11 +101,18 @@ impl Supervisor {
     }
 
     /// Starts the process if it does not run and has waited long enough.
-    pub async fn revive(&mut self, folder: &Folder, launch: &mut Launch) -> Result<(), Error> {
+    pub async fn revive(&mut self, folder: &Folder, launch: &mut Launch, has_data: bool) -> Result<(), Error> {
         let (pid_file, log) = (folder.pid_file(&launch.name), folder.log(&launch.name));
-        if self.started || process::is_running(&pid_file) || self.start_at.is_some_and(|due| Instant::now() < due) {
+        let must_wait = self.start_at.is_some_and(|due| Instant::now() < due);
+        if self.started.is_some() || must_wait || process::is_running(&pid_file) {
             return Ok(());
         }
+        let is_etcd_with_data = launch.component == Component::Etcd && has_data;
+        if is_etcd_with_data && let Some(problem) = data_loss(folder, launch).await? {
+            self.failed(problem);
+            return Ok(());
+        }
+        self.trouble.take_if(|trouble| trouble.is(Reason::DataLost));
         if launch.component != Component::Etcd && !ports::is_free(launch.ports[0]) {
             launch.ports = ports::pick()?;
             folder.save(launch)?;
@@ -95,20 +129,47 @@ impl Supervisor {
         }
         // etcd reads ETCD_* variables, and Go reads proxy settings.
         command.args(args(folder, launch)).env_clear().current_dir(folder.data(&launch.name));
+        command.args(is_etcd_with_data.then_some("--initial-cluster-state=existing"));
         tracing::info!(instance = launch.name, program = launch.program, "starting");
         match process::start(command, &pid_file, &log).await {
-            Ok(_) => self.started = true,
-            Err(error) => self.crashed(format!("does not start: {}", chain(&error))),
+            Ok(child) => (self.started, self.child) = (Some(Instant::now()), child),
+            Err(error) => self.failed(Reason::ComponentFailed.because(format!("does not start: {}", chain(&error)))),
         }
         Ok(())
     }
 
-    fn crashed(&mut self, message: String) {
-        tracing::warn!(message, "an instance failed");
-        let pause = Duration::from_millis(250 * ((1 << self.crashes.min(7)) - 1));
-        (self.crashes, self.start_at) = (self.crashes.saturating_add(1), Some(Instant::now() + pause));
-        self.trouble = Some(Problem::new("ComponentFailed", message));
+    fn failed(&mut self, problem: Problem) {
+        tracing::warn!(message = problem.message, "an instance failed");
+        let pause = Duration::from_millis(250 * ((1 << self.failures.min(7)) - 1));
+        (self.failures, self.start_at) = (self.failures.saturating_add(1), Some(Instant::now() + pause));
+        self.trouble = Some(problem);
     }
+}
+
+/// Why a process ended, from its exit status if that is known, and from what it logged.
+fn ending(status: Option<ExitStatus>, log: &str) -> String {
+    match (status, status.and_then(|status| status.signal())) {
+        (_, Some(signal)) => crashes::killed(signal),
+        (Some(status), _) if !status.success() => format!("exited: {}", last_words(log)),
+        _ if has_fatal_line(log) => format!("exited: {}", last_words(log)),
+        _ => "ended with no error in its log, as after a signal".to_owned(),
+    }
+}
+
+/// The problem if this member of etcd is empty, and no other member takes it back.
+async fn data_loss(folder: &Folder, launch: &Launch) -> Result<Option<Problem>, Error> {
+    let (data_dir, url) = (folder.data(&launch.name).join("etcd"), |port| format!("https://127.0.0.1:{port}"));
+    if has_log(&data_dir)? {
+        return Ok(None);
+    }
+    let members = folder.ports()?.into_iter().flat_map(|ports| ports.etcd);
+    let others: Vec<_> = members.filter(|ports| *ports != launch.ports).map(|[client, _]| url(client)).collect();
+    let (files, peer_url) = (folder.files(Component::Etcd), url(launch.ports[1]));
+    Ok(match timeout(REJOIN_TIMEOUT, rejoin(&data_dir, &files, &peer_url, &others)).await {
+        Ok(Ok(())) => None,
+        Ok(Err(Error::Blocked(problem))) if !others.is_empty() => Some(problem),
+        _ => Some(Reason::DataLost.because(NO_DATA)),
+    })
 }
 
 async fn probe(folder: &Folder, launch: &Launch) -> Option<()> {
@@ -154,6 +215,15 @@ fn expand(mut text: &str, variables: &[(&str, String)]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_log_line_is_blamed_only_for_an_exit_with_an_error() {
+        let ending = |status: Option<i32>, log| ending(status.map(ExitStatus::from_raw), log);
+        assert_eq!(ending(Some(9), "all is well"), "was killed by SIGKILL");
+        assert_eq!(ending(Some(1 << 8), "bad flag"), "exited: bad flag");
+        assert_eq!(ending(None, "Error: bad flag\nUsage:"), "exited: Error: bad flag");
+        assert!(!ending(None, "all is well").contains("well") && !ending(Some(0), "all is well").contains("well"));
+    }
 
     #[test]
     fn variables_expand_as_in_a_container() {

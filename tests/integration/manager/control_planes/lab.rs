@@ -49,6 +49,9 @@ async fn as_pods_it_scales_survives_the_loss_of_etcds_pod_and_upgrades() {
     let kubectl = |words: &str| lab.kubectl(words).args(["-n", &namespace]);
     assert_eq!(status["version"], OLD);
     remember(&inside, "kept").await;
+    a_pod_that_keeps_crashing_is_not_ready(&plane, &namespace).await;
+    an_emptied_etcd_does_not_start(&lab, &plane, &namespace).await;
+    recall(&inside, "kept").await;
     let first = pods(&lab, &namespace).await;
 
     lab.kubectl("scale --replicas 2").words(&plane.words()).ok().await;
@@ -94,6 +97,51 @@ async fn as_pods_it_scales_survives_the_loss_of_etcds_pod_and_upgrades() {
     assert_ne!(pods(&lab, &namespace).await["operator"], first["operator"]);
     recall(&inside, "kept").await;
     plane.delete().await;
+}
+
+/// Sends a signal to the process of a control plane's pod. Its command line names the namespace.
+fn signal(namespace: &str, name: &str, signal: Signal) {
+    let (pid, _) = processes(Path::new(namespace)).into_iter().find(|(_, found)| found == name).unwrap();
+    kill_process(Pid::from_raw(pid).unwrap(), signal).unwrap();
+}
+
+async fn a_pod_that_keeps_crashing_is_not_ready(plane: &Plane, namespace: &str) {
+    let message = |plane: &Value| condition(plane, "Ready")["message"].clone();
+    for restarts in [1, 2] {
+        signal(namespace, "etcd", Signal::KILL);
+        awaited(&plane.member, &format!("pod etcd-0 -n {namespace}"), |pod| {
+            pod["status"]["containerStatuses"][0]["restartCount"] == restarts && holds(pod, "Ready")
+        })
+        .await;
+    }
+    plane.until(|plane| message(plane) == "etcd was killed by SIGKILL; it keeps crashing").await;
+}
+
+/// The kubelet restarts etcd by itself, in the pod that once started the cluster.
+async fn an_emptied_etcd_does_not_start(lab: &Lab, plane: &Plane, namespace: &str) {
+    let claim = lab.get(&format!("pvc data-etcd-0 -n {namespace}")).await.unwrap();
+    let volume = lab.get(&format!("pv {}", claim["spec"]["volumeName"].as_str().unwrap())).await.unwrap();
+    let path = volume["spec"]["local"]["path"].as_str().unwrap().replace("/var/lib", "var-lib");
+    let volume = lab.kubeconfig.with_file_name(path);
+
+    signal(namespace, "operator", Signal::STOP);
+    std::fs::rename(volume.join("etcd"), volume.join("lost")).unwrap();
+    signal(namespace, "etcd", Signal::KILL);
+    let pod = awaited(lab, &format!("pod etcd-0 -n {namespace}"), |pod| {
+        let etcd = &pod["status"]["containerStatuses"][0];
+        etcd["restartCount"].as_i64() > Some(2) && (etcd["ready"] == true || etcd["state"]["running"].is_null())
+    })
+    .await;
+    signal(namespace, "operator", Signal::CONT);
+    assert!(!holds(&pod, "Ready") && !volume.join("etcd/member/wal").exists(), "a new etcd has started");
+    let lost = plane.until(|it| condition(it, "Ready")["reason"] == "DataLost" && it["status"]["replicas"] == 0).await;
+    assert!(!holds(&lost, "Available"));
+
+    std::fs::remove_dir_all(volume.join("etcd")).unwrap();
+    std::fs::rename(volume.join("lost"), volume.join("etcd")).unwrap();
+    // This spares the test the kubelet's back-off.
+    lab.kubectl("delete pod etcd-0 -n").arg(namespace).ok().await;
+    plane.ready().await;
 }
 
 #[tokio::test]

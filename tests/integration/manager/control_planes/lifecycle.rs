@@ -57,7 +57,8 @@ async fn the_sample_gives_a_working_control_plane_that_scales_pauses_and_goes() 
     assert!(stored.contains("/registry/secrets/default/first") && !stored.contains("remember first"));
 
     plane.patch(json!({"paused": true, "replicas": 1})).await;
-    assert_eq!(plane.until(|plane| holds(plane, "Paused")).await["status"]["replicas"], 0);
+    let paused = plane.until(|plane| holds(plane, "Paused")).await;
+    assert_eq!((&paused["status"]["replicas"], &condition(&paused, "Ready")["reason"]), (&json!(0), &json!("Paused")));
     assert_eq!(names(&processes(&folder)), ["gateway", "operator"]);
     plane.patch(json!({"paused": false})).await;
     assert_eq!(plane.ready().await["endpoint"], status["endpoint"]);
@@ -98,7 +99,7 @@ async fn a_bad_spec_is_refused_with_its_field() {
     let (fleet, project) = (Fleet::shared().await, unique("refused"));
     create_project(&fleet.member(2), &project).await;
     let plane = Plane::local(&fleet.member(2), &project, "a");
-    plane.apply(json!({"version": "1.34.3", "paused": true})).await;
+    plane.apply(json!({"version": NEW, "paused": true})).await;
     let external = json!({"endpoints": ["https://127.0.0.1:1"], "secretName": "etcd"});
     for (change, field) in [
         (json!({"version": "1.34"}), "spec.version"),
@@ -151,8 +152,14 @@ async fn a_project_gets_its_own_control_plane_and_lost_keys_or_data_are_reported
     awaited(&member, &warnings, |list| list["items"][0]["involvedObject"]["name"] == "default").await;
 
     std::fs::rename(folder.join("data/etcd-0"), folder.join("data/lost")).unwrap();
-    assert!(kill(&folder, "etcd") && kill(&folder, "kube-apiserver"));
-    plane.reason("DataLost").await;
+    assert!(kill(&folder, "etcd"));
+    let lost = plane.until(|plane| condition(plane, "Ready")["reason"] == "DataLost").await;
+    assert_eq!(condition(&lost, "Available")["status"], "False");
+    runs(&folder, &["gateway", "operator"]).await;
+    assert!(!folder.join("data/etcd-0/etcd").exists(), "no new etcd has started");
+    std::fs::rename(folder.join("data/lost"), folder.join("data/etcd-0")).unwrap();
+    plane.ready().await;
+    recall(&inside, "still-serving").await;
 
     member.kubectl("delete --wait=false localproject").arg(&name).ok().await;
     gone(&member, &format!("namespace {namespace}")).await;

@@ -2,9 +2,11 @@
 
 mod adopting;
 mod crashes;
+mod datastores;
 mod lab;
 mod lifecycle;
 mod limits;
+mod status;
 mod upgrades;
 
 use std::collections::BTreeMap;
@@ -147,6 +149,16 @@ fn names(processes: &BTreeMap<i32, String>) -> Vec<&str> {
     let mut names: Vec<_> = processes.values().map(String::as_str).collect();
     names.sort();
     names
+}
+
+/// Waits until exactly these processes, in the order of their names, run in `folder`.
+async fn runs(folder: &Path, wanted: &[&str]) {
+    eventually("the processes", async || {
+        let running = processes(folder);
+        ensure!(names(&running) == wanted, "{running:?}");
+        Ok(())
+    })
+    .await;
 }
 
 /// Sends SIGKILL to a process called `name` of the control plane in `folder`, and says whether there was one.

@@ -1,0 +1,148 @@
+//! Keeping API servers off a datastore that has lost this control plane's data, or holds another's.
+
+mod kv;
+mod prefix;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::time::timeout;
+
+use super::assignment::Record;
+use super::chore::Chore;
+use super::components::{Datastore, etcd_prefix};
+use super::plan::Plan;
+use super::rollout::live;
+use super::runtime::Instance;
+use super::{Problem, Reason};
+use crate::api::control_plane::ControlPlaneSpec;
+use crate::api::hosting::Component;
+use crate::reconcile::manifest::fingerprint;
+use crate::reconcile::{Key, Queue};
+use crate::telemetry::chain;
+use kv::Kv;
+use prefix::Expected;
+
+/// For each endpoint.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
+const CHECK_INTERVAL: Duration = Duration::from_secs(5);
+
+/// What the datastore allows of the components that use it.
+pub enum Gate {
+    Open,
+    /// None may start or change until the datastore has been checked.
+    Wait(Option<Problem>),
+    /// All must stop.
+    Stop(Problem),
+}
+
+/// Checks the datastore again and again, beside the operator's passes.
+#[derive(Default)]
+pub struct Monitor {
+    chore: Chore,
+    latest: Arc<Mutex<Latest>>,
+}
+
+#[derive(Default)]
+struct Latest {
+    /// A fingerprint of what was checked.
+    input: String,
+    /// Why etcd did not answer.
+    error: Option<String>,
+    /// This stays until etcd answers otherwise.
+    refusal: Option<Problem>,
+}
+
+impl Monitor {
+    /// Starts a check if one is due, which wakes `queue` when it ends, and answers from the last one.
+    pub fn gate(&mut self, plan: &Plan, record: &Record, instances: &[Instance], queue: &Queue) -> Gate {
+        if let Some(problem) = lost_members(&plan.spec, instances) {
+            return Gate::Stop(problem);
+        }
+        let Datastore { mut servers, ca, identity, .. } = Datastore::of(plan);
+        let is_external = plan.spec.datastore.external.is_some();
+        if !is_external {
+            let is_ready = |name: &str| live(instances, Component::Etcd).any(|one| one.ready && one.name == name);
+            servers = plan.site.etcd.iter().filter(|one| is_ready(&one.name)).map(|one| one.client_url()).collect();
+        }
+        let expected = Expected {
+            prefix: prefix::normalized(&etcd_prefix(plan)),
+            claim: is_external.then(|| format!("{}-{}", plan.namespace, plan.keys.fingerprint())),
+            cluster_uid: record.cluster_uid.clone(),
+            has_data: plan.has_data,
+        };
+        let is_needed = plan.spec.replicas > 0 && !servers.is_empty() && (is_external || record.cluster_uid.is_some());
+        let input = fingerprint(&json!([servers, ca, identity, expected]));
+        if is_needed {
+            self.chore.drive(&input, CHECK_INTERVAL, || {
+                let (latest, input, queue) = (self.latest.clone(), input.clone(), queue.clone());
+                async move {
+                    let outcome = check(&servers, &ca, &identity, &expected).await;
+                    latest.lock().update(input, outcome);
+                    queue.push(Key::cluster(""));
+                    Ok(())
+                }
+            });
+        } else {
+            // An etcd that stops may come back with other data.
+            self.chore = Chore::default();
+            self.latest.lock().input.clear();
+        }
+        let is_serving = plan.has_data && live(instances, Component::ApiServer).next().is_some();
+        match &*self.latest.lock() {
+            Latest { refusal: Some(problem), .. } => Gate::Stop(problem.clone()),
+            _ if !is_needed => Gate::Open,
+            latest if latest.input != input => Gate::Wait(None),
+            // API servers that run report an outage themselves, and must still get their renewed certificates.
+            Latest { error: Some(error), .. } if !is_serving => {
+                Gate::Wait(Some(Reason::DatastoreUnavailable.because(format!("The operator cannot use etcd: {error}"))))
+            }
+            _ => Gate::Open,
+        }
+    }
+}
+
+impl Latest {
+    fn update(&mut self, input: String, outcome: Result<Option<Problem>, String>) {
+        self.input = input;
+        match outcome {
+            Ok(refusal) => {
+                if let Some(problem) = refusal.as_ref().filter(|_| refusal != self.refusal) {
+                    tracing::warn!(reason = problem.reason, error = problem.message, "the datastore cannot be used");
+                }
+                (self.refusal, self.error) = (refusal, None);
+            }
+            Err(error) => {
+                if self.error.as_ref() != Some(&error) {
+                    tracing::warn!(error, "cannot check the datastore");
+                }
+                self.error = Some(error);
+            }
+        }
+    }
+}
+
+/// The answer of the first server that gives one, or the error of each.
+async fn check(servers: &[String], ca: &str, identity: &str, expected: &Expected) -> Result<Option<Problem>, String> {
+    let mut causes = Vec::new();
+    for url in servers {
+        let attempt = async { timeout(CHECK_TIMEOUT, expected.verify(&Kv::new(url, ca, identity)?)).await? };
+        match attempt.await {
+            Ok(refusal) => return Ok(refusal),
+            Err(error) => causes.push(format!("{url}: {}", chain(&error))),
+        }
+    }
+    Err(causes.join("; "))
+}
+
+/// The problem if so many members of the control plane's own etcd are empty that the others cannot refill them.
+pub fn lost_members(spec: &ControlPlaneSpec, instances: &[Instance]) -> Option<Problem> {
+    let is_empty = |member: &&Instance| member.trouble.as_ref().is_some_and(|trouble| trouble.is(Reason::DataLost));
+    let empty: Vec<_> = live(instances, Component::Etcd).filter(is_empty).map(|member| &*member.name).collect();
+    (empty.len() as i32 > spec.datastore.replicas / 2).then(|| {
+        let names = empty.join(", ");
+        Reason::DataLost.because(format!("The data of {names} is gone. Put it back, or restore a backup"))
+    })
+}
