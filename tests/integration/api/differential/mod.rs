@@ -83,7 +83,7 @@ async fn renew_a_managers_lease(member: Http) {
     loop {
         ticks.tick().await;
         let spec = json!({"holderIdentity": "test", "renewTime": format!("{:.6}", jiff::Timestamp::now())});
-        let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "spec": spec});
+        let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "differential"}, "spec": spec});
         member.send("PATCH", &path, Some(&lease)).await.ok();
     }
 }
