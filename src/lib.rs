@@ -27,6 +27,8 @@ mod operator;
 
 mod backup;
 
+mod fairness;
+
 mod leader;
 
 mod reconcile;

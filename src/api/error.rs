@@ -1,5 +1,7 @@
 //! Every way in which a request can fail, and its Kubernetes `Status`.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::kinds::Kind;
@@ -54,8 +56,12 @@ pub enum ApiError {
     Unprocessable(String),
     #[error("Too many requests, please try again later: {0}")]
     TooManyRequests(String),
+    #[error("Too many requests, please try again later: {why}")]
+    RateLimited { why: String, retry_after: Duration },
     #[error("Internal error occurred: {0}")]
     Internal(String),
+    #[error("{0}")]
+    BadGateway(String),
     #[error("{0}")]
     Unavailable(String),
     #[error("Timeout: {0}")]
@@ -143,8 +149,9 @@ impl ApiError {
             Self::TooLarge(_) => (413, "RequestEntityTooLarge"),
             Self::UnsupportedMediaType(_) => (415, "UnsupportedMediaType"),
             Self::Invalid { .. } | Self::InvalidListOptions(_) | Self::Unprocessable(_) => (422, "Invalid"),
-            Self::TooManyRequests(_) => (429, "TooManyRequests"),
+            Self::TooManyRequests(_) | Self::RateLimited { .. } => (429, "TooManyRequests"),
             Self::Internal(_) => (500, "InternalError"),
+            Self::BadGateway(_) => (502, "InternalError"),
             Self::Unavailable(_) => (503, "ServiceUnavailable"),
             Self::Timeout(_) | Self::VersionTooLarge { .. } => (504, "Timeout"),
             Self::Relayed(status) => {
@@ -186,6 +193,7 @@ impl ApiError {
             Self::PreconditionFailed { kind, name, .. } => about(kind.info().kind, name),
             Self::Unprocessable(_) => json!({}),
             Self::TooManyRequests(_) => json!({"retryAfterSeconds": 1}),
+            Self::RateLimited { retry_after, .. } => json!({"retryAfterSeconds": retry_after.as_secs()}),
             Self::VersionTooLarge { .. } => {
                 let cause = json!({"reason": "ResourceVersionTooLarge", "message": "Too large resource version"});
                 json!({"causes": [cause], "retryAfterSeconds": 1})

@@ -9,7 +9,6 @@ use k8s_openapi::api::core::v1::{Event, ObjectReference};
 use kube::api::{ObjectMeta, Patch, PatchParams};
 use kube::runtime::watcher;
 use kube::{Api, ResourceExt};
-use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Hub;
@@ -17,6 +16,7 @@ use super::members::Link;
 use super::router::in_fleet_terms;
 use crate::api::kinds::Kind;
 use crate::api::names::{CORE_API_VERSION, FLEET_API_VERSION};
+use crate::fairness::Backlog;
 use crate::reconcile::{Seen, follow_changes};
 use crate::telemetry::chain;
 use crate::view::{Fleet, Key};
@@ -47,15 +47,18 @@ pub async fn mirror(hub: &Hub) {
 }
 
 async fn mirror_member(hub: &Hub, member: Link) {
-    let (sender, mut backlog) = mpsc::channel(MAX_BACKLOG);
+    let backlog = Backlog::new(MAX_BACKLOG);
     let ours = watcher::Config::default().fields(&format!("involvedObject.apiVersion={CORE_API_VERSION}"));
     let follow = follow_changes(Api::<Event>::all(member.client()), ours, |seen| {
         if let Seen::Present(event) = seen {
-            let _ = sender.try_send((Box::new(event), Instant::now() + OBJECT_MAY_LAG));
+            let about = &event.involved_object;
+            let project = about.namespace.clone().or_else(|| about.name.clone()).unwrap_or_default();
+            backlog.push(&project, (Box::new(event), Instant::now() + OBJECT_MAY_LAG));
         }
     });
     let copy = async {
-        while let Some((event, patience)) = backlog.recv().await {
+        loop {
+            let (event, patience) = backlog.pop().await;
             let copy = hub.view.until(|fleet| for_hub(&event, &member.uid, fleet));
             let Ok(copy) = tokio::time::timeout_at(patience, copy).await else { continue };
             let api = Api::<Event>::namespaced(hub.client.clone(), &copy.namespace().unwrap_or_default());

@@ -1,92 +1,54 @@
-//! Bounds on the requests that are under way.
+//! Bounds on the requests that are under way, and whom each request is counted against.
 
-use std::collections::HashMap;
 use std::num::NonZeroU16;
-use std::sync::Arc;
 
-use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-
+use super::authn::User;
+use super::request::Target;
 use super::settings::LimitSettings;
-use crate::api::error::ApiError;
-
-pub struct Limit {
-    what: &'static str,
-    places: Arc<Semaphore>,
-}
-
-impl Limit {
-    pub fn new(what: &'static str, places: usize) -> Self {
-        Self { what, places: Arc::new(Semaphore::new(places)) }
-    }
-
-    /// A place for as long as the permit lives, or 429.
-    pub fn admit(&self) -> Result<OwnedSemaphorePermit, ApiError> {
-        let full = |_| ApiError::TooManyRequests(format!("too many {} are under way", self.what));
-        self.places.clone().try_acquire_owned().map_err(full)
-    }
-}
-
-/// A limit of which one user gets at most half, so that none can keep the others out.
-pub struct SharedLimit {
-    all: Limit,
-    per_user: usize,
-    held: Held,
-}
-
-/// Only users who hold a place are in it.
-type Held = Arc<Mutex<HashMap<String, usize>>>;
-
-pub struct Share {
-    user: String,
-    held: Held,
-    _place: OwnedSemaphorePermit,
-}
-
-impl SharedLimit {
-    fn new(all: Limit) -> Self {
-        Self { per_user: all.places.available_permits().div_ceil(2), all, held: Held::default() }
-    }
-
-    pub fn admit(&self, user: &str) -> Result<Share, ApiError> {
-        let (place, mut held) = (self.all.admit()?, self.held.lock());
-        let count = held.entry(user.to_owned()).or_default();
-        if *count >= self.per_user {
-            return Err(ApiError::TooManyRequests(format!("too many {} of this user are under way", self.all.what)));
-        }
-        *count += 1;
-        Ok(Share { user: user.to_owned(), held: self.held.clone(), _place: place })
-    }
-}
-
-impl Drop for Share {
-    fn drop(&mut self) {
-        let mut held = self.held.lock();
-        match held.get_mut(&self.user) {
-            Some(count) if *count > 1 => *count -= 1,
-            _ => drop(held.remove(&self.user)),
-        }
-    }
-}
+use crate::api::kinds::Kind;
+use crate::fairness::{Flow, Limit, Party, Shares};
+use crate::hub::Hub;
 
 pub struct Limits {
-    /// A request gives its place up once its answer starts, so slow readers keep no one out.
+    /// A request gives its permit up once its answer starts, so slow readers keep no one out.
+    /// This also bounds how many wait for any other limit.
     pub requests: Limit,
     pub writes: Limit,
     /// Twice the writes, so that one user can send as many through a standby as to the holder.
-    pub forwarded_writes: SharedLimit,
-    pub watches: SharedLimit,
+    pub forwarded_writes: Limit,
+    pub watches: Limit,
 }
 
 impl Limits {
     pub fn new(settings: &LimitSettings) -> Self {
-        let places = |set: Option<NonZeroU16>, default: usize| set.map_or(default, |set| set.get().into());
-        let writes = places(settings.writes, 256);
+        let permits = |set: Option<NonZeroU16>, default: usize| set.map_or(default, |set| set.get().into());
+        let limit = |what, permits| Limit::new(what, permits, Shares::DEFAULT);
+        let writes = permits(settings.writes, 256);
         Self {
-            requests: Limit::new("requests", places(settings.requests, 2000)),
-            writes: Limit::new("writes", writes),
-            forwarded_writes: SharedLimit::new(Limit::new("writes", 2 * writes)),
-            watches: SharedLimit::new(Limit::new("watches", places(settings.watches, 10_000))),
+            requests: limit("requests", permits(settings.requests, 2000)),
+            writes: limit("writes", writes),
+            forwarded_writes: limit("writes", 2 * writes),
+            watches: limit("watches", permits(settings.watches, 10_000)),
         }
     }
+}
+
+pub fn flow(hub: &Hub, user: &User, target: &Target) -> Flow {
+    let project = if target.kind == Kind::Project { &target.name } else { &target.namespace };
+    let mut parties = caller_parties(hub, user, project);
+    if !target.verb.reads() && !target.connects() {
+        parties.extend(hub.view.read().holder(project).cloned().map(Party::Member));
+    }
+    parties.into()
+}
+
+/// The user, a ServiceAccount's namespace, and `project` if the user has a role in it.
+/// Anyone can name any project in a URL, and a stranger must not use up its share.
+pub fn caller_parties(hub: &Hub, user: &User, project: &str) -> Vec<Party> {
+    let account = user.name.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
+    let home = account.map(|(namespace, _)| namespace);
+    let has_role = || !hub.rbac.candidates(&user.subjects(), Kind::ControlPlane, Some(project)).namespaces.is_empty();
+    let project = Some(project).filter(|project| !project.is_empty() && home != Some(project) && has_role());
+    let namespaces = home.into_iter().chain(project).map(|name| Party::Namespace(name.to_owned()));
+    std::iter::once(Party::User(user.name.clone())).chain(namespaces).collect()
 }

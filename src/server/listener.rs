@@ -11,7 +11,6 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -19,6 +18,7 @@ use tokio_util::task::TaskTracker;
 
 use super::authn::Peer;
 use super::pipeline::Front;
+use crate::fairness::{Flow, Limit, Party, Shares};
 
 const MAX_CONNECTIONS: usize = 30_000;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -36,15 +36,20 @@ pub async fn serve(socket: TcpListener, tls: Arc<rustls::ServerConfig>, front: A
     // Each watch is a connection, and the usual soft limit is 1024. Where this fails, that limit stays.
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-    let (places, connections) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), TaskTracker::new());
+    let (limit, connections) = (Limit::new("connections", MAX_CONNECTIONS, Shares::DEFAULT), TaskTracker::new());
     while let Some(accepted) = closing.run_until_cancelled(socket.accept()).await {
-        match (accepted, places.clone().try_acquire_owned()) {
-            (Ok((stream, _)), Ok(place)) => {
-                let connection = converse(stream, TlsAcceptor::from(tls.clone()), front.clone(), closing.child_token());
-                connections.spawn(async move { (connection.await, place).0 });
+        match accepted {
+            Ok((stream, address)) => {
+                let flow = Flow::from([Party::Address(address.ip())]);
+                let Ok(permit) = limit.try_acquire(&flow) else {
+                    tracing::debug!(%address, "too many connections");
+                    continue;
+                };
+                let connection =
+                    converse(stream, flow, TlsAcceptor::from(tls.clone()), front.clone(), closing.child_token());
+                connections.spawn(async move { (connection.await, permit).0 });
             }
-            (Ok(_), Err(_)) => tracing::debug!("too many connections"),
-            (Err(error), _) => {
+            Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
                 sleep(Duration::from_millis(100)).await;
             }
@@ -55,12 +60,12 @@ pub async fn serve(socket: TcpListener, tls: Arc<rustls::ServerConfig>, front: A
     let _ = timeout(DRAIN_TIMEOUT, connections.wait()).await;
 }
 
-async fn converse(stream: TcpStream, tls: TlsAcceptor, front: Arc<Front>, closing: CancellationToken) {
+async fn converse(stream: TcpStream, flow: Flow, tls: TlsAcceptor, front: Arc<Front>, closing: CancellationToken) {
     if let Err(error) = tune(&stream) {
         tracing::debug!(%error, "cannot set socket options");
     }
     let Ok(Ok(stream)) = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await else { return };
-    let peer = Arc::new(Peer::new(stream.get_ref().1.peer_certificates().unwrap_or_default()));
+    let peer = Arc::new(Peer::new(stream.get_ref().1.peer_certificates().unwrap_or_default(), flow));
     let service = service_fn(move |request: http::Request<hyper::body::Incoming>| {
         let (front, peer) = (front.clone(), peer.clone());
         // Boxed, so that an idle or watching connection does not hold room for the largest request.

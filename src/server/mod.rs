@@ -37,6 +37,7 @@ use self::tls::Certificates;
 pub use self::tls::TlsSource;
 use crate::hub::Hub;
 use crate::hub::foreign::Adapters;
+use crate::hub::router::Quotas;
 use crate::multicluster::{self, Clusters, Connection, ProviderConfig};
 use crate::process::ports;
 
@@ -72,9 +73,10 @@ pub enum Error {
 struct Server {
     hub: Arc<Hub>,
     authenticator: Authenticator,
-    authorizer: Authorizer,
+    authorizer: Arc<Authorizer>,
     connector: Connector,
     limits: Limits,
+    quotas: Quotas,
     replicas: Replicas,
 }
 
@@ -109,9 +111,10 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
     tasks.spawn(async { reload.await.expect("the serving certificate is no longer renewed") });
     let advertise = options.advertise.clone().unwrap_or_else(|| address.to_string());
     let server = Arc::new(Server {
-        authorizer: Authorizer::new(hub.clone()),
+        authorizer: Arc::new(Authorizer::new(hub.clone())),
         connector: Connector::default(),
         limits: Limits::new(&settings.limits),
+        quotas: Quotas::new(settings.quotas.clone()),
         replicas: Replicas::new(hub.clone(), certificates, &options.identity, advertise),
         authenticator,
         hub,

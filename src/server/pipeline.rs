@@ -7,7 +7,7 @@ use axum::body::Body;
 use http::header::{ACCEPT_ENCODING, AsHeaderName, CACHE_CONTROL, USER_AGENT};
 use http::request::Parts;
 use http::{HeaderValue, Method};
-use tokio::sync::SetOnce;
+use tokio::sync::{OwnedRwLockReadGuard, SetOnce};
 use tokio::time::timeout;
 
 use super::authn::{Peer, User, Via};
@@ -15,9 +15,10 @@ use super::authz::Attributes;
 use super::replicas::{self, Routed};
 use super::request::{Params, Target, Verb, method_not_allowed};
 use super::respond::{self, Request, Response, TEXT};
-use super::{Server, audit, connect, meta, metrics, read, write};
+use super::{Server, audit, connect, limits, meta, metrics, read, write};
 use crate::api::error::ApiError;
 use crate::api::kinds::Subresource;
+use crate::fairness::Flow;
 use crate::leader::Validity;
 use crate::telemetry;
 
@@ -29,11 +30,14 @@ pub struct Call {
     pub server: Arc<Server>,
     pub user: Arc<User>,
     pub via: Via,
+    pub flow: Flow,
     pub target: Target,
     pub params: Params,
     pub head: Parts,
     /// Nothing may be served once this has ended.
     pub term: Validity,
+    /// Delays a handover. A write outlives a client that hangs up, so the guard goes where the write goes.
+    _write_guard: Option<OwnedRwLockReadGuard<()>>,
 }
 
 impl Call {
@@ -145,16 +149,19 @@ impl Front {
             request.headers_mut().remove(ACCEPT_ENCODING);
         }
         let Some(target) = target.transpose()? else { return Box::pin(other(server, &user, via, request)).await };
-        let _place = server.limits.requests.admit()?;
+        let flow = limits::flow(&server.hub, &user, &target);
+        let _permit = server.limits.requests.try_acquire(&flow)?;
         // A standby holds the body of a write before anyone has authorized it.
         let holds_body = !target.verb.reads() && target.subresource != Some(Subresource::Proxy);
         let forwards = holds_body && !server.replicas.is_serving();
-        let _forwarding = forwards.then(|| server.limits.forwarded_writes.admit(&user.name)).transpose()?;
+        let _forwarding = forwards.then(|| server.limits.forwarded_writes.try_acquire(&flow)).transpose()?;
         match server.replicas.route(request, &user, &target).await? {
             Routed::Elsewhere(response) => Ok(response),
-            Routed::Here(request, term, _busy) => {
+            Routed::Here(request, term, _write_guard) => {
                 let (head, body) = request.into_parts();
-                Call { server: server.clone(), user, via, target, params, head, term }.dispatch(body).await
+                Call { server: server.clone(), user, via, flow, target, params, head, term, _write_guard }
+                    .dispatch(body)
+                    .await
             }
         }
     }

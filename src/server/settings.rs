@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::authn::IssuerSettings;
 use crate::hub::foreign::Adapter;
+use crate::hub::router::QuotaSettings;
 use crate::manager::settings::ProjectSettings;
 use crate::multicluster::ProviderConfig;
 
@@ -21,6 +22,8 @@ pub struct Settings {
     /// Issuers whose tokens are verified here, without asking the hub.
     pub oidc: Vec<IssuerSettings>,
     pub limits: LimitSettings,
+    /// What each project may store and write.
+    pub quotas: QuotaSettings,
 }
 
 /// How many requests of each class may be under way at once.

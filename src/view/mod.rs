@@ -5,6 +5,7 @@ mod draft;
 mod field_sets;
 mod fleet;
 mod foreign;
+mod history;
 mod key;
 mod labels;
 #[cfg(test)]
@@ -23,8 +24,8 @@ pub use fleet::{Fleet, Gap};
 pub use foreign::{Foreign, ForeignObjects};
 pub use key::Key;
 pub use names::{Claim, HubName, Outcome};
-pub use object::{Object, Presentation};
-pub use store::{Change, Expired, Snapshot};
+pub use object::{Object, Presentation, escaping_overhead};
+pub use store::{Change, Expired, Snapshot, Usage};
 
 use crate::api::kinds::Kind;
 

@@ -100,7 +100,7 @@ fn list(query: &Query, snapshot: &Snapshot) -> Listed {
 impl Informer {
     fn poll(&mut self, fleet: &Fleet, most: usize) {
         let store = fleet.store();
-        let Ok(events) = store.events_after(self.query.kind, self.version) else {
+        let Ok(events) = self.query.events_after(store, self.version) else {
             assert!(store.version() > self.version, "the timeline went back");
             (self.cache, self.version) = (list(&self.query, &store.snapshot(self.query.kind)), store.version());
             return;
@@ -115,7 +115,7 @@ impl Informer {
             };
             assert_eq!(before.map(|(_, uid)| uid), (change != Change::Added).then(|| object.uid.to_string()), "a gap");
         }
-        assert_eq!(self.cache, list(&self.query, &store.snapshot_at(self.query.kind, self.version).unwrap()));
+        assert_eq!(self.cache, list(&self.query, &self.query.snapshot_at(store, self.version).unwrap()));
     }
 }
 

@@ -17,6 +17,11 @@ use crate::api::names::{FLEET_API_VERSION, MEMBER_LABEL, READ_ONLY, STALE_SINCE}
 
 const VERSION_FIELD: &str = r#","resourceVersion":""#;
 
+/// The bytes that `text` gains when a member stores it. Go's JSON encoder escapes more characters than ours.
+pub fn escaping_overhead(text: &str) -> usize {
+    text.matches(['<', '>', '&', '\u{2028}', '\u{2029}']).map(|found| r"\u0000".len() - found.len()).sum()
+}
+
 /// What the view adds to an object.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Presentation {
@@ -66,6 +71,8 @@ pub struct State {
     field_sets: FieldSets,
     /// Of `text` and `field_sets` together.
     length: usize,
+    /// Of the annotations. All other free text is kept as the member sent it.
+    escaping_overhead: usize,
     metadata_at: Range<usize>,
     version_at: usize,
 }
@@ -128,6 +135,7 @@ impl Object {
             checksum: draft.checksum,
             labels: Labels::new(&labels),
             length: text.len() + field_sets.iter().map(|(_, set)| set.len()).sum::<usize>(),
+            escaping_overhead: annotations.values().map(|value| escaping_overhead(value)).sum(),
             field_sets,
             text: text.into(),
             metadata_at,
@@ -154,6 +162,11 @@ impl Object {
         let mut json = String::with_capacity(self.json_len());
         self.write_json(&mut json);
         json
+    }
+
+    /// What it counts for in its project's quota. Unlike `json_len`, it is the same at every version.
+    pub fn size(&self) -> usize {
+        self.length + self.escaping_overhead
     }
 
     pub fn json_len(&self) -> usize {

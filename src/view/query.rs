@@ -8,7 +8,7 @@ use super::fleet::{Fleet, Gap};
 use super::key::Key;
 use super::object::Object;
 use super::selector::Selector;
-use super::store::{Change, Event, Snapshot};
+use super::store::{Change, Event, Expired, Snapshot, Store};
 use crate::api::kinds::Kind;
 
 /// The objects of one kind that a caller may get.
@@ -112,6 +112,27 @@ impl Query {
         let scanned =
             self.spans().into_iter().filter_map(remaining).flat_map(|span| snapshot.objects.range::<_, Key>(span));
         scanned.map(|(_, object)| object).filter(|object| self.matches(object))
+    }
+
+    /// The events after `version`. Those of projects that this query cannot see may be missing.
+    pub fn events_after<'a>(
+        &'a self,
+        store: &'a Store,
+        version: u64,
+    ) -> Result<impl DoubleEndedIterator<Item = &'a Event>, Expired> {
+        store.events_of(self.kind, version, || self.projects())
+    }
+
+    /// An earlier snapshot, made by undoing the events since. It is right only for what this query can see.
+    pub fn snapshot_at(&self, store: &Store, version: u64) -> Result<Snapshot, Expired> {
+        let mut objects = store.snapshot(self.kind).objects;
+        for event in self.events_after(store, version)?.rev() {
+            match &event.previous {
+                Some(previous) => objects.insert(previous.key.clone(), previous.clone()),
+                None => objects.remove(&event.object.key),
+            };
+        }
+        Ok(Snapshot { version, objects })
     }
 
     /// The event as this query's watcher sees it: starting or ceasing to match adds or deletes.

@@ -1,17 +1,14 @@
 //! The served objects and the timeline of their changes.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use imbl::OrdMap;
 
+use super::history::History;
 use super::key::Key;
 use super::object::Object;
 use crate::api::kinds::Kind;
-
-/// How much history each kind keeps. A watch or a paged list that falls further behind gets 410.
-const MAX_EVENTS: usize = 50_000;
-const MAX_SUPERSEDED_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
@@ -38,13 +35,6 @@ pub struct Event {
     pub previous: Option<Arc<Object>>,
 }
 
-impl Event {
-    /// The bytes that only the log keeps alive.
-    fn weight(&self) -> usize {
-        self.previous.as_ref().map_or(0, |previous| previous.json_len())
-    }
-}
-
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("too old resource version: {asked} ({oldest})")]
 pub struct Expired {
@@ -62,33 +52,22 @@ pub struct Snapshot {
 #[derive(Default)]
 struct Shelf {
     objects: OrdMap<Key, Arc<Object>>,
-    log: VecDeque<Event>,
-    weight: usize,
-    /// The log holds every event after this version.
-    oldest: u64,
+    history: History,
 }
 
-impl Shelf {
-    fn record(&mut self, event: Event) {
-        self.weight += event.weight();
-        self.log.push_back(event);
-        self.forget_while(|shelf| shelf.log.len() > MAX_EVENTS || shelf.weight > MAX_SUPERSEDED_BYTES);
-    }
-
-    fn forget_while(&mut self, too_much: impl Fn(&Self) -> bool) {
-        while too_much(self)
-            && let Some(event) = self.log.pop_front()
-        {
-            self.weight -= event.weight();
-            self.oldest = event.object.version;
-        }
-    }
+/// What a project holds, its Project included.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    pub objects: usize,
+    pub bytes: usize,
 }
 
 #[derive(Default)]
 pub struct Store {
     version: u64,
     shelves: [Shelf; Kind::ALL.len()],
+    /// By project.
+    usage: HashMap<String, Usage>,
 }
 
 impl Store {
@@ -98,8 +77,7 @@ impl Store {
 
     /// The version of the last event of `kind`.
     pub fn latest(&self, kind: Kind) -> u64 {
-        let shelf = &self.shelves[kind as usize];
-        shelf.log.back().map_or(shelf.oldest, |event| event.object.version)
+        self.shelves[kind as usize].history.latest()
     }
 
     pub fn get(&self, kind: Kind, key: &Key) -> Option<&Arc<Object>> {
@@ -110,29 +88,35 @@ impl Store {
         Snapshot { version: self.version, objects: self.shelves[kind as usize].objects.clone() }
     }
 
-    /// An earlier snapshot, made by undoing the events since.
-    pub fn snapshot_at(&self, kind: Kind, version: u64) -> Result<Snapshot, Expired> {
-        let mut objects = self.snapshot(kind).objects;
-        for event in self.events_after(kind, version)?.rev() {
-            match &event.previous {
-                Some(previous) => objects.insert(previous.key.clone(), previous.clone()),
-                None => objects.remove(&event.object.key),
-            };
-        }
-        Ok(Snapshot { version, objects })
+    pub fn usage(&self, project: &str) -> Usage {
+        self.usage.get(project).copied().unwrap_or_default()
     }
 
     pub fn events_after(&self, kind: Kind, version: u64) -> Result<impl DoubleEndedIterator<Item = &Event>, Expired> {
-        let shelf = &self.shelves[kind as usize];
-        if version < shelf.oldest || version > self.version {
-            return Err(Expired { asked: version, oldest: shelf.oldest });
+        self.events_of(kind, version, || None)
+    }
+
+    /// Every event of `projects` after `version`, among some of other projects. `None` stands for all projects.
+    pub(super) fn events_of<'a, 'p, F: FnOnce() -> Option<BTreeSet<&'p str>>>(
+        &'a self,
+        kind: Kind,
+        version: u64,
+        projects: F,
+    ) -> Result<impl DoubleEndedIterator<Item = &'a Event> + use<'a, F>, Expired> {
+        let history = &self.shelves[kind as usize].history;
+        let mut oldest = history.complete_after(None);
+        if version < oldest {
+            oldest = history.complete_after(projects());
         }
-        Ok(shelf.log.range(shelf.log.partition_point(|event| event.object.version <= version)..))
+        if version < oldest || version > self.version {
+            return Err(Expired { asked: version, oldest });
+        }
+        Ok(history.after(version))
     }
 
     /// The version that the view gave to the member's version of an object, if it saw that one.
     pub fn version_of(&self, kind: Kind, key: &Key, uid: &str, member_version: u64) -> Option<u64> {
-        let logged = self.shelves[kind as usize].log.iter().rev().filter(|event| event.change != Change::Deleted);
+        let logged = self.shelves[kind as usize].history.after(0).rev().filter(|event| event.change != Change::Deleted);
         let mut states = self.get(kind, key).into_iter().chain(logged.map(|event| &event.object));
         states.find(|state| state.member_version == member_version && *state.uid == *uid).map(|state| state.version)
     }
@@ -145,24 +129,39 @@ impl Store {
 
     pub(super) fn put(&mut self, make: impl FnOnce(u64) -> Object) -> Arc<Object> {
         let object = Arc::new(make(self.tick()));
-        let shelf = &mut self.shelves[object.kind as usize];
-        let previous = shelf.objects.insert(object.key.clone(), object.clone());
+        let previous = self.shelves[object.kind as usize].objects.insert(object.key.clone(), object.clone());
         let change = if previous.is_some() { Change::Modified } else { Change::Added };
-        shelf.record(Event { change, object: object.clone(), previous });
+        self.record(Event { change, object: object.clone(), previous });
         object
     }
 
     pub(super) fn remove(&mut self, kind: Kind, key: &Key) {
         if let Some(previous) = self.shelves[kind as usize].objects.remove(key) {
             let object = Arc::new(previous.at_version(self.tick()));
-            self.shelves[kind as usize].record(Event { change: Change::Deleted, object, previous: Some(previous) });
+            self.record(Event { change: Change::Deleted, object, previous: Some(previous) });
         }
+    }
+
+    fn record(&mut self, event: Event) {
+        let (kind, project) = (event.object.kind, event.object.key.project());
+        if kind != Kind::Member {
+            let (before, after) =
+                (event.previous.as_ref(), Some(&event.object).filter(|_| event.change != Change::Deleted));
+            let size = |state: Option<&Arc<Object>>| state.map_or(0, |object| object.size());
+            let usage = self.usage.entry(project.to_owned()).or_default();
+            usage.objects = usage.objects + usize::from(after.is_some()) - usize::from(before.is_some());
+            usage.bytes = usage.bytes + size(after) - size(before);
+            if usage.objects == 0 {
+                self.usage.remove(project);
+            }
+        }
+        self.shelves[kind as usize].history.record(event);
     }
 
     /// Drops the history up to `version`.
     pub(super) fn compact(&mut self, version: u64) {
         for shelf in &mut self.shelves {
-            shelf.forget_while(|shelf| shelf.log.front().is_some_and(|event| event.object.version <= version));
+            shelf.history.compact(version);
         }
     }
 
@@ -173,7 +172,7 @@ impl Store {
             let before = std::mem::take(&mut self.shelves[kind as usize]).objects;
             let after = before.into_iter().map(|(key, object)| (key, Arc::new(object.at_version(self.tick()))));
             self.shelves[kind as usize].objects = after.collect();
-            self.shelves[kind as usize].oldest = self.tick();
+            self.shelves[kind as usize].history = History::starting_after(self.tick());
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The subresources `kubeconfig`, `proxy` and `log`, and their commands, on a real control plane.
 
+mod revocation;
+
 use std::sync::Arc;
 
 use airfield::multicluster::{Access, Candidate, Clusters};
@@ -31,22 +33,7 @@ struct Scene<'a> {
 async fn people_who_have_only_the_hub_get_into_a_control_plane() {
     let fleet = &Fleet::shared().await;
     let project = &unique("entered");
-    let grant = |name, role| json!({"kind": "User", "name": name, "role": role});
-    let off = json!({"enabled": false});
-    // A gate of the user's must not displace the one that plain watches need.
-    let api_server = json!({"extraArgs": {"feature-gates": "APIResponseCompression=false"}});
-    let plane = json!({"version": "v1.34.3", "apiServer": api_server, "controllerManager": off, "scheduler": off});
-    let spec = json!({"member": "member-1", "access": [grant("editor", "edit"), grant("viewer", "view")], "controlPlane": plane});
-    let manifest = json!({"apiVersion": &API[6..], "kind": "Project", "metadata": {"name": project}, "spec": spec});
-    fleet.hub.apply(manifest).await;
-    fleet.hub.kubectl(&format!("wait project/{project} --for condition=ControlPlaneReady --timeout 5m")).ok().await;
-    let scene = Scene {
-        fleet,
-        project,
-        plane: format!("{API}/namespaces/{project}/controlplanes/default"),
-        editor: fleet.hub.as_user("editor", &["hub-only"]),
-        viewer: fleet.hub.as_user("viewer", &[]),
-    };
+    let scene = Scene::new(fleet, project).await;
     scene.a_kubeconfig_is_short_lived_and_audited().await;
     scene.the_proxy_serves_kubectl().await;
     scene.an_upgrade_needs_create().await;
@@ -54,6 +41,7 @@ async fn people_who_have_only_the_hub_get_into_a_control_plane() {
     scene.a_viewer_reads_logs_and_nothing_else().await;
     scene.a_status_cannot_point_at_another_control_plane().await;
     scene.no_credential_leaks_in().await;
+    scene.no_page_comes_out().await;
     fleet.hub.kubectl("delete --wait=false project").arg(project).ok().await;
 }
 
@@ -64,7 +52,27 @@ async fn assert_first_event(switched: http::Response<kube::client::Body>) {
     assert!(event.to_text().unwrap().contains("ADDED"), "{event}");
 }
 
-impl Scene<'_> {
+impl<'a> Scene<'a> {
+    /// Makes the project, and waits for its control plane.
+    async fn new(fleet: &'a Fleet, project: &'a str) -> Self {
+        let grant = |name, role| json!({"kind": "User", "name": name, "role": role});
+        let off = json!({"enabled": false});
+        // A gate of the user's must not displace the one that plain watches need.
+        let api_server = json!({"extraArgs": {"feature-gates": "APIResponseCompression=false"}});
+        let plane = json!({"version": "v1.34.3", "apiServer": api_server, "controllerManager": off, "scheduler": off});
+        let spec = json!({"member": "member-1", "access": [grant("editor", "edit"), grant("viewer", "view")], "controlPlane": plane});
+        let manifest = json!({"apiVersion": &API[6..], "kind": "Project", "metadata": {"name": project}, "spec": spec});
+        fleet.hub.apply(manifest).await;
+        fleet.hub.kubectl(&format!("wait project/{project} --for condition=ControlPlaneReady --timeout 5m")).ok().await;
+        Self {
+            fleet,
+            project,
+            plane: format!("{API}/namespaces/{project}/controlplanes/default"),
+            editor: fleet.hub.as_user("editor", &["hub-only"]),
+            viewer: fleet.hub.as_user("viewer", &[]),
+        }
+    }
+
     async fn a_kubeconfig_is_short_lived_and_audited(&self) {
         let project = self.project;
         let inside = Cluster::from_text(&self.editor.airfield(&format!("kubeconfig {project}/default")).ok().await);
@@ -181,6 +189,8 @@ impl Scene<'_> {
                 assert_eq!(http.get(&format!("{plane}/log?{query}")).await.code, 400, "{query}");
             }
         }
+        let log = self.viewer.http().await.get(&format!("{plane}/log?tailLines=1")).await;
+        assert_eq!(log.header("x-content-type-options"), "nosniff");
         let logs = |words: &str| self.viewer.airfield(&format!("logs {project}/default {words}"));
         assert!(logs("").ok().await.contains("Serving securely"));
         assert_eq!(logs("-c etcd --tail 2").ok().await.lines().count(), 2);
@@ -249,6 +259,38 @@ impl Scene<'_> {
             assert_eq!(names.filter(|name| !harmless.contains(name)).collect::<Vec<_>>(), ["x-custom"], "{seen}");
         }
     }
+
+    /// The endpoint is still the listener, which answers with the status and the headers that a query asks for.
+    async fn no_page_comes_out(&self) {
+        const TEXT: &str = "text/plain; charset=utf-8";
+        let direct = self.fleet.direct(&self.fleet.front_proxy()).header("x-remote-user", "editor");
+        for http in [self.editor.http().await, direct.clone()] {
+            for (sent, served) in [
+                ("content-type=text/html", TEXT),
+                ("content-type=image/svg%2Bxml", TEXT),
+                ("content-type=application/xhtml%2Bxml", TEXT),
+                ("content-type=text/javascript", TEXT),
+                ("content-type=application/json;a=b,text/html", TEXT),
+                ("content-type=application/json&content-type=text/html", "application/json"),
+                (
+                    "content-type=application/vnd.kubernetes.protobuf;stream=watch",
+                    "application/vnd.kubernetes.protobuf;stream=watch",
+                ),
+                ("untyped=1", TEXT),
+            ] {
+                let answer = http.get(&format!("{}/proxy/page?{}", self.plane, sent.replace(';', "%3B"))).await;
+                assert_eq!((answer.code, answer.header("content-type")), (200, served.to_owned()), "{sent}");
+                assert_eq!(answer.header("x-content-type-options"), "nosniff");
+                assert!(answer.header("content-security-policy").contains("sandbox"));
+            }
+            let for_the_origin = ["set-cookie", "refresh", "clear-site-data", "access-control-allow-origin", "alt-svc"];
+            let query = for_the_origin.map(|name| format!("&{name}=a")).concat();
+            let answer = http.get(&format!("{}/proxy/page?etag=kept{query}", self.plane)).await;
+            assert_eq!(for_the_origin.map(|name| answer.header(name)).concat() + &answer.header("etag"), "kept");
+        }
+        let redirect = direct.get(&format!("{}/proxy/page?status=302&location=/api", self.plane)).await;
+        assert!(redirect.refused(502).contains("redirect") && redirect.header("location").is_empty());
+    }
 }
 
 async fn assert_is_editor(inside: &Cluster) {
@@ -257,7 +299,8 @@ async fn assert_is_editor(inside: &Cluster) {
     assert_eq!(user["groups"], json!(["airfield:admins", "system:authenticated"]));
 }
 
-/// Answers each request with its head, in lower case. Returns its URL and its certificate.
+/// Answers each request with its head, in lower case. The query of `/page` names the answer's `status` and headers.
+/// Returns its URL and its certificate.
 async fn echo_server() -> (String, String) {
     let identity = rcgen::generate_simple_self_signed(["kubernetes".to_owned()]).unwrap();
     let key = identity.signing_key.serialize_der().try_into().unwrap();
@@ -273,7 +316,12 @@ async fn echo_server() -> (String, String) {
             let (mut stream, mut head) = (BufReader::new(stream), String::new());
             while stream.read_line(&mut head).await.is_ok_and(|length| length > "\r\n".len()) {}
             let (length, head) = (head.len(), head.to_lowercase());
-            let answer = format!("HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{head}");
+            let query = head.split(' ').nth(1).and_then(|path| path.strip_prefix("/page?")).unwrap_or_default();
+            let asked = form_urlencoded::parse(query.as_bytes());
+            let status = asked.clone().find(|(name, _)| name == "status").map_or("200".into(), |(_, code)| code);
+            let headers: String = asked.map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+            let answer =
+                format!("HTTP/1.1 {status} OK\r\n{headers}connection: close\r\ncontent-length: {length}\r\n\r\n{head}");
             let _ = stream.write_all(answer.as_bytes()).await.and(stream.shutdown().await);
         }
     });

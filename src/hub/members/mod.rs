@@ -17,7 +17,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::Client;
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -31,10 +31,10 @@ pub use self::versions::Offered;
 use super::foreign::Adapters;
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
+use crate::fairness::Limit;
 use crate::multicluster::{Cluster, Clusters, Connection};
 use crate::view::View;
 
-const MAX_WRITES_PER_MEMBER: usize = 64;
 /// How long a cold start waits for members that have not answered, and for those that are being listed.
 const CONNECT_GRACE: Duration = Duration::from_secs(2);
 const LIST_GRACE: Duration = Duration::from_secs(30);
@@ -52,7 +52,7 @@ pub struct Link {
     /// Cancelled when the member stops being ready.
     pub broken: CancellationToken,
     doubted: CancellationToken,
-    pub(super) writes: Arc<Semaphore>,
+    pub(super) writes: Limit,
     pub(super) lag: describe::Lag,
 }
 
@@ -384,7 +384,7 @@ impl Members {
                 since: Instant::now(),
                 broken: CancellationToken::new(),
                 doubted: source.doubted.clone(),
-                writes: Arc::new(Semaphore::new(MAX_WRITES_PER_MEMBER)),
+                writes: super::router::write_limit(name),
                 lag: describe::lag_of(name),
             }));
             self.view.write(|fleet| {

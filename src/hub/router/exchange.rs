@@ -11,7 +11,8 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
-use super::{Body, Reply, Route, outbound};
+use super::quota::Reservation;
+use super::{Body, MAX_QUEUE_WAIT, Reply, Route, outbound};
 use crate::api::error::ApiError;
 use crate::api::kinds::Subresource;
 use crate::api::names::CORE_API_VERSION;
@@ -27,7 +28,7 @@ const CATCH_UP: Duration = Duration::from_secs(1);
 const MAX_ANSWER: usize = 16 << 20;
 
 /// A way to send a body.
-pub struct Verb(Method, &'static str);
+pub struct Verb(pub Method, &'static str);
 
 pub const POST: Verb = Verb(Method::POST, "application/json");
 pub const PUT: Verb = Verb(Method::PUT, "application/json");
@@ -36,12 +37,13 @@ pub const MERGE_PATCH: Verb = Verb(Method::PATCH, "application/merge-patch+json"
 pub const JSON_PATCH: Verb = Verb(Method::PATCH, "application/json-patch+json");
 pub const APPLY: Verb = Verb(Method::PATCH, "application/apply-patch+yaml");
 
-pub struct Answer {
+pub struct Answer<'a> {
     code: u16,
-    body: Bytes,
+    pub body: Bytes,
+    reservation: Option<Reservation<'a>>,
 }
 
-impl Route<'_> {
+impl<'a> Route<'a> {
     fn url(&self, named: bool, dry_run: bool) -> String {
         let plural = self.kind.info().backing.map_or("", |backing| backing.plural);
         let segments = [
@@ -69,15 +71,38 @@ impl Route<'_> {
         verb: &Verb,
         body: &Value,
         rehearse: bool,
-    ) -> Result<Answer, ApiError> {
+    ) -> Result<Answer<'a>, ApiError> {
+        *self.trail.member.lock() = Some(member.name.clone());
+        let body = body.to_string();
+        if rehearse {
+            return self.exchange(member, verb, body, true).await;
+        }
+        let mut reservation = Box::pin(self.reserve(member, verb, &body)).await?;
+        let answer = self.exchange(member, verb, body, false).await;
+        if !self.caller.dry_run && answer.as_ref().is_err_and(|error| error.code() >= 500) {
+            reservation.charge_estimate();
+        }
+        Ok(Answer { reservation: Some(reservation), ..answer? })
+    }
+
+    /// Waits for the caller's turn at the member, and sends. It does not count against the project's quota.
+    pub(super) async fn exchange(
+        &self,
+        member: &Link,
+        verb: &Verb,
+        body: String,
+        rehearse: bool,
+    ) -> Result<Answer<'a>, ApiError> {
         let name = &member.name;
-        self.trail.enter(member)?;
+        let turn = member.broken.run_until_cancelled(member.writes.acquire(&self.caller.flow, MAX_QUEUE_WAIT)).await;
+        let turn = turn.filter(|_| !member.broken.is_cancelled());
+        let _permit = turn.ok_or_else(|| ApiError::Unavailable(format!("member {name} is unavailable")))??;
         let mut request = Request::builder().method(&verb.0).uri(self.url(verb.0 != Method::POST, rehearse));
         request = request.header(CONTENT_TYPE, verb.1).header(ACCEPT, "application/json");
         if let Some(agent) = &self.caller.user_agent {
             request = request.header(USER_AGENT, agent);
         }
-        let request = request.body(body.to_string().into_bytes().into());
+        let request = request.body(body.into_bytes().into());
         let request = request.map_err(|error| ApiError::BadRequest(chain(&error)))?;
         let exchange = async {
             let (head, body) = member.client().send(request).await?.into_parts();
@@ -96,7 +121,7 @@ impl Route<'_> {
         let warnings = head.headers.get_all(WARNING).iter().filter_map(|header| outbound::warning(header.as_bytes()));
         warnings.for_each(|warning| self.trail.warn(warning));
         match head.status.as_u16() {
-            code @ 200..300 => Ok(Answer { code, body }),
+            code @ 200..300 => Ok(Answer { code, body, reservation: None }),
             code => Err(outbound::refusal(self.kind, name, code, &body)),
         }
     }
@@ -131,7 +156,7 @@ impl Route<'_> {
     pub(super) async fn reply(
         &self,
         member: &Link,
-        answer: Answer,
+        mut answer: Answer<'_>,
         before: Option<&Object>,
     ) -> Result<Reply, ApiError> {
         let unreadable = |error: &dyn std::error::Error| {
@@ -140,6 +165,12 @@ impl Route<'_> {
         let text = std::str::from_utf8(&answer.body).map_err(|error| unreadable(&error))?;
         let head: Head = serde_json::from_str(text).map_err(|error| unreadable(&error))?;
         let written = Written::of(&head, self.namespace, before);
+        let unchanged = before.is_some_and(|before| before.member_version == written.member_version);
+        if let Some(reservation) = &mut answer.reservation
+            && !(self.caller.dry_run || unchanged || head.kind == "Status")
+        {
+            reservation.written_bytes = before.filter(|_| head.kind == "Scale").map_or(text.len(), Object::size);
+        }
         let version = match self.caller.dry_run {
             true => before.map_or(0, |before| before.version),
             false => self.shown(member, &written, before).await?,

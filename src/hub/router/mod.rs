@@ -6,23 +6,37 @@ mod exchange;
 mod inbound;
 mod json_patch;
 mod outbound;
+mod quota;
 mod update;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::HeaderValue;
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::OwnedSemaphorePermit;
 
 pub use self::outbound::{in_fleet_terms, scale_of};
+pub use self::quota::{QuotaSettings, Quotas};
 use super::Hub;
 use super::members::Link;
 use crate::api::error::ApiError;
 use crate::api::kinds::{Kind, Subresource};
 use crate::api::project::NAMESPACE_TAKEN;
+use crate::fairness::{Flow, Limit, Shares};
 use crate::view::query::{Query, Visible};
 use crate::view::{Key, Object, columns};
+
+/// How long a write waits for its turn at a limit before it gets 429.
+pub const MAX_QUEUE_WAIT: Duration = Duration::from_secs(10);
+const MAX_WRITES_PER_MEMBER: usize = 64;
+/// 8 writes for a user and 16 for a project. Each one that a member works on slows the others down.
+const MEMBER_SHARES: Shares = Shares { user: 12, namespace: 25, member: 100, ..Shares::DEFAULT };
+
+/// Bounds the writes that have been sent to one member.
+pub(super) fn write_limit(member: &str) -> Limit {
+    Limit::new(format!("writes to member {member}"), MAX_WRITES_PER_MEMBER, MEMBER_SHARES)
+}
 
 pub enum Write {
     Create(Value),
@@ -42,6 +56,7 @@ pub enum Write {
 #[derive(Clone)]
 pub struct Route<'a> {
     pub hub: &'a Hub,
+    pub quotas: &'a Quotas,
     pub kind: Kind,
     /// Empty for a kind without namespaces.
     pub namespace: &'a str,
@@ -54,6 +69,7 @@ pub struct Route<'a> {
 
 pub struct Caller {
     pub user: String,
+    pub flow: Flow,
     /// The member derives the default field manager from it.
     pub user_agent: Option<HeaderValue>,
     /// The query parameters that the member gets as they are.
@@ -68,24 +84,11 @@ pub struct Trail {
     /// The name of what a create made or tried to make.
     pub name: Mutex<Option<String>>,
     pub warnings: Mutex<Vec<String>>,
-    /// Held until the write ends, so that waiting for one member cannot use up the places of all.
-    pub place: Mutex<Option<OwnedSemaphorePermit>>,
 }
 
 const MAX_WARNINGS: usize = 64;
 
 impl Trail {
-    /// Notes the member that the write is for, and takes one of its places.
-    fn enter(&self, member: &Link) -> Result<(), ApiError> {
-        *self.member.lock() = Some(member.name.clone());
-        let mut place = self.place.lock();
-        if !place.as_ref().is_some_and(|place| Arc::ptr_eq(place.semaphore(), &member.writes)) {
-            let busy = |_| ApiError::TooManyRequests(format!("member {} has too many writes in flight", member.name));
-            *place = Some(member.writes.clone().try_acquire_owned().map_err(busy)?);
-        }
-        Ok(())
-    }
-
     pub fn warn(&self, text: String) {
         let mut warnings = self.warnings.lock();
         if warnings.len() < MAX_WARNINGS && !warnings.contains(&text) {
@@ -169,7 +172,6 @@ impl Route<'_> {
         })?;
         *self.trail.member.lock() = Some(object.presentation.member.clone());
         let member = self.hub.member_for(&object)?;
-        self.trail.enter(&member)?;
         Ok((object, member))
     }
 }

@@ -9,6 +9,8 @@ use crate::view::Object;
 
 /// How Kubernetes introduces a value that it refuses, as in `Invalid value: "x"`.
 const QUOTED_VALUE: &str = " value: \"";
+/// How etcd and its gRPC client refuse an object for its size. An API server passes these on with the code 500.
+const TOO_LARGE_FOR_ETCD: [&str; 2] = ["etcdserver: request is too large", " message larger than max"];
 
 /// A refused value is the user's own text and stays as it is, unless it is a whole object.
 pub fn in_fleet_terms(text: &str) -> String {
@@ -57,9 +59,12 @@ pub fn status_in_fleet_terms(kind: Kind, mut status: Value) -> Value {
 /// A member's refusal. One that is about Airfield's own standing there is not the caller's fault.
 pub fn refusal(kind: Kind, member: &str, code: u16, body: &[u8]) -> ApiError {
     let status: Value = serde_json::from_slice(body).unwrap_or_default();
-    let by_rbac = code == 403 && status["message"].as_str().is_some_and(|text| text.contains("forbidden: User \""));
+    let message = status["message"].as_str().unwrap_or_default();
+    let by_rbac = code == 403 && message.contains("forbidden: User \"");
     if code == 401 || by_rbac {
         ApiError::Unavailable(format!("member {member} refuses Airfield's credentials for this request"))
+    } else if code == 500 && TOO_LARGE_FOR_ETCD.iter().any(|text| message.contains(text)) {
+        ApiError::TooLarge(format!("the object is larger than the etcd of member {member} accepts"))
     } else if status["kind"] == "Status" && status["code"] == code && (400..600).contains(&code) {
         ApiError::Relayed(status_in_fleet_terms(kind, status))
     } else if code == 429 {

@@ -11,6 +11,7 @@ use x509_parser::prelude::{AttributeTypeAndValue, FromDer, X509Certificate};
 
 use super::User;
 use super::front_proxy::HubTrust;
+use crate::fairness::Flow;
 use crate::server::tls;
 
 /// How long a verdict stands, and so how long past its expiry a certificate can work on an open connection.
@@ -36,13 +37,15 @@ pub struct Proven {
 
 /// The client at the other end of one connection.
 pub struct Peer {
+    /// Its address, against which work is counted until its user is known.
+    pub(super) flow: Flow,
     chain: Vec<CertificateDer<'static>>,
     verdict: Mutex<Option<(Proven, Arc<HubTrust>, Instant)>>,
 }
 
 impl Peer {
-    pub fn new(chain: &[CertificateDer<'static>]) -> Self {
-        Self { chain: chain.to_vec(), verdict: Mutex::default() }
+    pub fn new(chain: &[CertificateDer<'static>], flow: Flow) -> Self {
+        Self { flow, chain: chain.to_vec(), verdict: Mutex::default() }
     }
 
     pub(super) fn proven(&self, hub: &Arc<HubTrust>, replicas: Option<Trust>) -> Proven {

@@ -121,7 +121,7 @@ impl Authenticator {
         } else if let Some(user) = proven.client {
             (User::clone(&user), Via::Direct)
         } else {
-            (self.bearer(header(headers, AUTHORIZATION)).await?, Via::Direct)
+            (self.bearer(peer, header(headers, AUTHORIZATION)).await?, Via::Direct)
         };
         if headers.keys().any(|name| name.as_str().starts_with("impersonate-")) {
             let why = "impersonation is refused here; send such requests through the hub".to_owned();
@@ -134,7 +134,7 @@ impl Authenticator {
         Ok((Arc::new(user), via))
     }
 
-    async fn bearer(&self, authorization: &str) -> Result<User, ApiError> {
+    async fn bearer(&self, peer: &Peer, authorization: &str) -> Result<User, ApiError> {
         let (scheme, token) = authorization.split_once(' ').ok_or(ApiError::Unauthorized)?;
         let token = token.trim();
         if !scheme.eq_ignore_ascii_case("bearer") || token.is_empty() {
@@ -143,7 +143,7 @@ impl Authenticator {
         let claimed = oidc::claimed_issuer(token);
         match self.issuers.iter().find(|issuer| claimed.as_deref() == Some(issuer.url())) {
             Some(issuer) => issuer.verify(token).await.ok_or(ApiError::Unauthorized),
-            None => self.reviews.user(token).await,
+            None => self.reviews.user(token, &peer.flow).await,
         }
     }
 }

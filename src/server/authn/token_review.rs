@@ -9,8 +9,8 @@ use moka::future::Cache;
 
 use super::User;
 use crate::api::error::ApiError;
+use crate::fairness::{Flow, Limit, Shares};
 use crate::server::authz::ask_hub;
-use crate::server::limits::Limit;
 
 /// How long a revoked token goes on working.
 const VERDICT_LASTS: Duration = Duration::from_secs(10);
@@ -28,17 +28,17 @@ pub struct TokenReviews {
 impl TokenReviews {
     pub fn new(client: Client) -> Self {
         let verdicts = Cache::builder().max_capacity(MAX_VERDICTS).time_to_live(VERDICT_LASTS).build();
-        Self { api: Api::all(client), verdicts, limit: Limit::new("token reviews", MAX_REVIEWS) }
+        Self { api: Api::all(client), verdicts, limit: Limit::new("token reviews", MAX_REVIEWS, Shares::DEFAULT) }
     }
 
-    pub async fn user(&self, token: &str) -> Result<User, ApiError> {
+    pub async fn user(&self, token: &str, flow: &Flow) -> Result<User, ApiError> {
         let key = digest(&SHA256, token.as_bytes()).as_ref().to_vec();
-        let verdict = self.verdicts.try_get_with(key, Box::pin(self.review(token))).await;
+        let verdict = self.verdicts.try_get_with(key, Box::pin(self.review(token, flow))).await;
         verdict.map_err(|error| ApiError::clone(&error))?.ok_or(ApiError::Unauthorized)
     }
 
-    async fn review(&self, token: &str) -> Result<Option<User>, ApiError> {
-        let _place = self.limit.admit()?;
+    async fn review(&self, token: &str, flow: &Flow) -> Result<Option<User>, ApiError> {
+        let _permit = self.limit.try_acquire(flow)?;
         let spec = TokenReviewSpec { token: Some(token.to_owned()), audiences: None };
         let review = ask_hub(&self.api, "who the token stands for", TokenReview { spec, ..Default::default() }).await?;
         let user = review.status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user);

@@ -40,6 +40,11 @@ impl Attributes {
         Self { verb: "get", kind: None, subresource: "", namespace: String::new(), name: path.to_owned() }
     }
 
+    /// The project that the question is about, or the empty string.
+    pub(super) fn project(&self) -> &str {
+        if self.kind == Some(Kind::Project) { &self.name } else { &self.namespace }
+    }
+
     pub(super) fn for_any_object(&self) -> Option<Self> {
         self.kind.map(|_| Self { namespace: String::new(), name: String::new(), ..*self })
     }

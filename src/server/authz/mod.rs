@@ -1,6 +1,7 @@
 //! What a caller may do. Every yes is the hub authorizer's, and any doubt is a no.
 
 mod attributes;
+mod revocation;
 mod rights;
 
 use std::fmt::Debug;
@@ -12,14 +13,17 @@ use kube::Api;
 use moka::future::Cache;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
 pub use self::attributes::Attributes;
+use self::revocation::Rechecks;
+pub use self::revocation::Revocation;
 use self::rights::Memories;
 pub use self::rights::Rights;
 use super::authn::{User, Via};
+use super::limits::caller_parties;
 use crate::api::error::ApiError;
+use crate::fairness::{Flow, Limit, Shares};
 use crate::hub::Hub;
 use crate::hub::rbac::Stamp;
 use crate::telemetry::chain;
@@ -55,7 +59,8 @@ pub struct Authorizer {
     /// Grants that the authorizer has confirmed. They count only while the index still shows them.
     confirmed: Cache<(Arc<User>, Attributes), ()>,
     memories: Memories,
-    reviewing: Semaphore,
+    reviewing: Limit,
+    rechecks: Rechecks,
 }
 
 impl Authorizer {
@@ -65,7 +70,8 @@ impl Authorizer {
             decisions: Cache::builder().max_capacity(MAX_DECISIONS).time_to_live(DECISION_LASTS).build(),
             confirmed: Cache::builder().max_capacity(MAX_DECISIONS).time_to_live(DECISION_LASTS).build(),
             memories: Memories::default(),
-            reviewing: Semaphore::new(MAX_REVIEWS),
+            reviewing: Limit::new("access reviews", MAX_REVIEWS, Shares::DEFAULT),
+            rechecks: Rechecks::default(),
         }
     }
 
@@ -99,8 +105,13 @@ impl Authorizer {
 
     /// Asks the hub, past every cache.
     pub async fn review(&self, user: &User, attributes: &Attributes) -> Result<bool, ApiError> {
+        self.review_within(&self.reviewing, user, attributes).await
+    }
+
+    async fn review_within(&self, limit: &Limit, user: &User, attributes: &Attributes) -> Result<bool, ApiError> {
+        let flow = Flow::from(caller_parties(&self.hub, user, attributes.project()));
         let busy = |_| ApiError::Unavailable("too many questions about access are waiting for the hub".to_owned());
-        let _turn = timeout(DECISION_LASTS, self.reviewing.acquire()).await.map_err(busy)?;
+        let _turn = limit.acquire(&flow, DECISION_LASTS).await.map_err(busy)?;
         let api = Api::<SubjectAccessReview>::all(self.hub.client.clone());
         let review = Box::pin(ask_hub(&api, "what the caller may do", attributes.review(user))).await?;
         Ok(review.status.is_some_and(|status| status.allowed))

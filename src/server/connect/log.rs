@@ -1,5 +1,7 @@
 //! A component's log, from its pod or from the log server of the `processes` runtime.
 
+use std::sync::Arc;
+
 use axum::body::Body;
 use http::StatusCode;
 use http_body_util::{BodyExt, Limited};
@@ -7,7 +9,8 @@ use kube::ResourceExt;
 use serde_json::Value;
 
 use super::entrance::{Entrance, Plane, pods};
-use super::{Places, holding, upstream};
+use super::stream::Stream;
+use super::upstream;
 use crate::api::error::ApiError;
 use crate::api::hosting::Component;
 use crate::server::pipeline::Call;
@@ -23,7 +26,7 @@ struct Options {
     query: String,
 }
 
-pub async fn read(call: &Call, plane: &Plane, entrance: &Entrance, places: Places) -> Result<Response, ApiError> {
+pub async fn read(call: &Call, plane: &Plane, entrance: &Entrance, stream: &Arc<Stream>) -> Result<Response, ApiError> {
     let Options { component, replica, query } = options(&call.params)?;
     let name = component.name();
     let answer = match entrance.access.as_ref().and_then(|access| access.logs.as_ref()) {
@@ -46,7 +49,7 @@ pub async fn read(call: &Call, plane: &Plane, entrance: &Entrance, places: Place
         }
     };
     match answer.status() {
-        StatusCode::OK => Ok(respond::with(200, TEXT, holding(answer.into_body(), places))),
+        StatusCode::OK => Ok(respond::with(200, TEXT, stream.body(answer.into_body()))),
         StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND => Err(ApiError::BadRequest(refusal(answer.into_body()).await)),
         status => Err(plane.unavailable(&format!("has no readable log of {name}: the answer was {status}"))),
     }

@@ -4,6 +4,8 @@ mod entrance;
 mod kubeconfig;
 mod log;
 mod proxy;
+mod sanitize;
+mod stream;
 mod tunnel;
 mod upstream;
 
@@ -12,28 +14,30 @@ use std::time::Duration;
 
 use axum::body::Body;
 use moka::future::Cache;
-use tokio::sync::OwnedSemaphorePermit;
 
 use self::entrance::{Entrance, Plane};
 pub use self::kubeconfig::KIND as KUBECONFIG_KIND;
+use self::stream::{REVOKED, Stream};
 use self::upstream::{Upstream, Way};
 use super::audit;
-use super::limits::Limit;
+use super::authz::Attributes;
 use super::pipeline::Call;
 use super::request::Verb;
 use super::respond::Response;
 use crate::api::error::ApiError;
 use crate::api::kinds::{Kind, Subresource};
 use crate::api::project::OWN_CONTROL_PLANE;
+use crate::fairness::{Limit, Shares};
 
 const ENTRANCE_LASTS: Duration = Duration::from_secs(5);
 /// Well inside the life of its certificate, which is checked on every request.
 const UPSTREAM_LASTS: Duration = Duration::from_secs(10 * 60);
-const QUOTA_LASTS: Duration = Duration::from_secs(60 * 60);
+const PROJECT_LIMITS_LAST: Duration = Duration::from_secs(60 * 60);
 const MAX_CACHED: u64 = 4096;
 /// For each project, so that control planes that hang cannot use up the server's places.
-const MAX_WAITING: usize = 128;
-const MAX_OPEN: usize = 2000;
+const MAX_WAITING: usize = 256;
+const MAX_OPEN: usize = 4000;
+const WITHIN_PROJECT: Shares = Shares { namespace: 100, ..Shares::DEFAULT };
 /// Apart from the fleet's own watches, which tenants must not be able to crowd out.
 const MAX_OPEN_IN_ALL: usize = 10_000;
 
@@ -41,25 +45,22 @@ pub struct Connector {
     /// By the UIDs of member and control plane: one member must not be able to answer for another.
     entrances: Cache<(Arc<str>, Box<str>), Arc<Entrance>>,
     upstreams: Cache<Way, Upstream>,
-    quotas: Cache<String, Arc<Quota>>,
+    projects: Cache<String, Arc<ProjectLimits>>,
     open: Limit,
 }
 
-struct Quota {
+struct ProjectLimits {
     waiting: Limit,
     open: Limit,
 }
-
-/// Held until an answer has ended, which for a watch or an upgraded connection is long after it began.
-type Places = [OwnedSemaphorePermit; 2];
 
 impl Default for Connector {
     fn default() -> Self {
         Self {
             entrances: Cache::builder().max_capacity(MAX_CACHED).time_to_live(ENTRANCE_LASTS).build(),
             upstreams: Cache::builder().max_capacity(MAX_CACHED).time_to_live(UPSTREAM_LASTS).build(),
-            quotas: Cache::builder().max_capacity(MAX_CACHED).time_to_idle(QUOTA_LASTS).build(),
-            open: Limit::new("streams from control planes", MAX_OPEN_IN_ALL),
+            projects: Cache::builder().max_capacity(MAX_CACHED).time_to_idle(PROJECT_LIMITS_LAST).build(),
+            open: Limit::new("streams from control planes", MAX_OPEN_IN_ALL, Shares::DEFAULT),
         }
     }
 }
@@ -105,29 +106,37 @@ fn find(call: &Call) -> Result<Plane, ApiError> {
 
 async fn enter(call: &mut Call, plane: &Plane, body: Body) -> Result<Response, ApiError> {
     let server = call.server.clone();
-    let new_quota = async {
-        let waiting = Limit::new("requests to this project's control planes", MAX_WAITING);
-        Arc::new(Quota { waiting, open: Limit::new("streams from this project's control planes", MAX_OPEN) })
+    let new_limits = async {
+        let limit = |what, permits| Limit::new(what, permits, WITHIN_PROJECT);
+        Arc::new(ProjectLimits {
+            waiting: limit("requests to this project's control planes", MAX_WAITING),
+            open: limit("streams from this project's control planes", MAX_OPEN),
+        })
     };
-    let quota = server.connector.quotas.get_with_by_ref(plane.object.key.project(), new_quota).await;
-    let _waiting = quota.waiting.admit()?;
-    let places = [quota.open.admit()?, server.connector.open.admit()?];
-    let entrance = server.connector.entrance(plane).await?;
-    match call.target.subresource {
-        Some(Subresource::Kubeconfig) => kubeconfig::issue(call, plane, &entrance, body).await,
-        Some(Subresource::Log) => log::read(call, plane, &entrance, places).await,
-        _ => proxy::pass(call, plane, &entrance, body, places).await,
-    }
+    let project = server.connector.projects.get_with_by_ref(plane.object.key.project(), new_limits).await;
+    let _waiting = project.waiting.try_acquire(&call.flow)?;
+    let stream = Arc::new(Stream {
+        _permits: [project.open.try_acquire(&call.flow)?, server.connector.open.try_acquire(&call.flow)?],
+        revocation: server.authorizer.watch_for_revocation(&call.user, rights(call)),
+    });
+    let answer = async {
+        let entrance = server.connector.entrance(plane).await?;
+        match call.target.subresource {
+            Some(Subresource::Kubeconfig) => kubeconfig::issue(call, plane, &entrance, body).await,
+            Some(Subresource::Log) => log::read(call, plane, &entrance, &stream).await,
+            _ => proxy::pass(call, plane, &entrance, body, &stream).await,
+        }
+    };
+    let answer = stream.clone().run(answer).await;
+    let mut response = answer.ok_or_else(|| ApiError::forbidden(call.target.kind, &call.target.name, REVOKED))??;
+    sanitize::forbid_active_content(response.headers_mut());
+    Ok(response)
 }
 
-/// A body that gives its places up when it is dropped.
-fn holding<B>(body: B, places: Places) -> Body
-where
-    B: http_body::Body<Data = bytes::Bytes> + Send + 'static,
-    B::Error: Into<tower::BoxError>,
-{
-    Body::new(http_body_util::BodyExt::map_err(body, move |error| {
-        let _held = &places;
-        error
-    }))
+/// What the caller must be allowed for as long as the request lasts.
+fn rights(call: &Call) -> Vec<Attributes> {
+    let verbs = [Some(call.target.verb), proxy::is_upgrade(call).then_some(Verb::Create)];
+    let mut rights: Vec<_> = verbs.into_iter().flatten().map(|verb| Attributes::of(&call.target, verb)).collect();
+    rights.dedup();
+    rights
 }

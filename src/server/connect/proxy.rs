@@ -1,13 +1,16 @@
 //! Passes any request to a control plane's API server.
 
+use std::sync::Arc;
+
 use axum::body::Body;
-use http::header::{self, CONNECTION, SEC_WEBSOCKET_PROTOCOL, UPGRADE};
+use http::header::{CONNECTION, LOCATION, SEC_WEBSOCKET_PROTOCOL, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use hyper::upgrade::OnUpgrade;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::entrance::{Entrance, Plane};
-use super::{Places, holding, upstream};
+use super::stream::Stream;
+use super::{sanitize, upstream};
 use crate::api::error::ApiError;
 use crate::server::pipeline::Call;
 use crate::server::replicas::splice;
@@ -55,23 +58,30 @@ pub async fn pass(
     plane: &Plane,
     entrance: &Entrance,
     body: Body,
-    places: Places,
+    stream: &Arc<Stream>,
 ) -> Result<Response, ApiError> {
     let path = path_and_query(&call.target.rest, call.head.uri.query())?;
-    let mut request = Request::new(body);
+    let mut request = Request::new(stream.body(body));
     *request.method_mut() = call.head.method.clone();
     *request.uri_mut() = upstream::url(plane, &entrance.access(plane)?.endpoint, &path)?;
     *request.headers_mut() = inward(&call.head.headers);
     let mut answer = call.server.connector.send(plane, entrance, &call.user.name, request).await?;
+    if answer.status().is_redirection() && answer.headers().contains_key(LOCATION) {
+        // client-go would follow it to any address, with the caller's token for the hub.
+        let key = &plane.object.key;
+        return Err(ApiError::BadGateway(format!(
+            "control plane {key} answered with a redirect, which is not passed on"
+        )));
+    }
 
     let mut response = if answer.status() == StatusCode::SWITCHING_PROTOCOLS {
         let caller = call.head.extensions.remove::<OnUpgrade>().filter(|_| is_upgrade(call));
         let caller = caller.ok_or_else(|| plane.unavailable("switched protocols unasked"))?;
         let joined = splice(caller, hyper::upgrade::on(&mut answer));
-        tokio::spawn(async move { (joined.await, drop(places)) });
+        tokio::spawn(stream.clone().run(joined));
         answer.map(|_| Body::empty())
     } else {
-        answer.map(|body| holding(body, places))
+        answer.map(|body| stream.body(Body::new(body)))
     };
     *response.headers_mut() = outward(response.headers(), response.status());
     Ok(response)
@@ -94,9 +104,8 @@ fn inward(headers: &HeaderMap) -> HeaderMap {
     passed
 }
 
-/// A tenant's server must not set cookies for the hub's address.
 fn outward(headers: &HeaderMap, status: StatusCode) -> HeaderMap {
-    end_to_end(headers, status == StatusCode::SWITCHING_PROTOCOLS, |name| name == header::SET_COOKIE)
+    end_to_end(headers, status == StatusCode::SWITCHING_PROTOCOLS, |name| !sanitize::is_passed(name))
 }
 
 fn end_to_end(headers: &HeaderMap, may_upgrade: bool, left_out: impl Fn(&HeaderName) -> bool) -> HeaderMap {

@@ -26,7 +26,7 @@ impl Reading {
     /// `take` chooses the state.
     pub async fn new(
         call: &Call,
-        take: impl Fn(&Fleet, &[Gap]) -> Result<Snapshot, ApiError>,
+        take: impl Fn(&Fleet, &Query, &[Gap]) -> Result<Snapshot, ApiError>,
     ) -> Result<Self, ApiError> {
         let (server, target) = (&call.server, &call.target);
         let selector = options::selector(target, &call.params)?;
@@ -40,7 +40,7 @@ impl Reading {
             let fleet = server.hub.view.read();
             if !rights.is_superseded() {
                 let gaps = query.gaps(&fleet);
-                return Ok(Self { snapshot: take(&fleet, &gaps)?, query, rights, gaps });
+                return Ok(Self { snapshot: take(&fleet, &query, &gaps)?, query, rights, gaps });
             }
         }
     }
@@ -56,8 +56,8 @@ pub fn present(call: &Call, fleet: &Fleet, gaps: &[Gap], seen: u64) -> Result<Sn
     }
 }
 
-fn snapshot(call: &Call, fleet: &Fleet, gaps: &[Gap], at: &At) -> Result<Snapshot, ApiError> {
-    let earlier = |version| fleet.store().snapshot_at(call.target.kind, version);
+fn snapshot(call: &Call, fleet: &Fleet, query: &Query, gaps: &[Gap], at: &At) -> Result<Snapshot, ApiError> {
+    let earlier = |version| query.snapshot_at(fleet.store(), version);
     match at {
         At::NotOlderThan(version) => present(call, fleet, gaps, *version),
         // 503 comes before 410, after which an informer would list as if for the first time.
@@ -80,7 +80,7 @@ fn snapshot(call: &Call, fleet: &Fleet, gaps: &[Gap], at: &At) -> Result<Snapsho
 pub async fn list(call: &Call) -> Result<Response, ApiError> {
     let encoder = Encoder::negotiate(call, Payload::List)?;
     let options = ListOptions::parse(&call.params)?;
-    let reading = Reading::new(call, |fleet, gaps| snapshot(call, fleet, gaps, &options.at)).await?;
+    let reading = Reading::new(call, |fleet, query, gaps| snapshot(call, fleet, query, gaps, &options.at)).await?;
     let (items, metadata) = page(&reading.query, &reading.snapshot, options);
     let mut response = encoder.list(call, &metadata, items);
     warn_of(&mut response, &reading.gaps);
@@ -90,9 +90,10 @@ pub async fn list(call: &Call) -> Result<Response, ApiError> {
 /// For deleting a collection: the page that the request selects, and what the caller may see of it.
 pub async fn select(call: &Call) -> Result<(Vec<Arc<Object>>, ListMeta, Query), ApiError> {
     let options = ListOptions::parse(&call.params)?;
+    let everything = Query::everything(call.target.kind, call.target.scope());
     let Reading { query, snapshot, .. } =
-        Reading::new(call, |fleet, _| snapshot(call, fleet, &[], &options.at)).await?;
-    let unfiltered = Query { selector: query.selector.clone(), ..Query::everything(query.kind, call.target.scope()) };
+        Reading::new(call, |fleet, _, _| snapshot(call, fleet, &everything, &[], &options.at)).await?;
+    let unfiltered = Query { selector: query.selector.clone(), ..everything };
     if let Some(gap) = unfiltered.gaps(&call.server.hub.view.read()).iter().find(|gap| gap.silent) {
         return Err(unheard(&gap.member));
     }

@@ -15,12 +15,12 @@ use super::list::{Reading, present};
 use super::options::WatchOptions;
 use super::warn_of;
 use crate::api::error::ApiError;
+use crate::fairness::Permit;
 use crate::leader::Validity;
 use crate::server::Server;
 use crate::server::authn::User;
 use crate::server::authz::Rights;
 use crate::server::encode::{Encoder, Payload};
-use crate::server::limits::Share;
 use crate::server::metrics::OpenWatch;
 use crate::server::pipeline::Call;
 use crate::server::respond::{self, JSON, Response};
@@ -43,11 +43,11 @@ enum Frame {
 pub async fn watch(call: Call) -> Result<Response, ApiError> {
     let encoder = Encoder::negotiate(&call, Payload::Events)?;
     let options = WatchOptions::parse(&call.params)?;
-    let (hub, place) = (&call.server.hub, call.server.limits.watches.admit(&call.user.name)?);
+    let (hub, permit) = (&call.server.hub, call.server.limits.watches.try_acquire(&call.flow)?);
     let (logged, rbac_changed) = (hub.view.subscribe(call.target.kind), hub.rbac.subscribe());
     let seen = if options.initial_events { options.from } else { 0 };
     let Reading { query, rights, snapshot, gaps } =
-        Reading::new(&call, |fleet, gaps| present(&call, fleet, gaps, seen)).await?;
+        Reading::new(&call, |fleet, _, gaps| present(&call, fleet, gaps, seen)).await?;
 
     let cursor = if options.initial_events || options.from == 0 { snapshot.version } else { options.from };
     let mut pending = VecDeque::new();
@@ -61,7 +61,7 @@ pub async fn watch(call: Call) -> Result<Response, ApiError> {
     let now = Instant::now();
     let timeout = options.timeout.unwrap_or_else(|| DEFAULT_TIMEOUT.mul_f64(rand::random_range(1.0..2.0)));
     let watcher = Watcher {
-        _counted: (place, OpenWatch::new(query.kind)),
+        _counted: (permit, OpenWatch::new(query.kind)),
         term_ended: Box::pin({
             let term = call.term.clone();
             async move { term.ended().await }
@@ -113,7 +113,7 @@ struct Watcher {
     next_bookmark: Option<Instant>,
     columns_sent: bool,
     ending: bool,
-    _counted: (Share, OpenWatch),
+    _counted: (Permit, OpenWatch),
 }
 
 impl Watcher {
@@ -174,7 +174,11 @@ impl Watcher {
         }
         if self.rights.visible != self.query.visible {
             let next = Query { visible: self.rights.visible.clone(), ..self.query.clone() };
-            let snapshot = self.server.hub.view.read().store().snapshot_at(kind, self.cursor);
+            // The snapshot must be right for what is lost and for what is gained.
+            let fleet = self.server.hub.view.read();
+            let lost = self.query.events_after(fleet.store(), self.cursor).map(drop);
+            let snapshot = lost.and_then(|()| next.snapshot_at(fleet.store(), self.cursor));
+            drop(fleet);
             match snapshot {
                 Ok(snapshot) => {
                     let changes = self.query.difference(&next, &snapshot);
@@ -192,7 +196,7 @@ impl Watcher {
     fn pull(&mut self, horizon: u64) -> bool {
         let fleet = self.server.hub.view.read();
         self.encoder.refresh(&fleet);
-        let events = match fleet.store().events_after(self.query.kind, self.cursor) {
+        let events = match self.query.events_after(fleet.store(), self.cursor) {
             Ok(events) => events,
             Err(too_old) => {
                 self.pending.push_back(expired(&too_old));

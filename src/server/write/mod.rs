@@ -20,7 +20,7 @@ use super::{audit, read};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::api::names::{CREATOR, VERSION};
-use crate::hub::router::{self, Caller, Route, Trail, Write};
+use crate::hub::router::{self, Caller, MAX_QUEUE_WAIT, Route, Trail, Write};
 use crate::view::{Key, Object};
 
 const OBJECT_TYPES: &str = "application/json, application/yaml";
@@ -29,8 +29,9 @@ const PATCH_TYPES: &str = "application/json-patch+json, application/merge-patch+
 const ACCESS_PATIENCE: Duration = Duration::from_secs(5);
 
 pub async fn handle(call: Call, body: Body) -> Result<Response, ApiError> {
+    let permit = call.term.run(call.server.limits.writes.acquire(&call.flow, MAX_QUEUE_WAIT)).await;
+    let permit = permit.ok_or_else(|| ApiError::Unavailable("this replica stopped serving".to_owned()))??;
     // In a task of its own, so that a client that hangs up leaves no write half done or unaudited.
-    let place = call.server.limits.writes.admit()?;
     let task = tokio::spawn(async move {
         let (trail, mut dry_run) = (Trail::default(), false);
         let lost = || {
@@ -41,7 +42,7 @@ pub async fn handle(call: Call, body: Body) -> Result<Response, ApiError> {
         let name = trail.name.into_inner().unwrap_or_else(|| call.target.name.clone());
         audit::record(&call, &name, trail.member.into_inner().as_deref(), response.status().as_u16(), dry_run);
         trail.warnings.into_inner().iter().for_each(|warning| respond::warn(&mut response, warning));
-        drop(place);
+        drop(permit);
         response
     });
     task.await.map_err(|error| ApiError::Internal(error.to_string()))
@@ -70,10 +71,19 @@ async fn perform(call: &Call, body: Body, trail: &Trail, dry_run: &mut bool) -> 
         *may_create = true;
     }
     let user_agent = call.head.headers.get(USER_AGENT).cloned();
-    let caller = Caller { user: call.user.name.clone(), user_agent, options, dry_run: *dry_run };
-    let (kind, subresource) = (target.kind, target.subresource);
-    let route =
-        Route { hub, kind, namespace: &target.namespace, name: &target.name, subresource, caller: &caller, trail };
+    let caller =
+        Caller { user: call.user.name.clone(), flow: call.flow.clone(), user_agent, options, dry_run: *dry_run };
+    let (quotas, kind, subresource) = (&call.server.quotas, target.kind, target.subresource);
+    let route = Route {
+        hub,
+        quotas,
+        kind,
+        namespace: &target.namespace,
+        name: &target.name,
+        subresource,
+        caller: &caller,
+        trail,
+    };
     let reply = match write {
         Write::Delete(options) if collection => return delete_collection(call, &route, &options, encoder).await,
         write => route.write(write).await?,

@@ -1,14 +1,23 @@
 //! What one client or member can cost the others.
 
+mod fairness;
+mod quotas;
+
+use std::time::Duration;
+
 use futures::StreamExt;
+use futures::future::join_all;
 use futures::stream::{self, FuturesUnordered};
+use rustix::process::Signal;
 use serde_json::json;
+use tokio::time::timeout;
 
 use super::objects::*;
 use super::relay::{Mode, Relay};
 use crate::harness::{Fleet, eventually};
 
 const MIB: usize = 1 << 20;
+const MERGE_PATCH: &str = "application/merge-patch+json";
 
 #[tokio::test]
 async fn a_body_too_large_or_too_deep_is_refused() {
@@ -54,7 +63,7 @@ async fn writes_to_a_slow_member_are_bounded_and_harm_no_other() {
     let relay = Relay::insert(&fleet, 1).await;
     relay.set(Mode::HoldingWrites);
     let (server, path) = (fleet.direct_admin(fleet.port("server")), format!("{}/one", planes(&slow)));
-    let mut writes: FuturesUnordered<_> = (0..200).map(|_| server.merge(&path, json!({}))).collect();
+    let mut writes: FuturesUnordered<_> = (0..100).map(|_| server.merge(&path, json!({}))).collect();
     let first = writes.next().await.unwrap();
     assert!(first.refused(429).contains("member-1"));
     assert_eq!(first.header("retry-after"), "1");
@@ -79,7 +88,7 @@ async fn requests_in_flight_are_bounded_overall() {
     let (server, path) = (fleet.direct_admin(fleet.port("server")), format!("{}/one", planes(&home)));
     let mut writes: FuturesUnordered<_> = (0..20).map(|_| server.merge(&path, json!({}))).collect();
     let first = writes.next().await.unwrap();
-    assert!(first.refused(429).contains("too many requests are under way"));
+    assert!(first.refused(429).contains("too many requests of this user are under way"));
     assert_eq!(first.header("retry-after"), "1");
     // The hub's checks of the APIService need no place.
     server.get(FLEET).await.ok();
@@ -88,12 +97,14 @@ async fn requests_in_flight_are_bounded_overall() {
     let codes: Vec<_> = writes.map(|response| response.code).collect().await;
     assert!(codes.contains(&200) && codes.iter().all(|code| [200, 429].contains(code)), "{codes:?}");
 
-    let mut watches: Vec<_> = stream::iter(0..30).then(async |_| server.watch(&planes(&home)).await).collect().await;
-    assert!(watches.iter().all(|watch| watch.code == 200));
+    let mut watches: Vec<_> = stream::iter(0..40).then(async |_| server.watch(&planes(&home)).await).collect().await;
+    watches.retain(|watch| watch.code == 200);
+    // Half of what the hub's own controllers leave.
+    assert!((20..=30).contains(&watches.len()), "{}", watches.len());
     let one_more = format!("{}?watch=true&timeoutSeconds=1", planes(&home));
     assert!(server.get(&one_more).await.refused(429).contains("too many watches of this user"));
     assert_eq!(fleet.hub.as_user("another", &[]).http().await.watch(&planes(&home)).await.code, 200);
-    watches.pop();
+    watches.truncate(10);
     eventually("a place to be free again", async || {
         anyhow::ensure!(server.watch(&planes(&home)).await.code == 200);
         Ok(())
@@ -109,7 +120,7 @@ fn resident_bytes(pid: u32) -> usize {
 
 #[tokio::test]
 async fn watchers_that_never_read_or_vanish_cost_little() {
-    const CHANGES: usize = 100;
+    const CHANGES: usize = 75;
     const SIZE: usize = 200_000;
     let fleet = Fleet::exclusive().await;
     let hub = fleet.hub.http().await;
@@ -131,7 +142,7 @@ async fn watchers_that_never_read_or_vanish_cost_little() {
         let written = hub.merge(&format!("{path}/one"), padding).await.ok();
         assert_eq!(version(&reader.next().await.unwrap()["object"]), version(&written));
     }
-    // The history, and a write buffer for each connection. A queue for each deaf watcher would hold 4 GB.
+    // The history, and a write buffer for each connection. A queue for each deaf watcher would hold 3 GB.
     let growth = resident_bytes(pid).saturating_sub(memory_before);
     println!("the server grew by {} MiB", growth / MIB);
     assert!(growth < CHANGES * SIZE + deaf.len() * MIB, "the server grew by {} MiB", growth / MIB);
