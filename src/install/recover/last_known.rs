@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::api::names::{FLEET_GROUP, STALE_SINCE, SYSTEM_NAMESPACE, VERSION};
 use crate::backup::{Inventory, Sibling};
-use crate::reconcile::is_deleting;
+use crate::reconcile::{Decoded, is_deleting};
 
 /// `None` if the hub does not know: the member was removed, or not heard from since the server started.
 ///
@@ -29,8 +29,9 @@ async fn read(hub: &Client, name: &str) -> kube::Result<Inventory> {
     let whole = ListParams::default().at(&project.resource_version().unwrap_or_default());
     let whole = whole.matching(VersionMatch::NotOlderThan);
     let list = async |kind| {
-        let all = Api::<DynamicObject>::namespaced_with(hub.clone(), name, &resource(kind)).list(&whole).await?;
-        Ok::<_, kube::Error>(all.into_iter().filter(|object| !is_deleting(object)))
+        let all =
+            Api::<Decoded<DynamicObject>>::namespaced_with(hub.clone(), name, &resource(kind)).list(&whole).await?;
+        Ok::<_, kube::Error>(all.into_iter().filter_map(|it| it.object.ok()).filter(|object| !is_deleting(object)))
     };
     let entry = |plane: DynamicObject| {
         let (uid, spec) = (plane.uid().unwrap_or_default(), plane.data["spec"].clone());

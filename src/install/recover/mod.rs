@@ -36,6 +36,8 @@ pub enum Error {
     NotMember,
     #[error("project {project} is on member {member}, which is ready; only a project on a lost member is recovered")]
     NotLost { project: String, member: String },
+    #[error("project {0} is on a member that still answers, where only the manager does not run; start that instead")]
+    StillServed(String),
     #[error(
         "the name {0} is in use, on the hub or on the member to recover on, by something other than the lost project"
     )]
@@ -110,6 +112,8 @@ impl Recovery {
             let holder = annotation(CLAIM_MEMBER_UID);
             if let Some(alive) = ready(holder).filter(|_| holder != member_uid || resumed.is_none()) {
                 return Err(Error::NotLost { project: project.to_owned(), member: alive.name_any() });
+            } else if members.iter().any(|it| uid_of(it).is_some_and(|uid| uid == holder) && lacks_only_manager(it)) {
+                return Err(Error::StillServed(project.to_owned()));
             } else if holder.is_empty() || claim.metadata.deletion_timestamp.is_some() {
                 return Err(Error::NameTaken(project.to_owned()));
             }
@@ -214,6 +218,12 @@ impl Recovery {
             created => Ok(created.map(drop)?),
         }
     }
+}
+
+/// Such a member is not ready, but its control planes go on serving.
+fn lacks_only_manager(member: &Member) -> bool {
+    let ready = member.status.as_ref().and_then(|status| conditions::find(&status.conditions, READY));
+    ready.is_some_and(|ready| matches!(ready.reason.as_str(), "ManagerNotRunning" | "ManagerCrashLooping"))
 }
 
 fn is_ready(member: &Member) -> bool {

@@ -20,7 +20,7 @@ use crate::api::project::LocalProject;
 use crate::backup::{Inventory, Sibling};
 use crate::manager::Context;
 use crate::reconcile::manifest::fingerprint;
-use crate::reconcile::{Cache, Key, Next, Queue, is_deleting};
+use crate::reconcile::{Cache, Decoded, Key, Next, Queue, is_deleting};
 
 /// After each pass a project waits this many times as long, so that one that keeps changing takes a small share.
 const PAUSE_FACTOR: u32 = 4;
@@ -120,9 +120,7 @@ impl Controller<'_> {
             return Ok(());
         }
         if inventory.project.is_some() {
-            let api = Api::<LocalBootstrapConfig>::namespaced(self.cx.client.clone(), project);
-            let configs = api.list(&Default::default()).await?;
-            inventory.bootstrap_configs = configs.iter().filter(|it| !is_deleting(*it)).map(definition).collect();
+            inventory.bootstrap_configs = bootstrap_configs(self.cx, project).await?;
         }
         Ok(archive.set_inventory(project, &inventory).await?)
     }
@@ -140,6 +138,15 @@ impl Controller<'_> {
 
 fn version(object: &impl Resource) -> Value {
     json!([object.uid(), object.meta().generation, object.labels(), is_deleting(object)])
+}
+
+/// Leaves out a config that is nested too deeply to be read back, which would cost the whole backup.
+pub async fn bootstrap_configs(cx: &Context, project: &str) -> kube::Result<Vec<Value>> {
+    let api = Api::<Decoded<LocalBootstrapConfig>>::namespaced(cx.client.clone(), project);
+    let configs = api.list(&Default::default()).await?.into_iter().filter_map(|config| config.object.ok());
+    let definitions = configs.filter(|config| !is_deleting(config)).map(|config| definition(&config));
+    // A manifest holds it three levels down.
+    Ok(definitions.filter(|config| serde_json::from_str::<Value>(&format!("[[[{config}]]]")).is_ok()).collect())
 }
 
 pub fn sibling(plane: &LocalControlPlane) -> Sibling {

@@ -76,7 +76,7 @@ impl Error {
 }
 
 pub async fn run(cx: Arc<Context>) {
-    let (queue, planes) = (Queue::new(NAME), cx.control_planes.clone());
+    let (queue, planes) = (Queue::new(NAME).without_timeout(), cx.control_planes.clone());
     let concerned = |plane: &LocalControlPlane| is_concerned(plane).then(|| Key::of(plane));
     queue.on(&cx.control_planes, concerned).on(&cx.namespaces, move |project| {
         planes.in_namespace(&project.name_any()).iter().filter_map(|plane| concerned(plane)).collect::<Vec<_>>()

@@ -4,16 +4,16 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 
 use super::gates::{WAITING_FOR_BACKUP, condition};
-use super::inventory::{definition, sibling};
+use super::inventory::{bootstrap_configs, definition, sibling};
 use super::ledger::{Ledger, request};
 use super::{Error, Home, RETRY, archive, prune};
 use crate::api::backup::{BACKED_UP, Backup, BackupReason};
-use crate::api::bootstrap::{LocalBootstrapConfig, RECORD};
+use crate::api::bootstrap::RECORD;
 use crate::api::conditions::{Condition, READY, whole_seconds};
 use crate::api::control_plane::LocalControlPlane;
 use crate::backup::{BackupId, Contents, Progress};
@@ -118,8 +118,6 @@ async fn contents(home: &Home<'_>, plane: &LocalControlPlane, version: &str) -> 
     let project = cx.projects.get(&Key::cluster(&namespace));
     let project = project.filter(|project| project.status.as_ref().is_some_and(|status| status.namespace.is_some()));
     let project = project.ok_or_else(|| Error::refused("NoProject", "The control plane is in no project"))?;
-    let configs =
-        Api::<LocalBootstrapConfig>::namespaced(cx.client.clone(), &namespace).list(&Default::default()).await?;
     let siblings = cx.control_planes.in_namespace(&namespace).into_iter().filter(|other| !is_deleting(&**other));
     let mut plane = plane.clone();
     let done = BootstrapRecord::of(&plane).text();
@@ -130,7 +128,7 @@ async fn contents(home: &Home<'_>, plane: &LocalControlPlane, version: &str) -> 
         keys: home.files(keys::SECRET).await?,
         control_plane: definition(&plane),
         project: definition(&*project),
-        bootstrap_configs: configs.iter().map(definition).collect(),
+        bootstrap_configs: bootstrap_configs(cx, &namespace).await?,
         control_planes: siblings.map(|other| (other.name_any(), sibling(&other))).collect(),
     })
 }

@@ -66,8 +66,11 @@ async fn recover_brings_back_only_what_existed() {
         Ok(())
     })
     .await;
+    fleet.stop("manager-1").await;
+    awaited(hub, "member member-1", |it| condition(it, "Ready")["reason"] == "ManagerNotRunning").await;
+    assert!(recover(&fleet, "shop").await.1.contains("only the manager does not run"));
     fleet.stop("member-1").await;
-    awaited(hub, "member member-1", |it| condition(it, "Ready")["status"] != "True").await;
+    awaited(hub, "member member-1", |it| condition(it, "Ready")["reason"] == "Unreachable").await;
 
     let check = async || {
         let (names, warnings) = recover(&fleet, "shop --dry-run").await;

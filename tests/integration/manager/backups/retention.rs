@@ -74,8 +74,17 @@ async fn patch(hub: &Cluster, plane: &str, spec: Value) {
 }
 
 #[tokio::test]
-async fn backups_made_under_a_keep_outlive_it() {
+async fn backups_are_kept_while_they_are_needed() {
     let stage = Stage::new(json!({"keep": 20})).await;
+    backups_made_under_a_keep_outlive_it(&stage).await;
+    patch(&stage.fleet.hub, &stage.source, json!({"backup": {"keep": 1}})).await;
+    stage.back_up(1).await;
+    a_backup_that_cannot_be_deleted_shows_in_the_status(&stage).await;
+    a_paused_restore_on_another_member_holds_its_backup_and_loads_it_without_replicas(&stage).await;
+    a_slow_backup_shows_its_progress_and_outlasts_compaction(&stage).await;
+}
+
+async fn backups_made_under_a_keep_outlive_it(stage: &Stage) {
     let (hub, covered) = (&stage.fleet.hub, stage.back_up(13).await);
     patch(hub, &stage.source, json!({"backup": null})).await;
     let mut later = stage.back_up(1).await;
@@ -91,9 +100,7 @@ async fn backups_made_under_a_keep_outlive_it() {
     assert!(!stage.has(&later[0]).await, "10 are kept of those that nothing covers");
 }
 
-#[tokio::test]
-async fn a_backup_that_cannot_be_deleted_shows_in_the_status() {
-    let stage = Stage::new(json!({"keep": 1})).await;
+async fn a_backup_that_cannot_be_deleted_shows_in_the_status(stage: &Stage) {
     stage.proxy.inject(Fault::RefuseDeletes);
     let backups = stage.back_up(2).await;
     let plane = stage.fleet.hub.get(&format!("controlplane {}", stage.source)).await.unwrap();
@@ -106,9 +113,7 @@ async fn a_backup_that_cannot_be_deleted_shows_in_the_status() {
     stage.pruned(&backups[0]).await;
 }
 
-#[tokio::test]
-async fn a_paused_restore_on_another_member_holds_its_backup_and_loads_it_without_replicas() {
-    let stage = Stage::new(json!({"keep": 1})).await;
+async fn a_paused_restore_on_another_member_holds_its_backup_and_loads_it_without_replicas(stage: &Stage) {
     let (hub, other) = (&stage.fleet.hub, unique("restoring"));
     hosted(&stage.fleet.member(1), &stage.project, "source").await.kubectl("create namespace marker").ok().await;
     let backup = stage.back_up(1).await.remove(0);
@@ -138,9 +143,7 @@ async fn a_paused_restore_on_another_member_holds_its_backup_and_loads_it_withou
     hub.kubectl(&format!("delete project {other}")).ok().await;
 }
 
-#[tokio::test]
-async fn a_slow_backup_shows_its_progress_and_outlasts_compaction() {
-    let stage = Stage::new(json!({"keep": 1})).await;
+async fn a_slow_backup_shows_its_progress_and_outlasts_compaction(stage: &Stage) {
     let (hub, member) = (&stage.fleet.hub, stage.fleet.member(1));
     let cluster = hosted(&member, &stage.project, "source").await;
     populate(&cluster).await;
