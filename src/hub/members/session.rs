@@ -160,7 +160,7 @@ impl Session<'_> {
             }
             let answered = Timestamp::now();
             let details = async {
-                let version = if round % PROBES_PER_VERSION == 0 { self.version().await } else { None };
+                let version = if round.is_multiple_of(PROBES_PER_VERSION) { self.version().await } else { None };
                 (version, renewals.check(self.connection).await, Offered::read(self.connection).await)
             };
             // A member that has just frozen is asked again at once.
