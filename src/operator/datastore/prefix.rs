@@ -80,7 +80,8 @@ impl Expected {
     fn in_use(&self, why: &str, claim: &str) -> Problem {
         let prefix = &self.prefix;
         Reason::PrefixInUse.because(format!(
-            "The etcd prefix {prefix} {why}. Use another prefix, or take this one over: etcdctl put {prefix}{CLAIM} {claim}"
+            "The etcd prefix {prefix} {why}. Use another prefix. To take over its data, stop whatever serves it, \
+             then run: etcdctl put {prefix}{CLAIM} {claim}"
         ))
     }
 }
