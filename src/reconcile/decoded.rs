@@ -70,6 +70,10 @@ impl<K: Resource> Resource for Decoded<K> {
         K::plural(dynamic)
     }
 
+    fn metadata_api() -> bool {
+        K::metadata_api()
+    }
+
     fn meta(&self) -> &ObjectMeta {
         self.object.as_ref().map_or_else(|unreadable| &unreadable.metadata, K::meta)
     }

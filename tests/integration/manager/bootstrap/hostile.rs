@@ -6,7 +6,7 @@ use std::path::Path;
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::{Value, json};
 
-use super::{Member, Stage, config_map, job, value};
+use super::{API_VERSION, Member, Stage, awaited, condition, config_map, job, value};
 use crate::harness::Cmd;
 
 const CYCLE: &str = "{% set ns = namespace() %}{% set ns.me = ns %}{{ ns | tojson }}";
@@ -38,16 +38,6 @@ async fn a_template_that_runs_out_of_stack_memory_or_time_fails_only_its_own_con
     fs::remove_file(&program).unwrap();
     fs::write(&program, "another build").unwrap();
 
-    // The member stores this, and no JSON parser with a depth limit reads it.
-    let nested = (0..200).fold(json!(1), |inner, _| json!({"a": inner}));
-    let deep = json!({
-        "apiVersion": super::API_VERSION,
-        "kind": "LocalBootstrapConfig",
-        "metadata": {"name": "deep", "namespace": stage.project},
-        "spec": {"jobTemplate": {"template": nested}},
-    });
-    stage.member.kubectl("create -f -").stdin(deep).ok().await;
-
     let large = "{% set pad = 'x' * 1000000 %}{% for i in range(7) %}\n---\n\
         {apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: {{ pad }} }}{% endfor %}";
     let cycle_in_job = job(json!({"name": "a", "image": "tool", "args": [CYCLE]}));
@@ -56,7 +46,7 @@ async fn a_template_that_runs_out_of_stack_memory_or_time_fails_only_its_own_con
         ("job", cycle_in_job, "InvalidJob", "jobTemplate needs more than"),
         (
             "memory",
-            manifests(1, &format!("{TWINS}{{{{ [['x' * 1000000] * 1000] | string }}}}")),
+            manifests(1, "{{ (['x' * 1000000] * 2000) | join }}"),
             "InvalidManifest",
             "manifests[0] needs more than",
         ),
@@ -78,4 +68,22 @@ async fn a_template_that_runs_out_of_stack_memory_or_time_fails_only_its_own_con
     stage.state("last", "Succeeded").await;
     assert_eq!(value(&stage.hosted().await, "last").await, "x".repeat(200_000));
     assert_eq!(manager.exited(), None, "{}", manager.log());
+}
+
+#[tokio::test]
+async fn a_config_that_is_nested_too_deeply_to_decode_stops_no_other() {
+    let member = Member::new().await;
+    // The member stores this, and no JSON parser with a depth limit reads it.
+    let nested = (0..200).fold(json!(1), |inner, _| json!({"a": inner}));
+    for (project, spec) in [("deep", json!({"jobTemplate": {"template": nested}})), ("plain", json!({}))] {
+        member.cluster.kubectl("create namespace").arg(project).ok().await;
+        let metadata = json!({"name": "base", "namespace": project});
+        let config =
+            json!({"apiVersion": API_VERSION, "kind": "LocalBootstrapConfig", "metadata": metadata, "spec": spec});
+        member.cluster.kubectl("create -f -").stdin(config).ok().await;
+    }
+    // A watch skips one bad event, so only the list at the start can fail.
+    let _manager = member.manager("").await;
+    awaited(&member.cluster, "localbootstrapconfig base -n plain", |it| condition(it, "Ready")["reason"] == "NoMatch")
+        .await;
 }
