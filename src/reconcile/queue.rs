@@ -69,7 +69,6 @@ impl Queue {
     }
 
     /// For a controller whose work may take any time, and which ends stalled work itself.
-    #[allow(dead_code)]
     pub fn without_timeout(self) -> Self {
         Self { timeout: Duration::MAX, ..self }
     }
