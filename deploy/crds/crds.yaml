@@ -83,18 +83,18 @@ spec:
                 maxItems: 256
                 type: array
               controlPlane:
-                description: The project's own control plane, named "default".
+                description: >-
+                  The project's own control plane, named "default". The project owns the fields
+                  that are named here, and no others.
                 nullable: true
                 properties:
                   addons:
                     description: What to install in the hosted cluster for its worker nodes.
                     properties:
                       coreDNS:
-                        default: false
                         description: Whether to run CoreDNS.
                         type: boolean
                       kubeProxy:
-                        default: false
                         description: Whether to run kube-proxy on every node.
                         type: boolean
                     type: object
@@ -146,7 +146,6 @@ spec:
                     description: Options of kube-controller-manager.
                     properties:
                       enabled:
-                        default: true
                         description: Whether the component runs.
                         type: boolean
                       extraArgs:
@@ -159,13 +158,9 @@ spec:
                         type: object
                     type: object
                   datastore:
-                    default:
-                      encryptSecrets: true
-                      replicas: 1
                     description: Where the control plane keeps its objects.
                     properties:
                       encryptSecrets:
-                        default: true
                         description: Whether Secrets are encrypted when they are written.
                         type: boolean
                       external:
@@ -208,7 +203,6 @@ spec:
                           message: field is immutable
                           rule: has(self.prefix) == has(oldSelf.prefix)
                       replicas:
-                        default: 1
                         description: "How many members the control plane's own etcd has: 1 or 3. Immutable."
                         enum:
                         - 1
@@ -224,24 +218,18 @@ spec:
                       message: a control plane cannot move between its own etcd and an external one
                       rule: has(self.external) == has(oldSelf.external)
                   deletionPolicy:
-                    default: Delete
                     description: "What deleting the control plane does with its data and keys: Delete or Retain."
                     enum:
                     - Delete
                     - Retain
                     type: string
                   deletionProtection:
-                    default: false
                     description: While true, neither the control plane nor its project can be deleted.
                     type: boolean
                   network:
-                    default:
-                      dnsDomain: cluster.local
-                      serviceCIDR: 10.96.0.0/16
                     description: The address ranges and DNS domain of the hosted cluster.
                     properties:
                       dnsDomain:
-                        default: cluster.local
                         description: The DNS domain of Services. Immutable.
                         maxLength: 128
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -260,7 +248,6 @@ spec:
                         - message: must be a range such as 10.244.0.0/16
                           rule: isCIDR(self)
                       serviceCIDR:
-                        default: 10.96.0.0/16
                         description: The range of Service addresses. Immutable.
                         maxLength: 43
                         type: string
@@ -271,7 +258,6 @@ spec:
                           rule: self == oldSelf
                     type: object
                   paused:
-                    default: false
                     description: >-
                       While true, nothing is started or changed. The control plane can still be
                       deleted.
@@ -311,7 +297,6 @@ spec:
                     - message: field is immutable
                       rule: self == oldSelf
                   replicas:
-                    default: 1
                     description: How many API servers run. At 0 everything stops and the data is kept.
                     format: int32
                     maximum: 9.0
@@ -329,7 +314,6 @@ spec:
                     description: Options of kube-scheduler.
                     properties:
                       enabled:
-                        default: true
                         description: Whether the component runs.
                         type: boolean
                       extraArgs:
@@ -357,7 +341,7 @@ spec:
                       The Kubernetes version, such as v1.34.3. Raise it to upgrade, by at most one
                       minor version at a time.
                     maxLength: 64
-                    pattern: ^v?\d{1,4}\.\d{1,4}\.\d{1,4}$
+                    pattern: ^v(0|[1-9]\d{0,3})(\.(0|[1-9]\d{0,3})){2}$
                     type: string
                 required:
                 - version
@@ -369,6 +353,20 @@ spec:
                 - fieldPath: .restoreFrom
                   message: only a new control plane can start from a backup
                   rule: "!has(self.restoreFrom) || has(oldSelf.restoreFrom) && self.restoreFrom == oldSelf.restoreFrom"
+                - fieldPath: .network.serviceCIDR
+                  message: field is immutable
+                  rule: "(has(self.network) && has(self.network.serviceCIDR) ? self.network.serviceCIDR : \"10.96.0.0/16\") == (has(oldSelf.network) && has(oldSelf.network.serviceCIDR) ? oldSelf.network.serviceCIDR : \"10.96.0.0/16\")"
+                - fieldPath: .network.dnsDomain
+                  message: field is immutable
+                  rule: "(has(self.network) && has(self.network.dnsDomain) ? self.network.dnsDomain : \"cluster.local\") == (has(oldSelf.network) && has(oldSelf.network.dnsDomain) ? oldSelf.network.dnsDomain : \"cluster.local\")"
+                - fieldPath: .datastore.replicas
+                  message: field is immutable
+                  rule: "(has(self.datastore) && has(self.datastore.replicas) ? self.datastore.replicas : 1) == (has(oldSelf.datastore) && has(oldSelf.datastore.replicas) ? oldSelf.datastore.replicas : 1)"
+                - fieldPath: .datastore.external
+                  message: field is immutable
+                  rule: >-
+                    (has(self.datastore) && has(self.datastore.external)) ==
+                    (has(oldSelf.datastore) && has(oldSelf.datastore.external))
               displayName:
                 description: A name for people.
                 maxLength: 256
@@ -497,7 +495,7 @@ spec:
                 nullable: true
                 type: integer
               readyControlPlanes:
-                description: How many of them are Ready.
+                description: How many of them serve their API.
                 format: int32
                 nullable: true
                 type: integer
@@ -527,11 +525,14 @@ spec:
   scope: Namespaced
   versions:
   - additionalPrinterColumns:
-    - jsonPath: .spec.version
+    - jsonPath: .status.version
       name: Version
       type: string
     - jsonPath: .spec.replicas
       name: Replicas
+      type: integer
+    - jsonPath: .status.availableReplicas
+      name: Available
       type: integer
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
@@ -545,14 +546,10 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
-    - jsonPath: .status.version
-      name: Running
+    - jsonPath: .spec.version
+      name: Desired
       priority: 1
       type: string
-    - jsonPath: .status.availableReplicas
-      name: Available
-      priority: 1
-      type: integer
     - jsonPath: .status.upToDateReplicas
       name: Up-to-date
       priority: 1
@@ -842,7 +839,7 @@ spec:
                   The Kubernetes version, such as v1.34.3. Raise it to upgrade, by at most one
                   minor version at a time.
                 maxLength: 64
-                pattern: ^v?\d{1,4}\.\d{1,4}\.\d{1,4}$
+                pattern: ^v(0|[1-9]\d{0,3})(\.(0|[1-9]\d{0,3})){2}$
                 type: string
             required:
             - version

@@ -26,14 +26,14 @@ pub use super::control_plane_status::*;
         status_replicas_path = ".status.replicas",
         label_selector_path = ".status.selector"
     ),
-    printcolumn(name = "Version", type_ = "string", json_path = ".spec.version"),
+    printcolumn(name = "Version", type_ = "string", json_path = ".status.version"),
     printcolumn(name = "Replicas", type_ = "integer", json_path = ".spec.replicas"),
+    printcolumn(name = "Available", type_ = "integer", json_path = ".status.availableReplicas"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
     printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
     printcolumn(name = "Provider", type_ = "string", json_path = ".status.provider"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
-    printcolumn(name = "Running", type_ = "string", json_path = ".status.version", priority = 1),
-    printcolumn(name = "Available", type_ = "integer", json_path = ".status.availableReplicas", priority = 1),
+    printcolumn(name = "Desired", type_ = "string", json_path = ".spec.version", priority = 1),
     printcolumn(name = "Up-to-date", type_ = "integer", json_path = ".status.upToDateReplicas", priority = 1),
     printcolumn(name = "Endpoint", type_ = "string", json_path = ".status.endpoint", priority = 1)
 )]
@@ -48,7 +48,7 @@ pub use super::control_plane_status::*;
 ]))]
 pub struct ControlPlaneSpec {
     /// The Kubernetes version, such as v1.34.3. Raise it to upgrade, by at most one minor version at a time.
-    #[schemars(length(max = 64), regex(pattern = r"^v?\d{1,4}\.\d{1,4}\.\d{1,4}$"))]
+    #[schemars(length(max = 64), regex(pattern = r"^v(0|[1-9]\d{0,3})(\.(0|[1-9]\d{0,3})){2}$"))]
     pub version: String,
     /// How many API servers run. At 0 everything stops and the data is kept.
     #[serde(default = "one")]

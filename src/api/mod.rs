@@ -15,6 +15,7 @@ pub mod hosting;
 pub mod kinds;
 pub mod member;
 pub mod names;
+pub mod own_control_plane;
 pub mod project;
 pub mod release;
 pub mod selector;

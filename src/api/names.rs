@@ -55,6 +55,10 @@ pub const PROJECT_UID_LABEL: &str = "airfield.dev/project-uid";
 /// Label (`"true"`) of a project's namespace on a member while the project is being deleted.
 pub const PROJECT_DELETING_LABEL: &str = "airfield.dev/project-deleting";
 
+/// The finalizers by which a member's manager removes what a project or a control plane holds.
+pub const PROJECT_FINALIZER: &str = "airfield.dev/project";
+pub const CONTROL_PLANE_FINALIZER: &str = "airfield.dev/control-plane";
+
 /// The namespace on a member in which a project's bootstrap Jobs run.
 pub fn job_namespace(project_uid: &str) -> String {
     format!("airfield-jobs-{project_uid}")

@@ -1,12 +1,17 @@
 //! Projects.
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use std::collections::BTreeMap;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, JSONSchemaProps, ValidationRule,
+};
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::conditions::Condition;
-use super::control_plane::ControlPlaneSpec;
+use super::control_plane::{ControlPlaneSpec, Datastore, Network};
 use super::selector::LabelSelector;
 
 /// Reason of `Ready=False` when the member has a namespace of this name that Airfield did not make.
@@ -54,17 +59,59 @@ pub struct ProjectSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub access: Vec<Grant>,
-    /// The project's own control plane, named "default".
+    /// The project's own control plane, named "default". The project owns the fields that are named here, and no others.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub control_plane: Option<ControlPlaneSpec>,
+    // JSON, because the typed spec would fill in the fields that are left out.
+    #[schemars(with = "Option<ControlPlaneSpec>")]
+    pub control_plane: Option<Value>,
 }
 
-/// The CRD. A project needs no spec, and kubectl would refuse one without it before the default applies.
+/// The CRD.
 pub fn crd() -> CustomResourceDefinition {
     let mut crd = LocalProject::crd();
     let schemas = crd.spec.versions.iter_mut().filter_map(|it| it.schema.as_mut()?.open_api_v3_schema.as_mut());
-    schemas.for_each(|schema| schema.required = None);
+    for schema in schemas {
+        // A project needs no spec, and kubectl would refuse one without it before the default applies.
+        schema.required = None;
+        let mut path = ["spec", "controlPlane"].into_iter();
+        if let Some(own) = path.try_fold(schema, |schema, field| schema.properties.as_mut()?.get_mut(field)) {
+            remove_defaults(own);
+            own.x_kubernetes_validations.get_or_insert_default().extend(immutable_fields());
+        }
+    }
     crd
+}
+
+/// A default would be stored in the project, which would then own a field that nobody named.
+fn remove_defaults(schema: &mut JSONSchemaProps) {
+    schema.default = None;
+    schema.properties.iter_mut().flat_map(BTreeMap::values_mut).for_each(remove_defaults);
+}
+
+/// A field's own rule runs only if it is there before and after, so these also judge adding and removing it.
+fn immutable_fields() -> [ValidationRule; 4] {
+    let (network, datastore) = (Network::default(), Datastore::default());
+    [
+        ("network", "serviceCIDR", Some(Value::from(network.service_cidr))),
+        ("network", "dnsDomain", Some(network.dns_domain.into())),
+        ("datastore", "replicas", Some(datastore.replicas.into())),
+        ("datastore", "external", None),
+    ]
+    .map(|(section, field, default)| {
+        // Kubernetes cannot estimate the cost of `orValue`, and refuses the CRD.
+        let [new, old] = ["self", "oldSelf"].map(|spec| {
+            let present = format!("has({spec}.{section}) && has({spec}.{section}.{field})");
+            default
+                .as_ref()
+                .map_or(present.clone(), |default| format!("{present} ? {spec}.{section}.{field} : {default}"))
+        });
+        ValidationRule {
+            rule: format!("({new}) == ({old})"),
+            message: Some("field is immutable".to_owned()),
+            field_path: Some(format!(".{section}.{field}")),
+            ..ValidationRule::default()
+        }
+    })
 }
 
 /// A role in the project for one RBAC subject.
@@ -118,7 +165,7 @@ pub struct ProjectStatus {
     /// How many control planes the project holds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub control_planes: Option<i32>,
-    /// How many of them are Ready.
+    /// How many of them serve their API.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_control_planes: Option<i32>,
     /// How many of them have deletionProtection. While any has, the project cannot be deleted.

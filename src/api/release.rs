@@ -6,6 +6,7 @@ use std::str::FromStr;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 /// The images or binaries of one version. A control plane reads them when it is created or upgraded.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -102,6 +103,40 @@ impl fmt::Display for Version {
     }
 }
 
+/// Rewrites a version in a spec as it is stored: `1.34.03` becomes `v1.34.3`. Anything else is left for the schema.
+pub fn canonicalize(value: &mut Value) {
+    if let Some(Ok(version)) = value.as_str().map(str::parse::<Version>) {
+        *value = version.to_string().into();
+    }
+}
+
+/// Why a control plane's data cannot be served by another version.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum UpgradeRefusal {
+    #[error("{newest} has already served this control plane, so it cannot go back to {wanted}")]
+    Downgrade { newest: Version, wanted: Version },
+    #[error(
+        "going from {running} to {wanted} skips a minor version; upgrade to v{}.{} first",
+        running.major, u32::from(running.minor) + 1
+    )]
+    Skip { running: Version, wanted: Version },
+}
+
+/// `completed` is the version of the first start or the last finished upgrade, and `newest` the highest that has served.
+pub fn check_upgrade(
+    completed: Option<Version>,
+    newest: Option<Version>,
+    wanted: Version,
+) -> Result<(), UpgradeRefusal> {
+    match (completed, newest) {
+        (_, Some(newest)) if wanted < newest => Err(UpgradeRefusal::Downgrade { newest, wanted }),
+        (Some(running), _) if wanted.major != running.major || wanted.minor.saturating_sub(running.minor) > 1 => {
+            Err(UpgradeRefusal::Skip { running, wanted })
+        }
+        _ => Ok(()),
+    }
+}
+
 impl TryFrom<String> for Version {
     type Error = BadVersion;
 
@@ -128,6 +163,15 @@ mod tests {
         assert!("1.9.10".parse::<Version>().unwrap() < "v1.10.2".parse().unwrap());
         for bad in ["", "1.34", "1.34.3.1", "vv1.34.3", "1.+34.3", "1.34.3-rc.1", "1.99999.0"] {
             assert_eq!(bad.parse::<Version>(), Err(BadVersion(bad.into())));
+        }
+    }
+
+    #[test]
+    fn a_version_has_one_stored_spelling() {
+        for (written, stored) in [("1.33.4", "v1.33.4"), ("v01.033.04", "v1.33.4"), ("latest", "latest")] {
+            let mut value = Value::from(written);
+            canonicalize(&mut value);
+            assert_eq!(value, stored);
         }
     }
 

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::policy::Policy;
 use super::{Problem, Reason};
-use crate::api::release::Version;
+use crate::api::release::{UpgradeRefusal, Version, check_upgrade};
 
 /// Label of the objects that the manager watches.
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "airfield");
@@ -154,14 +154,12 @@ impl Record {
 
     /// Why the data cannot be served by `wanted`.
     pub fn refuses(&self, wanted: Version) -> Option<Problem> {
-        if let Some(newest) = self.newest.filter(|newest| wanted < *newest) {
-            let message = format!("{newest} has already served this control plane, so it cannot go back to {wanted}");
-            return Some(Problem::new("DowngradeRefused", message));
-        }
-        let running = self.version.filter(|now| wanted.major != now.major || wanted.minor > now.minor + 1)?;
-        let next = format!("v{}.{}", running.major, running.minor + 1);
-        let message = format!("going from {running} to {wanted} skips a minor version; upgrade to {next} first");
-        Some(Problem::new("VersionSkipRefused", message))
+        let refusal = check_upgrade(self.version, self.newest, wanted).err()?;
+        let reason = match refusal {
+            UpgradeRefusal::Downgrade { .. } => "DowngradeRefused",
+            UpgradeRefusal::Skip { .. } => "VersionSkipRefused",
+        };
+        Some(Problem::new(reason, refusal.to_string()))
     }
 }
 

@@ -11,10 +11,12 @@ use serde_json::{Map, Value, json};
 use super::columns::Cells;
 use super::field_sets::{self, FieldSets};
 use super::key::Key;
+use crate::api::control_plane::OWN_PROVIDER;
 use crate::api::kinds::Kind;
 use crate::api::names::{
     CORE_API_VERSION, FLEET_API_VERSION, LAST_APPLIED, MEMBER_LABEL, READ_ONLY, STALE_SINCE, is_dns_label,
 };
+use crate::api::release::canonicalize;
 
 pub(super) const MANAGED_FIELDS: &str = "managedFields";
 
@@ -111,9 +113,19 @@ impl Draft {
             field_sets: field_sets.unwrap_or_default(),
             body,
             cells: Cells::of(kind, &shown),
-            spec_version: shown["spec"]["version"].as_str().unwrap_or_default().into(),
+            spec_version: selectable_version(&shown),
         })
     }
+}
+
+/// A control plane may be stored with a version such as `1.33.4`, which a selector finds as `v1.33.4`.
+/// Other tools' versions keep their own spelling.
+fn selectable_version(object: &Value) -> Box<str> {
+    let mut version = object["spec"]["version"].clone();
+    if object["status"]["provider"].as_str().is_none_or(|provider| provider == OWN_PROVIDER) {
+        canonicalize(&mut version);
+    }
+    version.as_str().unwrap_or_default().into()
 }
 
 fn take<'a, T: Default + serde::Deserialize<'a>>(fields: &mut Fields<'a>, field: &str) -> serde_json::Result<T> {
@@ -145,5 +157,19 @@ pub fn push_json(out: &mut String, text: &str) {
         out.push_str(&Value::from(text).to_string());
     } else {
         out.extend(["\"", text, "\""]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_that_was_stored_without_its_v_is_selected_with_it() {
+        let selected = |version, provider| {
+            selectable_version(&json!({"spec": {"version": version}, "status": {"provider": provider}}))
+        };
+        assert_eq!(&*selected("1.33.4", OWN_PROVIDER), "v1.33.4");
+        assert_eq!(&*selected("4.19.1", "hypershift"), "4.19.1");
     }
 }

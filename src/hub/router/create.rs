@@ -36,7 +36,9 @@ impl Route<'_> {
         let verb = if by_apply { &APPLY } else { &POST };
         if self.kind != Kind::Project {
             let route = Route { name: &name, ..self.clone() };
-            return route.send_new(&route.home().await?, verb, &object).await;
+            let member = route.home().await?;
+            route.admit(&member, &Value::Null, &object).await?;
+            return route.send_new(&member, verb, &object).await;
         }
         let generates = name.is_empty() && !prefix.is_empty();
         let mut attempts = 1;

@@ -17,7 +17,7 @@ const DELETES_AT_ONCE: usize = 8;
 impl Route<'_> {
     pub(super) async fn delete(&self, mut options: Value) -> Result<Reply, ApiError> {
         let (current, member) = self.current()?;
-        self.check_deletable(&current)?;
+        self.check_deletable(&current, &options)?;
         let preconditions = options.get_mut("preconditions").and_then(Value::as_object_mut);
         let wanted = preconditions.as_ref().and_then(|it| it.get("resourceVersion")?.as_str()).map(str::to_owned);
         if let Some(wanted) = wanted.filter(|wanted| *wanted != current.version.to_string()) {
@@ -32,7 +32,7 @@ impl Route<'_> {
     pub async fn delete_all(&self, objects: &[Arc<Object>], options: &Value) -> Result<(), ApiError> {
         for object in objects {
             self.hub.member_for(object)?;
-            self.check_deletable(object)?;
+            self.check_deletable(object, options)?;
         }
         let delete = |object: Arc<Object>| async move {
             match (Route { name: object.key.name(), ..self.clone() }).delete(options.clone()).await {
@@ -44,11 +44,14 @@ impl Route<'_> {
     }
 
     /// The member's admission policy refuses protected objects too. This holds without it, and names them.
-    fn check_deletable(&self, object: &Object) -> Result<(), ApiError> {
+    fn check_deletable(&self, object: &Object, options: &Value) -> Result<(), ApiError> {
         let refuse = |why: String| Err(ApiError::forbidden(self.kind, object.key.name(), why));
         let is_protected = |object: &Object| object.value()["spec"]["deletionProtection"] == true;
         if is_protected(object) {
             return refuse("spec.deletionProtection is set; set it to false first".to_owned());
+        }
+        if orphans(options, &object.value()) {
+            return refuse(cannot_orphan(self.kind).to_owned());
         }
         let project = object.key.project();
         if self.kind == Kind::Project {
@@ -64,5 +67,32 @@ impl Route<'_> {
             ));
         }
         Ok(())
+    }
+}
+
+/// Whether the delete asks to keep the dependents. Without a policy in the options, the object's finalizers decide.
+fn orphans(options: &Value, object: &Value) -> bool {
+    match (options["orphanDependents"].as_bool(), options["propagationPolicy"].as_str()) {
+        (Some(orphan), _) => orphan,
+        (None, Some(policy)) => policy == "Orphan",
+        (None, None) => object["metadata"]["finalizers"].as_array().is_some_and(|all| all.contains(&"orphan".into())),
+    }
+}
+
+/// The member's garbage collector would finish the delete without knowing of the dependents on the hub.
+fn cannot_orphan(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Project => {
+            "the propagation policy Orphan is not supported, because a project's contents go with it; to keep a \
+             control plane's data, set its spec.deletionPolicy to Retain and delete without Orphan"
+        }
+        Kind::ControlPlane => {
+            "the propagation policy Orphan is not supported; to keep the data, set spec.deletionPolicy to Retain, to \
+             keep objects that it owns, remove their ownerReferences, and then delete without Orphan"
+        }
+        Kind::BootstrapConfig | Kind::Member => {
+            "the propagation policy Orphan is not supported; to keep objects that it owns, remove their \
+             ownerReferences and delete without Orphan"
+        }
     }
 }

@@ -8,6 +8,7 @@ use crate::api::names::{
     CLAIM_OUTCOME, CORE_API_VERSION, CORE_GROUP, CREATOR, FLEET_API_VERSION, FLEET_GROUP, LAST_APPLIED, MEMBER_LABEL,
     READ_ONLY, STALE_SINCE,
 };
+use crate::api::release::canonicalize;
 use crate::view::Object;
 
 pub const MODIFIED: &str =
@@ -36,6 +37,9 @@ pub fn translate(kind: Kind, name: &str, document: &mut Value) -> Result<(), Api
     {
         document["apiVersion"] = format!("{CORE_GROUP}/{version}").into();
     }
+    if let Some(version) = version_pointer(kind).and_then(|pointer| document.pointer_mut(pointer)) {
+        canonicalize(version);
+    }
     let Some(metadata) = metadata(document) else { return Ok(()) };
     remove_from(metadata, "labels", &[MEMBER_LABEL]);
     remove_from(metadata, "annotations", &[STALE_SINCE, READ_ONLY]);
@@ -54,6 +58,15 @@ pub fn translate(kind: Kind, name: &str, document: &mut Value) -> Result<(), Api
         *version = CORE_API_VERSION.into();
     }
     Ok(())
+}
+
+/// Where an object of `kind` asks for a Kubernetes version.
+pub fn version_pointer(kind: Kind) -> Option<&'static str> {
+    match kind {
+        Kind::Project => Some("/spec/controlPlane/version"),
+        Kind::ControlPlane => Some("/spec/version"),
+        Kind::BootstrapConfig | Kind::Member => None,
+    }
 }
 
 /// Turns a resourceVersion that matches the view into the member's version and UID. Any other is a conflict.

@@ -1,8 +1,10 @@
 //! Routes each write to the member that holds the object, and returns once the view shows it.
 
+mod admit;
 mod create;
 mod delete;
 mod exchange;
+mod finalizers;
 mod inbound;
 mod json_patch;
 mod outbound;

@@ -7,9 +7,10 @@ use tokio::time::Instant;
 
 use super::exchange::{APPLY, JSON_PATCH, MERGE_PATCH, PUT, is_outdated};
 use super::json_patch::{patched, rewrite};
-use super::{Reply, Route, inbound, scale_of};
+use super::{Reply, Route, finalizers, inbound, scale_of};
 use crate::api::error::ApiError;
 use crate::api::kinds::{Kind, Subresource};
+use crate::hub::members::Link;
 use crate::view::Object;
 
 /// How long a JSON patch is tried again while others keep changing the object.
@@ -28,12 +29,14 @@ impl Route<'_> {
         let (current, member) = self.current()?;
         let pinned = self.prepare(&mut object, &current, Form::Whole)?;
         self.restore_owners(&mut object, &current);
+        self.check_change(&member, &current, &mut object, Form::Whole).await?;
         self.change((&current, &member), &PUT, &object, pinned).await
     }
 
     pub(super) async fn merge_patch(&self, mut patch: Value) -> Result<Reply, ApiError> {
         let (current, member) = self.current()?;
         let pinned = self.prepare(&mut patch, &current, Form::Patch)?;
+        self.check_change(&member, &current, &mut patch, Form::Patch).await?;
         self.change((&current, &member), &MERGE_PATCH, &patch, pinned).await
     }
 
@@ -47,6 +50,7 @@ impl Route<'_> {
             found => found?,
         };
         let pinned = self.prepare(&mut config, &current, Form::Applied)?;
+        self.check_change(&member, &current, &mut config, Form::Applied).await?;
         // With a UID the member never creates, which this caller may not be allowed to.
         if let Some(metadata) = inbound::section(&mut config, &["metadata"]) {
             inbound::fill(metadata, "uid", &current.uid);
@@ -67,6 +71,7 @@ impl Route<'_> {
             }
             self.prepare(&mut after, &current, Form::Patch)?;
             self.restore_owners(&mut after, &current);
+            self.check_change(&member, &current, &mut after, Form::Whole).await?;
             // A refusal has waited for the view already, but the view may be further behind.
             let may_pass =
                 |error: &ApiError| error.to_string().ends_with(inbound::MODIFIED) || self.has_moved_on(&current);
@@ -113,6 +118,40 @@ impl Route<'_> {
             }
         }
         inbound::translate_precondition(inbound::metadata(document), current)
+    }
+
+    /// Judges the object that `document` would leave, and keeps the manager's finalizers in it.
+    async fn check_change(
+        &self,
+        member: &Link,
+        current: &Object,
+        document: &mut Value,
+        form: Form,
+    ) -> Result<(), ApiError> {
+        if inbound::version_pointer(self.kind).is_none() || self.subresource == Some(Subresource::Status) {
+            return Ok(());
+        }
+        let before = current.value();
+        let mut after = before.clone();
+        match form {
+            // A Scale leaves out a count of 0.
+            Form::Whole if self.is_scale() => {
+                after["spec"]["replicas"] = document["spec"]["replicas"].as_i64().unwrap_or(0).into()
+            }
+            Form::Whole => after = document.clone(),
+            Form::Applied | Form::Patch => json_patch::merge(&mut after, document),
+        }
+        // An apply removes only the finalizers of its own field manager.
+        let sets_finalizers = match form {
+            Form::Whole => true,
+            Form::Patch => document["metadata"].get("finalizers").is_some(),
+            Form::Applied => false,
+        };
+        if sets_finalizers && !self.is_scale() {
+            let refuse = |why: finalizers::StillFinalizing| ApiError::forbidden(self.kind, self.name, why.to_string());
+            finalizers::keep(document, &before).map_err(refuse)?;
+        }
+        self.admit(member, &before, &after).await
     }
 
     fn restore_owners(&self, document: &mut Value, current: &Object) {

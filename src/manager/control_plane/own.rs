@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Resource, ResourceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::api::conditions::{self, Condition, READY};
-use crate::api::control_plane::{ControlPlaneSpec, LocalControlPlane};
+use crate::api::conditions::{self, Condition, ConditionStatus, READY};
+use crate::api::control_plane::{AVAILABLE, LocalControlPlane};
+use crate::api::own_control_plane;
 use crate::api::project::{LocalProject, OWN_CONTROL_PLANE};
+use crate::api::release::canonicalize;
 use crate::manager::Context;
 use crate::manager::project::owns;
 use crate::operator::without_local_kinds;
@@ -18,6 +21,7 @@ use crate::reconcile::{Key, Next, Queue, apply_status, is_deleting};
 pub const NAME: &str = "project-control-plane";
 const FIELD_MANAGER: &str = "airfield-project-control-plane";
 const CONTROL_PLANE_READY: &str = "ControlPlaneReady";
+const PROGRESSING: &str = "Progressing";
 
 pub async fn run(cx: Arc<Context>) {
     let queue = Queue::new(NAME);
@@ -37,10 +41,12 @@ async fn reconcile(cx: &Context, key: Key) -> kube::Result<Next> {
     let before = project.status.as_ref().map_or(&[][..], |status| &status.conditions);
     let (status, next) = match &project.spec.control_plane {
         // The control plane stays: only deleting it destroys its data.
-        None if conditions::find(before, CONTROL_PLANE_READY).is_some() => (json!({}), Next::OnChange),
-        None => return Ok(Next::OnChange),
-        Some(spec) => {
-            let (condition, next) = match provide(cx, &project, spec).await {
+        None => {
+            release_fields(cx, &project).await?;
+            (json!({}), Next::OnChange)
+        }
+        Some(named) => {
+            let (condition, next) = match provide(cx, &project, named).await {
                 Ok(condition) => (condition, Next::OnChange),
                 Err(kube::Error::Api(refusal)) if refusal.is_invalid() || refusal.is_forbidden() => {
                     (not_ready("Refused", &without_local_kinds(&refusal.message)), Next::After(super::RESYNC))
@@ -50,39 +56,103 @@ async fn reconcile(cx: &Context, key: Key) -> kube::Result<Next> {
             (json!({"conditions": [condition.following(before, project.metadata.generation, Timestamp::now())]}), next)
         }
     };
-    apply_status(&Api::all(cx.client.clone()), &*project, FIELD_MANAGER, &status).await?;
+    if project.spec.control_plane.is_some() || conditions::find(before, CONTROL_PLANE_READY).is_some() {
+        apply_status(&Api::all(cx.client.clone()), &*project, FIELD_MANAGER, &status).await?;
+    }
     Ok(next)
 }
 
-async fn provide(cx: &Context, project: &LocalProject, spec: &ControlPlaneSpec) -> kube::Result<Condition> {
+async fn provide(cx: &Context, project: &LocalProject, named: &Value) -> kube::Result<Condition> {
     let namespace = project.name_any();
     if !cx.namespaces.get(&Key::cluster(&namespace)).is_some_and(|home| owns(project, &home) && !is_deleting(&*home)) {
         return Ok(not_ready("WaitingForNamespace", "The project has no namespace yet"));
     }
+    let mut named = named.clone();
+    named.get_mut("version").map(canonicalize);
     let plane = match cx.control_planes.get(&Key::new(&namespace, OWN_CONTROL_PLANE)) {
         Some(plane) if is_deleting(&*plane) => {
             return Ok(not_ready("Deleting", "A new one follows when this one is gone"));
         }
-        Some(plane) if plane.spec == *spec => plane,
+        Some(plane) if is_applied(&plane, &named) => plane,
         _ => {
             // No ownerReference: the garbage collector must never delete a control plane.
             let (api_version, kind) = (LocalControlPlane::api_version(&()), LocalControlPlane::kind(&()));
-            let wanted =
-                json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": OWN_CONTROL_PLANE}, "spec": spec});
+            let wanted = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": OWN_CONTROL_PLANE}, "spec": named});
             let api = Api::<LocalControlPlane>::namespaced(cx.client.clone(), &namespace);
             Arc::new(
                 api.patch(OWN_CONTROL_PLANE, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(wanted)).await?,
             )
         }
     };
-    let ready = plane.status.as_ref().and_then(|status| conditions::find(&status.conditions, READY));
+    let was_ready = project.status.as_ref().is_some_and(|it| conditions::is_true(&it.conditions, CONTROL_PLANE_READY));
+    Ok(readiness(&plane, was_ready))
+}
+
+/// Whether the project owns exactly the fields in `named`, and they have its values.
+fn is_applied(plane: &LocalControlPlane, named: &Value) -> bool {
+    let entry = plane.managed_fields().iter().find(|entry| is_ours(entry));
+    entry.and_then(|entry| entry.fields_v1.as_ref()).is_some_and(|owned| owned.0["f:spec"] == field_set(named))
+        && own_control_plane::agrees(named, &plane.spec)
+}
+
+fn is_ours(entry: &ManagedFieldsEntry) -> bool {
+    entry.manager.as_deref() == Some(FIELD_MANAGER)
+}
+
+/// The fields of `value` as `managedFields` lists them. A spec's lists are atomic.
+fn field_set(value: &Value) -> Value {
+    let fields = value.as_object().into_iter().flatten();
+    Value::Object(fields.map(|(name, value)| (format!("f:{name}"), field_set(value))).collect())
+}
+
+/// Gives up the fields and keeps their values. A later apply of fewer fields would otherwise reset the rest.
+async fn release_fields(cx: &Context, project: &LocalProject) -> kube::Result<()> {
+    let plane = cx.control_planes.get(&Key::new(&project.name_any(), OWN_CONTROL_PLANE));
+    let Some(plane) = plane.filter(|plane| plane.managed_fields().iter().any(is_ours)) else { return Ok(()) };
+    let mut rest: Vec<_> = plane.managed_fields().iter().filter(|entry| !is_ours(entry)).cloned().collect();
+    if rest.is_empty() {
+        // Kubernetes ignores an empty list, and takes one empty entry for "none".
+        rest.push(ManagedFieldsEntry::default());
+    }
+    let patch = json!({"metadata": {"resourceVersion": plane.resource_version(), "managedFields": rest}});
+    let api = Api::<LocalControlPlane>::namespaced(cx.client.clone(), &project.name_any());
+    api.patch(OWN_CONTROL_PLANE, &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
+}
+
+/// True while the control plane serves, so that clients stay connected through an upgrade. The reason is Ready's.
+fn readiness(plane: &LocalControlPlane, was_ready: bool) -> Condition {
+    let all = plane.status.as_ref().map_or(&[][..], |status| &status.conditions);
     let is_current = |ready: &&Condition| plane.spec.paused || ready.observed_generation == plane.metadata.generation;
-    Ok(match ready.filter(is_current) {
+    let mut condition = match conditions::find(all, READY).filter(is_current) {
         Some(ready) => Condition::new(CONTROL_PLANE_READY, ready.status, &ready.reason, &ready.message),
-        None => not_ready("Progressing", "Waiting for the control plane's status"),
-    })
+        None => not_ready(PROGRESSING, "Waiting for the control plane's status"),
+    };
+    // At the first start it waits for the other components too.
+    if conditions::is_true(all, AVAILABLE) && (was_ready || condition.reason != PROGRESSING) {
+        condition.status = ConditionStatus::True;
+    }
+    condition
 }
 
 fn not_ready(reason: &str, message: &str) -> Condition {
     Condition::new(CONTROL_PLANE_READY, false, reason, message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_project_whose_control_plane_serves_says_so_while_an_upgrade_waits() {
+        let judge = |reason: &str, available: &str, was_ready| {
+            let conditions = json!([
+                {"type": READY, "status": "False", "reason": reason},
+                {"type": AVAILABLE, "status": available},
+            ]);
+            let plane = json!({"metadata": {}, "spec": {"version": "v1.34.3"}, "status": {"conditions": conditions}});
+            readiness(&serde_json::from_value(plane).unwrap(), was_ready).status == ConditionStatus::True
+        };
+        assert!(judge("UpgradeWaiting", "True", false) && judge(PROGRESSING, "True", true));
+        assert!(!judge(PROGRESSING, "True", false) && !judge("UpgradeWaiting", "False", true));
+    }
 }

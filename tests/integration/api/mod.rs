@@ -15,6 +15,7 @@ mod lists;
 mod members;
 mod names;
 mod outages;
+mod own_control_plane;
 mod placement;
 mod projects;
 mod recovery;

@@ -197,3 +197,68 @@ async fn a_deleted_name_can_be_taken_while_its_namespace_on_the_hub_changes() {
     let ((), created) = tokio::join!(relabel, recreate);
     assert_eq!(created.code, 201, "{created:?}");
 }
+
+#[tokio::test]
+async fn an_orphaning_delete_is_refused_and_deletes_nothing() {
+    let fleet = Fleet::shared().await;
+    let (hub, member) = (fleet.hub.http().await, fleet.member(1).http().await);
+    let home = new_project(&hub, 1).await;
+    new_plane(&hub, &home, "one", json!({})).await;
+    new_plane(&hub, &home, "marked", json!({"metadata": {"finalizers": ["orphan"]}})).await;
+    let (project, local_project) = (format!("{PROJECTS}/{home}"), format!("{LOCAL_PROJECTS}/{home}"));
+    for (server, project, planes) in [(&hub, &project, planes(&home)), (&member, &local_project, local_planes(&home))] {
+        for path in [project, &format!("{planes}/one")] {
+            for options in [json!({"propagationPolicy": "Orphan"}), json!({"orphanDependents": true})] {
+                let why = server.send("DELETE", path, Some(&options)).await.refused(403);
+                assert!(why.contains("Orphan") && why.contains("spec.deletionPolicy"), "{why}");
+            }
+        }
+        server.delete(&format!("{planes}?propagationPolicy=Orphan")).await.refused(403);
+        server.delete(&format!("{planes}/marked")).await.refused(403);
+    }
+    let why = fleet.hub.kubectl("delete project --cascade=orphan").arg(&home).fails().await;
+    assert!(why.contains("Forbidden") && why.contains("Orphan"), "{why}");
+    let left = hub.get(&planes(&home)).await.ok();
+    assert_eq!(names(&left), ["marked", "one"]);
+    assert!(each(&left["items"]).all(|plane| plane["metadata"]["deletionTimestamp"].is_null()));
+    hub.delete(&project).await.ok();
+    until_gone(&hub, &project).await;
+}
+
+#[tokio::test]
+async fn no_write_takes_the_managers_finalizer_away() {
+    let fleet = Fleet::shared().await;
+    let hub = fleet.hub.http().await;
+    let path = format!("{PROJECTS}/{}", new_project(&hub, 2).await);
+    let finalizers = |response: crate::harness::Response| response.ok()["metadata"]["finalizers"].take();
+    let read = until(&hub, &path, |project| !annotation(project, "claim").is_empty()).await;
+    let (none, own) = (json!({"metadata": {"finalizers": null}}), json!(["airfield.dev/project"]));
+    assert_eq!(finalizers(hub.send("PUT", &path, Some(&merged(read, none.clone()))).await), own);
+    assert_eq!(finalizers(hub.merge(&path, none).await), own);
+    let removal = json!([{"op": "remove", "path": "/metadata/finalizers"}]);
+    let patching = hub.header("content-type", "application/json-patch+json");
+    assert_eq!(finalizers(patching.send("PATCH", &path, Some(&removal)).await), own);
+}
+
+#[tokio::test]
+async fn a_version_is_stored_in_one_spelling_and_only_if_the_member_offers_it() {
+    let fleet = Fleet::shared().await;
+    let (hub, member) = (fleet.hub.http().await, fleet.member(1).http().await);
+    let home = new_project(&hub, 1).await;
+    let asking = |version: &str| json!({"spec": {"version": version}});
+    assert_eq!(new_plane(&hub, &home, "one", asking("1.33.4")).await["spec"]["version"], "v1.33.4");
+    let selected = hub.get(&format!("{}?fieldSelector=spec.version=v1.33.4", planes(&home))).await.ok();
+    assert_eq!(names(&selected), ["one"]);
+    let (path, backing) = (format!("{}/one", planes(&home)), format!("{}/one", local_planes(&home)));
+    assert_eq!(hub.merge(&path, asking("v1.034.3")).await.ok()["spec"]["version"], "v1.34.3");
+    assert!(member.merge(&backing, asking("1.33.4")).await.refused(422).contains("spec.version"));
+
+    let created = hub.post(&planes(&home), &merged(plane(&home, "two"), asking("v1.34.99"))).await;
+    let own = json!({"spec": {"controlPlane": {"version": "v1.34.99", "paused": true}}});
+    for refused in
+        [created, hub.merge(&path, asking("v1.34.99")).await, hub.merge(&format!("{PROJECTS}/{home}"), own).await]
+    {
+        let why = refused.refused(422);
+        assert!(why.contains("does not offer v1.34.99") && why.contains("v1.34.3"), "{why}");
+    }
+}

@@ -49,7 +49,7 @@ async fn a_watch_follows_its_selector_across_members_and_resumes_anywhere() {
 
     let mut by_field = hub.watch(&format!("{}?fieldSelector=spec.version=v1.34.3", planes(&first))).await;
     assert_eq!(next(&mut by_field, 1).await, ["ADDED a"]);
-    hub.merge(&format!("{}/a", planes(&first)), json!({"spec": {"version": "v1.34.4"}})).await.ok();
+    hub.merge(&format!("{}/a", planes(&first)), json!({"spec": {"version": "v1.33.4"}})).await.ok();
     assert_eq!(next(&mut by_field, 1).await, ["DELETED a"]);
 
     assert_eq!(hub.watch(&from(1)).await.failure().await, 410);

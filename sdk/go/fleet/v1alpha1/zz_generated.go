@@ -802,7 +802,7 @@ type ProjectSpec struct {
 	// Who may use the project. Each entry becomes ordinary RBAC on the hub.
 	Access []Grant `json:"access,omitempty"`
 
-	// The project's own control plane, named "default".
+	// The project's own control plane, named "default". The project owns the fields that are named here, and no others.
 	ControlPlane *ControlPlaneSpec `json:"controlPlane,omitempty"`
 
 	// A name for people.
@@ -843,7 +843,7 @@ type ProjectStatus struct {
 	// How many of them have deletionProtection. While any has, the project cannot be deleted.
 	ProtectedControlPlanes *int32 `json:"protectedControlPlanes,omitempty"`
 
-	// How many of them are Ready.
+	// How many of them serve their API.
 	ReadyControlPlanes *int32 `json:"readyControlPlanes,omitempty"`
 }
 

@@ -1,0 +1,67 @@
+//! Refuses at once a write that the member would store, and its manager would then ignore or undo.
+
+use serde_json::{Value, json};
+
+use super::{Route, inbound};
+use crate::api::error::ApiError;
+use crate::api::kinds::Kind;
+use crate::api::own_control_plane;
+use crate::api::project::OWN_CONTROL_PLANE;
+use crate::api::release::{Version, check_upgrade};
+use crate::hub::members::Link;
+
+impl Route<'_> {
+    /// `before` is null for a create.
+    pub(super) async fn admit(&self, member: &Link, before: &Value, after: &Value) -> Result<(), ApiError> {
+        if self.kind == Kind::ControlPlane && self.name == OWN_CONTROL_PLANE && !before.is_null() {
+            self.check_projects_fields(before, after)?;
+        }
+        self.check_version(member, before, after).await
+    }
+
+    fn check_projects_fields(&self, before: &Value, after: &Value) -> Result<(), ApiError> {
+        let Ok(project) = self.hub.find(Kind::Project, "", self.namespace) else { return Ok(()) };
+        let project = project.value();
+        // The manager no longer applies the fields of a project that is being deleted.
+        let is_applied = |named: &&Value| named.is_object() && project["metadata"]["deletionTimestamp"].is_null();
+        let named = project["spec"].get("controlPlane").filter(is_applied);
+        match named.and_then(|named| own_control_plane::contested(named, &before["spec"], &after["spec"])) {
+            None => Ok(()),
+            Some(field) => {
+                let project = self.namespace;
+                let why = format!(
+                    "project {project} sets spec.{field}; change or remove spec.controlPlane.{field} in the project"
+                );
+                Err(ApiError::forbidden(self.kind, self.name, why))
+            }
+        }
+    }
+
+    async fn check_version(&self, member: &Link, before: &Value, after: &Value) -> Result<(), ApiError> {
+        let Some(pointer) = inbound::version_pointer(self.kind) else { return Ok(()) };
+        let asked = |object: &Value| version(object.pointer(pointer)?);
+        let Some(wanted) = asked(after).filter(|wanted| asked(before) != Some(*wanted)) else { return Ok(()) };
+        let (field, plane) = match self.kind {
+            Kind::Project => {
+                let own = self.hub.find(Kind::ControlPlane, self.name, OWN_CONTROL_PLANE);
+                ("spec.controlPlane.version", &own.map_or(json!({}), |plane| plane.value()))
+            }
+            _ => ("spec.version", before),
+        };
+        let refuse = |why: String| ApiError::invalid(self.kind, self.name, field, why);
+        // An operator of an earlier build reports only the lowest version that runs.
+        let served = |field| version(&plane["status"][field]).or_else(|| version(&plane["status"]["version"]));
+        let (completed, newest) = (served("completedVersion"), served("newestVersion"));
+        check_upgrade(completed, newest, wanted).map_err(|refusal| refuse(refusal.to_string()))?;
+        // Keeping a version, or abandoning an upgrade, works even if that version is no longer on offer.
+        if [completed, version(&plane["spec"]["version"])].contains(&Some(wanted)) {
+            return Ok(());
+        }
+        let offered = self.hub.members.check_version(member, wanted).await;
+        offered.map_err(|why| refuse(format!("member {} {why}", member.name)))
+    }
+}
+
+fn version(value: &Value) -> Option<Version> {
+    value.as_str()?.parse().ok()
+}
