@@ -24,7 +24,7 @@ impl Cells {
         let (mut text, mut dates) = (String::new(), Vec::new());
         for column in of(kind) {
             text.push(',');
-            match (column.type_.as_str(), find(object, &column.json_path)) {
+            match (column.type_.as_str(), cell(kind, object, &column.json_path)) {
                 ("date", Some(Value::String(date))) => match date.parse::<Timestamp>() {
                     Ok(date) => dates.push((text.len(), date.as_second())),
                     Err(_) => push_json(&mut text, "<invalid>"),
@@ -50,6 +50,16 @@ impl Cells {
         }
         out.push_str(&self.text[written..]);
     }
+}
+
+/// A control plane that runs nothing shows the version of its data, or else the one that it will start with.
+fn cell<'a>(kind: Kind, object: &'a Value, path: &str) -> Option<&'a Value> {
+    find(object, path).or_else(|| match (kind, path) {
+        (Kind::ControlPlane, ".status.version") => {
+            find(object, ".status.completedVersion").or_else(|| find(object, ".spec.version"))
+        }
+        _ => None,
+    })
 }
 
 fn as_text(value: &Value) -> Cow<'_, str> {
@@ -128,6 +138,18 @@ mod tests {
         assert_eq!(find(&object, r#".status.conditions[?(@.type=="Ready")].status"#), Some(&json!("True")));
         assert_eq!(find(&object, ".status.conditions[0].type"), Some(&json!("A")));
         assert_eq!(find(&object, ".spec.version"), None);
+    }
+
+    #[test]
+    fn the_version_column_shows_what_runs_not_what_is_asked_for() {
+        for (status, shown) in [
+            (json!({"version": "v1.33.4", "completedVersion": "v1.33.1"}), "v1.33.4"),
+            (json!({"completedVersion": "v1.33.1"}), "v1.33.1"),
+            (json!({}), "v1.34.3"),
+        ] {
+            let cells = Cells::of(Kind::ControlPlane, &json!({"spec": {"version": "v1.34.3"}, "status": status}));
+            assert!(cells.text.starts_with(&format!(",{shown:?},")), "{}", cells.text);
+        }
     }
 
     #[test]
