@@ -1,24 +1,17 @@
 //! What the operator is told to run. A new version passes through here, and waits its turn.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::Duration;
-
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::ListParams;
 use kube::{Api, ResourceExt};
-use tokio::sync::MutexGuard;
 
-use super::{Controller, wanted_version};
+use super::{Controller, home, wanted_version};
 use crate::api::control_plane::LocalControlPlane;
 use crate::manager::backup::gates;
-use crate::operator::assignment::{Assignment, MANAGED_BY, Note, Record};
+use crate::operator::assignment::{Assignment, Note, Record};
 use crate::operator::{Error, Problem, put};
-use crate::reconcile::Key;
+use crate::reconcile::{Key, is_deleting};
 
-/// An upgrade that is stuck gives up its place after this long, so that one project cannot hold up all others.
-const LONGEST_TURN: Duration = Duration::from_mins(30);
+const UPGRADE_WAITING: &str = "UpgradeWaiting";
 
 impl Controller {
     pub(super) async fn assign(&self, plane: &LocalControlPlane, namespace: &str) -> Result<Assignment, Error> {
@@ -27,7 +20,8 @@ impl Controller {
             Some(stored) => Some((*stored).clone()),
             None => api.get_opt(Assignment::NAME).await?,
         };
-        let (wanted, record) = (wanted_version(plane)?, self.note::<Record>(namespace).unwrap_or_default());
+        let record = read_record(self.notes.get(&Key::new(namespace, Record::NAME)).as_deref())?;
+        let wanted = wanted_version(plane)?;
         let before = stored.as_ref().and_then(Assignment::read);
         let supplied = self.supply(plane, namespace, &record).await?;
         let mut next = match before.clone() {
@@ -46,14 +40,11 @@ impl Controller {
             }
         };
         (next.uid, next.policy) = (plane.uid().unwrap_or_default(), self.cx.settings.control_planes.clone());
-        let (mut objection, mut _admission) = (supplied, None);
+        let mut objection = supplied;
         if next.version != wanted {
             let programs = self.releases.programs(&self.cx, wanted).await;
             match self.admit(plane, namespace, programs.as_ref().err()).await {
-                Ok((started, admission)) => {
-                    (next.version, next.programs, next.upgrade_started) = (wanted, programs?, started);
-                    _admission = Some(admission);
-                }
+                Ok(started) => (next.version, next.programs, next.upgrade_started) = (wanted, programs?, started),
                 Err(Error::Blocked(problem)) => objection = Some(problem),
                 Err(error) => return Err(error),
             }
@@ -73,36 +64,22 @@ impl Controller {
         if before.as_ref() != Some(&next) {
             put(&api, &next.replacing(stored.as_ref())).await?;
         }
+        if running_upgrade(&next, &record).is_none() {
+            self.upgrades.lock().finish(&Key::of(plane));
+        }
         Ok(next)
     }
 
-    /// Admits `spec.version`, and says when its turn began if it needs one. The guard covers writing that down.
-    ///
-    /// The cache may refuse, which is what it does for all that wait. Only the member's own word admits.
+    /// Admits `spec.version`, and says when its turn began if it needs one.
     async fn admit(
         &self,
         plane: &LocalControlPlane,
         namespace: &str,
         unavailable: Option<&Problem>,
-    ) -> Result<(Option<Timestamp>, MutexGuard<'_, ()>), Error> {
-        self.judge(plane, namespace, unavailable, &self.notes.all()).await?;
-        let admission = self.admission.lock().await;
-        let ours = ListParams::default().labels(&format!("{}={}", MANAGED_BY.0, MANAGED_BY.1));
-        let notes = Api::<ConfigMap>::all(self.cx.client.clone()).list(&ours).await?;
-        let notes: Vec<_> = notes.into_iter().map(Arc::new).collect();
-        Ok((self.judge(plane, namespace, unavailable, &notes).await?, admission))
-    }
-
-    async fn judge(
-        &self,
-        plane: &LocalControlPlane,
-        namespace: &str,
-        unavailable: Option<&Problem>,
-        notes: &[Arc<ConfigMap>],
     ) -> Result<Option<Timestamp>, Error> {
-        let records = by_namespace::<Record>(notes);
-        let (record, wanted, now) =
-            (records.get(namespace).cloned().unwrap_or_default(), wanted_version(plane)?, Timestamp::now());
+        // The cache may be behind on which version has served.
+        let record = Api::<ConfigMap>::namespaced(self.cx.client.clone(), namespace).get_opt(Record::NAME).await?;
+        let (record, wanted) = (read_record(record.as_ref())?, wanted_version(plane)?);
         match (record.refuses(wanted), unavailable) {
             (Some(refusal), Some(also)) => {
                 return Err(Problem::new(&refusal.reason, format!("{}. {}", refusal.message, also.message)).into());
@@ -112,31 +89,44 @@ impl Controller {
             (None, None) if record.version.is_none_or(|running| running == wanted) => return Ok(None),
             (None, None) => {}
         }
-        let assignments = by_namespace::<Assignment>(notes);
-        let upgrading = assignments
-            .iter()
-            .filter(|(other, task)| *other != namespace && holds_turn(task, records.get(*other), now));
-        let limit = self.cx.settings.control_planes.max_concurrent_upgrades;
-        let message = if plane.spec.replicas == 0 {
-            format!("The upgrade to {wanted} starts once spec.replicas is above 0")
-        } else if upgrading.count() >= limit {
-            format!("The upgrade to {wanted} waits its turn: this member runs at most {limit} at once")
-        } else {
+        if plane.spec.replicas == 0 {
+            let message = format!("The upgrade to {wanted} starts once spec.replicas is above 0");
+            return Err(Problem::new(UPGRADE_WAITING, message).into());
+        }
+        let (key, now) = (Key::of(plane), Timestamp::now());
+        if self.upgrades.lock().has_room_or_wait(&key) {
             if record.version.is_some_and(|running| running.minor != wanted.minor) {
                 gates::before_minor_upgrade(&self.cx, plane, namespace).await?;
             }
-            return Ok(Some(now));
-        };
-        Err(Problem::new("UpgradeWaiting", message).into())
+            if self.upgrades.lock().start_or_wait(&key, now) {
+                return Ok(Some(now));
+            }
+        }
+        let limit = self.cx.settings.control_planes.max_concurrent_upgrades;
+        let message = format!("The upgrade to {wanted} waits its turn: this member runs at most {limit} at once");
+        Err(Problem::new(UPGRADE_WAITING, message).into())
+    }
+
+    /// Finds the upgrades that an earlier manager started.
+    pub(super) fn resume_upgrades(&self) {
+        for note in self.notes.filter(|note| note.name_any() == Assignment::NAME) {
+            let record = note.namespace().and_then(|namespace| self.note::<Record>(&namespace));
+            if let Some(started) = Assignment::read(&note).and_then(|task| running_upgrade(&task, &record?))
+                && let Some(key) = home::tenant_of(&self.cx.namespaces, &*note)
+                && self.cx.control_planes.get(&key).is_some_and(|plane| !is_deleting(&*plane))
+            {
+                self.upgrades.lock().resume(key, started);
+            }
+        }
     }
 }
 
-fn by_namespace<N: Note>(notes: &[Arc<ConfigMap>]) -> HashMap<String, N> {
-    let named = notes.iter().filter(|note| note.name_any() == N::NAME);
-    named.filter_map(|note| Some((note.namespace()?, N::read(note)?))).collect()
+/// Only a control plane that has never started has no record. One that cannot be read would admit any version.
+fn read_record(stored: Option<&ConfigMap>) -> Result<Record, Problem> {
+    stored.map_or(Ok(Record::default()), Record::parse)
 }
 
-fn holds_turn(assignment: &Assignment, record: Option<&Record>, now: Timestamp) -> bool {
-    record.is_some_and(|record| record.version != Some(assignment.version))
-        && assignment.upgrade_started.is_some_and(|started| now < started + LONGEST_TURN)
+/// When the upgrade started, if it has not finished.
+fn running_upgrade(assignment: &Assignment, record: &Record) -> Option<Timestamp> {
+    assignment.upgrade_started.filter(|_| record.version != Some(assignment.version))
 }

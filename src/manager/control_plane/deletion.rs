@@ -3,18 +3,18 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
-use kube::api::{Patch, PatchParams};
+use kube::api::{DeleteParams, Patch, PatchParams};
 use kube::{Api, CustomResourceExt, ResourceExt};
 use serde_json::{Value, json};
 
 use super::{Controller, FINALIZER, home, rights, secrets};
-use crate::api::conditions::{Condition, READY};
+use crate::api::conditions::{Condition, ConditionStatus, READY};
 use crate::api::control_plane::{AVAILABLE, DELETING, DeletionPolicy, LocalControlPlane};
 use crate::api::hosting::belongs_to;
 use crate::api::project::LocalProject;
 use crate::manager::Runtime;
 use crate::manager::footing::Footing;
-use crate::manager::project::is_uninstall;
+use crate::manager::project::{DELETION_BLOCKED, is_uninstall, refusal};
 use crate::operator::assignment::{Note, Record};
 use crate::operator::{Error, layout};
 use crate::reconcile::manifest::withdraw;
@@ -24,6 +24,25 @@ const RECHECK: Duration = Duration::from_secs(2);
 
 impl Controller {
     pub(super) async fn finalize(&self, plane: &LocalControlPlane) -> Result<Next, Error> {
+        let outcome = self.take_next_step(plane).await;
+        if let Err(Error::Api(error)) = &outcome
+            && let Some(why) = refusal(error)
+        {
+            self.report_deletion(plane, DELETION_BLOCKED, &why).await?;
+            return Ok(Next::After(RECHECK));
+        }
+        outcome
+    }
+
+    async fn report_deletion(&self, plane: &LocalControlPlane, reason: &str, message: &str) -> Result<(), Error> {
+        use ConditionStatus::{False, True, Unknown};
+        // After a refusal the components may still serve, but no operator watches them.
+        let available = if reason == DELETION_BLOCKED { Unknown } else { False };
+        let conditions = [(READY, False), (AVAILABLE, available), (DELETING, True)];
+        self.report(plane, &conditions.map(|(type_, holds)| Condition::new(type_, holds, reason, message))).await
+    }
+
+    async fn take_next_step(&self, plane: &LocalControlPlane) -> Result<Next, Error> {
         if !has_finalizer(plane, FINALIZER) {
             return Ok(Next::OnChange);
         }
@@ -65,26 +84,38 @@ impl Controller {
     async fn dismantle(&self, plane: &LocalControlPlane, home: &Namespace) -> Result<bool, Error> {
         let name = home.name_any();
         let record = Api::<ConfigMap>::namespaced(self.cx.client.clone(), &name).get_opt(Record::NAME).await?;
-        // Adopted data that this spec could never serve is not this control plane's to destroy.
-        let made_with = record.as_ref().and_then(Record::read).and_then(|record| record.layout);
+        // Adopted data that this spec could never serve, or whose record is unreadable, is not this control plane's to destroy.
+        let misfits = |record: Record| record.layout.is_some_and(|made_with| made_with != layout(&plane.spec));
         let adopted = name != home::fresh_name(&plane.uid().unwrap_or_default());
-        let is_foreign = adopted && made_with.is_some_and(|made_with| made_with != layout(&plane.spec));
+        let is_foreign = adopted && record.is_some_and(|stored| Record::read(&stored).is_none_or(misfits));
         let destroy = (plane.spec.deletion_policy == DeletionPolicy::Delete && !is_foreign) || is_deleting(home);
         if !destroy {
             Footing::Hosting.gain(&self.cx.client, &name).await?;
         }
-        let stopped = self.operators.stop(&self.cx, &name, destroy).await?;
-        let message = format!("{} namespace {name}", if destroy { "Deleting" } else { "Stopping; the data stays in" });
-        let conditions = [(READY, false), (AVAILABLE, false), (DELETING, true)];
-        self.report(plane, &conditions.map(|(type_, holds)| Condition::new(type_, holds, DELETING, &message))).await?;
-        self.clear_beside(plane, &name).await?;
-        if destroy {
-            delete_exactly(&Api::<Namespace>::all(self.cx.client.clone()), home).await?;
-        } else if stopped {
-            self.retain(home).await?;
-            self.cx.events.normal(plane, "Retained", &format!("The data and keys stay in namespace {name}")).await;
+        let namespaces = Api::<Namespace>::all(self.cx.client.clone());
+        if destroy && !is_deleting(home) {
+            // A policy that guards the namespace guards the data, so it is asked before anything stops.
+            namespaces.delete(&name, &DeleteParams::background().dry_run()).await?;
         }
-        Ok(stopped && !destroy)
+        let stopped = self.operators.stop(&self.cx, &name, destroy).await?;
+        self.clear_beside(plane, &name).await?;
+        let (reason, message) = match (destroy, stopped) {
+            (true, _) => {
+                delete_exactly(&namespaces, home).await?;
+                match content_failure(home) {
+                    Some(why) => (DELETION_BLOCKED, format!("Namespace {name} cannot be emptied: {why}")),
+                    None => (DELETING, format!("Deleting namespace {name}")),
+                }
+            }
+            (false, false) => (DELETING, format!("Stopping; the data stays in namespace {name}")),
+            (false, true) => {
+                self.retain(home).await?;
+                self.cx.events.normal(plane, "Retained", &format!("The data and keys stay in namespace {name}")).await;
+                return Ok(true);
+            }
+        };
+        self.report_deletion(plane, reason, &message).await?;
+        Ok(false)
     }
 
     /// Removes the operator's Role and the kubeconfig from the project's namespace.
@@ -107,4 +138,10 @@ impl Controller {
             .await
             .map(drop)
     }
+}
+
+/// Why Kubernetes' namespace controller could not delete what is in `namespace`.
+fn content_failure(namespace: &Namespace) -> Option<&str> {
+    let mut conditions = namespace.status.as_ref()?.conditions.iter().flatten();
+    conditions.find(|it| it.type_ == "NamespaceDeletionContentFailure" && it.status == "True")?.message.as_deref()
 }

@@ -11,6 +11,7 @@ pub mod own;
 mod releases;
 mod rights;
 mod secrets;
+mod upgrades;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -28,6 +29,7 @@ use super::Context;
 use super::footing::Footing;
 use crate::api::conditions::{self, Condition, ConditionStatus, READY};
 use crate::api::control_plane::{AVAILABLE, ControlPlaneStatus, LocalControlPlane, OWN_PROVIDER};
+use crate::api::names::CONTROL_PLANE_FINALIZER as FINALIZER;
 use crate::operator::assignment::{Assignment, MANAGED_BY, Note};
 use crate::operator::{Error, Problem, paused};
 use crate::reconcile::manifest::ensure_all;
@@ -35,10 +37,10 @@ use crate::reconcile::{Cache, Key, Next, Queue, add_finalizer, apply_status, has
 use news::News;
 use operator::Operators;
 use releases::Releases;
+use upgrades::UpgradeQueue;
 
 pub const NAME: &str = "control-plane";
 const FIELD_MANAGER: &str = "airfield-control-plane";
-const FINALIZER: &str = "airfield.dev/control-plane";
 const CONCURRENCY: usize = 16;
 /// How often what is not watched is looked at again: when all is well, and when it is not.
 const RESYNC: Duration = Duration::from_secs(60);
@@ -50,7 +52,8 @@ struct Controller {
     operators: Operators,
     /// Assignments and records.
     notes: Cache<ConfigMap>,
-    /// Held from counting against a limit until the write that uses it up.
+    upgrades: Mutex<UpgradeQueue>,
+    /// Held from counting a project's control planes until the new one has its namespace.
     admission: tokio::sync::Mutex<()>,
     /// When the rights in each namespace were last checked, and for which control plane.
     granted: Mutex<HashMap<Key, (Option<String>, Instant)>>,
@@ -63,19 +66,28 @@ pub async fn run(cx: Arc<Context>) {
         releases: Releases::new(&cx),
         operators: Operators::new(&cx),
         notes: Cache::watch(Api::all(cx.client.clone()), ours),
+        upgrades: Mutex::new(UpgradeQueue::new(cx.settings.control_planes.max_concurrent_upgrades)),
         admission: Default::default(),
         granted: Default::default(),
         news: News::default(),
         cx: cx.clone(),
     };
     tokio::join!(controller.notes.synced(), controller.releases.synced());
+    controller.resume_upgrades();
     let (queue, namespaces) = (Queue::new(NAME), cx.namespaces.clone());
     queue
         .on(&cx.control_planes, |plane| [Key::of(plane)])
         .on(&cx.namespaces, home::tenant)
         .on(&controller.notes, move |note| home::tenant_of(&namespaces, note));
+    let reconcile = async |key| {
+        let next = controller.reconcile(key).await;
+        if let Some(waiting) = controller.upgrades.lock().next_in_line(Timestamp::now()) {
+            queue.push(waiting);
+        }
+        next
+    };
     tokio::join!(
-        queue.run(CONCURRENCY, |key| controller.reconcile(key)),
+        queue.run(CONCURRENCY, |key| reconcile(key)),
         controller.operators.watch(&cx, &queue),
         controller.releases.publish(&cx),
     );
@@ -86,12 +98,15 @@ impl Controller {
         let Some(plane) = self.cx.control_planes.get(&key) else {
             self.granted.lock().remove(&key);
             self.news.forget(&key);
+            self.upgrades.lock().forget(&key);
             return Ok(Next::OnChange);
         };
         if is_deleting(&*plane) {
+            self.upgrades.lock().forget(&key);
             return self.finalize(&plane).await;
         }
-        if plane.spec.paused && !has_finalizer(&*plane, FINALIZER) {
+        // A replace drops the finalizer, so only the lack of a namespace shows that it never started.
+        if plane.spec.paused && !has_finalizer(&*plane, FINALIZER) && home::cached(&self.cx, &plane).is_none() {
             return self.leave_unstarted(&plane).await;
         }
         self.news.tell(&self.cx.events, &plane).await;
@@ -148,7 +163,9 @@ impl Controller {
         self.operators.keep_running(&self.cx, plane, &namespace, &assignment).await?;
         self.copy_kubeconfig(plane, &namespace).await?;
         let ready = plane.status.as_ref().is_some_and(|status| conditions::is_true(&status.conditions, READY));
-        Ok(Next::After(if ready || plane.spec.paused || plane.spec.replicas == 0 { RESYNC } else { RETRY }))
+        // One that waits for its turn is queued when the turn comes.
+        let idle = plane.spec.paused || plane.spec.replicas == 0 || self.upgrades.lock().is_waiting(&Key::of(plane));
+        Ok(Next::After(if ready || idle { RESYNC } else { RETRY }))
     }
 
     async fn grant_rights(&self, plane: &LocalControlPlane, namespace: &str) -> Result<(), Error> {

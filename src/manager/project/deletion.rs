@@ -9,19 +9,37 @@ use kube::core::DeserializeGuard;
 use kube::{Api, CustomResourceExt, ResourceExt};
 use serde_json::json;
 
-use super::status::{State, is_protected};
+use super::status::{DELETION_BLOCKED, State, is_protected};
 use super::{FINALIZER, owns, report};
 use crate::api::bootstrap::LocalBootstrapConfig;
+use crate::api::conditions::{self, READY};
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::names::{self, PROJECT_DELETING_LABEL};
 use crate::api::project::LocalProject;
 use crate::manager::Context;
-use crate::reconcile::{Next, delete_exactly, has_finalizer, is_deleting, remove_finalizer};
+use crate::operator::without_local_kinds;
+use crate::reconcile::{Decoded, Next, delete_exactly, has_finalizer, is_deleting, remove_finalizer};
 
 /// Bootstrap configs are not watched here, and someone's finalizer may hold one.
 const RECHECK: Duration = Duration::from_secs(5);
 
 pub async fn proceed(cx: &Context, project: &LocalProject) -> kube::Result<Next> {
+    let outcome = take_next_step(cx, project).await;
+    if let Some(why) = outcome.as_ref().err().and_then(refusal) {
+        report(cx, project, &State::DeletionRefused(why)).await?;
+        return Ok(Next::After(RECHECK));
+    }
+    outcome
+}
+
+/// The message with which the member's admission refused a request. A policy or a webhook chooses its own code.
+pub fn refusal(error: &kube::Error) -> Option<String> {
+    let kube::Error::Api(status) = error else { return None };
+    let is_refusal = matches!(status.code, 400 | 401 | 403 | 413 | 422) || status.message.contains("webhook");
+    is_refusal.then(|| format!("the member refuses the deletion: {}", without_local_kinds(&status.message)))
+}
+
+async fn take_next_step(cx: &Context, project: &LocalProject) -> kube::Result<Next> {
     if !has_finalizer(project, FINALIZER) {
         return Ok(Next::OnChange);
     }
@@ -69,16 +87,28 @@ async fn empty(cx: &Context, home: &Namespace) -> kube::Result<Option<State>> {
         return Ok(Some(State::Blocked(plane.name_any())));
     }
     for plane in planes.iter().filter(|plane| !is_deleting(*plane)) {
+        // Kubernetes answers 409 for ever to a delete that names a version and drops one of these finalizers.
+        for policy in ["orphan", "foregroundDeletion"] {
+            remove_finalizer(&plane_api, plane, policy).await?;
+        }
         // Protection that was turned on since the list makes this a conflict.
         let seen = Preconditions { uid: plane.uid(), resource_version: plane.resource_version() };
         plane_api.delete(&plane.name_any(), &DeleteParams::background().preconditions(seen)).await?;
     }
-    let config_api = Api::<DeserializeGuard<LocalBootstrapConfig>>::namespaced(cx.client.clone(), &name);
+    let config_api = Api::<Decoded<LocalBootstrapConfig>>::namespaced(cx.client.clone(), &name);
     let mut configs = config_api.list(&ListParams::default()).await?.items;
     if configs.iter().any(|config| !is_deleting(config)) {
         config_api.delete_collection(&DeleteParams::background(), &ListParams::default()).await?;
         configs = config_api.list(&ListParams::default()).await?.items;
     }
+    if let Some(why) = planes.iter().find_map(|plane| why_blocked(plane.0.as_ref().ok()?)) {
+        return Ok(Some(State::DeletionRefused(why)));
+    }
     let left = planes.len() + configs.len();
     Ok((left > 0).then_some(State::Emptying(left)))
+}
+
+fn why_blocked(plane: &LocalControlPlane) -> Option<String> {
+    let ready = conditions::find(&plane.status.as_ref()?.conditions, READY)?;
+    (ready.reason == DELETION_BLOCKED).then(|| format!("control plane {}: {}", plane.name_any(), ready.message))
 }

@@ -14,17 +14,17 @@ use serde_json::json;
 
 use super::Context;
 use crate::api::conditions::{self, READY};
-use crate::api::names::{self, CLAIM_LABEL};
+use crate::api::names::{self, CLAIM_LABEL, PROJECT_FINALIZER as FINALIZER};
 use crate::api::project::LocalProject;
 use crate::reconcile::{Key, Next, Queue, add_finalizer, apply_status, is_deleting};
-pub use deletion::is_uninstall;
+pub use deletion::{is_uninstall, refusal};
 pub use namespace::owns;
 use namespace::{Tenure, labels, tenure};
+pub use status::DELETION_BLOCKED;
 use status::State;
 
 pub const NAME: &str = "project";
 const FIELD_MANAGER: &str = "airfield-project";
-const FINALIZER: &str = "airfield.dev/project";
 const CONCURRENCY: usize = 16;
 
 pub async fn run(cx: Arc<Context>) {

@@ -6,10 +6,13 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 
 use crate::api::conditions::{self, Condition, READY};
-use crate::api::control_plane::LocalControlPlane;
+use crate::api::control_plane::{AVAILABLE, LocalControlPlane};
 use crate::api::names::PROJECT_UID_LABEL;
 use crate::api::project::{LocalProject, NAMESPACE_TAKEN, ProjectStatus};
 use crate::reconcile::is_deleting;
+
+/// Reason of `Ready=False` while something keeps a project or a control plane from being deleted.
+pub const DELETION_BLOCKED: &str = "DeletionBlocked";
 
 pub enum State {
     Active,
@@ -24,6 +27,8 @@ pub enum State {
     Emptying(usize),
     /// Being deleted, but this control plane is protected.
     Blocked(String),
+    /// Being deleted, but the member refuses a step, with this message.
+    DeletionRefused(String),
 }
 
 impl State {
@@ -48,8 +53,9 @@ impl State {
             Self::Refused(why) => ("NamespaceRefused", why.clone()),
             Self::Emptying(left) => ("Deleting", format!("deleting the project's contents: {left} left")),
             Self::Blocked(plane) => {
-                ("DeletionBlocked", format!("control plane {plane} has spec.deletionProtection; nothing is deleted"))
+                (DELETION_BLOCKED, format!("control plane {plane} has spec.deletionProtection; nothing is deleted"))
             }
+            Self::DeletionRefused(why) => (DELETION_BLOCKED, why.clone()),
         };
         Condition::new(READY, matches!(self, Self::Active), reason, message)
     }
@@ -57,7 +63,7 @@ impl State {
 
 /// `planes` are those in the namespace of the project's name. They count only if it is the project's.
 pub fn of(project: &LocalProject, state: &State, planes: &[Arc<LocalControlPlane>], now: Timestamp) -> ProjectStatus {
-    let owned = matches!(state, State::Active | State::Emptying(_) | State::Blocked(_));
+    let owned = matches!(state, State::Active | State::Emptying(_) | State::Blocked(_) | State::DeletionRefused(_));
     // A protected control plane outlives the deletion of its namespace, and still protects the project.
     let planes = if owned || matches!(state, State::NamespaceGoing) { planes } else { &[] };
     let count =
@@ -67,14 +73,16 @@ pub fn of(project: &LocalProject, state: &State, planes: &[Arc<LocalControlPlane
         observed_generation: project.metadata.generation,
         namespace: owned.then(|| project.name_any()),
         control_planes: count(|_| true),
-        ready_control_planes: count(is_ready),
+        ready_control_planes: count(is_serving),
         protected_control_planes: count(is_protected),
         conditions: vec![state.ready(project).following(previous, project.metadata.generation, now)],
     }
 }
 
-fn is_ready(plane: &LocalControlPlane) -> bool {
-    plane.status.as_ref().is_some_and(|status| conditions::is_true(&status.conditions, READY))
+/// `Ready` is false while an upgrade waits or runs, though clients are served.
+fn is_serving(plane: &LocalControlPlane) -> bool {
+    let holds = |type_| plane.status.as_ref().is_some_and(|status| conditions::is_true(&status.conditions, type_));
+    holds(AVAILABLE) || holds(READY)
 }
 
 pub fn is_protected(plane: &LocalControlPlane) -> bool {

@@ -1,7 +1,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    API_VERSION, Member, awaited, condition, control_plane, create_project, gone, project, project_with_reason,
+    API_VERSION, Member, awaited, condition, control_plane, create_project, forbid_deleting, gone, project,
+    project_with_reason,
 };
 use crate::harness::{Cluster, Fleet, eventually, unique};
 
@@ -110,6 +111,23 @@ async fn deletion_protection_guards_the_control_plane_and_its_project() {
     member.apply(control_plane(&name, "a", json!({"paused": true}))).await;
     protected(0).await;
     member.kubectl("delete localproject").arg(&name).ok().await;
+}
+
+#[tokio::test]
+async fn a_deletion_that_a_policy_blocks_names_the_refusal() {
+    let (fleet, name, plane) = (Fleet::shared().await, unique("blocked"), unique("kept"));
+    let member = fleet.member(1);
+    create_project(&member, &name).await;
+    member.apply(control_plane(&name, &plane, json!({"paused": true}))).await;
+    let rule =
+        json!({"apiGroups": ["core.airfield.dev"], "resources": ["localcontrolplanes"], "resourceNames": [plane]});
+    let policy = forbid_deleting(&member, rule, &format!("localcontrolplane {plane} -n {name}")).await;
+    member.kubectl("delete --wait=false localproject").arg(&name).ok().await;
+    let blocked = project_with_reason(&member, &name, "DeletionBlocked").await;
+    let message = condition(&blocked, "Ready")["message"].as_str().unwrap();
+    assert!(message.contains("kept for the audit") && message.contains(&plane), "{message}");
+    member.kubectl("delete validatingadmissionpolicybinding").arg(policy).ok().await;
+    gone(&member, &format!("localproject {name}")).await;
 }
 
 /// These need a cluster that may be damaged, so they share one.

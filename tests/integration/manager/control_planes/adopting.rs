@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::harness::{Cmd, Fleet, free_port, scratch_dir, tool, unique};
+use crate::manager::forbid_deleting;
 
 #[tokio::test]
 async fn only_an_explicit_delete_destroys_data_and_only_its_own_project_gets_it_back() {
@@ -105,4 +106,34 @@ async fn a_supplied_ca_and_an_external_etcd_are_adopted_and_never_deleted() {
     let key = format!("/{namespace}/secrets/default/outside");
     let etcdctl = Cmd::new(tool("etcdctl")).words("--cacert ca.crt --cert tls.crt --key tls.key --endpoints").arg(&url);
     assert_eq!(etcdctl.args(["get", "--keys-only", &key]).current_dir(&dir).ok().await.trim(), key);
+}
+
+#[tokio::test]
+async fn a_delete_removes_one_that_was_replaced_while_paused_once_the_members_policy_lets_it() {
+    let (fleet, project) = (Fleet::shared().await, unique("replaced"));
+    let member = fleet.member(2);
+    let plane = Plane::through_hub(&fleet.hub, ("member-2", &member), &project, "a").await;
+    plane.apply(lean(NEW, json!({"replicas": 0}))).await;
+    plane.reason("ScaledToZero").await;
+    let namespace = plane.namespace().await;
+    let folder = fleet.state_dir(2).join(&namespace);
+
+    let local = Plane::local(&member, &project, "a");
+    let paused = local.manifest(lean(NEW, json!({"replicas": 0, "paused": true})));
+    eventually("a replace", async || member.kubectl("replace -f -").stdin(&paused).run().await).await;
+    plane.until(|it| holds(it, "Paused") && it["metadata"]["finalizers"][0] == "airfield.dev/control-plane").await;
+
+    let own_namespace = json!({"apiGroups": [""], "resources": ["namespaces"], "resourceNames": [namespace]});
+    let policy = forbid_deleting(&member, own_namespace, &format!("namespace {namespace}")).await;
+    fleet.hub.kubectl("delete --wait=false project").arg(&project).ok().await;
+    assert!(plane.reason("DeletionBlocked").await.contains("kept for the audit"));
+    let names_refusal = |it: &Value| condition(it, "Ready")["message"].to_string().contains("kept for the audit");
+    awaited(&fleet.hub, &format!("project {project}"), names_refusal).await;
+    assert!(folder.exists());
+    let forced = fleet.hub.kubectl("patch --type merge -p {\"metadata\":{\"finalizers\":null}}").words(&plane.words());
+    assert!(forced.fails().await.contains("airfield.dev/control-plane"));
+
+    member.kubectl("delete validatingadmissionpolicybinding").arg(policy).ok().await;
+    gone(&fleet.hub, &format!("project {project}")).await;
+    assert!(processes(&folder).is_empty() && !folder.exists());
 }

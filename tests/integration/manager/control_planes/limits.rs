@@ -5,6 +5,14 @@ use std::os::unix::fs::symlink;
 use super::*;
 use crate::harness::{binaries, go, scratch_dir};
 
+/// How often the ConfigMaps of all namespaces have been listed.
+async fn config_map_lists(member: &Cluster) -> u32 {
+    let metrics = member.http().await.get("/metrics").await.text;
+    let parts = ["apiserver_request_total{", r#"resource="configmaps",scope="cluster""#, r#"verb="LIST""#];
+    let series = metrics.lines().filter(|line| parts.iter().all(|part| line.contains(part)));
+    series.map(|line| line.rsplit(' ').next().unwrap().parse::<u32>().unwrap()).reduce(|a, b| a + b).unwrap()
+}
+
 #[tokio::test]
 async fn a_member_caps_control_planes_and_upgrades_and_a_failing_upgrade_stops() {
     let own = OwnMember::new(json!({"maxPerProject": 2, "maxConcurrentUpgrades": 1})).await;
@@ -28,6 +36,7 @@ async fn a_member_caps_control_planes_and_upgrades_and_a_failing_upgrade_stops()
     let spec = json!({"version": "v1.34.0", "binaries": {"directory": broken}});
     let release = json!({"apiVersion": API_VERSION, "kind": "Release", "metadata": {"name": "broken"}, "spec": spec});
     own.member.cluster.apply(release).await;
+    let lists_before = config_map_lists(&own.member.cluster).await;
     stuck.patch(json!({"version": "v1.34.0"})).await;
     let message = stuck.reason("ComponentFailed").await;
     assert!(message.starts_with("kube-apiserver exited: ") && message.contains("unknown flag"), "{message}");
@@ -42,6 +51,8 @@ async fn a_member_caps_control_planes_and_upgrades_and_a_failing_upgrade_stops()
     let (taken_back, upgraded) = tokio::join!(stuck.ready(), patient.ready());
     assert_eq!([&taken_back["upgrades"][0]["state"], &upgraded["version"]], ["Abandoned", NEW]);
     recall(&inside, "meanwhile").await;
+    // With a list for each of these three changes, a mass upgrade would cost the square of its size.
+    assert!(config_map_lists(&own.member.cluster).await - lists_before < 3);
 
     let metrics = own.manager.http.get("/metrics").await.text;
     assert!(metrics.contains("airfield_control_plane_time_to_ready_seconds_count 2\n"), "{metrics}");

@@ -25,7 +25,7 @@ async fn an_upgrade_under_load_loses_nothing_and_the_status_tells_the_truth() {
     let client = go("tests/go/steady").await;
     let (fleet, project) = (Fleet::shared().await, unique("upgrade"));
     let member = fleet.member(1);
-    create_project(&member, &project).await;
+    let on_hub = Plane::through_hub(&fleet.hub, ("member-1", &member), &project, "a").await;
     let plane = Plane::local(&member, &project, "a");
     plane.apply(json!({"version": OLD, "replicas": 2})).await;
     plane.ready().await;
@@ -33,11 +33,23 @@ async fn an_upgrade_under_load_loses_nothing_and_the_status_tells_the_truth() {
     let steady = SteadyClient::start(client, &inside).await;
     let before = processes(&folder);
 
+    on_hub.ready().await;
+    for (version, why) in
+        [("v1.35.0", "upgrade to v1.34 first"), ("v1.33.0", "cannot go back"), ("v1.34.99", "does not offer")]
+    {
+        let refusal = on_hub.patching(json!({"version": version})).fails().await;
+        assert!(refusal.contains("spec.version") && refusal.contains(why), "{refusal}");
+    }
+    // The member's administrator can still write them.
     plane.patch(json!({"version": "v1.35.0"})).await;
     assert!(plane.reason("VersionSkipRefused").await.contains("upgrade to v1.34 first"));
     plane.patch(json!({"version": "v1.34.99"})).await;
     assert!(plane.reason("VersionUnavailable").await.contains("v1.33.4, v1.34.3"));
-    plane.patch(json!({"version": OLD, "apiServer": {"extraArgs": {"etcd-prefix": "/other"}}})).await;
+    on_hub.reason("VersionUnavailable").await;
+    let table = fleet.hub.kubectl("get --no-headers").words(&on_hub.words()).ok().await;
+    assert_eq!(table.split_whitespace().take(6).collect::<Vec<_>>(), ["a", "member-1", OLD, "2", "2", "False"]);
+    awaited(&member, &format!("localproject {project}"), |it| it["status"]["readyControlPlanes"] == 1).await;
+    on_hub.patch(json!({"version": OLD, "apiServer": {"extraArgs": {"etcd-prefix": "/other"}}})).await;
     assert!(plane.reason("ArgumentNotAllowed").await.contains("etcd-prefix"));
     plane.patch(json!({"apiServer": null})).await;
     plane.ready().await;
@@ -69,6 +81,8 @@ async fn an_upgrade_under_load_loses_nothing_and_the_status_tells_the_truth() {
     eventually("all to be replaced but the endpoint, and etcd, whose binary is the same", replaced).await;
     steady.finish().await;
 
+    on_hub.until(|plane| plane["status"]["version"] == NEW).await;
+    assert!(on_hub.patching(json!({"version": OLD})).fails().await.contains("cannot go back"));
     plane.patch(json!({"version": OLD})).await;
     assert!(plane.reason("DowngradeRefused").await.contains(NEW));
     assert!(holds(&plane.until(|_| true).await, "Available"));
