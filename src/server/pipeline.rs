@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
-use http::header::{ACCEPT_ENCODING, AsHeaderName, CACHE_CONTROL, USER_AGENT};
+use http::header::{ACCEPT_ENCODING, AsHeaderName, CACHE_CONTROL, CONNECTION, USER_AGENT};
 use http::request::Parts;
 use http::{HeaderValue, Method};
 use tokio::sync::{OwnedRwLockReadGuard, SetOnce};
@@ -112,6 +112,7 @@ impl Front {
         let params = Params::parse(request.uri().query());
         let target = Target::parse(request.method(), request.uri().path(), &params);
         let observed = target.as_ref().and_then(|target| target.as_ref().ok()).cloned();
+        let has_body = !http_body::Body::is_end_stream(request.body());
         let answer = match request.uri().path() {
             "/livez" | "/healthz" => Ok(respond::with(200, TEXT, "ok")),
             "/readyz" if self.0.get().is_some_and(|server| server.replicas.is_ready()) => {
@@ -120,7 +121,12 @@ impl Front {
             "/readyz" => Ok(respond::with(503, TEXT, "starting or stopping")),
             _ => self.answer(peer, request, target, params).await,
         };
-        let mut response = answer.unwrap_or_else(|error| respond::failure(&error));
+        let mut response = answer.unwrap_or_else(|error| {
+            let mut refusal = respond::failure(&error);
+            // An unread body can end the connection. Unless it is told, the hub reuses it for another user's request.
+            refusal.headers_mut().extend(has_body.then_some((CONNECTION, HeaderValue::from_static("close"))));
+            refusal
+        });
         if let Some(target) = observed {
             response.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache, private"));
             metrics::observe(&target, response.status().as_u16(), started.elapsed());

@@ -90,6 +90,8 @@ async fn requests_in_flight_are_bounded_overall() {
     let first = writes.next().await.unwrap();
     assert!(first.refused(429).contains("too many requests of this user are under way"));
     assert_eq!(first.header("retry-after"), "1");
+    // Its body was not read, so the connection cannot be used again.
+    assert_eq!(first.header("connection"), "close");
     // The hub's checks of the APIService need no place.
     server.get(FLEET).await.ok();
 
