@@ -33,7 +33,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: The hub cannot follow member {{ $labels.member }}; `kubectl get members -o wide` says why.
+          summary: Member {{ $labels.member }} is not ready; `kubectl get members -o wide` says why.
       - alert: AirfieldRequestsFailing
         expr: >-
           sum by (cluster) (rate(airfield_requests_total{code=~"5.."}[5m]))

@@ -103,6 +103,7 @@ async fn a_bad_spec_is_refused_with_its_field() {
     let external = json!({"endpoints": ["https://127.0.0.1:1"], "secretName": "etcd"});
     for (change, field) in [
         (json!({"version": "1.34"}), "spec.version"),
+        (json!({"version": "1.33.4"}), "spec.version"),
         (json!({"replicas": -1}), "spec.replicas"),
         (json!({"network": {"podCIDR": "10.244.0.0"}}), "spec.network.podCIDR"),
         (json!({"network": {"serviceCIDR": "10.0.0.0/16"}}), "spec.network.serviceCIDR"),
