@@ -11,6 +11,8 @@ pub enum Party {
     Namespace(String),
     /// The member that a write is for, so that a slow one cannot hold every permit.
     Member(Arc<str>),
+    /// One user's writes for one member, so that a slow member cannot hold all of that user's share.
+    UserOnMember(String, Arc<str>),
     /// The address of a client that has not been authenticated.
     Address(IpAddr),
 }
@@ -22,6 +24,7 @@ impl Party {
             Self::User(_) => " of this user".to_owned(),
             Self::Namespace(name) => format!(" of the namespace {name}"),
             Self::Member(_) => " for this project's member".to_owned(),
+            Self::UserOnMember(..) => " of this user for this project's member".to_owned(),
             Self::Address(_) => " from this address".to_owned(),
         }
     }
@@ -38,13 +41,14 @@ pub struct Shares {
     pub user: usize,
     pub namespace: usize,
     pub member: usize,
+    pub user_on_member: usize,
     /// The hub is one address for all of its users.
     pub address: usize,
 }
 
 impl Shares {
     /// Each share is larger than the one before, so that a busy user leaves room in the project, too.
-    pub const DEFAULT: Self = Self { user: 50, namespace: 66, member: 90, address: 80 };
+    pub const DEFAULT: Self = Self { user_on_member: 25, user: 50, namespace: 66, member: 90, address: 80 };
 
     /// Whether a party that has `held` permits may take one of the `free` ones.
     pub(super) fn allow(&self, party: &Party, held: usize, free: usize) -> bool {
@@ -52,6 +56,7 @@ impl Shares {
             Party::User(_) => self.user,
             Party::Namespace(_) => self.namespace,
             Party::Member(_) => self.member,
+            Party::UserOnMember(..) => self.user_on_member,
             Party::Address(_) => self.address,
         };
         held * 100 < (held + free) * percent

@@ -36,8 +36,11 @@ impl Limits {
 pub fn flow(hub: &Hub, user: &User, target: &Target) -> Flow {
     let project = if target.kind == Kind::Project { &target.name } else { &target.namespace };
     let mut parties = caller_parties(hub, user, project);
-    if !target.verb.reads() && !target.connects() {
-        parties.extend(hub.view.read().holder(project).cloned().map(Party::Member));
+    if !target.verb.reads()
+        && !target.connects()
+        && let Some(member) = hub.view.read().holder(project).cloned()
+    {
+        parties.extend([Party::UserOnMember(user.name.clone(), member.clone()), Party::Member(member)]);
     }
     parties.into()
 }

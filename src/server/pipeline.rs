@@ -121,12 +121,11 @@ impl Front {
             "/readyz" => Ok(respond::with(503, TEXT, "starting or stopping")),
             _ => self.answer(peer, request, target, params).await,
         };
-        let mut response = answer.unwrap_or_else(|error| {
-            let mut refusal = respond::failure(&error);
-            // An unread body can end the connection. Unless it is told, the hub reuses it for another user's request.
-            refusal.headers_mut().extend(has_body.then_some((CONNECTION, HeaderValue::from_static("close"))));
-            refusal
-        });
+        let mut response = answer.unwrap_or_else(|error| respond::failure(&error));
+        // An unread body can end the connection. Unless it is told, the hub reuses it for another user's request.
+        if has_body && response.status().as_u16() >= 400 {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         if let Some(target) = observed {
             response.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache, private"));
             metrics::observe(&target, response.status().as_u16(), started.elapsed());

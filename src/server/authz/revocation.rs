@@ -3,6 +3,7 @@
 //! It polls, because a webhook authorizer announces no change.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -15,8 +16,13 @@ use crate::fairness::{Limit, Shares};
 use crate::server::authn::User;
 
 const RECHECK_EVERY: Duration = Duration::from_millis(1500);
-/// How long after it was asked for a yes counts. So a stream ends within 5 s even if the hub does not answer.
-const ALLOWED_FOR: Duration = Duration::from_millis(4500);
+/// With the time between two checks, this ends a stream within 5 s even if the hub does not answer.
+const ANSWER_WITHIN: Duration = Duration::from_secs(3);
+/// A user with more keys than this, such as an operator of every project, has each checked less often.
+const KEYS_AT_FULL_RATE: usize = 32;
+const LONGEST_INTERVAL: Duration = Duration::from_secs(30);
+/// The hub's authorizer may learn of a change of RBAC this long after this server.
+const SETTLING: Duration = Duration::from_secs(4);
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 const MAX_REVIEWS: usize = 64;
 
@@ -26,21 +32,46 @@ type Key = (Arc<User>, Vec<Attributes>);
 pub struct Rechecks {
     /// Streams with the same key share their reviews.
     running: Mutex<HashMap<Key, Weak<Revocation>>>,
+    /// How many keys each user has.
+    keys: Mutex<HashMap<Arc<User>, usize>>,
     /// Apart from other reviews, so that a burst of those ends no stream.
     reviews: Limit,
 }
 
 impl Default for Rechecks {
     fn default() -> Self {
-        Self { running: Mutex::default(), reviews: Limit::new("access reviews", MAX_REVIEWS, Shares::DEFAULT) }
+        let reviews = Limit::new("access reviews", MAX_REVIEWS, Shares::DEFAULT);
+        Self { running: Mutex::default(), keys: Mutex::default(), reviews }
     }
+}
+
+impl Rechecks {
+    fn count(&self, user: &Arc<User>, change: isize) {
+        let mut keys = self.keys.lock();
+        let count = keys.remove(user).unwrap_or(0).saturating_add_signed(change);
+        keys.extend((count > 0).then(|| (user.clone(), count)));
+    }
+}
+
+/// The time between two checks of one of a user's `keys`.
+fn interval(keys: usize, has_rbac_changed: bool) -> Duration {
+    let rounds = if has_rbac_changed { 1 } else { keys.div_ceil(KEYS_AT_FULL_RATE).max(1) };
+    LONGEST_INTERVAL.min(RECHECK_EVERY.mul_f64(rounds as f64))
 }
 
 /// The rights are checked for as long as this lives.
 pub struct Revocation {
     /// Cancelled once a right is gone, or cannot be confirmed.
     pub revoked: CancellationToken,
+    /// Set before that, if the hub said no.
+    denied: AtomicBool,
     _stop: DropGuard,
+}
+
+impl Revocation {
+    pub fn was_denied(&self) -> bool {
+        self.denied.load(Ordering::SeqCst)
+    }
 }
 
 impl Authorizer {
@@ -51,12 +82,16 @@ impl Authorizer {
             return shared;
         }
         let revoked = CancellationToken::new();
-        let revocation = Arc::new(Revocation { revoked: revoked.clone(), _stop: revoked.clone().drop_guard() });
+        let _stop = revoked.clone().drop_guard();
+        let revocation = Arc::new(Revocation { revoked: revoked.clone(), denied: AtomicBool::new(false), _stop });
         let (authorizer, own) = (self.clone(), Arc::downgrade(&revocation));
         running.insert(key.clone(), own.clone());
+        self.rechecks.count(user, 1);
         tokio::spawn(async move {
-            revoked.run_until_cancelled(authorizer.until_revoked(&key)).await;
+            let denied = revoked.run_until_cancelled(authorizer.until_revoked(&key)).await == Some(true);
+            own.upgrade().inspect(|revocation| revocation.denied.store(denied, Ordering::SeqCst));
             revoked.cancel();
+            authorizer.rechecks.count(&key.0, -1);
             let mut running = authorizer.rechecks.running.lock();
             if running.get(&key).is_some_and(|entry| entry.ptr_eq(&own)) {
                 running.remove(&key);
@@ -65,16 +100,30 @@ impl Authorizer {
         revocation
     }
 
-    async fn until_revoked(&self, (user, rights): &Key) {
-        let mut confirmed = Instant::now();
+    /// Returns whether the hub said no, and did not just fail to answer.
+    async fn until_revoked(&self, (user, rights): &Key) -> bool {
+        let mut asked = Instant::now();
+        let mut confirmed = asked;
         loop {
-            sleep_until(confirmed + RECHECK_EVERY).await;
-            let asked = Instant::now();
+            sleep_until(asked + RECHECK_EVERY).await;
+            asked = Instant::now();
+            let last_change = self.hub.rbac.last_change(&user.subjects());
+            let has_rbac_changed = last_change.is_some_and(|change| change.at + SETTLING > confirmed);
+            let keys = self.rechecks.keys.lock().get(user).copied().unwrap_or(1);
+            if asked < confirmed + interval(keys, has_rbac_changed) {
+                continue;
+            }
             let all = futures::future::join_all(rights.iter().map(|right| self.recheck(user, right)));
-            match timeout_at(confirmed + ALLOWED_FOR, all).await {
+            match timeout_at(asked + ANSWER_WITHIN, all).await {
                 Ok(allowed) if !allowed.contains(&false) => confirmed = asked,
-                Ok(_) => return tracing::info!(user = user.name, "ending streams: access was revoked"),
-                Err(_) => return tracing::warn!(user = user.name, "ending streams: the hub did not confirm access"),
+                Ok(_) => {
+                    tracing::info!(user = user.name, "ending streams: access was revoked");
+                    return true;
+                }
+                Err(_) => {
+                    tracing::warn!(user = user.name, "ending streams: the hub did not confirm access");
+                    return false;
+                }
             }
         }
     }
@@ -92,5 +141,18 @@ impl Authorizer {
                 Err(_) => sleep(RETRY_AFTER).await,
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_revocation_ends_streams_within_5_seconds_and_many_streams_cost_few_reviews() {
+        for (keys, has_rbac_changed) in [(1, false), (KEYS_AT_FULL_RATE, false), (10_000, true)] {
+            assert!(interval(keys, has_rbac_changed) + ANSWER_WITHIN < Duration::from_secs(5));
+        }
+        assert_eq!([64, 1000].map(|keys| interval(keys, false).as_secs()), [3, 30]);
     }
 }

@@ -17,7 +17,7 @@ use moka::future::Cache;
 
 use self::entrance::{Entrance, Plane};
 pub use self::kubeconfig::KIND as KUBECONFIG_KIND;
-use self::stream::{REVOKED, Stream};
+use self::stream::Stream;
 use self::upstream::{Upstream, Way};
 use super::audit;
 use super::authz::Attributes;
@@ -128,7 +128,12 @@ async fn enter(call: &mut Call, plane: &Plane, body: Body) -> Result<Response, A
         }
     };
     let answer = stream.clone().run(answer).await;
-    let mut response = answer.ok_or_else(|| ApiError::forbidden(call.target.kind, &call.target.name, REVOKED))??;
+    let mut response = answer.ok_or_else(|| match stream.revocation.was_denied() {
+        true => ApiError::forbidden(call.target.kind, &call.target.name, "the caller's access was revoked"),
+        false => ApiError::Unavailable(
+            "the hub did not confirm the caller's access in time; the request may or may not have been applied".into(),
+        ),
+    })??;
     sanitize::forbid_active_content(response.headers_mut());
     Ok(response)
 }

@@ -12,7 +12,7 @@ use tokio_util::sync::WaitForCancellationFutureOwned;
 use crate::fairness::Permit;
 use crate::server::authz::Revocation;
 
-pub const REVOKED: &str = "the caller's access was revoked, or the hub did not confirm it in time";
+const REVOKED: &str = "the caller's access was revoked, or the hub did not confirm it in time";
 
 /// Held until an answer has ended, which for a watch or an upgraded connection is long after it began.
 pub struct Stream {

@@ -69,7 +69,7 @@ impl Progress {
     fn served(&self, fleet: &Fleet) -> Vec<(&str, Kind, Mark)> {
         let known = self.0.iter().filter(|(uid, _)| fleet.has_member(uid));
         let marks = known.flat_map(|(uid, marks)| Kind::STORED.map(|kind| (uid.as_str(), kind, marks[kind as usize])));
-        marks.filter(|(uid, kind, _)| !fleet.is_unheard(uid, *kind)).collect()
+        marks.filter(|(uid, kind, _)| !fleet.is_unheard(uid, *kind) || fleet.count(uid, *kind) > 0).collect()
     }
 
     fn behind(&self, fleet: &Fleet) -> Vec<(&str, Kind)> {
@@ -172,5 +172,17 @@ mod tests {
 
         let restored = replica(8, &[5]);
         assert_eq!(after(&restored, true), lease_of(&restored));
+    }
+
+    #[test]
+    fn a_replica_with_only_a_part_of_a_list_is_behind() {
+        let mut cut_short = replica(0, &[]);
+        cut_short.set_unheard("m", KIND);
+        let progress = Progress::read(&lease_of(&replica(90, &[10])));
+        assert_eq!(progress.behind(&cut_short), []);
+        let deleted_since = json!({"metadata": {"name": "p30", "resourceVersion": "30"}});
+        cut_short.upsert("m", Draft::parse(KIND, &deleted_since.to_string()).unwrap());
+        assert!(cut_short.is_unheard("m", KIND));
+        assert_eq!(progress.behind(&cut_short), [("m", KIND)]);
     }
 }

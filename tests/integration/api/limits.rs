@@ -63,13 +63,19 @@ async fn writes_to_a_slow_member_are_bounded_and_harm_no_other() {
     let relay = Relay::insert(&fleet, 1).await;
     relay.set(Mode::HoldingWrites);
     let (server, path) = (fleet.direct_admin(fleet.port("server")), format!("{}/one", planes(&slow)));
-    let mut writes: FuturesUnordered<_> = (0..100).map(|_| server.merge(&path, json!({}))).collect();
+    let mut writes: FuturesUnordered<_> = (0..200).map(|_| server.merge(&path, json!({}))).collect();
+    let others = async {
+        relay.until_holding(8).await;
+        server.get(&path).await.ok();
+        server.merge(&format!("{}/one", planes(&healthy)), labels(json!({"a": "b"}))).await.ok();
+    };
+    tokio::select! {
+        () = others => {}
+        first = writes.next() => panic!("the same user's write to another member waited for {first:?}"),
+    }
     let first = writes.next().await.unwrap();
-    assert!(first.refused(429).contains("member-1"));
+    assert!(first.refused(429).contains("member"));
     assert_eq!(first.header("retry-after"), "1");
-
-    hub.get(&path).await.ok();
-    hub.merge(&format!("{}/one", planes(&healthy)), labels(json!({"a": "b"}))).await.ok();
     relay.set(Mode::Open);
     let codes: Vec<_> = writes.map(|response| response.code).collect().await;
     assert!(codes.contains(&200) && codes.iter().all(|code| [200, 429].contains(code)), "{codes:?}");
@@ -88,7 +94,7 @@ async fn requests_in_flight_are_bounded_overall() {
     let (server, path) = (fleet.direct_admin(fleet.port("server")), format!("{}/one", planes(&home)));
     let mut writes: FuturesUnordered<_> = (0..20).map(|_| server.merge(&path, json!({}))).collect();
     let first = writes.next().await.unwrap();
-    assert!(first.refused(429).contains("too many requests of this user are under way"));
+    assert!(first.refused(429).contains("too many requests of this user"));
     assert_eq!(first.header("retry-after"), "1");
     // Its body was not read, so the connection cannot be used again.
     assert_eq!(first.header("connection"), "close");

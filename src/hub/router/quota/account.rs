@@ -222,4 +222,10 @@ mod tests {
         assert_eq!(Effect::of(object(20_000, 1000), object(20_300, 990)), Effect::Grows);
         assert_eq!(Effect::of(object(100, 1000), object(400, 10)), Effect::Removes);
     }
+
+    #[test]
+    fn the_defaults_are_the_documented_ones() {
+        let Quota { objects, stored_bytes, bytes_per_second } = QuotaSettings::default().of("shop");
+        assert_eq!((objects, stored_bytes, bytes_per_second), (5000, 33_554_432, 262_144));
+    }
 }
