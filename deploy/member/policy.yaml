@@ -12,6 +12,13 @@ spec:
     - expression: "!oldObject.?spec.?deletionProtection.orValue(false)"
       message: spec.deletionProtection is set; set it to false first
       reason: Forbidden
+    # A replace drops the finalizer. Until the manager has put it back, a delete would leave the components serving.
+    - expression: >-
+        'airfield.dev/control-plane' in oldObject.metadata.?finalizers.orValue([]) ||
+        has(oldObject.metadata.deletionTimestamp) ||
+        !dyn(oldObject.metadata).?managedFields.orValue([]).exists(it, it.?manager.orValue('') == 'airfield-operator')
+      message: the finalizer airfield.dev/control-plane is missing; try again once the manager has put it back
+      reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

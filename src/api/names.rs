@@ -58,6 +58,8 @@ pub const PROJECT_DELETING_LABEL: &str = "airfield.dev/project-deleting";
 /// The finalizers by which a member's manager removes what a project or a control plane holds.
 pub const PROJECT_FINALIZER: &str = "airfield.dev/project";
 pub const CONTROL_PLANE_FINALIZER: &str = "airfield.dev/control-plane";
+/// Writes a control plane's status. deploy/member/policy.yaml tells by it that one has started.
+pub const OPERATOR_FIELD_MANAGER: &str = "airfield-operator";
 
 /// The namespace on a member in which a project's bootstrap Jobs run.
 pub fn job_namespace(project_uid: &str) -> String {

@@ -1,14 +1,34 @@
 //! Which fields of the control plane `default` belong to its project: those that `spec.controlPlane` names.
 
+use kube::Resource;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::control_plane::ControlPlaneSpec;
-use super::release::Version;
+use super::control_plane::{ControlPlaneSpec, LocalControlPlane};
+use super::project::OWN_CONTROL_PLANE;
+use super::release::canonicalize;
+
+/// Applies the project's fields, and so owns them. deploy/member/policy.yaml names it too.
+pub const FIELD_MANAGER: &str = "airfield-project-control-plane";
+
+/// What the project applies to the control plane.
+pub fn manifest(named: &Value) -> Value {
+    let mut spec = json!({});
+    json_patch::merge(&mut spec, named);
+    spec.get_mut("version").map(canonicalize);
+    let (api_version, kind) = (LocalControlPlane::api_version(&()), LocalControlPlane::kind(&()));
+    // No ownerReference: the garbage collector must never delete a control plane.
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": OWN_CONTROL_PLANE}, "spec": spec})
+}
+
+/// Whether `named` asks to keep the data, which holds even before it has been applied.
+pub fn keeps_data(named: &Value) -> bool {
+    named["deletionPolicy"] == "Retain" || named["deletionProtection"] == true
+}
 
 /// Whether applying `named` would leave `spec` as it is.
 pub fn agrees(named: &Value, spec: &ControlPlaneSpec) -> bool {
-    let mut applied = serde_json::json!(spec);
+    let mut applied = json!(spec);
     json_patch::merge(&mut applied, named);
     with_defaults(&applied).as_ref() == Some(spec)
 }
@@ -16,24 +36,26 @@ pub fn agrees(named: &Value, spec: &ControlPlaneSpec) -> bool {
 /// The first field, such as `network.podCIDR`, that a write from `before` to `after` moves away from what `named` says.
 pub fn contested(named: &Value, before: &Value, after: &Value) -> Option<String> {
     // A spec that does not decode is for the member to refuse.
-    let written = with_defaults(after).map(in_one_spelling)?;
-    let differs_from = |source: &Value, path: &[&str]| {
-        let value = path.iter().fold(source, |value, field| &value[field]);
-        let patch = path.iter().rev().fold(value.clone(), |inner, field| Value::from_iter([(*field, inner)]));
-        let mut restored = after.clone();
-        json_patch::merge(&mut restored, &patch);
-        with_defaults(&restored).map(in_one_spelling).as_ref() != Some(&written)
+    let written = as_stored(&[after])?;
+    let (before, restored) = (as_stored(&[before]).unwrap_or_default(), as_stored(&[after, named])?);
+    let is_contested = |path: &Vec<&str>| {
+        let [written, before, restored] =
+            [&written, &before, &restored].map(|spec| path.iter().fold(spec, |value, field| &value[field]));
+        written != before && written != restored
     };
-    let is_contested = |path: &Vec<&str>| differs_from(before, path) && differs_from(named, path);
     leaves(named).into_iter().find(is_contested).map(|path| path.join("."))
+}
+
+/// The spec that `layers` merge into, as the member would have it: with defaults, and without nulls or unknown fields.
+fn as_stored(layers: &[&Value]) -> Option<Value> {
+    let mut spec = json!({});
+    layers.iter().for_each(|layer| json_patch::merge(&mut spec, layer));
+    spec.get_mut("version").map(canonicalize);
+    Some(json!(with_defaults(&spec)?))
 }
 
 fn with_defaults(spec: &Value) -> Option<ControlPlaneSpec> {
     ControlPlaneSpec::deserialize(spec).ok()
-}
-
-fn in_one_spelling(spec: ControlPlaneSpec) -> ControlPlaneSpec {
-    ControlPlaneSpec { version: spec.version.parse::<Version>().map_or(spec.version, String::from), ..spec }
 }
 
 /// The path of each value that is not an object.
@@ -45,8 +67,6 @@ fn leaves(value: &Value) -> Vec<Vec<&str>> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -71,5 +91,12 @@ mod tests {
         let (named, before) = (json!({"version": "v1.34.3"}), json!({"version": "v1.33.4"}));
         assert_eq!(contested(&named, &before, &json!({"version": "v1.33.4", "paused": true})), None);
         assert_eq!(contested(&named, &before, &named), None);
+    }
+
+    #[test]
+    fn an_empty_key_hides_no_change() {
+        let (named, after) = (json!({"replicas": 2}), json!({"version": "v1.34.3", "replicas": 3, "addons": null}));
+        let before = json!({"version": "v1.34.3", "replicas": 2});
+        assert_eq!(contested(&named, &before, &after).as_deref(), Some("replicas"));
     }
 }

@@ -13,6 +13,10 @@ use crate::api::control_plane::{Flags, ServiceType};
 use crate::api::hosting::Component;
 use crate::api::release::Version;
 
+/// The link-local ranges, and the clouds' metadata services that are outside them.
+const METADATA_NETWORKS: [&str; 6] =
+    ["169.254.0.0/16", "100.100.100.200/32", "168.63.129.16/32", "fe80::/10", "fd00:ec2::254/128", "fd20:ce::254/128"];
+
 /// The `controlPlanes` section of the manager's settings.
 ///
 /// Operators of older builds read it too, and skip only top-level fields that they do not know.
@@ -85,6 +89,12 @@ impl Policy {
         let (mut fields, known) = (serde_json::Map::deserialize(from)?, json!(Self::default()));
         fields.retain(|name, _| known.get(name).is_some());
         serde_json::from_value(fields.into()).map_err(serde::de::Error::custom)
+    }
+
+    /// What no tenant may make a component dial.
+    pub fn all_denied_networks(&self) -> Vec<Network> {
+        let always = METADATA_NETWORKS.map(|network| Network(network.to_owned()));
+        always.into_iter().chain(self.denied_networks.clone()).collect()
     }
 
     pub fn allowed_flags(&self, component: Component) -> Vec<&str> {
@@ -180,6 +190,12 @@ impl From<Period> for String {
 #[serde(try_from = "String")]
 pub struct Network(pub String);
 
+impl Network {
+    pub fn contains(&self, address: IpAddr) -> bool {
+        self.0.parse::<ipnet::IpNet>().is_ok_and(|network| network.contains(&address.to_canonical()))
+    }
+}
+
 impl TryFrom<String> for Network {
     type Error = String;
 
@@ -225,5 +241,14 @@ mod tests {
         for bad in ["0s", "-5m", "30", "1y"] {
             assert!(Period::try_from(bad.to_owned()).unwrap_err().contains(bad));
         }
+    }
+
+    #[test]
+    fn a_denied_address_is_denied_in_either_family() {
+        let policy = Policy { denied_networks: vec![Network("10.0.0.0/8".to_owned())], ..Policy::default() };
+        let is_denied =
+            |address: &str| policy.all_denied_networks().iter().any(|it| it.contains(address.parse().unwrap()));
+        let addresses = ["10.1.2.3", "::ffff:10.1.2.3", "169.254.0.1", "fe80::1", "192.0.2.1"];
+        assert_eq!(addresses.map(is_denied), [true, true, true, true, false]);
     }
 }

@@ -18,17 +18,17 @@ use super::datastore::{Gate, Monitor};
 use super::plan::EtcdMember;
 use super::provide::{Provided, provide};
 use super::rollout::{has_one_revision, is_due, is_settled, live, only_etcd};
-use super::runtime::{Instance, Runtime};
+use super::runtime::{EtcdState, Instance, Runtime};
 use super::status::{Findings, status};
 use super::store::Store;
 use super::{Error, Problem, Reason, components, defragment, dial, inside, unobserved};
 use crate::api::control_plane::{ControlPlaneStatus, LocalControlPlane};
 use crate::api::hosting::Component;
+use crate::api::names::OPERATOR_FIELD_MANAGER;
 use crate::api::release::Version;
 use crate::reconcile::{Cache, Key, Next, Queue, apply_status, is_deleting};
 use crate::telemetry::chain;
 
-const FIELD_MANAGER: &str = "airfield-operator";
 /// No single step may hold up the supervision of the components for longer.
 const PATIENCE: Duration = Duration::from_secs(20);
 /// For this long after the instances change, the next change is looked for eagerly.
@@ -146,11 +146,13 @@ impl<R: Runtime> Operator<R> {
 
     async fn observe(&mut self) -> Result<Vec<Instance>, Error> {
         let paused = self.planes.get(&self.key).is_some_and(|plane| plane.spec.paused);
-        let has_data = match (self.store.note::<Record>(), self.store.note::<Restore>()) {
+        let restore = self.store.note::<Restore>();
+        let has_data = match (self.store.note::<Record>(), &restore) {
             (Ok(record), Ok(restore)) => record.unwrap_or_default().has_data(restore.as_ref()),
             _ => true,
         };
-        self.runtime.observe(!paused, has_data).await
+        let seed_revision = restore.ok().flatten().map(|restore| restore.revision);
+        self.runtime.observe(!paused, EtcdState { has_data, seed_revision }).await
     }
 
     /// Whether the components are as they should be, if that could be told.
@@ -170,12 +172,18 @@ impl<R: Runtime> Operator<R> {
         if outcome.is_ok() && !plane.spec.paused {
             outcome =
                 timeout(PATIENCE, self.advance(&instances, &mut record)).await.unwrap_or_else(|late| Err(late.into()));
+        } else if let (Ok(()), Some(Provided { plan, .. })) = (&outcome, &self.provided)
+            && let Gate::Stop(problem) = self.datastore.gate(plan, &record, &instances, &self.queue)
+        {
+            // A pause keeps the components as they are, but not the status.
+            outcome = Err(problem.into());
         }
         let blocked = match outcome {
             Ok(()) => None,
             Err(error) => Some(error.problem().ok_or(error)?),
         };
         let failing = self.inside.lasting_error().map(|error| Problem::new("ClusterSetupFailed", error));
+        let failing = self.datastore.lasting_problem().or(failing);
         let held = blocked.is_some() || plane.spec.paused;
         let gravest = blocked.clone().filter(Problem::stops_serving);
         let problem = gravest.or_else(|| objection(&plane, &assignment)).or(blocked).or(failing);
@@ -305,6 +313,10 @@ impl<R: Runtime> Operator<R> {
     ) -> Result<(), Error> {
         let before = self.written.clone().or_else(|| plane.status.clone()).unwrap_or_default();
         let provided = self.provided.as_ref();
+        // While new files are held back, the instances still use the earlier certificates.
+        let is_held_back = provided.is_some_and(|provided| provided.stored.len() < provided.workloads.len());
+        let in_use = before.certificates_expire_at.as_ref().filter(|_| is_held_back).map(|time| time.0);
+        let renewed = provided.and_then(|provided| provided.certificates_expire_at);
         let found = Findings {
             namespace: &self.store.namespace,
             target: assignment.version,
@@ -315,10 +327,10 @@ impl<R: Runtime> Operator<R> {
             problem,
             held,
             restoring: provided.is_some_and(|provided| provided.plan.is_restoring()),
-            certificates_expire_at: provided.and_then(|provided| provided.certificates_expire_at),
+            certificates_expire_at: in_use.into_iter().chain(renewed).min(),
         };
         let next = status(plane, &before, &found, Timestamp::now());
-        apply_status(&self.api, plane, FIELD_MANAGER, &next).await?;
+        apply_status(&self.api, plane, OPERATOR_FIELD_MANAGER, &next).await?;
         self.written = Some(next);
         Ok(())
     }

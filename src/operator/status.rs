@@ -159,14 +159,21 @@ fn ready(spec: &ControlPlaneSpec, found: &Findings, was_ready: bool) -> Conditio
 fn or_paused(ready: Condition, is_paused: bool) -> Condition {
     let is_routine = matches!(
         &*ready.reason,
-        "Ready" | "ScalingDown" | "ScaledToZero" | "Progressing" | "Provisioning" | "Upgrading" | "UpgradePending"
+        "Ready"
+            | "ScalingDown"
+            | "ScaledToZero"
+            | "Progressing"
+            | "Provisioning"
+            | "Upgrading"
+            | "UpgradePending"
+            | "Restoring"
     );
     if is_paused && is_routine { Condition { type_: ready.type_, status: ready.status, ..paused(true) } } else { ready }
 }
 
 fn available(spec: &ControlPlaneSpec, found: &Findings, available: i32) -> Condition {
     if let Some(problem) = found.problem.filter(|problem| problem.stops_serving()) {
-        return Condition::new(AVAILABLE, false, &problem.reason, "Nothing is served from this datastore");
+        return Condition::new(AVAILABLE, false, &problem.reason, "The datastore is not this control plane's to serve");
     }
     let (reason, message) = match () {
         () if available > 0 => ("Available", "The API is being served"),

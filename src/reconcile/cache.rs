@@ -109,6 +109,13 @@ impl<K: Watched> Cache<K> {
         within.filter_map(|(_, object)| object.clone()).collect()
     }
 
+    /// The names of the objects that [`Self::in_namespace`] leaves out.
+    pub fn undecodable_in(&self, namespace: &str) -> Vec<String> {
+        let objects = self.shared.objects.read();
+        let within = objects.range(Key::new(namespace, "")..).take_while(|(key, _)| key.namespace == namespace);
+        within.filter(|(_, object)| object.is_none()).map(|(key, _)| key.name.clone()).collect()
+    }
+
     /// Calls `listener` with every present object, then with every change.
     pub(super) fn listen(&self, listener: Listener<K>) {
         let mut listeners = self.shared.listeners.lock();
@@ -129,7 +136,7 @@ impl<K: Watched> Shared<K> {
     }
 
     fn apply(&self, event: Event<Decoded<K>>, listing: &mut Objects<K>) {
-        let changes: Vec<[Option<Arc<K>>; 2]> = match event {
+        let mut changes: Vec<[Option<Arc<K>>; 2]> = match event {
             Event::Init => return listing.clear(),
             Event::InitApply(object) => return listing.extend([decode(object)]),
             Event::InitDone => {
@@ -147,6 +154,7 @@ impl<K: Watched> Shared<K> {
             }
             Event::Delete(object) => vec![[self.objects.write().remove(&Key::of(&object)).flatten(), None]],
         };
+        changes.retain(|sides| sides.iter().any(Option::is_some));
         let tell = |listener: &Listener<K>| {
             changes.iter().all(|[before, after]| listener(before.as_deref(), after.as_deref()))
         };

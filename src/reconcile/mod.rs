@@ -6,6 +6,7 @@ mod events;
 mod fair;
 mod follow;
 pub mod manifest;
+mod pace;
 mod queue;
 mod slots;
 mod write;

@@ -77,6 +77,8 @@ pub async fn apply_status<K: Watched + Serialize>(
         "metadata": {"name": object.name_any(), "uid": object.uid()},
         "status": status,
     });
+    let stored_bytes = serde_json::to_vec(object).map_or(0, |json| json.len());
+    super::pace::turn(super::Key::of(object).project(), stored_bytes).await;
     match api.patch_status(&object.name_any(), &PatchParams::apply(field_manager).force(), &Patch::Apply(patch)).await {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(false),
         other => other.map(|_| true),

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Route, inbound};
+use super::exchange::APPLY;
+use super::{Caller, Route, Trail, inbound};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::api::own_control_plane;
@@ -16,7 +17,32 @@ impl Route<'_> {
         if self.kind == Kind::ControlPlane && self.name == OWN_CONTROL_PLANE && !before.is_null() {
             self.check_projects_fields(before, after)?;
         }
-        self.check_version(member, before, after).await
+        self.check_version(member, before, after).await?;
+        let named = &after["spec"]["controlPlane"];
+        if self.kind == Kind::Project && named.is_object() && *named != before["spec"]["controlPlane"] {
+            self.check_applicable(member, named).await?;
+        }
+        Ok(())
+    }
+
+    /// Rehearses the manager's apply, because an existing control plane has immutable fields of its own.
+    async fn check_applicable(&self, member: &Link, named: &Value) -> Result<(), ApiError> {
+        let own = self.hub.find(Kind::ControlPlane, self.name, OWN_CONTROL_PLANE);
+        if !own.is_ok_and(|plane| plane.value()["metadata"]["deletionTimestamp"].is_null()) {
+            return Ok(());
+        }
+        let options = [("fieldManager", own_control_plane::FIELD_MANAGER), ("force", "true")];
+        let options = options.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+        let (caller, trail) = (&Caller { options, ..self.caller.clone() }, &Trail::default());
+        let (kind, namespace, name) = (Kind::ControlPlane, self.name, OWN_CONTROL_PLANE);
+        let route = Route { kind, namespace, name, caller, trail, ..self.clone() };
+        match route.send(member, &APPLY, &own_control_plane::manifest(named), true).await {
+            Err(refusal) if refusal.code() == 422 => {
+                Err(ApiError::invalid(self.kind, self.name, "spec.controlPlane", refusal.to_string()))
+            }
+            // Any other fault shows in the write itself.
+            _ => Ok(()),
+        }
     }
 
     fn check_projects_fields(&self, before: &Value, after: &Value) -> Result<(), ApiError> {

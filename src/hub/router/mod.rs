@@ -69,6 +69,7 @@ pub struct Route<'a> {
     pub trail: &'a Trail,
 }
 
+#[derive(Clone)]
 pub struct Caller {
     pub user: String,
     pub flow: Flow,

@@ -38,7 +38,7 @@ pub fn before_namespace(plane: &LocalControlPlane) -> Result<(), Problem> {
 /// An operator would make new keys, so it starts only after the backup's are in place.
 pub async fn before_operator(cx: &Context, plane: &LocalControlPlane, namespace: &str) -> Result<(), Error> {
     let home = Home { cx, namespace: namespace.to_owned() };
-    if plane.spec.restore_from.is_some() && home.note::<Restore>().await?.is_none() {
+    if plane.spec.restore_from.is_some() && home.note::<Restore>().await??.is_none() {
         return Err(restore_problem(plane).into());
     }
     Ok(())
@@ -50,11 +50,19 @@ pub async fn before_minor_upgrade(cx: &Context, plane: &LocalControlPlane, names
     if plane.spec.datastore.external.is_some() || secrets.get_metadata_opt(BACKUP_TARGET).await?.is_none() {
         return Ok(());
     }
-    let ledger = Home { cx, namespace: namespace.to_owned() }.note::<Ledger>().await?;
+    let ledger = Home { cx, namespace: namespace.to_owned() }.note::<Ledger>().await??;
     if ledger.is_some_and(|ledger| ledger.covers_upgrade(plane)) {
         return Ok(());
     }
-    let failure = condition(plane, BACKED_UP).filter(|backed_up| backed_up.status == ConditionStatus::False);
-    let cause = failure.map(|failure| format!(": {}", failure.message)).unwrap_or_default();
+    let cause = failure(plane).map(|failure| format!(": {}", failure.message)).unwrap_or_default();
     Err(Problem::new(WAITING_FOR_BACKUP, format!("The upgrade waits for a backup{cause}")).into())
+}
+
+/// Whether `objection` waits for a backup, and the last attempt did not fail.
+pub fn is_backup_coming(plane: &LocalControlPlane, objection: &Problem) -> bool {
+    objection.reason == WAITING_FOR_BACKUP && failure(plane).is_none()
+}
+
+fn failure(plane: &LocalControlPlane) -> Option<&Condition> {
+    condition(plane, BACKED_UP).filter(|backed_up| backed_up.status == ConditionStatus::False)
 }

@@ -48,7 +48,7 @@ pub async fn run(cx: &Context) {
 }
 
 impl Controller<'_> {
-    async fn reconcile(&self, key: Key) -> kube::Result<Next> {
+    async fn reconcile(&self, key: Key) -> Result<Next, Error> {
         let plane = self.cx.control_planes.get(&key).filter(|plane| !is_deleting(&**plane));
         let wanted = match &plane {
             Some(plane) => self.hold_of(plane).await?,
@@ -78,7 +78,7 @@ impl Controller<'_> {
         // A project holds only what it may restore. The condition Restored says what is wrong with the backup.
         let archive = match restore::find(self.cx, &plane, &hold.backup.to_string()).await {
             Ok((archive, ..)) => archive,
-            Err(Error::Member(error)) => return Err(error),
+            Err(error @ Error::Member(_)) => return Err(error),
             Err(_) => return Ok(Next::After(RETRY)),
         };
         if let Err(error) = archive.hold(&hold).await {
@@ -90,14 +90,14 @@ impl Controller<'_> {
         Ok(Next::After(RECHECK))
     }
 
-    async fn hold_of(&self, plane: &LocalControlPlane) -> kube::Result<Option<Hold>> {
+    async fn hold_of(&self, plane: &LocalControlPlane) -> Result<Option<Hold>, Error> {
         let mut name = plane.spec.restore_from.clone();
         // A restore that has begun goes on when `spec.restoreFrom` is removed.
         if name.is_none()
             && !restore::is_finished(plane)
             && let Some(home) = home::cached(self.cx, plane)
         {
-            let begun = Home { cx: self.cx, namespace: home.name_any() }.note::<Restore>().await?;
+            let begun = Home { cx: self.cx, namespace: home.name_any() }.note::<Restore>().await??;
             name = begun.filter(|restore| !restore.loaded).map(|restore| restore.backup);
         }
         let backup = name.as_deref().and_then(BackupId::parse);

@@ -106,6 +106,7 @@ impl Controller<'_> {
         let control_planes = planes.iter().filter(|plane| !is_deleting(&***plane)).map(|plane| entry(plane)).collect();
         let project_uid = project.uid().unwrap_or_default();
         let mut inventory = Inventory { time, project_uid, control_planes, ..Inventory::default() };
+        inventory.control_planes.extend(super::undecodable_siblings(self.cx, &name).await?);
         // A protected control plane holds up its project's deletion.
         if !is_deleting(project) || !inventory.control_planes.is_empty() {
             inventory.project = Some(definition(project));

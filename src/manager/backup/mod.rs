@@ -25,12 +25,12 @@ use tokio::time::Instant;
 
 use super::footing::Footing;
 use super::{Context, Runtime};
-use crate::api::backup::{BACKUP_REQUEST, BACKUP_TARGET, RESTORED};
+use crate::api::backup::{BACKED_UP, BACKUP_REQUEST, BACKUP_TARGET, BACKUPS_PRUNED, RESTORED};
 use crate::api::conditions::{self, Condition};
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::hosting::Component;
 use crate::api::names::SYSTEM_NAMESPACE;
-use crate::backup::{self, Archive, Etcd, Progress};
+use crate::backup::{self, Archive, Etcd, Progress, Sibling};
 use crate::operator::Problem;
 use crate::operator::assignment::Note;
 use crate::operator::certificates::{self, ETCD_CLIENT};
@@ -55,6 +55,12 @@ enum Error {
     Backup(#[from] backup::Error),
     #[error(transparent)]
     Member(#[from] kube::Error),
+}
+
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        Self::Refused(problem)
+    }
 }
 
 impl Error {
@@ -126,15 +132,25 @@ async fn advance(cx: &Context, plane: &LocalControlPlane, progress: &Progress) -
     if let Some(home) = &home {
         Footing::Hosting.gain(&cx.client, &home.namespace).await?;
     }
-    let (restored, mut next) = restore::advance(cx, plane, home.as_ref(), progress).await?;
-    let (mut backups, mut backed_up) = (Vec::new(), Vec::new());
-    if let Some(home) = home.filter(|_| next == Next::OnChange) {
-        (backups, backed_up, next) = take::advance(&home, plane, progress).await?;
-    }
-
     let before = plane.status.as_ref().map_or(&[][..], |status| &status.conditions);
+    let work = async {
+        let (restored, mut next) = restore::advance(cx, plane, home.as_ref(), progress).await?;
+        let (mut backups, mut backed_up) = (Vec::new(), Vec::new());
+        if let Some(home) = home.as_ref().filter(|_| next == Next::OnChange) {
+            (backups, backed_up, next) = take::advance(home, plane, progress).await?;
+        }
+        Ok::<_, Error>((backups, restored.into_iter().chain(backed_up).collect(), next))
+    };
+    let (backups, reported, next) = match work.await {
+        Ok(outcome) => outcome,
+        Err(error) => {
+            let backups = plane.status.as_ref().map(|status| status.backups.clone()).unwrap_or_default();
+            (backups, conditions_after(error, plane)?, Next::After(RETRY))
+        }
+    };
+
     let stamp = |condition: Condition| condition.following(before, plane.metadata.generation, Timestamp::now());
-    let reported: Vec<_> = restored.into_iter().chain(backed_up).map(stamp).collect();
+    let reported: Vec<_> = reported.into_iter().map(stamp).collect();
     let mut status = json!({"conditions": reported, "backups": backups});
     status.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, list| *list != json!([])));
     if apply_status(&Api::namespaced(cx.client.clone(), &Key::of(plane).namespace), plane, FIELD_MANAGER, &status)
@@ -151,6 +167,24 @@ async fn advance(cx: &Context, plane: &LocalControlPlane, progress: &Progress) -
         }
     }
     Ok(next)
+}
+
+/// The conditions of a pass that could not begin: what it was to do has failed, and the rest stays.
+fn conditions_after(error: Error, plane: &LocalControlPlane) -> kube::Result<Vec<Condition>> {
+    let failed = if plane.spec.restore_from.is_some() && !restore::is_finished(plane) { RESTORED } else { BACKED_UP };
+    let others = [RESTORED, BACKED_UP, BACKUPS_PRUNED].into_iter().filter(|type_| *type_ != failed);
+    let kept = others.filter_map(|type_| gates::condition(plane, type_).cloned());
+    Ok(kept.chain([error.condition(failed)?]).collect())
+}
+
+/// The project's control planes that this manager cannot decode. A list without them would say that they were deleted.
+async fn undecodable_siblings(cx: &Context, project: &str) -> kube::Result<Vec<(String, Sibling)>> {
+    let (api, mut found) = (Api::<LocalControlPlane>::namespaced(cx.client.clone(), project), Vec::new());
+    for name in cx.control_planes.undecodable_in(project) {
+        let uid = api.get_metadata_opt(&name).await?.filter(|it| !is_deleting(it)).and_then(|it| it.uid());
+        found.extend(uid.map(|uid| (name, Sibling { uid, ..Sibling::default() })));
+    }
+    Ok(found)
 }
 
 async fn target(cx: &Context) -> Result<Option<Archive>, Error> {
@@ -170,9 +204,10 @@ struct Home<'a> {
 }
 
 impl Home<'_> {
-    async fn note<N: Note>(&self) -> kube::Result<Option<N>> {
+    /// The problem is that of a note that cannot be read, which must not pass for one that is absent.
+    async fn note<N: Note>(&self) -> kube::Result<Result<Option<N>, Problem>> {
         let stored = Api::<ConfigMap>::namespaced(self.cx.client.clone(), &self.namespace).get_opt(N::NAME).await?;
-        Ok(stored.as_ref().and_then(N::read))
+        Ok(stored.as_ref().map(N::parse).transpose())
     }
 
     async fn set_note<N: Note>(&self, note: &N) -> kube::Result<()> {

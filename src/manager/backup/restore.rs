@@ -35,9 +35,9 @@ pub async fn advance(
     plane: &LocalControlPlane,
     home: Option<&Home<'_>>,
     progress: &Progress,
-) -> kube::Result<(Option<Condition>, Next)> {
+) -> Result<(Option<Condition>, Next), Error> {
     let begun = match home {
-        Some(home) => home.note::<Restore>().await?,
+        Some(home) => home.note::<Restore>().await??,
         None => None,
     };
     let wanted = plane.spec.restore_from.as_ref();
@@ -94,7 +94,7 @@ async fn verify(cx: &Context, plane: &LocalControlPlane, name: &str, progress: &
 }
 
 async fn prepare(home: &Home<'_>, plane: &LocalControlPlane, name: &str) -> Result<(), Error> {
-    if home.note::<Record>().await?.is_some_and(|record| record.keys.is_some()) {
+    if home.note::<Record>().await??.is_some_and(|record| record.keys.is_some()) {
         let message = "The control plane has adopted retained data, which a backup never overwrites; use another name";
         return Err(Error::refused(HAS_DATA, message));
     }

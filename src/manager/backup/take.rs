@@ -33,15 +33,15 @@ pub async fn advance(
     home: &Home<'_>,
     plane: &LocalControlPlane,
     progress: &Progress,
-) -> kube::Result<(Vec<Backup>, Vec<Condition>, Next)> {
+) -> Result<(Vec<Backup>, Vec<Condition>, Next), Error> {
     let (ledger, record, assignment) =
         tokio::try_join!(home.note::<Ledger>(), home.note::<Record>(), home.note::<Assignment>())?;
-    let mut ledger = Ledger::of(plane, ledger);
-    let objection = assignment.and_then(|assignment| assignment.objection);
+    let mut ledger = Ledger::of(plane, ledger?);
+    let objection = assignment?.and_then(|assignment| assignment.objection);
     let upgrade_waits = objection.is_some_and(|(generation, why)| {
         plane.metadata.generation == Some(generation) && why.reason == WAITING_FOR_BACKUP
     });
-    let record = record.unwrap_or_default();
+    let record = record?.unwrap_or_default();
     let served = record.version.and(record.newest);
 
     let mut failure = None;
@@ -119,6 +119,7 @@ async fn contents(home: &Home<'_>, plane: &LocalControlPlane, version: &str) -> 
     let project = project.filter(|project| project.status.as_ref().is_some_and(|status| status.namespace.is_some()));
     let project = project.ok_or_else(|| Error::refused("NoProject", "The control plane is in no project"))?;
     let siblings = cx.control_planes.in_namespace(&namespace).into_iter().filter(|other| !is_deleting(&**other));
+    let siblings = siblings.map(|other| (other.name_any(), sibling(&other)));
     let mut plane = plane.clone();
     let done = BootstrapRecord::of(&plane).text();
     plane.annotations_mut().insert(RECORD.to_owned(), done);
@@ -129,6 +130,6 @@ async fn contents(home: &Home<'_>, plane: &LocalControlPlane, version: &str) -> 
         control_plane: definition(&plane),
         project: definition(&*project),
         bootstrap_configs: bootstrap_configs(cx, &namespace).await?,
-        control_planes: siblings.map(|other| (other.name_any(), sibling(&other))).collect(),
+        control_planes: siblings.chain(super::undecodable_siblings(cx, &namespace).await?).collect(),
     })
 }

@@ -15,6 +15,7 @@ use super::{Bootstrap, FIELD_MANAGER, configs, job, status_of};
 use crate::api::bootstrap::{BootstrapStatus, ConfigState, Phase, RECORD};
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::names::job_namespace;
+use crate::manager::control_plane::home;
 use crate::manager::footing::Footing;
 use crate::reconcile::{Key, Next, apply_status, delete_exactly, is_deleting, is_status_applied};
 
@@ -59,7 +60,11 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
 }
 
 fn plan_for(this: &Bootstrap, plane: &LocalControlPlane) -> Plan {
-    let configs = configs::visible(&this.configs, &plane.namespace().unwrap_or_default());
+    // Only control planes with a namespace are few. A state for each config on each of the others would fill etcd.
+    let configs = match home::cached(&this.cx, plane) {
+        Some(_) => configs::visible(&this.configs, &plane.namespace().unwrap_or_default()),
+        None => configs::Configs::new(),
+    };
     plan(plane, &configs, &this.board.outcomes(plane), Timestamp::now())
 }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use kube::Api;
 
 use super::configs::{self, Configs};
-use super::plan::{DEPENDENCY_CYCLE, MISSING_DEPENDENCY};
+use super::plan::{Cause, DEPENDENCY_CYCLE, MISSING_DEPENDENCY, unready};
 use super::{Bootstrap, FIELD_MANAGER, selected, status_of};
 use crate::api::bootstrap::{BootstrapConfigStatus, ConfigState, LocalBootstrapConfig, Phase};
 use crate::api::conditions::{Condition, READY};
@@ -43,16 +43,24 @@ fn summarize(
     let first = |phase| states.iter().find(|(_, state)| state.phase == phase && !state.message.is_empty());
     let (succeeded, matched) = (count(Phase::Succeeded), planes.len());
     let progress = format!("succeeded on {succeeded} of {matched} control planes");
+    // One that has never started has no states.
+    let stateless = |plane: &&Arc<LocalControlPlane>| status_of(plane).is_none_or(|status| status.configs.is_empty());
+    let waiting = planes.iter().filter(stateless).find_map(|plane| {
+        let Cause { reason, message } = unready(plane)?;
+        Some(Condition::new(READY, false, reason, format!("{}: {message}", Key::of(&**plane))))
+    });
     let ready = if matched > 0 && succeeded == matched {
         Condition::new(READY, true, "Succeeded", progress)
     } else if let Some((plane, state)) = first(Phase::Failed).or(first(Phase::Running)).or(first(Phase::Pending)) {
         Condition::new(READY, false, &state.reason, format!("{}: {}", Key::of(*plane), state.message))
-    } else if matched > 0 {
-        Condition::new(READY, false, "Started", progress)
+    } else if !states.is_empty() {
+        waiting.unwrap_or_else(|| Condition::new(READY, false, "Started", progress))
     } else if let Some(missing) = configs::dependencies(config).find(|other| !others.contains_key(other)) {
         Condition::new(READY, false, MISSING_DEPENDENCY, format!("depends on {missing}, which does not exist"))
     } else if let Some(cycle) = configs::cycle(&id, others, |_| false) {
         Condition::new(READY, false, DEPENDENCY_CYCLE, cycle)
+    } else if matched > 0 {
+        waiting.unwrap_or_else(|| Condition::new(READY, false, "Started", progress))
     } else if config.spec.selector.is_empty() {
         Condition::new(READY, false, "NoMatch", "an empty selector selects nothing")
     } else {

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use kube::{Resource, ResourceExt};
 
-use super::{Bootstrap, configs, job, selected, status_of};
+use super::{Bootstrap, configs, job, plan, selected, status_of};
 use crate::api::bootstrap::LocalBootstrapConfig;
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::project::LocalProject;
+use crate::manager::control_plane::home;
 use crate::reconcile::{Key, Queue, is_deleting};
 
 pub fn connect(this: &Bootstrap, summaries: &Queue) {
@@ -17,6 +18,7 @@ pub fn connect(this: &Bootstrap, summaries: &Queue) {
         .on(&this.cx.control_planes, |plane| [Key::of(plane)])
         .on_changed(&this.cx.projects, same_project, move |project| keys(in_project.in_namespace(&project.name_any())))
         .on_changed(&this.configs, same_config, move |config| keys(selected(&all_planes, config)))
+        .on(&this.cx.namespaces, home::tenant)
         .on(&this.jobs, job::control_plane_of);
 
     let (for_planes, for_configs) = (this.configs.clone(), this.configs.clone());
@@ -51,5 +53,8 @@ fn same_config(before: &LocalBootstrapConfig, after: &LocalBootstrapConfig) -> b
 }
 
 fn same_progress(before: &LocalControlPlane, after: &LocalControlPlane) -> bool {
-    same_life(before, after) && before.labels() == after.labels() && status_of(before) == status_of(after)
+    same_life(before, after)
+        && before.labels() == after.labels()
+        && status_of(before) == status_of(after)
+        && plan::unready(before) == plan::unready(after)
 }

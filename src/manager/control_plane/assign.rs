@@ -60,11 +60,13 @@ impl Controller {
         if let Some(before) = &before {
             self.releases.spare_etcd(&self.cx, &before.programs, &mut next.programs).await;
         }
+        // The backup is a part of the turn. Otherwise every waiting upgrade would find room, and ask for one.
+        let awaits_backup = objection.as_ref().is_some_and(|problem| gates::is_backup_coming(plane, problem));
         next.objection = objection.map(|problem| (plane.metadata.generation.unwrap_or(0), problem));
         if before.as_ref() != Some(&next) {
             put(&api, &next.replacing(stored.as_ref())).await?;
         }
-        if running_upgrade(&next, &record).is_none() {
+        if running_upgrade(&next, &record).is_none() && !awaits_backup {
             self.upgrades.lock().finish(&Key::of(plane));
         }
         Ok(next)
@@ -94,13 +96,12 @@ impl Controller {
             return Err(Problem::new(UPGRADE_WAITING, message).into());
         }
         let (key, now) = (Key::of(plane), Timestamp::now());
-        if self.upgrades.lock().has_room_or_wait(&key) {
+        if self.upgrades.lock().start_or_wait(&key, now) {
             if record.version.is_some_and(|running| running.minor != wanted.minor) {
                 gates::before_minor_upgrade(&self.cx, plane, namespace).await?;
             }
-            if self.upgrades.lock().start_or_wait(&key, now) {
-                return Ok(Some(now));
-            }
+            self.upgrades.lock().resume(key, now);
+            return Ok(Some(now));
         }
         let limit = self.cx.settings.control_planes.max_concurrent_upgrades;
         let message = format!("The upgrade to {wanted} waits its turn: this member runs at most {limit} at once");

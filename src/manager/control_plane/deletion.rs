@@ -11,7 +11,8 @@ use super::{Controller, FINALIZER, home, rights, secrets};
 use crate::api::conditions::{Condition, ConditionStatus, READY};
 use crate::api::control_plane::{AVAILABLE, DELETING, DeletionPolicy, LocalControlPlane};
 use crate::api::hosting::belongs_to;
-use crate::api::project::LocalProject;
+use crate::api::own_control_plane;
+use crate::api::project::{LocalProject, OWN_CONTROL_PLANE};
 use crate::manager::Runtime;
 use crate::manager::footing::Footing;
 use crate::manager::project::{DELETION_BLOCKED, is_uninstall, refusal};
@@ -59,11 +60,21 @@ impl Controller {
             }
         } else if let Runtime::Processes { .. } = self.cx.runtime {
             // Processes outlive a namespace that someone deleted by hand.
-            let destroy = plane.spec.deletion_policy == DeletionPolicy::Delete;
+            let destroy = !self.keeps_data(plane).await?;
             self.operators.stop(&self.cx, &home::fresh_name(&uid), destroy).await?;
         }
         remove_finalizer(&self.api(plane), plane, FINALIZER).await?;
         Ok(Next::OnChange)
+    }
+
+    async fn keeps_data(&self, plane: &LocalControlPlane) -> kube::Result<bool> {
+        let is_retained = plane.spec.deletion_policy != DeletionPolicy::Delete;
+        if is_retained || plane.name_any() != OWN_CONTROL_PLANE {
+            return Ok(is_retained);
+        }
+        // The delete may have overtaken a change to the project.
+        let project = Api::<LocalProject>::all(self.cx.client.clone()).get_opt(&Key::of(plane).namespace).await?;
+        Ok(project.and_then(|it| it.spec.control_plane).is_some_and(|named| own_control_plane::keeps_data(&named)))
     }
 
     /// Whether it is going only because a CRD is, or its namespace is while its project is not.
@@ -88,7 +99,7 @@ impl Controller {
         let misfits = |record: Record| record.layout.is_some_and(|made_with| made_with != layout(&plane.spec));
         let adopted = name != home::fresh_name(&plane.uid().unwrap_or_default());
         let is_foreign = adopted && record.is_some_and(|stored| Record::read(&stored).is_none_or(misfits));
-        let destroy = (plane.spec.deletion_policy == DeletionPolicy::Delete && !is_foreign) || is_deleting(home);
+        let destroy = is_deleting(home) || !(is_foreign || self.keeps_data(plane).await?);
         if !destroy {
             Footing::Hosting.gain(&self.cx.client, &name).await?;
         }

@@ -47,7 +47,7 @@ pub(super) async fn all(cx: &Context) -> kube::Result<Vec<Namespace>> {
 }
 
 /// The control plane that `namespace` was last used by.
-pub(super) fn tenant(namespace: &Namespace) -> Option<Key> {
+pub fn tenant(namespace: &Namespace) -> Option<Key> {
     let (project, name) = namespace.annotations().get(TENANT)?.split_once('/')?;
     Some(Key::new(project, name))
 }

@@ -29,7 +29,7 @@ use super::Context;
 use super::footing::Footing;
 use crate::api::conditions::{self, Condition, ConditionStatus, READY};
 use crate::api::control_plane::{AVAILABLE, ControlPlaneStatus, LocalControlPlane, OWN_PROVIDER};
-use crate::api::names::CONTROL_PLANE_FINALIZER as FINALIZER;
+use crate::api::names::{CONTROL_PLANE_FINALIZER as FINALIZER, OPERATOR_FIELD_MANAGER};
 use crate::operator::assignment::{Assignment, MANAGED_BY, Note};
 use crate::operator::{Error, Problem, paused};
 use crate::reconcile::manifest::ensure_all;
@@ -105,8 +105,11 @@ impl Controller {
             self.upgrades.lock().forget(&key);
             return self.finalize(&plane).await;
         }
-        // A replace drops the finalizer, so only the lack of a namespace shows that it never started.
-        if plane.spec.paused && !has_finalizer(&*plane, FINALIZER) && home::cached(&self.cx, &plane).is_none() {
+        // A replace drops the finalizer, and the member refuses a delete until it is back.
+        let has_run = plane.managed_fields().iter().any(|it| it.manager.as_deref() == Some(OPERATOR_FIELD_MANAGER));
+        if has_run || home::cached(&self.cx, &plane).is_some() {
+            add_finalizer(&self.api(&plane), &*plane, FINALIZER).await?;
+        } else if plane.spec.paused && !has_finalizer(&*plane, FINALIZER) {
             return self.leave_unstarted(&plane).await;
         }
         self.news.tell(&self.cx.events, &plane).await;
@@ -154,7 +157,6 @@ impl Controller {
             None if plane.spec.paused => return Ok(Next::OnChange),
             None => self.establish(plane).await?,
         };
-        add_finalizer(&self.api(plane), plane, FINALIZER).await?;
         self.grant_rights(plane, &namespace).await?;
         let assignment = match self.note::<Assignment>(&namespace) {
             Some(assignment) if plane.spec.paused => assignment,

@@ -5,23 +5,23 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::api::{Patch, PatchParams};
-use kube::{Api, Resource, ResourceExt};
+use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::api::conditions::{self, Condition, ConditionStatus, READY};
 use crate::api::control_plane::{AVAILABLE, LocalControlPlane};
-use crate::api::own_control_plane;
+use crate::api::own_control_plane::{self, FIELD_MANAGER};
 use crate::api::project::{LocalProject, OWN_CONTROL_PLANE};
-use crate::api::release::canonicalize;
 use crate::manager::Context;
 use crate::manager::project::owns;
 use crate::operator::without_local_kinds;
 use crate::reconcile::{Key, Next, Queue, apply_status, is_deleting};
 
 pub const NAME: &str = "project-control-plane";
-const FIELD_MANAGER: &str = "airfield-project-control-plane";
 const CONTROL_PLANE_READY: &str = "ControlPlaneReady";
 const PROGRESSING: &str = "Progressing";
+/// Their defaults let a delete destroy the data, so they keep their values when the project stops naming them.
+const GUARDS: [&str; 2] = ["deletionPolicy", "deletionProtection"];
 
 pub async fn run(cx: Arc<Context>) {
     let queue = Queue::new(NAME);
@@ -42,14 +42,17 @@ async fn reconcile(cx: &Context, key: Key) -> kube::Result<Next> {
     let (status, next) = match &project.spec.control_plane {
         // The control plane stays: only deleting it destroys its data.
         None => {
-            release_fields(cx, &project).await?;
+            release_fields(cx, &project, |_| true).await?;
             (json!({}), Next::OnChange)
         }
         Some(named) => {
             let (condition, next) = match provide(cx, &project, named).await {
                 Ok(condition) => (condition, Next::OnChange),
                 Err(kube::Error::Api(refusal)) if refusal.is_invalid() || refusal.is_forbidden() => {
-                    (not_ready("Refused", &without_local_kinds(&refusal.message)), Next::After(super::RESYNC))
+                    let plane = cx.control_planes.get(&Key::new(&key.name, OWN_CONTROL_PLANE));
+                    let (serves, why) =
+                        (plane.is_some_and(|it| is_available(&it)), without_local_kinds(&refusal.message));
+                    (Condition::new(CONTROL_PLANE_READY, serves, "Refused", why), Next::After(super::RESYNC))
                 }
                 Err(error) => return Err(error),
             };
@@ -67,17 +70,14 @@ async fn provide(cx: &Context, project: &LocalProject, named: &Value) -> kube::R
     if !cx.namespaces.get(&Key::cluster(&namespace)).is_some_and(|home| owns(project, &home) && !is_deleting(&*home)) {
         return Ok(not_ready("WaitingForNamespace", "The project has no namespace yet"));
     }
-    let mut named = named.clone();
-    named.get_mut("version").map(canonicalize);
+    let wanted = own_control_plane::manifest(named);
     let plane = match cx.control_planes.get(&Key::new(&namespace, OWN_CONTROL_PLANE)) {
         Some(plane) if is_deleting(&*plane) => {
             return Ok(not_ready("Deleting", "A new one follows when this one is gone"));
         }
-        Some(plane) if is_applied(&plane, &named) => plane,
+        Some(plane) if is_applied(&plane, &wanted["spec"]) => plane,
         _ => {
-            // No ownerReference: the garbage collector must never delete a control plane.
-            let (api_version, kind) = (LocalControlPlane::api_version(&()), LocalControlPlane::kind(&()));
-            let wanted = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": OWN_CONTROL_PLANE}, "spec": named});
+            release_fields(cx, project, |field| GUARDS.contains(&field) && named[field].is_null()).await?;
             let api = Api::<LocalControlPlane>::namespaced(cx.client.clone(), &namespace);
             Arc::new(
                 api.patch(OWN_CONTROL_PLANE, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(wanted)).await?,
@@ -105,11 +105,20 @@ fn field_set(value: &Value) -> Value {
     Value::Object(fields.map(|(name, value)| (format!("f:{name}"), field_set(value))).collect())
 }
 
-/// Gives up the fields and keeps their values. A later apply of fewer fields would otherwise reset the rest.
-async fn release_fields(cx: &Context, project: &LocalProject) -> kube::Result<()> {
-    let plane = cx.control_planes.get(&Key::new(&project.name_any(), OWN_CONTROL_PLANE));
-    let Some(plane) = plane.filter(|plane| plane.managed_fields().iter().any(is_ours)) else { return Ok(()) };
-    let mut rest: Vec<_> = plane.managed_fields().iter().filter(|entry| !is_ours(entry)).cloned().collect();
+/// Gives up the `chosen` fields of the spec and keeps their values. An apply that leaves them out would reset them.
+async fn release_fields(cx: &Context, project: &LocalProject, chosen: impl Fn(&str) -> bool) -> kube::Result<()> {
+    let Some(plane) = cx.control_planes.get(&Key::new(&project.name_any(), OWN_CONTROL_PLANE)) else { return Ok(()) };
+    let mut rest = plane.managed_fields().to_vec();
+    rest.retain_mut(|entry| {
+        let owned = is_ours(entry).then(|| entry.fields_v1.as_mut()?.0.get_mut("f:spec")?.as_object_mut());
+        owned.flatten().is_none_or(|fields| {
+            fields.retain(|field, _| !chosen(field.trim_start_matches("f:")));
+            !fields.is_empty()
+        })
+    });
+    if rest == plane.managed_fields() {
+        return Ok(());
+    }
     if rest.is_empty() {
         // Kubernetes ignores an empty list, and takes one empty entry for "none".
         rest.push(ManagedFieldsEntry::default());
@@ -128,10 +137,14 @@ fn readiness(plane: &LocalControlPlane, was_ready: bool) -> Condition {
         None => not_ready(PROGRESSING, "Waiting for the control plane's status"),
     };
     // At the first start it waits for the other components too.
-    if conditions::is_true(all, AVAILABLE) && (was_ready || condition.reason != PROGRESSING) {
+    if is_available(plane) && (was_ready || condition.reason != PROGRESSING) {
         condition.status = ConditionStatus::True;
     }
     condition
+}
+
+fn is_available(plane: &LocalControlPlane) -> bool {
+    plane.status.as_ref().is_some_and(|status| conditions::is_true(&status.conditions, AVAILABLE))
 }
 
 fn not_ready(reason: &str, message: &str) -> Condition {

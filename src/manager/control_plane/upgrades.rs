@@ -28,22 +28,17 @@ impl UpgradeQueue {
         Self { limit, running: HashMap::new(), waiting: BTreeSet::new(), last_project: String::new() }
     }
 
-    /// Whether `key` could start now. If not, it waits.
-    pub fn has_room_or_wait(&mut self, key: &Key) -> bool {
-        let has_room = self.running.len() < self.limit || self.running.contains_key(key);
+    /// Whether it is the turn of `key`. If not, it waits.
+    pub fn start_or_wait(&mut self, key: &Key, now: Timestamp) -> bool {
+        if self.running.contains_key(key) {
+            return true;
+        }
+        let has_room = self.running.len() < self.limit;
         if has_room {
             self.waiting.remove(key);
+            self.resume(key.clone(), now);
         } else {
             self.waiting.insert(key.clone());
-        }
-        has_room
-    }
-
-    /// Whether `key` has started. If not, it waits.
-    pub fn start_or_wait(&mut self, key: &Key, now: Timestamp) -> bool {
-        let has_room = self.has_room_or_wait(key);
-        if has_room {
-            self.resume(key.clone(), now);
         }
         has_room
     }
@@ -91,6 +86,7 @@ mod tests {
     fn a_stuck_upgrade_gives_up_its_turn() {
         let (mut queue, stuck, next) = (UpgradeQueue::new(1), Key::new("a", "stuck"), Key::new("a", "next"));
         assert!(queue.start_or_wait(&stuck, NOW) && !queue.start_or_wait(&next, NOW));
+        assert!(queue.start_or_wait(&stuck, NOW + LONGEST_TURN / 2), "it asks again while it waits for its backup");
         assert_eq!(queue.next_in_line(NOW + LONGEST_TURN / 2), None);
         assert_eq!(queue.next_in_line(NOW + LONGEST_TURN), Some(next));
     }

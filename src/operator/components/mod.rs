@@ -75,7 +75,8 @@ pub fn workloads(plan: &Plan) -> Vec<Workload> {
         files.extend(reloaded_files);
         let replicas = usize::try_from(replicas).unwrap_or(0);
         let has_data = component == Component::Etcd && plan.has_data;
-        let restore = plan.restore.as_ref().filter(|_| component == Component::Etcd && !has_data);
+        // A member that rejoins replays the log, which does not hold the revision that the restore started from.
+        let restore = plan.restore.as_ref().filter(|_| component == Component::Etcd && !(has_data && is_lone_etcd));
         let airfield = || plan.assignment.programs.operator.clone();
         let seed = restore.map(|it| Seed { revision: it.revision, program: airfield() });
         let rejoin = (has_data && !is_lone_etcd).then(|| Rejoin {

@@ -2,16 +2,24 @@
 //!
 //! etcd's JSON gateway cannot be used here: it may be off, and it refuses the certificate of an etcd user.
 
+use std::convert::Infallible;
+use std::net::SocketAddr;
+
 use bytes::{Buf, BufMut, Bytes};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::dns::Name;
 use hyper_util::rt::TokioExecutor;
 use kube::client::ConfigExt;
 use prost::Message;
+use tokio::net::lookup_host;
+use tower::service_fn;
+use tower::util::BoxCloneSyncService;
 
 use crate::operator::dial;
+use crate::operator::policy::Network;
 
 /// More than the largest value that etcd takes by default.
 const MAX_REPLY: usize = 4 << 20;
@@ -27,6 +35,8 @@ pub enum Error {
     Certificates(#[from] kube::Error),
     #[error("the request failed")]
     Transport(#[source] Box<dyn std::error::Error + Send + Sync>),
+    #[error("its address is in a network that this member denies")]
+    Denied,
     #[error("permission denied")]
     PermissionDenied,
     #[error("etcd answered: {0}")]
@@ -56,16 +66,32 @@ impl Keys {
     }
 }
 
+/// Answers every lookup with the addresses that were checked, so that a name cannot change its meaning in between.
+type Resolver = BoxCloneSyncService<Name, std::vec::IntoIter<SocketAddr>, Infallible>;
+
 pub struct Kv {
-    http: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    http: Client<HttpsConnector<HttpConnector<Resolver>>, Full<Bytes>>,
     url: String,
 }
 
 impl Kv {
-    pub fn new(url: &str, ca: &str, identity: &str) -> Result<Self, Error> {
-        let mut tls = dial::config(url, ca, Some(identity))?.rustls_client_config()?;
+    /// A client that dials no address in `denied`.
+    pub async fn resolve(url: &str, ca: &str, identity: &str, denied: &[Network]) -> Result<Self, Error> {
+        let config = dial::config(url, ca, Some(identity))?;
+        let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
+        // The connector puts in the URL's port.
+        let found = lookup_host((host, 0)).await.map_err(|error| Error::Transport(error.into()))?;
+        let allowed: Vec<_> = found.filter(|it| !denied.iter().any(|network| network.contains(it.ip()))).collect();
+        if allowed.is_empty() {
+            return Err(Error::Denied);
+        }
+        let resolver = Resolver::new(service_fn(move |_| std::future::ready(Ok(allowed.clone().into_iter()))));
+        let mut tcp = HttpConnector::new_with_resolver(resolver);
+        tcp.enforce_http(false);
+        let mut tls = config.rustls_client_config()?;
         tls.alpn_protocols.clear();
-        let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_only().enable_http2().build();
+        let connector =
+            HttpsConnectorBuilder::new().with_tls_config(tls).https_only().enable_http2().wrap_connector(tcp);
         Ok(Self { http: Client::builder(TokioExecutor::new()).http2_only(true).build(connector), url: url.to_owned() })
     }
 

@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::assignment::Record;
 use super::chore::Chore;
 use super::components::{Datastore, etcd_prefix};
 use super::plan::Plan;
+use super::policy::Network;
 use super::rollout::live;
 use super::runtime::Instance;
 use super::{Problem, Reason};
@@ -28,6 +29,8 @@ use prefix::Expected;
 /// For each endpoint.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
+/// A check that fails for this long is reported even while API servers serve, because nothing guards the data.
+const FAILURE_GRACE: Duration = Duration::from_secs(30);
 
 /// What the datastore allows of the components that use it.
 pub enum Gate {
@@ -49,8 +52,8 @@ pub struct Monitor {
 struct Latest {
     /// A fingerprint of what was checked.
     input: String,
-    /// Why etcd did not answer.
-    error: Option<String>,
+    /// Why etcd did not answer, and since when it has not.
+    error: Option<(String, Instant)>,
     /// This stays until etcd answers otherwise.
     refusal: Option<Problem>,
 }
@@ -74,12 +77,14 @@ impl Monitor {
             has_data: plan.has_data,
         };
         let is_needed = plan.spec.replicas > 0 && !servers.is_empty() && (is_external || record.cluster_uid.is_some());
-        let input = fingerprint(&json!([servers, ca, identity, expected]));
+        // An external etcd's address is a tenant's word.
+        let denied = if is_external { plan.assignment.policy.all_denied_networks() } else { Vec::new() };
+        let input = fingerprint(&json!([servers, ca, identity, denied, expected]));
         if is_needed {
             self.chore.drive(&input, CHECK_INTERVAL, || {
                 let (latest, input, queue) = (self.latest.clone(), input.clone(), queue.clone());
                 async move {
-                    let outcome = check(&servers, &ca, &identity, &expected).await;
+                    let outcome = check(&servers, (&ca, &identity), &denied, &expected).await;
                     latest.lock().update(input, outcome);
                     queue.push(Key::cluster(""));
                     Ok(())
@@ -88,7 +93,8 @@ impl Monitor {
         } else {
             // An etcd that stops may come back with other data.
             self.chore = Chore::default();
-            self.latest.lock().input.clear();
+            let mut latest = self.latest.lock();
+            (latest.input, latest.error) = Default::default();
         }
         let is_serving = plan.has_data && live(instances, Component::ApiServer).next().is_some();
         match &*self.latest.lock() {
@@ -96,12 +102,19 @@ impl Monitor {
             _ if !is_needed => Gate::Open,
             latest if latest.input != input => Gate::Wait(None),
             // API servers that run report an outage themselves, and must still get their renewed certificates.
-            Latest { error: Some(error), .. } if !is_serving => {
-                Gate::Wait(Some(Reason::DatastoreUnavailable.because(format!("The operator cannot use etcd: {error}"))))
-            }
+            Latest { error: Some((error, _)), .. } if !is_serving => Gate::Wait(Some(unavailable(error))),
             _ => Gate::Open,
         }
     }
+
+    pub fn lasting_problem(&self) -> Option<Problem> {
+        let latest = self.latest.lock();
+        latest.error.as_ref().filter(|(_, since)| since.elapsed() >= FAILURE_GRACE).map(|(error, _)| unavailable(error))
+    }
+}
+
+fn unavailable(error: &str) -> Problem {
+    Reason::DatastoreUnavailable.because(format!("The operator cannot use etcd: {error}"))
 }
 
 impl Latest {
@@ -115,21 +128,27 @@ impl Latest {
                 (self.refusal, self.error) = (refusal, None);
             }
             Err(error) => {
-                if self.error.as_ref() != Some(&error) {
+                let (logged, since) = self.error.take().unwrap_or_else(|| (String::new(), Instant::now()));
+                if logged != error {
                     tracing::warn!(error, "cannot check the datastore");
                 }
-                self.error = Some(error);
+                self.error = Some((error, since));
             }
         }
     }
 }
 
 /// The answer of the first server that gives one, or the error of each.
-async fn check(servers: &[String], ca: &str, identity: &str, expected: &Expected) -> Result<Option<Problem>, String> {
+async fn check(
+    servers: &[String],
+    (ca, identity): (&str, &str),
+    denied: &[Network],
+    expected: &Expected,
+) -> Result<Option<Problem>, String> {
     let mut causes = Vec::new();
     for url in servers {
-        let attempt = async { timeout(CHECK_TIMEOUT, expected.verify(&Kv::new(url, ca, identity)?)).await? };
-        match attempt.await {
+        let attempt = async { expected.verify(&Kv::resolve(url, ca, identity, denied).await?).await };
+        match timeout(CHECK_TIMEOUT, attempt).await.unwrap_or_else(|late| Err(late.into())) {
             Ok(refusal) => return Ok(refusal),
             Err(error) => causes.push(format!("{url}: {}", chain(&error))),
         }

@@ -38,9 +38,17 @@ pub(crate) trait Runtime {
     /// Moves the component's instances towards `workload`. It does not wait.
     async fn apply(&mut self, workload: &Workload, policy: &Policy, instances: &[Instance]) -> Result<(), Error>;
 
-    /// The instances. With `revive`, those that have died are started again as they were, except an etcd that is
-    /// empty though the control plane `has_data`.
-    async fn observe(&mut self, revive: bool, has_data: bool) -> Result<Vec<Instance>, Error>;
+    /// The instances. With `revive`, those that have died are started again as they were.
+    async fn observe(&mut self, revive: bool, etcd: EtcdState) -> Result<Vec<Instance>, Error>;
+}
+
+/// What decides how a member of etcd starts if it is empty.
+#[derive(Clone, Copy)]
+pub struct EtcdState {
+    /// If so, it must not start a new cluster.
+    pub has_data: bool,
+    /// The revision that a restore started from.
+    pub seed_revision: Option<i64>,
 }
 
 /// One pod or process.

@@ -186,7 +186,7 @@ func (b *bench) awaitNamespaces(ctx context.Context) error {
 func (b *bench) makeTemplate(ctx context.Context) error {
 	path := onMember(fmt.Sprintf("%s/namespaces/%s/controlplanes/template", fleetAPI, projectName(0)))
 	applying := b.members[0].with("Content-Type", "application/apply-patch+yaml")
-	for _, write := range []string{"?fieldManager=kubectl", "/status?fieldManager=airfield-operator"} {
+	for _, write := range []string{"?fieldManager=kubectl", "/status?fieldManager=airfield-template"} {
 		if _, err := applying.read(ctx, http.MethodPatch, path+write, planeManifest); err != nil {
 			return err
 		}

@@ -32,6 +32,9 @@ async fn what_the_project_does_not_name_stays_as_it_was_written() {
     after_next_apply(&hub, &made, 2).await;
     hub.merge(&format!("{}/default", planes(&made)), safe()).await.ok();
     new_plane(&hub, &adopted, "default", safe()).await;
+    let other_range = own(json!({"network": {"serviceCIDR": "10.0.0.0/16"}}));
+    let why = hub.merge(&format!("{PROJECTS}/{adopted}"), other_range).await.refused(422);
+    assert!(why.contains("spec.controlPlane") && why.contains("serviceCIDR"), "{why}");
     for home in [&made, &adopted] {
         assert_safe(after_next_apply(&hub, home, 3).await);
         assert!(hub.delete(&format!("{PROJECTS}/{home}")).await.refused(403).contains("deletionProtection"));
@@ -67,6 +70,11 @@ async fn what_the_project_names_is_written_only_there() {
     member.merge(&backing, json!({"spec": {"replicas": 2, "addons": {"coreDNS": true}}})).await.ok();
     let other_range = own(json!({"network": {"serviceCIDR": "10.0.0.0/16"}}));
     assert!(hub.merge(&project, other_range).await.refused(422).contains("immutable"));
+
+    // What guards the data is not reset when the project stops naming it.
+    let unnamed = json!({"spec": {"controlPlane": {"deletionProtection": null, "deletionPolicy": null}}});
+    hub.merge(&project, unnamed).await.ok();
+    assert_safe(after_next_apply(&hub, &home, 5).await);
 
     // Without spec.controlPlane every field is the user's, and keeps its value when the project names others.
     hub.merge(&project, json!({"spec": {"controlPlane": null}})).await.ok();

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod, PodStatus};
 use kube::ResourceExt;
 
-use super::manifests::{ETCD_IS_EMPTY, REVISION, VERSION_LABEL};
+use super::manifests::{ETCD_HAS_NO_PEERS, ETCD_IS_EMPTY, REVISION, VERSION_LABEL};
 use crate::api::hosting::{COMPONENT_LABEL, Component};
 use crate::operator::rejoin::NO_DATA;
 use crate::operator::runtime::{Instance, crashes, last_words};
@@ -60,7 +60,7 @@ fn trouble(status: &PodStatus) -> Option<Problem> {
                 .flatten()
                 .find_map(|state| state.terminated.as_ref())?;
             let log = ended.message.as_deref().unwrap_or_default();
-            let is_empty = [ETCD_IS_EMPTY, NO_DATA].iter().any(|words| log.contains(words));
+            let is_empty = [ETCD_IS_EMPTY, ETCD_HAS_NO_PEERS, NO_DATA].iter().any(|words| log.contains(words));
             Some(match is_empty && uptime(container) < REFUSES_WITHIN {
                 true => Reason::DataLost.because(NO_DATA),
                 false => Reason::ComponentFailed.because(ending(ended)),
@@ -149,5 +149,7 @@ mod tests {
         let refused = || json!({"exitCode": 1, "message": ETCD_IS_EMPTY});
         assert!(restarted(false, 1, 0, refused()).unwrap().is(Reason::DataLost));
         assert!(restarted(false, 1, 600, refused()).unwrap().is(Reason::ComponentFailed));
+        let alone = json!({"exitCode": 1, "message": "cannot fetch cluster info from peer urls: could not retrieve"});
+        assert!(restarted(false, 1, 0, alone).unwrap().is(Reason::DataLost));
     }
 }

@@ -24,10 +24,9 @@ const INITIAL_CLUSTER: &str = "initial-cluster";
 /// An init container could not do this: the kubelet does not run it again when it restarts etcd.
 const NO_INITIAL_CLUSTER: &str = "none=https://localhost:2380";
 pub const ETCD_IS_EMPTY: &str = "couldn't find local name";
+/// How an empty member fails that has the list of its peers, if none of them runs.
+pub const ETCD_HAS_NO_PEERS: &str = "cannot fetch cluster info from peer urls";
 const USER: u32 = 65532;
-/// The link-local ranges, and the clouds' metadata services that are outside them.
-const METADATA_NETWORKS: [&str; 6] =
-    ["169.254.0.0/16", "100.100.100.200/32", "168.63.129.16/32", "fe80::/10", "fd00:ec2::254/128", "fd20:ce::254/128"];
 
 pub fn port(component: Component) -> u16 {
     match component {
@@ -100,7 +99,7 @@ pub fn network(namespace: &str, settings: &Policy) -> Vec<Value> {
 
 /// A hosted cluster's administrator chooses what its API server dials, through webhooks and `nodes/proxy`.
 fn api_server_egress(namespace: &str, policy: &Policy) -> Value {
-    let denied = METADATA_NETWORKS.into_iter().chain(policy.denied_networks.iter().map(|network| &*network.0));
+    let denied = policy.all_denied_networks().into_iter().map(|network| network.0);
     let (v6, v4): (Vec<_>, Vec<_>) = denied.partition(|network| network.contains(':'));
     let egress = json!([
         {"to": [{"podSelector": {}}]},

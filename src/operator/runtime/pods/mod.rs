@@ -142,7 +142,7 @@ impl Runtime for Pods {
         Ok(())
     }
 
-    async fn observe(&mut self, _: bool, _: bool) -> Result<Vec<Instance>, Error> {
+    async fn observe(&mut self, _: bool, _: super::EtcdState) -> Result<Vec<Instance>, Error> {
         let instances = self.pods.all().into_iter().filter_map(|pod| instances::of(&pod));
         Ok(instances.filter(|instance| instance.component != Component::Operator).collect())
     }

@@ -16,7 +16,7 @@ pub use folder::{Folder, write};
 use folder::{Launch, Ports};
 use supervisor::Supervisor;
 
-use super::{Instance, Runtime};
+use super::{EtcdState, Instance, Runtime};
 use crate::api::control_plane::{ApiEndpoint, ControlPlaneSpec};
 use crate::api::hosting::Component;
 use crate::operator::assignment::Record;
@@ -154,12 +154,12 @@ impl Runtime for Processes {
             match step {
                 Step::Start => {
                     let mut launch = self.new_launch(workload, &launches)?;
-                    if let Some(seed) = &workload.seed {
-                        crate::backup::seed::plant(&self.folder.data(&launch.name).join("etcd"), seed.revision)?;
-                    }
+                    let seed_revision = workload.seed.as_ref().map(|seed| seed.revision);
                     self.folder.save(&launch)?;
                     let supervisor = self.supervisors.entry(launch.name.clone()).or_default();
-                    supervisor.revive(&self.folder, &mut launch, workload.has_data).await?;
+                    supervisor
+                        .revive(&self.folder, &mut launch, EtcdState { has_data: workload.has_data, seed_revision })
+                        .await?;
                     launches.push(launch);
                 }
                 Step::Stop(name) => {
@@ -175,7 +175,7 @@ impl Runtime for Processes {
         Ok(())
     }
 
-    async fn observe(&mut self, revive: bool, has_data: bool) -> Result<Vec<Instance>, Error> {
+    async fn observe(&mut self, revive: bool, etcd: EtcdState) -> Result<Vec<Instance>, Error> {
         let (folder, mut launches) = (self.folder.clone(), self.folder.launches()?);
         let mut supervisors: Vec<_> =
             launches.iter().map(|one| self.supervisors.remove(&one.name).unwrap_or_default()).collect();
@@ -197,7 +197,7 @@ impl Runtime for Processes {
                 continue;
             }
             if revive && !launch.stopping {
-                supervisor.revive(&folder, &mut launch, has_data).await?;
+                supervisor.revive(&folder, &mut launch, etcd).await?;
             }
             folder.trim_log(&launch.name)?;
             self.supervisors.insert(launch.name.clone(), supervisor);

@@ -13,9 +13,10 @@ use tokio_util::task::AbortOnDropHandle;
 use super::folder::{Folder, Launch};
 use crate::api::hosting::Component;
 use crate::assets::old_etcd;
+use crate::backup::seed;
 use crate::operator::rejoin::{NO_DATA, has_log, rejoin};
-use crate::operator::runtime::crashes;
 use crate::operator::runtime::last_words::{has_fatal_line, last_words};
+use crate::operator::runtime::{EtcdState, crashes};
 use crate::operator::{Error, Problem, Reason, dial};
 use crate::process::{self, ports};
 use crate::telemetry::chain;
@@ -101,18 +102,21 @@ impl Supervisor {
     }
 
     /// Starts the process if it does not run and has waited long enough.
-    pub async fn revive(&mut self, folder: &Folder, launch: &mut Launch, has_data: bool) -> Result<(), Error> {
+    pub async fn revive(&mut self, folder: &Folder, launch: &mut Launch, etcd: EtcdState) -> Result<(), Error> {
         let (pid_file, log) = (folder.pid_file(&launch.name), folder.log(&launch.name));
         let must_wait = self.start_at.is_some_and(|due| Instant::now() < due);
         if self.started.is_some() || must_wait || process::is_running(&pid_file) {
             return Ok(());
         }
-        let is_etcd_with_data = launch.component == Component::Etcd && has_data;
+        let is_etcd_with_data = launch.component == Component::Etcd && etcd.has_data;
         if is_etcd_with_data && let Some(problem) = data_loss(folder, launch).await? {
             self.failed(problem);
             return Ok(());
         }
         self.trouble.take_if(|trouble| trouble.is(Reason::DataLost));
+        if let Some(revision) = etcd.seed_revision.filter(|_| launch.component == Component::Etcd) {
+            seed::plant(&folder.data(&launch.name).join("etcd"), revision)?;
+        }
         if launch.component != Component::Etcd && !ports::is_free(launch.ports[0]) {
             launch.ports = ports::pick()?;
             folder.save(launch)?;

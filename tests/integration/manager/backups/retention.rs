@@ -1,6 +1,9 @@
 //! What is pruned and what is not, and backups that take long.
 
+use std::path::Path;
+
 use anyhow::ensure;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::{SECRET_KEY, back_up, inventory, lean, object, populate, request, with_reason};
@@ -81,7 +84,47 @@ async fn backups_are_kept_while_they_are_needed() {
     stage.back_up(1).await;
     a_backup_that_cannot_be_deleted_shows_in_the_status(&stage).await;
     a_paused_restore_on_another_member_holds_its_backup_and_loads_it_without_replicas(&stage).await;
+    an_unreadable_record_fails_backups_and_says_so(&stage).await;
     a_slow_backup_shows_its_progress_and_outlasts_compaction(&stage).await;
+}
+
+#[tokio::test]
+async fn a_member_of_a_restored_etcd_rejoins_at_the_revision_of_the_others() {
+    let stage = Stage::new(Value::Null).await;
+    let (hub, copy) = (&stage.fleet.hub, format!("copy -n {}", stage.project));
+    let backup = stage.back_up(1).await.remove(0);
+    let spec = lean(json!({"version": "v1.34.3", "restoreFrom": backup, "datastore": {"replicas": 3}}));
+    hub.apply(object("ControlPlane", Some(&stage.project), "copy", spec)).await;
+    let ready = with_reason(hub, &copy, "Ready", "Ready").await;
+    let folder = stage.fleet.state_dir(1).join(ready["status"]["namespace"].as_str().unwrap());
+    let before = revision(&folder, 1).await.unwrap();
+
+    std::fs::remove_dir_all(folder.join("data/etcd-1/etcd")).unwrap();
+    let pid_file = folder.join("run/etcd-1.pid");
+    let pid = std::fs::read_to_string(&pid_file).unwrap();
+    kill_process(Pid::from_raw(pid.trim().parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+    let after = eventually("the member to rejoin", async || {
+        ensure!(std::fs::read_to_string(&pid_file)? != pid);
+        revision(&folder, 1).await
+    })
+    .await;
+    assert!(after >= before, "it went back from {before} to {after}");
+}
+
+async fn an_unreadable_record_fails_backups_and_says_so(stage: &Stage) {
+    let (hub, member) = (&stage.fleet.hub, stage.fleet.member(1));
+    let before = hub.get(&format!("controlplane {}", stage.source)).await.unwrap()["status"].take();
+    let words = format!("configmap record -n {}", before["namespace"].as_str().unwrap());
+    let good = member.get(&words).await.unwrap()["data"].take();
+    let write = |data: &Value| {
+        member.kubectl("patch --type merge").words(&words).args(["-p", &json!({"data": data}).to_string()]).ok()
+    };
+    write(&json!({"json": r#"{"version": 2}"#})).await;
+    let token = request(hub, &stage.source).await;
+    let failed = with_reason(hub, &stage.source, "BackedUp", "Unreadable").await;
+    assert_eq!(failed["status"]["backups"], before["backups"]);
+    write(&good).await;
+    awaited(hub, &format!("controlplane {}", stage.source), |it| it["status"]["backups"][0]["request"] == token).await;
 }
 
 async fn backups_made_under_a_keep_outlive_it(stage: &Stage) {
@@ -164,7 +207,10 @@ async fn a_slow_backup_shows_its_progress_and_outlasts_compaction(stage: &Stage)
     ] {
         cluster.kubectl(change).words("-n default").ok().await;
     }
-    compact(&stage.fleet, plane["status"]["namespace"].as_str().unwrap()).await;
+    // As the API server would in time.
+    let folder = stage.fleet.state_dir(1).join(plane["status"]["namespace"].as_str().unwrap());
+    let everything = json!({"revision": revision(&folder, 0).await.unwrap(), "physical": true});
+    ask_etcd(&folder, 0, "compaction", everything).await.unwrap();
     stage.proxy.inject(Fault::None);
     let is_done =
         |it: &Value| it["status"]["backups"][0]["request"] == token && condition(it, "BackupProgressing").is_null();
@@ -177,21 +223,21 @@ async fn a_slow_backup_shows_its_progress_and_outlasts_compaction(stage: &Stage)
     assert_eq!(Vec::from_iter(before.symmetric_difference(&after)), [""; 0]);
 }
 
-/// Drops all history of a control plane's etcd on member 1, as its API server would in time.
-async fn compact(fleet: &Fleet, namespace: &str) {
-    let folder = fleet.state_dir(1).join(namespace);
+async fn revision(folder: &Path, member: usize) -> anyhow::Result<i64> {
+    let answer = ask_etcd(folder, member, "range", json!({"key": "AA=="})).await?;
+    Ok(answer["header"]["revision"].as_str().unwrap().parse()?)
+}
+
+/// Calls one member of the etcd whose control plane is in `folder`.
+async fn ask_etcd(folder: &Path, member: usize, method: &str, body: Value) -> anyhow::Result<Value> {
     let read = |name: &str| std::fs::read(folder.join(name)).unwrap();
-    let port = serde_json::from_slice::<Value>(&read("ports.json")).unwrap()["etcd"][0][0].take();
+    let port = serde_json::from_slice::<Value>(&read("ports.json"))?["etcd"][member][0].take();
     let client = reqwest::Client::builder()
         .no_proxy()
-        .tls_certs_only(reqwest::Certificate::from_pem_bundle(&read("files/etcd/ca.crt")).unwrap())
-        .identity(reqwest::Identity::from_pem(&read("files/etcd/etcd.pem")).unwrap());
-    let client = client.build().unwrap();
-    let call = async |method: &str, body: Value| {
-        let response =
-            client.post(format!("https://127.0.0.1:{port}/v3/kv/{method}")).body(body.to_string()).send().await;
-        serde_json::from_slice::<Value>(&response.unwrap().error_for_status().unwrap().bytes().await.unwrap()).unwrap()
-    };
-    let revision = call("range", json!({"key": "AA=="})).await["header"]["revision"].take();
-    call("compaction", json!({"revision": revision, "physical": true})).await;
+        .tls_certs_only(reqwest::Certificate::from_pem_bundle(&read("files/etcd/ca.crt"))?)
+        .identity(reqwest::Identity::from_pem(&read("files/etcd/etcd.pem"))?)
+        .build()?;
+    let response =
+        client.post(format!("https://127.0.0.1:{port}/v3/kv/{method}")).body(body.to_string()).send().await?;
+    Ok(serde_json::from_slice(&response.error_for_status()?.bytes().await?)?)
 }

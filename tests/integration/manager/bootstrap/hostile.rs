@@ -6,7 +6,7 @@ use std::path::Path;
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::{Value, json};
 
-use super::{API_VERSION, Member, Stage, awaited, condition, config_map, job, value};
+use super::{API_VERSION, Member, Stage, awaited, condition, config_map, control_plane, job, value};
 use crate::harness::Cmd;
 
 const CYCLE: &str = "{% set ns = namespace() %}{% set ns.me = ns %}{{ ns | tojson }}";
@@ -86,4 +86,32 @@ async fn a_config_that_is_nested_too_deeply_to_decode_stops_no_other() {
     let _manager = member.manager("").await;
     awaited(&member.cluster, "localbootstrapconfig base -n plain", |it| condition(it, "Ready")["reason"] == "NoMatch")
         .await;
+}
+
+#[tokio::test]
+async fn configs_write_nothing_to_control_planes_that_have_never_started() {
+    let member = Member::new().await;
+    let _manager = member.manager("").await;
+    let stage = Stage::new((*member.cluster).clone()).await;
+    let asleep = |number| {
+        let mut plane = control_plane(&stage.project, &format!("asleep-{number}"), json!({"paused": true}));
+        plane["metadata"]["labels"] = json!({"project": stage.project, "asleep": "yes"});
+        plane
+    };
+    stage.member.apply(json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter((0..30).map(asleep))})).await;
+    let all = format!("localcontrolplanes -l asleep -n {}", stage.project);
+    let has_status = |plane: &Value| condition(plane, "Paused")["status"] == "True";
+    let before = awaited(&stage.member, &all, |list| list["items"].as_array().unwrap().iter().all(has_status)).await;
+
+    for name in ["a", "b", "c"] {
+        stage.config(name, config_map(name, "x")).await;
+    }
+    stage.recorded(&["a", "b", "c"]).await;
+    let config = format!("localbootstrapconfig c -n {}", stage.project);
+    let counted = awaited(&stage.member, &config, |it| it["status"]["succeeded"] == 1).await;
+    assert_eq!(
+        (&counted["status"]["matched"], &condition(&counted, "Ready")["reason"]),
+        (&json!(31), &json!("Paused"))
+    );
+    assert!(stage.member.get(&all).await.unwrap()["items"] == before["items"], "a paused control plane was written");
 }

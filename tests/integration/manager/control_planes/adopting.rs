@@ -137,3 +137,66 @@ async fn a_delete_removes_one_that_was_replaced_while_paused_once_the_members_po
     gone(&fleet.hub, &format!("project {project}")).await;
     assert!(processes(&folder).is_empty() && !folder.exists());
 }
+
+#[tokio::test]
+async fn what_is_written_while_the_manager_is_away_loses_and_leaves_nothing() {
+    let mut own = OwnMember::new(json!({})).await;
+    let (member, plane) = (own.member.cluster.clone(), own.plane("default"));
+    let name = |fields: Value| {
+        let patch = json!({"spec": {"controlPlane": fields}}).to_string();
+        member.kubectl("patch localproject shop --type merge -p").arg(patch).ok()
+    };
+    name(lean(NEW, json!({"replicas": 0}))).await;
+    plane.reason("ScaledToZero").await;
+    let namespace = plane.namespace().await;
+    own.manager.process.signal(Signal::STOP);
+
+    let finalizers = |list: Value| {
+        let patch = json!({"metadata": {"finalizers": list}}).to_string();
+        member.kubectl("patch --type merge").words(&plane.words()).args(["-p", &patch]).ok()
+    };
+    finalizers(Value::Null).await;
+    let delete = || member.kubectl("delete --wait=false").words(&plane.words());
+    assert!(delete().fails().await.contains("airfield.dev/control-plane is missing"));
+    finalizers(json!(["airfield.dev/control-plane"])).await;
+
+    // The delete overtakes the change that keeps the data.
+    name(json!({"deletionPolicy": "Retain"})).await;
+    member.kubectl("delete --wait=false localproject shop").ok().await;
+    own.crash_manager().await;
+    gone(&member, "localproject shop").await;
+    let kept = member.get(&format!("namespace {namespace}")).await.unwrap()["metadata"].take();
+    assert!(kept["deletionTimestamp"].is_null() && kept["labels"]["airfield.dev/retained"].is_string(), "{kept:#}");
+}
+
+#[tokio::test]
+async fn a_version_that_an_earlier_release_stored_without_its_v_still_works() {
+    let own = OwnMember::new(json!({})).await;
+    let (member, plane) = (own.member.cluster.clone(), own.plane("a"));
+    let (crd, field) = (
+        "crd localcontrolplanes.core.airfield.dev",
+        "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/version/pattern",
+    );
+    let pattern = member.get(crd).await.unwrap().pointer(field).unwrap().clone();
+    let set_pattern = |value: Value| {
+        let patch = json!([{"op": "replace", "path": field, "value": value}]).to_string();
+        member.kubectl("patch --type json").words(crd).args(["-p", &patch]).ok()
+    };
+    let create = |name: &str, flags: &str| {
+        let manifest = own.plane(name).manifest(lean("1.34.3", json!({"paused": true})));
+        member.kubectl("create -f -").words(flags).stdin(manifest)
+    };
+    set_pattern(json!(".*")).await;
+    eventually("the old spelling", async || create("a", "").run().await).await;
+    set_pattern(pattern).await;
+    eventually("the new pattern", async || {
+        ensure!(create("b", "--dry-run=server").run().await.is_err_and(|it| it.to_string().contains("spec.version")));
+        Ok(())
+    })
+    .await;
+
+    plane.patch(json!({"paused": false})).await;
+    member.kubectl("scale --replicas 0").words(&plane.words()).ok().await;
+    plane.reason("ScaledToZero").await;
+    plane.delete().await;
+}

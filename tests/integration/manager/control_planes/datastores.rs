@@ -130,12 +130,25 @@ async fn a_prefix_of_an_external_etcd_serves_one_control_plane() {
     assert_eq!(components(), before);
     loser.delete().await;
 
+    owner.patch(json!({"paused": true})).await;
+    owner.reason("Paused").await;
     etcd.ctl(&format!("del --prefix {PREFIX}/")).ok().await;
     assert!(owner.reason("DataLost").await.contains(PREFIX));
+    owner.patch(json!({"paused": false})).await;
     runs(&folder, &["gateway", "operator"]).await;
     for (member, project) in members.iter().zip(&projects) {
         member.kubectl("delete --wait=false localproject").arg(project).ok().await;
     }
+}
+
+#[tokio::test]
+async fn the_operator_dials_no_denied_network() {
+    let (own, etcd) = tokio::join!(OwnMember::new(json!({"deniedNetworks": ["127.0.0.0/8"]})), ExternalEtcd::start());
+    let plane = Plane::local(&own.member.cluster, &etcd.project(&own.member.cluster).await, "a");
+    plane.apply(etcd.spec("team", "/tenants/team")).await;
+    let seen = plane.until(|it| holds(it, "Ready") || condition(it, "Ready")["reason"] == "DatastoreUnavailable").await;
+    assert!(condition(&seen, "Ready")["message"].to_string().contains("denies"), "{:#}", seen["status"]);
+    assert_eq!(etcd.ctl("get --prefix /").ok().await, "");
 }
 
 #[tokio::test]
