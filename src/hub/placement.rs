@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::members::{Offered, Source};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
+use crate::api::member::MANAGER_NOT_RUNNING;
 use crate::api::release::Version;
 use crate::api::selector::LabelSelector;
 
@@ -77,6 +78,10 @@ impl Wish {
         }
     }
 
+    fn considers(&self, candidate: &Candidate) -> bool {
+        self.member.as_ref().is_none_or(|member| member == candidate.name)
+    }
+
     fn objection(&self, candidate: &Candidate) -> Option<Objection> {
         match &self.member {
             None if !self.selector.matches(candidate.labels) => Some(Objection::Selector),
@@ -86,10 +91,15 @@ impl Wish {
     }
 }
 
+/// Whether no member can take the project now, but one could if its manager ran.
+pub fn awaits_manager(wish: &Wish, candidates: &[Candidate]) -> bool {
+    let fitting = || candidates.iter().filter(|it| wish.considers(it) && wish.objection(it).is_none());
+    fitting().all(|it| it.trouble.is_some()) && fitting().any(|it| it.trouble.as_deref() == Some(MANAGER_NOT_RUNNING))
+}
+
 /// Returns the index of the chosen candidate. The error says what spoke against each.
 pub fn place(project: &str, wish: &Wish, candidates: &[Candidate]) -> Result<usize, ApiError> {
-    let named = |candidate: &Candidate| wish.member.as_ref().is_none_or(|member| member == candidate.name);
-    let considered = || candidates.iter().enumerate().filter(|(_, candidate)| named(candidate));
+    let considered = || candidates.iter().enumerate().filter(|(_, candidate)| wish.considers(candidate));
     let fitting = || considered().filter(|(_, candidate)| wish.objection(candidate).is_none());
     // A member that has not published its versions yet is the last choice.
     let rank = |it: &Candidate| (wish.version.is_some() && it.offered.versions.is_none(), it.load);

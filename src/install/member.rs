@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::registration::{self, Endpoint, HUB_ACCOUNT};
 use super::{apply, manifests, poll, secret_grants};
 use crate::api::conditions::{self, Condition, ConditionStatus, READY};
-use crate::api::member::{CRDS_MISSING, Member};
+use crate::api::member::{CRDS_MISSING, Member, lacks_only_manager};
 use crate::api::names::{
     CLAIM_LABEL, CLAIM_MEMBER, CLAIM_MEMBER_UID, CORDONED, KUBECONFIG_LABEL, RELEASED, SYSTEM_NAMESPACE, is_dns_label,
 };
@@ -90,7 +90,11 @@ impl Hub {
         // Not a part of the apply, which would take back the labels of an earlier run.
         self.patch(&self.secrets(), name, json!({"labels": candidate.labels})).await?;
         let ready = self.await_read(name, candidate.image.is_some()).await?;
-        Ok(Added { objects, lacks_crds: ready.reason == CRDS_MISSING, lacks_manager: lacks_manager(&ready) })
+        Ok(Added {
+            objects,
+            lacks_crds: ready.reason == CRDS_MISSING,
+            lacks_manager: lacks_only_manager(&ready.reason),
+        })
     }
 
     /// Forgets a member. Its cluster, and its claims on the hub, stay as they are.
@@ -153,7 +157,9 @@ impl Hub {
             Ok(status.and_then(|status| conditions::find(&status.conditions, READY).cloned()))
         };
         let is_read = |it: &Condition| {
-            it.status == ConditionStatus::True || lacks_manager(it) || (!needs_crds && it.reason == CRDS_MISSING)
+            it.status == ConditionStatus::True
+                || lacks_only_manager(&it.reason)
+                || (!needs_crds && it.reason == CRDS_MISSING)
         };
         match poll(name, || async { Ok(ready().await?.filter(is_read)) }).await {
             Err(super::Error::Timeout(_)) => {
@@ -230,11 +236,6 @@ pub(super) async fn cluster_uid(client: &Client) -> kube::Result<String> {
 
 pub(super) fn uid_of(member: &Member) -> Option<&String> {
     member.status.as_ref()?.cluster_uid.as_ref()
-}
-
-/// The hub has read such a member. Its manager's pods may still be starting.
-fn lacks_manager(ready: &Condition) -> bool {
-    ready.reason.starts_with("Manager")
 }
 
 fn is_registration(secret: &Secret) -> bool {

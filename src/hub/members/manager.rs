@@ -11,6 +11,7 @@ use kube::core::ObjectList;
 use tokio::time::Instant;
 
 use super::{Trouble, feed};
+use crate::api::member::{MANAGER_CRASH_LOOPING, MANAGER_NOT_RUNNING};
 use crate::api::names::SYSTEM_NAMESPACE;
 use crate::hub::SERVER_LEASE;
 use crate::leader::LeaseStatus;
@@ -38,9 +39,9 @@ impl ManagerState {
         match self {
             Self::Unknown | Self::Running => None,
             Self::NotRunning(controller) => {
-                Some(Trouble::new("ManagerNotRunning", format!("no manager runs the controller {controller}")))
+                Some(Trouble::new(MANAGER_NOT_RUNNING, format!("no manager runs the controller {controller}")))
             }
-            Self::CrashLooping => Some(Trouble::new("ManagerCrashLooping", "its manager keeps restarting")),
+            Self::CrashLooping => Some(Trouble::new(MANAGER_CRASH_LOOPING, "its manager keeps restarting")),
         }
     }
 }

@@ -23,6 +23,8 @@ use crate::view::{Claim, Fleet, HubName, Key, Outcome};
 const NAMESPACE_PATIENCE: Duration = Duration::from_secs(20);
 /// How long a create waits for an earlier project's claim to go, and for the hub to take its own.
 const CLAIM_PATIENCE: Duration = Duration::from_secs(25);
+/// A manager that has just been installed may have to outwait its predecessor's Lease.
+const MANAGER_PATIENCE: Duration = Duration::from_secs(20);
 const UPKEEP_PATIENCE: Duration = Duration::from_secs(10);
 const GENERATE_ATTEMPTS: usize = 8;
 
@@ -99,6 +101,7 @@ impl Route<'_> {
 
     async fn create_project(&self, verb: &Verb, mut project: Value) -> Result<Reply, ApiError> {
         *self.trail.name.lock() = Some(self.name.to_owned());
+        let _ = timeout(MANAGER_PATIENCE, self.await_manager(&Wish::of(&project))).await;
         let _name = self.hub.locks.lock(self.name).await;
         let _arrival = Arrival(&self.hub.arrivals, self.name);
         let slow =
@@ -110,6 +113,18 @@ impl Route<'_> {
             self.trail.warn("the project's access is not in place yet; it will be shortly".to_owned());
         }
         Ok(reply)
+    }
+
+    async fn await_manager(&self, wish: &Wish) {
+        let mut changed = self.hub.view.subscribe(Kind::Member);
+        let is_awaited = || {
+            let sources = self.hub.members.all();
+            let candidates: Vec<_> = sources.iter().map(|source| Candidate::of(source, 0)).collect();
+            placement::awaits_manager(wish, &candidates)
+        };
+        while self.hub.find(self.kind, "", self.name).is_err() && is_awaited() {
+            let _ = changed.changed().await;
+        }
     }
 
     /// Chooses the member, has it check the project, and claims the name for it unless this is a dry run.

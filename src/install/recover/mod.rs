@@ -16,7 +16,7 @@ use super::{api_of, poll};
 use crate::api::backup::{BACKUP_TARGET, RESTORE_GRANT};
 use crate::api::conditions::{self, READY};
 use crate::api::control_plane::LocalControlPlane;
-use crate::api::member::Member;
+use crate::api::member::{Member, lacks_only_manager};
 use crate::api::names::{self, CLAIM_MEMBER, CLAIM_MEMBER_UID, CLAIM_PROJECT_UID, CLAIM_SUPERSEDES, SYSTEM_NAMESPACE};
 use crate::api::project::{LocalProject, OWN_CONTROL_PLANE};
 use crate::backup::{self, Archive, BackupId, Inventory};
@@ -112,7 +112,7 @@ impl Recovery {
             let holder = annotation(CLAIM_MEMBER_UID);
             if let Some(alive) = ready(holder).filter(|_| holder != member_uid || resumed.is_none()) {
                 return Err(Error::NotLost { project: project.to_owned(), member: alive.name_any() });
-            } else if members.iter().any(|it| uid_of(it).is_some_and(|uid| uid == holder) && lacks_only_manager(it)) {
+            } else if members.iter().any(|it| uid_of(it).is_some_and(|uid| uid == holder) && still_serves(it)) {
                 return Err(Error::StillServed(project.to_owned()));
             } else if holder.is_empty() || claim.metadata.deletion_timestamp.is_some() {
                 return Err(Error::NameTaken(project.to_owned()));
@@ -221,9 +221,9 @@ impl Recovery {
 }
 
 /// Such a member is not ready, but its control planes go on serving.
-fn lacks_only_manager(member: &Member) -> bool {
+fn still_serves(member: &Member) -> bool {
     let ready = member.status.as_ref().and_then(|status| conditions::find(&status.conditions, READY));
-    ready.is_some_and(|ready| matches!(ready.reason.as_str(), "ManagerNotRunning" | "ManagerCrashLooping"))
+    ready.is_some_and(|ready| lacks_only_manager(&ready.reason))
 }
 
 fn is_ready(member: &Member) -> bool {

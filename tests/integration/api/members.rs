@@ -90,8 +90,8 @@ async fn a_member_whose_manager_does_not_run_says_so_and_takes_no_project() {
     // A new server does not need to wait for a renewal that never comes.
     fleet.restart("server").await;
     until_member(&hub, "member-1", None).await;
-    until(&hub, &format!("{MEMBERS}/member-2"), |it| condition(it, "Ready")["reason"] != "Connecting").await;
-    assert!(create(json!({"member": "member-2"})).await.refused(503).contains("ManagerNotRunning"));
+    let seen = until(&hub, &format!("{MEMBERS}/member-2"), |it| condition(it, "Ready")["reason"] != "Connecting").await;
+    assert_eq!(condition(&seen, "Ready")["reason"], "ManagerNotRunning");
     fleet.signal("manager-2", Signal::CONT);
     until_member(&hub, "member-2", None).await;
 
@@ -106,8 +106,7 @@ async fn a_member_whose_manager_does_not_run_says_so_and_takes_no_project() {
     takes_none("ManagerCrashLooping").await;
 
     fleet.stop("manager-2").await;
-    takes_none("ManagerNotRunning").await;
-    fleet.start("manager-2").await;
-    until_member(&hub, "member-2", None).await;
-    create(json!({"member": "member-2"})).await.ok();
+    until_member(&hub, "member-2", Some("ManagerNotRunning")).await;
+    // As right after an installation.
+    tokio::join!(create(json!({"member": "member-2"})), fleet.start("manager-2")).0.ok();
 }
