@@ -56,8 +56,9 @@ async fn as_pods_it_scales_survives_the_loss_of_etcds_pod_and_upgrades() {
 
     lab.kubectl("scale --replicas 2").words(&plane.words()).ok().await;
     assert_eq!(plane.ready().await["readyReplicas"], 2);
-    let selected = kubectl("get pods -o name").arg("-l").arg(status["selector"].as_str().unwrap()).ok().await;
-    assert_eq!(selected.lines().count(), 2);
+    // The API server that was stopped for the lost data may still be ending.
+    let selected = format!("pods -n {namespace} -l {}", status["selector"].as_str().unwrap());
+    awaited(&lab, &selected, |list| list["items"].as_array().unwrap().len() == 2).await;
     assert!(pods(&lab, &namespace).await["kube-apiserver"].contains(&first["kube-apiserver"][0]));
 
     let (_, outage) = tokio::join!(kubectl("delete pod etcd-0").ok(), plane.until(|plane| !holds(plane, "Available")));
