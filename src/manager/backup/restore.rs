@@ -62,7 +62,7 @@ pub async fn advance(
     Ok(match step {
         Ok(Step::Done) => (Some(Condition::new(RESTORED, true, RESTORED, format!("Restored {name}"))), Next::OnChange),
         Ok(Step::Underway) => underway(""),
-        Ok(Step::NoEtcd(cause)) => underway(&format!(", once etcd answers: {cause}")),
+        Ok(Step::NoEtcd(cause)) => underway(&format!(", {AWAITING_ETCD}: {cause}")),
         // Data that was adopted instead still needs its backups.
         Err(Error::Refused(problem)) if problem.reason == HAS_DATA => {
             (Some(Condition::new(RESTORED, false, HAS_DATA, problem.message)), Next::OnChange)
@@ -72,6 +72,7 @@ pub async fn advance(
 }
 
 const HAS_DATA: &str = "DataAdopted";
+const AWAITING_ETCD: &str = "once etcd answers";
 
 /// Whether the status says that the control plane needs no backup any more.
 pub fn is_finished(plane: &LocalControlPlane) -> bool {
@@ -141,6 +142,10 @@ async fn load(
         Ok(reached) => reached,
         Err(error) => return Ok(Step::NoEtcd(chain(&error))),
     };
+    // Loading can take minutes, so the status first stops blaming etcd.
+    if condition(plane, RESTORED).is_some_and(|restored| restored.message.contains(AWAITING_ETCD)) {
+        return Ok(Step::Underway);
+    }
     if revision < restore.revision {
         let message =
             format!("etcd started at revision {revision}, not {}, so old watches would miss changes", restore.revision);

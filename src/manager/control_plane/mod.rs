@@ -87,7 +87,7 @@ pub async fn run(cx: Arc<Context>) {
         next
     };
     tokio::join!(
-        queue.run(CONCURRENCY, |key| reconcile(key)),
+        queue.run(CONCURRENCY, &reconcile),
         controller.operators.watch(&cx, &queue),
         controller.releases.publish(&cx),
     );
