@@ -4,15 +4,19 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use parking_lot::Mutex;
 use rustix::process::Signal;
 use serde_json::Value;
-use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::cluster::{dev, tear_down};
 use super::command::send_signal;
 use super::{Caller, Cluster, Cmd, Http, Process, airfield, eventually, free_port, scratch_dir, unique};
 
-static TURN: RwLock<()> = RwLock::const_new(());
+/// Limits the fleets that are lent to one test at a time. Each costs CPU even while it is idle.
+static POOL_SIZE: Semaphore = Semaphore::const_new(3);
+/// The folders of those that have been started and are not in use.
+static POOL: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// A failed start is remembered, so that every test does not try again.
 static SHARED: LazyLock<Result<PathBuf, String>> = LazyLock::new(|| {
@@ -21,8 +25,8 @@ static SHARED: LazyLock<Result<PathBuf, String>> = LazyLock::new(|| {
 });
 
 enum Access {
-    Shared { _turn: RwLockReadGuard<'static, ()> },
-    Exclusive { _turn: RwLockWriteGuard<'static, ()> },
+    Shared,
+    Exclusive { _permit: SemaphorePermit<'static> },
     Private,
 }
 
@@ -35,13 +39,20 @@ pub struct Fleet {
 impl Fleet {
     /// The fleet of two members that all tests use at once.
     pub async fn shared() -> Self {
-        Self::the_shared(Access::Shared { _turn: TURN.read().await })
+        let dir = SHARED.clone().unwrap_or_else(|error| panic!("the shared fleet did not start: {error}"));
+        Self::new(dir, Access::Shared)
     }
 
-    /// The shared fleet with no other test on it. Dropping this thaws and starts every process, takes back
-    /// [`Self::configure`] and cordons, and leaves exactly the two members registered.
+    /// A fleet of two members with no other test on it. It may hold the objects of earlier tests. Dropping this thaws
+    /// and starts every process, takes back [`Self::configure`] and cordons, and leaves exactly the two members registered.
     pub async fn exclusive() -> Self {
-        Self::the_shared(Access::Exclusive { _turn: TURN.write().await })
+        let access = Access::Exclusive { _permit: POOL_SIZE.acquire().await.unwrap() };
+        if let Some(dir) = POOL.lock().pop() {
+            return Self::new(dir, access);
+        }
+        let dir = scratch_dir("pooled");
+        dev(&dir, "up --empty").ok().await;
+        Self::new(dir, access)
     }
 
     /// An empty fleet that ends with the test.
@@ -54,10 +65,6 @@ impl Fleet {
     /// A folder for a private fleet that the test starts itself.
     pub fn unstarted() -> Self {
         Self::new(scratch_dir("fleet"), Access::Private)
-    }
-
-    fn the_shared(access: Access) -> Self {
-        Self::new(SHARED.clone().unwrap_or_else(|error| panic!("the shared fleet did not start: {error}")), access)
     }
 
     fn new(dir: PathBuf, access: Access) -> Self {
@@ -122,7 +129,7 @@ impl Fleet {
     }
 
     fn assert_alone(&self) {
-        assert!(!matches!(self.access, Access::Shared { .. }), "this would disturb other tests: use Fleet::exclusive");
+        assert!(!matches!(self.access, Access::Shared), "this would disturb other tests: use Fleet::exclusive");
     }
 
     /// A file among the hub's certificates, such as `ca.crt`.
@@ -217,12 +224,13 @@ impl Fleet {
 impl Drop for Fleet {
     fn drop(&mut self) {
         match self.access {
-            Access::Shared { .. } => {}
-            Access::Private => tear_down(&self.dir),
-            Access::Exclusive { .. } => match self.heal() {
-                Err(error) if std::thread::panicking() => eprintln!("cannot heal the shared fleet: {error}"),
-                healed => healed.expect("cannot heal the shared fleet"),
-            },
+            Access::Shared => {}
+            // A failed test may have left its fleet in any state.
+            Access::Exclusive { .. } if !std::thread::panicking() => {
+                self.heal().expect("cannot heal the fleet");
+                POOL.lock().push(self.dir.clone());
+            }
+            Access::Exclusive { .. } | Access::Private => tear_down(&self.dir),
         }
     }
 }

@@ -8,8 +8,7 @@
 //! | needs one cluster with nothing on it | [`Cluster::bare`] |
 //! | needs pods | [`Lab::take`] |
 //!
-//! A test takes the shared fleet once: a second hold can deadlock. Whatever was started ends with the test binary,
-//! however that ends, and after a failure the logs are kept.
+//! Whatever was started ends with the test binary, however that ends. After a failure the logs are kept.
 
 mod cluster;
 mod command;
