@@ -25,7 +25,13 @@ mod manager;
 
 mod operator;
 
+mod pods;
+
+mod contract;
+
 mod backup;
+
+mod etcd;
 
 mod fairness;
 
@@ -41,4 +47,11 @@ mod assets;
 
 mod telemetry;
 
+mod backoff;
+
+mod text;
+
 mod api;
+
+#[cfg(test)]
+mod golden;

@@ -6,6 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::conditions::Condition;
+use super::reason::Reason;
 use super::selector::LabelSelector;
 
 /// Condition of a control plane that some config selects: whether all of them have succeeded.
@@ -166,8 +167,9 @@ pub struct ConfigState {
     /// Pending, Running, Succeeded or Failed.
     pub phase: Phase,
     /// Why, as one CamelCase word.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub reason: String,
+    #[serde(default, skip_serializing_if = "Reason::is_empty")]
+    #[schemars(with = "String")]
+    pub reason: Reason,
     /// Why, for people.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,

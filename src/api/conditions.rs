@@ -5,6 +5,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::reason::Reason;
+
 pub const READY: &str = "Ready";
 
 /// Longest message kept in a condition, in bytes.
@@ -20,8 +22,9 @@ pub struct Condition {
     /// Whether it holds: True, False or Unknown.
     pub status: ConditionStatus,
     /// Why, as one CamelCase word.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub reason: String,
+    #[serde(default, skip_serializing_if = "Reason::is_empty")]
+    #[schemars(with = "String")]
+    pub reason: Reason,
     /// Why, for people.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
@@ -47,13 +50,13 @@ impl From<bool> for ConditionStatus {
 }
 
 impl Condition {
-    pub fn new(type_: &str, status: impl Into<ConditionStatus>, reason: &str, message: impl Into<String>) -> Self {
+    pub fn new(type_: &str, status: impl Into<ConditionStatus>, reason: Reason, message: impl Into<String>) -> Self {
         let mut message = message.into();
         message.truncate(message.floor_char_boundary(MAX_MESSAGE));
         Self {
             type_: type_.to_owned(),
             status: status.into(),
-            reason: reason.to_owned(),
+            reason,
             message,
             observed_generation: None,
             last_transition_time: None,
@@ -91,9 +94,9 @@ mod tests {
     #[test]
     fn transition_time_moves_only_when_the_status_flips() {
         let at = |second| Timestamp::from_second(second).unwrap();
-        let first = [Condition::new(READY, false, "Starting", "").following(&[], Some(1), at(10))];
-        let same = Condition::new(READY, false, "Waiting", "").following(&first, Some(2), at(20));
-        let flipped = Condition::new(READY, true, "Serving", "").following(&first, Some(2), at(30));
+        let first = [Condition::new(READY, false, "Starting".into(), "").following(&[], Some(1), at(10))];
+        let same = Condition::new(READY, false, "Waiting".into(), "").following(&first, Some(2), at(20));
+        let flipped = Condition::new(READY, true, "Serving".into(), "").following(&first, Some(2), at(30));
         assert_eq!(same.last_transition_time, Some(Time(at(10))));
         assert_eq!(flipped.last_transition_time, Some(Time(at(30))));
     }

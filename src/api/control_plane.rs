@@ -7,7 +7,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::backup::BackupPolicy;
+use super::bootstrap::BootstrapStatus;
+use super::conditions::{self, Condition};
 pub use super::control_plane_status::*;
+
+/// Annotation: each new value starts the rollout that is pending, if there is one.
+pub const ROLLOUT_REQUEST: &str = "airfield.dev/rollout-request";
 
 /// What the control plane should be.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -94,6 +99,24 @@ pub struct ControlPlaneSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 200), regex(pattern = r"^[a-z0-9][-a-z0-9]*/[a-z0-9][-.a-z0-9]*/[a-z0-9][-a-z0-9]*$"))]
     pub restore_from: Option<String>,
+}
+
+impl LocalControlPlane {
+    pub fn conditions(&self) -> &[Condition] {
+        self.status.as_ref().map_or(&[], |status| &status.conditions)
+    }
+
+    pub fn condition(&self, type_: &str) -> Option<&Condition> {
+        conditions::find(self.conditions(), type_)
+    }
+
+    pub fn bootstrap(&self) -> Option<&BootstrapStatus> {
+        self.status.as_ref()?.bootstrap.as_ref()
+    }
+
+    pub fn is_true(&self, type_: &str) -> bool {
+        conditions::is_true(self.conditions(), type_)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

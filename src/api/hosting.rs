@@ -93,6 +93,6 @@ impl Access {
     }
 
     pub fn to_data(&self) -> BTreeMap<String, String> {
-        [(ACCESS_KEY.to_owned(), serde_json::json!(self).to_string())].into()
+        [(ACCESS_KEY.to_owned(), serde_json::to_string(self).unwrap_or_default())].into()
     }
 }

@@ -1,6 +1,6 @@
 //! The table of served kinds, which drives the one generic request path.
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSONSchemaProps};
 use kube::CustomResourceExt;
 
 use super::{bootstrap, control_plane, member, names, project};
@@ -57,8 +57,11 @@ impl Subresource {
 
 impl Kind {
     pub const ALL: [Kind; 4] = [Self::Project, Self::ControlPlane, Self::BootstrapConfig, Self::Member];
-    /// The kinds that members store.
+    /// The kinds that members store. A new one goes last, here and before `Member` in the enum: replicas of different
+    /// builds exchange arrays in this order.
     pub const STORED: [Kind; 3] = [Self::Project, Self::ControlPlane, Self::BootstrapConfig];
+    /// A member is ready only with the first this many of them. One that lacks a later kind has an older manager.
+    pub const REQUIRED: usize = 3;
 
     pub fn from_plural(plural: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.info().plural == plural)
@@ -69,6 +72,11 @@ impl Kind {
         let backing = self.info().backing.map_or("", |backing| backing.kind);
         [(names::FLEET_API_VERSION, self.info().kind), (names::CORE_API_VERSION, backing)]
             .map(|(version, kind)| format!(r#"{{"apiVersion":"{version}","kind":"{kind}""#))
+    }
+
+    pub fn schema(self) -> JSONSchemaProps {
+        let versions = (self.info().definition)().spec.versions;
+        versions.into_iter().find_map(|version| version.schema?.open_api_v3_schema).unwrap_or_default()
     }
 
     pub fn info(self) -> &'static KindInfo {

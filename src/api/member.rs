@@ -8,16 +8,6 @@ use serde::{Deserialize, Serialize};
 use super::conditions::Condition;
 use super::release::Version;
 
-/// Why a member that answers, and shows other tools' control planes, is not ready.
-pub const CRDS_MISSING: &str = "CRDsMissing";
-/// Why a member whose objects are current is not ready.
-pub const MANAGER_NOT_RUNNING: &str = "ManagerNotRunning";
-pub const MANAGER_CRASH_LOOPING: &str = "ManagerCrashLooping";
-
-pub fn lacks_only_manager(reason: &str) -> bool {
-    [MANAGER_NOT_RUNNING, MANAGER_CRASH_LOOPING].contains(&reason)
-}
-
 /// Key of the member-info ConfigMap: the minor versions of which every patch is offered, such as `v1.33,v1.34`.
 pub const INFO_MINOR_VERSIONS: &str = "minorVersions";
 

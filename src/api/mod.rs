@@ -5,18 +5,23 @@
 
 pub mod backup;
 pub mod bootstrap;
+pub mod bootstrap_record;
+pub mod claim;
 pub mod conditions;
 pub mod control_plane;
 mod control_plane_status;
 pub mod error;
+pub mod fleet_terms;
 #[cfg(test)]
 mod go_types;
 pub mod hosting;
 pub mod kinds;
+pub mod kubeconfig_request;
 pub mod member;
 pub mod names;
 pub mod own_control_plane;
 pub mod project;
+pub mod reason;
 pub mod release;
 pub mod selector;
 

@@ -29,20 +29,6 @@ pub const KUBECONFIG_LABEL: &str = "fleet.airfield.dev/kubeconfig";
 /// Annotation (`"true"`) on a member's source object: place no new project there.
 pub const CORDONED: &str = "fleet.airfield.dev/cordoned";
 
-/// Label (`"true"`) of a hub Namespace that claims a project's name.
-pub const CLAIM_LABEL: &str = "fleet.airfield.dev/claim";
-/// Annotation of a claim: the member's name when it was made.
-pub const CLAIM_MEMBER: &str = "fleet.airfield.dev/member";
-/// Annotation of a claim: the UID of the member's `kube-system` namespace.
-pub const CLAIM_MEMBER_UID: &str = "fleet.airfield.dev/member-uid";
-/// Annotation of a claim: the project's UID. Absent until the project exists.
-pub const CLAIM_PROJECT_UID: &str = "fleet.airfield.dev/project-uid";
-/// Annotation of a claim: the UIDs, comma-separated, that the project had before it was recovered from backups.
-pub const CLAIM_SUPERSEDES: &str = "fleet.airfield.dev/supersedes";
-/// Annotation (`"true"`) of a claim: the project's bindings are withdrawn.
-pub const SUSPENDED: &str = "fleet.airfield.dev/suspended";
-/// Annotation (`"true"`) of a claim: an administrator has given it up, so it may be deleted.
-pub const RELEASED: &str = "fleet.airfield.dev/released";
 /// Annotation of a project: whether it won or lost its name.
 pub const CLAIM_OUTCOME: &str = "fleet.airfield.dev/claim";
 /// Annotation of a project: the user who made it, and so administers it.

@@ -14,8 +14,6 @@ use super::conditions::Condition;
 use super::control_plane::{ControlPlaneSpec, Datastore, Network};
 use super::selector::LabelSelector;
 
-/// Reason of `Ready=False` when the member has a namespace of this name that Airfield did not make.
-pub const NAMESPACE_TAKEN: &str = "NamespaceTaken";
 /// Name of the control plane that `spec.controlPlane` asks for.
 pub const OWN_CONTROL_PLANE: &str = "default";
 

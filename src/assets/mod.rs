@@ -7,12 +7,11 @@ mod download;
 mod install;
 pub mod old_etcd;
 
-use std::env;
-use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
+use std::{env, io};
 
 use tokio::process::Command;
 use tokio::sync::OnceCell;
@@ -21,7 +20,7 @@ use tokio::time::timeout;
 /// The versions that Airfield installs by itself, oldest first.
 const INSTALLABLE: [&str; 2] = ["v1.33.4", "v1.34.3"];
 /// How long a program may take to print its version.
-const VERSION_PATIENCE: Duration = Duration::from_secs(60);
+const VERSION_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -135,7 +134,7 @@ async fn inspect(folder: &Path, elsewhere: &[PathBuf]) -> Result<Binaries, Error
 /// The environment is empty, as it is when the program serves: etcd takes settings from variables.
 async fn version_output(program: &Path) -> Option<String> {
     let output = Command::new(program).arg("--version").env_clear().stdin(Stdio::null()).kill_on_drop(true).output();
-    let output = timeout(VERSION_PATIENCE, output).await.ok()?.ok()?;
+    let output = timeout(VERSION_TIMEOUT, output).await.ok()?.ok()?;
     Some(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 

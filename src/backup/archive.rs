@@ -8,12 +8,13 @@ use k8s_openapi::api::core::v1::Secret;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::etcd::{Entry, Etcd};
+use super::entry::{self, Entry};
 use super::listing::{MANIFEST, file, inventory_file};
 use super::seal::Keys;
 use super::snapshot::Snapshot;
 use super::store::Store;
 use super::{BackupId, Error, Hold, Inventory, Listing, Progress, Sibling, Task};
+use crate::{etcd, text};
 
 /// A part is closed once it holds this much.
 const PART_BYTES: usize = 4 << 20;
@@ -69,10 +70,7 @@ pub struct Archive {
 impl Archive {
     /// The target that the member's administrator describes in a Secret.
     pub fn open(secret: &Secret) -> Result<Self, Error> {
-        let setting = |name: &str| {
-            let text = String::from_utf8_lossy(&secret.data.as_ref()?.get(name)?.0).into_owned();
-            Some(text.trim_start_matches('\u{feff}').trim().to_owned())
-        };
+        let setting = |name: &str| Some(text::decode_key_file(&secret.data.as_ref()?.get(name)?.0).trim().to_owned());
         let keys = Keys::parse(&setting("key").unwrap_or_default()).map_err(|why| Error::Target(why.to_owned()))?;
         Ok(Self { store: Store::open(&setting).map_err(Error::Target)?, keys, progress: Progress::default() })
     }
@@ -81,7 +79,7 @@ impl Archive {
         Self { progress: progress.clone(), ..self }
     }
 
-    pub async fn write(&self, id: &BackupId, etcd: &Etcd, contents: Contents) -> Result<Manifest, Error> {
+    pub async fn write(&self, id: &BackupId, etcd: &etcd::Client, contents: Contents) -> Result<Manifest, Error> {
         let mut manifest = Manifest { contents, revision: 0, bytes: 0, parts: Vec::new() };
         let (mut snapshot, mut part) = (Snapshot::begin(etcd).await?, Vec::new());
         while let Some(entries) = snapshot.next().await? {
@@ -126,15 +124,15 @@ impl Archive {
     }
 
     /// Writes every key. It can be repeated until an API server has started.
-    pub async fn load(&self, id: &BackupId, manifest: &Manifest, etcd: &Etcd) -> Result<(), Error> {
+    pub async fn load(&self, id: &BackupId, manifest: &Manifest, etcd: &etcd::Client) -> Result<(), Error> {
         for index in 0..manifest.parts.len() {
             self.progress.set(Task::Loading, id, index, Some(manifest.parts.len()));
             let entries = self.part(id, manifest, index).await?;
             // Keys go in order. Writing a part twice would count twice against etcd's quota, as nothing compacts yet.
             if let Some(last) = entries.last()
-                && etcd.get(&last.key).await?.is_none()
+                && !last.is_in(etcd).await?
             {
-                etcd.put(entries, EVENT_LIFE).await?;
+                entry::put_all(etcd, entries, EVENT_LIFE).await?;
             }
         }
         Ok(())

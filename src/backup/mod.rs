@@ -5,7 +5,7 @@
 //! last and deleted first, so a backup exists exactly when it is whole.
 
 mod archive;
-mod etcd;
+mod entry;
 mod id;
 mod inventory;
 mod listing;
@@ -16,8 +16,6 @@ mod snapshot;
 mod store;
 
 pub use archive::{Archive, Contents, Manifest};
-pub use etcd::Etcd;
-use etcd::EtcdError;
 pub use id::BackupId;
 pub use inventory::{Inventory, Sibling};
 pub use listing::{Hold, Listing};
@@ -41,17 +39,5 @@ pub enum Error {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]
-    Etcd(#[from] EtcdError),
-}
-
-/// `None` if the body is longer than `limit`.
-async fn read_body(mut response: reqwest::Response, limit: usize) -> reqwest::Result<Option<Vec<u8>>> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await? {
-        if body.len() + chunk.len() > limit {
-            return Ok(None);
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(Some(body))
+    Etcd(#[from] crate::etcd::Error),
 }

@@ -12,7 +12,8 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::etcd::{Entry, Etcd, EtcdError, Event, KeyValue, PREFIX, PREFIX_END, Page, REQUEST_LIMIT};
+use super::entry::{Entry, PREFIX, PREFIX_END};
+use crate::etcd::{Client, Error, Event, KeyValue, Keys, Page, REQUEST_TIMEOUT};
 
 /// etcd builds a whole page in memory, so it starts small and grows only while the values are small.
 const FEWEST_KEYS: usize = 8;
@@ -22,7 +23,7 @@ const PAGE_BYTES: usize = 8 << 20;
 const MAX_EARLIER_BYTES: usize = 128 << 20;
 
 pub struct Snapshot<'a> {
-    etcd: &'a Etcd,
+    etcd: &'a Client,
     pub revision: i64,
     page_keys: usize,
     unread: Arc<Mutex<Unread>>,
@@ -32,7 +33,7 @@ pub struct Snapshot<'a> {
 }
 
 impl<'a> Snapshot<'a> {
-    pub async fn begin(etcd: &'a Etcd) -> Result<Self, EtcdError> {
+    pub async fn begin(etcd: &'a Client) -> Result<Self, Error> {
         let revision = etcd.revision().await?;
         let (unread, (sender, watched)) = (Arc::new(Mutex::new(Unread::all())), watch::channel(revision));
         let (source, shared) = (etcd.clone(), unread.clone());
@@ -44,7 +45,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// The next keys, in order. `None` after the last.
-    pub async fn next(&mut self) -> Result<Option<Vec<Entry>>, EtcdError> {
+    pub async fn next(&mut self) -> Result<Option<Vec<Entry>>, Error> {
         let from = self.unread.lock().from.clone();
         if from == PREFIX_END {
             return Ok(None);
@@ -54,27 +55,31 @@ impl<'a> Snapshot<'a> {
             None => self.page(&from, self.revision).await?,
         };
         let values = self.unread.lock().advance(page);
-        values.into_iter().map(KeyValue::into_entry).collect::<Option<_>>().ok_or(EtcdError::BadReply).map(Some)
+        values.into_iter().map(Entry::of).collect::<Option<_>>().ok_or(Error::BadReply).map(Some)
     }
 
     /// `None` if the watch cannot tell what has changed in it.
-    async fn current_page(&mut self, from: &[u8]) -> Result<Option<Page>, EtcdError> {
+    async fn current_page(&mut self, from: &[u8]) -> Result<Option<Page>, Error> {
         if self.watched.has_changed().is_err() {
             return Ok(None);
         }
         let page = self.page(from, 0).await?;
-        let caught_up = timeout(REQUEST_LIMIT, self.watched.wait_for(|seen| *seen >= page.header.revision)).await;
-        Ok(caught_up.map_err(|_| EtcdError::WatchEnded)?.is_ok().then_some(page))
+        let caught_up = timeout(REQUEST_TIMEOUT, self.watched.wait_for(|seen| *seen >= page.header.revision)).await;
+        Ok(caught_up.map_err(|_| Error::WatchEnded)?.is_ok().then_some(page))
     }
 
-    async fn page(&mut self, from: &[u8], revision: i64) -> Result<Page, EtcdError> {
+    async fn page(&mut self, from: &[u8], revision: i64) -> Result<Page, Error> {
         let page = loop {
-            match self.etcd.range(from, self.page_keys, revision).await {
-                Err(EtcdError::TooLarge) if self.page_keys > 1 => self.page_keys = FEWEST_KEYS.min(self.page_keys / 2),
+            match self
+                .etcd
+                .range(Keys { start: from.to_vec(), end: PREFIX_END.to_vec() }, self.page_keys, revision)
+                .await
+            {
+                Err(Error::TooLarge) if self.page_keys > 1 => self.page_keys = FEWEST_KEYS.min(self.page_keys / 2),
                 other => break other?,
             }
         };
-        let bytes: usize = page.kvs.iter().map(KeyValue::size).sum();
+        let bytes: usize = page.kvs.iter().map(stored_size).sum();
         let fitting = self.page_keys * PAGE_BYTES / bytes.max(1);
         self.page_keys = fitting.min(self.page_keys * 2).clamp(1, MOST_KEYS);
         Ok(page)
@@ -83,16 +88,16 @@ impl<'a> Snapshot<'a> {
 
 /// Every revision has an event, so the last event tells how far the watch has come.
 async fn follow(
-    etcd: &Etcd,
+    etcd: &Client,
     revision: i64,
     unread: &Mutex<Unread>,
     watched: &watch::Sender<i64>,
-) -> Result<Infallible, EtcdError> {
+) -> Result<Infallible, Error> {
     let mut watch = etcd.watch_after(revision).await?;
     loop {
         let events = watch.next().await?;
         let Some(last) = events.last().map(|event| event.kv.mod_revision) else { continue };
-        events.into_iter().try_for_each(|event| unread.lock().note(event))?;
+        events.into_iter().try_for_each(|event| unread.lock().record(event))?;
         watched.send_replace(last);
     }
 }
@@ -110,33 +115,37 @@ impl Unread {
         Self { from: PREFIX.to_vec(), earlier: BTreeMap::new(), bytes: 0 }
     }
 
-    fn note(&mut self, Event { kv, prev_kv }: Event) -> Result<(), EtcdError> {
-        let key = kv.key.0;
+    fn record(&mut self, Event { kv, prev_kv }: Event) -> Result<(), Error> {
+        let key = kv.key;
         if key < self.from || !key.starts_with(PREFIX) || self.earlier.contains_key(&key) {
             return Ok(());
         }
         // etcd leaves out a previous value that has been compacted.
         if prev_kv.is_none() && kv.create_revision != kv.mod_revision {
-            return Err(EtcdError::WatchEnded);
+            return Err(Error::WatchEnded);
         }
         self.bytes += size(&key, prev_kv.as_ref());
         self.earlier.insert(key, prev_kv);
-        if self.bytes > MAX_EARLIER_BYTES { Err(EtcdError::TooLarge) } else { Ok(()) }
+        if self.bytes > MAX_EARLIER_BYTES { Err(Error::TooLarge) } else { Ok(()) }
     }
 
     /// Moves past `page`, and returns its range of keys as it was at the start.
     fn advance(&mut self, page: Page) -> Vec<KeyValue> {
         let last = page.kvs.last().filter(|_| page.more);
-        self.from = last.map_or_else(|| PREFIX_END.to_vec(), |last| [&last.key.0[..], &[0]].concat());
+        self.from = last.map_or_else(|| PREFIX_END.to_vec(), |last| [&last.key[..], &[0]].concat());
         let later = self.earlier.split_off(&self.from);
         let changed = std::mem::replace(&mut self.earlier, later);
         self.bytes -= changed.iter().map(|(key, value)| size(key, value.as_ref())).sum::<usize>();
-        let mut values: BTreeMap<_, _> = page.kvs.into_iter().map(|kv| (kv.key.0.clone(), Some(kv))).collect();
+        let mut values: BTreeMap<_, _> = page.kvs.into_iter().map(|kv| (kv.key.clone(), Some(kv))).collect();
         values.extend(changed);
         values.into_values().flatten().collect()
     }
 }
 
 fn size(key: &[u8], value: Option<&KeyValue>) -> usize {
-    size_of::<KeyValue>() + key.len() + value.map_or(0, KeyValue::size)
+    size_of::<KeyValue>() + key.len() + value.map_or(0, stored_size)
+}
+
+fn stored_size(stored: &KeyValue) -> usize {
+    stored.key.len() + stored.value.len()
 }

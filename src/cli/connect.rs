@@ -67,9 +67,9 @@ impl KubeconfigArgs {
             send(&client, Request::get(self.plane.path("proxy/version")).body(Body::empty())?).await?;
             through_hub(&config, &self.plane)?
         } else {
-            let wish = json!({"spec": {"expirationSeconds": self.duration.as_secs().max(0)}}).to_string();
+            let choice = json!({"spec": {"expirationSeconds": self.duration.as_secs().max(0)}}).to_string();
             let request = Request::post(self.plane.path("kubeconfig")).header("content-type", "application/json");
-            let answer = send(&client, request.body(wish.into_bytes().into())?).await?.collect_bytes().await?;
+            let answer = send(&client, request.body(choice.into_bytes().into())?).await?.collect_bytes().await?;
             let status = &serde_json::from_slice::<Value>(&answer)?["status"];
             if status["internal"] == true && !self.direct {
                 eprintln!(

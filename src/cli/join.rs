@@ -16,7 +16,7 @@ use super::cluster::ClusterArgs;
 use super::connect::{PlaneName, send};
 use crate::api::conditions::whole_seconds;
 use crate::api::hosting::BOOTSTRAP_GROUP;
-use crate::operator::policy::Period;
+use crate::contract::policy::Period;
 use crate::pki::Certificate;
 
 const LONGEST_TTL: Duration = Duration::from_hours(24);

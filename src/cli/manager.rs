@@ -9,8 +9,9 @@ use futures::FutureExt;
 
 use super::cluster::ClusterArgs;
 use crate::leader::{Migration, Plan};
+use crate::manager::runtime::{Pods, Processes, Runtime};
 use crate::manager::settings::{Settings, read_yaml};
-use crate::manager::{self, Context, Runtime};
+use crate::manager::{self, Context};
 use crate::process::ports;
 use crate::telemetry;
 
@@ -55,18 +56,22 @@ enum RuntimeName {
 impl Args {
     pub async fn run(self) -> anyhow::Result<()> {
         telemetry::logs::init();
-        let shutdown = super::shutdown_signal()?;
+        let shutdown = super::signal::shutdown_signal()?;
         let settings = self.config.as_deref().map(Settings::load).transpose()?.unwrap_or_default();
         let migration: Option<Migration> = self.leader_migration_config.as_deref().map(read_yaml).transpose()?;
         let plan = Plan::new(&self.name, &manager::controller_names(), &self.controllers, migration.as_ref())?;
-        let runtime = match (self.runtime, self.state_dir) {
-            (RuntimeName::Pods, _) => Runtime::Pods,
-            (RuntimeName::Processes, Some(dir)) => Runtime::Processes { state_dir: std::path::absolute(dir)? },
+        let config = self.cluster.config().await?;
+        let client = kube::Client::try_from(config.clone())?;
+        let runtime: Box<dyn Runtime> = match (self.runtime, self.state_dir) {
+            (RuntimeName::Pods, _) => Box::new(Pods::new(client.clone())),
+            (RuntimeName::Processes, Some(dir)) => {
+                Box::new(Processes::new(client.clone(), &config, std::path::absolute(dir)?)?)
+            }
             (RuntimeName::Processes, None) => bail!("--runtime processes needs --state-dir"),
         };
         let identity = self.identity.unwrap_or_else(|| format!("{:016x}", rand::random::<u64>()));
         let listener = ports::listen(self.listen).await.with_context(|| format!("cannot listen on {}", self.listen))?;
-        let cx = Arc::new(Context::new(self.cluster.config().await?, settings, runtime)?);
+        let cx = Arc::new(Context::new(client, settings, runtime));
         let watched = cx.clone();
         tokio::spawn(telemetry::endpoint::serve(listener, move || watched.synced().now_or_never().is_some()));
         Ok(manager::run(cx, identity, plan, &shutdown).await?)

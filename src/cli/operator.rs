@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use anyhow::Context;
 
 use super::cluster::ClusterArgs;
-use crate::api::release::Version;
+use crate::contract::OperatorArgs;
 use crate::leader::Running;
 use crate::operator::runtime::pods::Pods;
 use crate::operator::runtime::processes::{Folder, Processes, gateway};
-use crate::process::ports;
+use crate::process::{self, ports};
 use crate::reconcile::Key;
 use crate::{operator, telemetry};
 
@@ -18,18 +18,8 @@ use crate::{operator, telemetry};
 pub struct Args {
     #[command(flatten)]
     cluster: ClusterArgs,
-    /// The control plane's own namespace
-    #[arg(long)]
-    namespace: String,
-    /// The control plane's project
-    #[arg(long)]
-    project: String,
-    /// The control plane's name
-    #[arg(long, value_name = "NAME")]
-    control_plane: String,
-    /// The only version that this operator rolls out
-    #[arg(long, value_name = "VERSION")]
-    kubernetes_version: Version,
+    #[command(flatten)]
+    operator: OperatorArgs,
     /// Run the components as processes, with their data here [default: as pods]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
@@ -44,23 +34,23 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> anyhow::Result<()> {
         telemetry::logs::init();
-        let (shutdown, client) = (super::shutdown_signal()?, self.cluster.client().await?);
+        let (shutdown, client) = (super::signal::shutdown_signal()?, self.cluster.client().await?);
         if let Some(address) = self.listen {
             let listener = ports::listen(address).await.with_context(|| format!("cannot listen on {address}"))?;
             tokio::spawn(telemetry::endpoint::serve(listener, || true));
         }
-        let (key, namespace, version) =
-            (Key::new(&self.project, &self.control_plane), &self.namespace, self.kubernetes_version);
+        let OperatorArgs { namespace, project, control_plane, kubernetes_version: version, .. } = &self.operator;
+        let key = Key::new(project, control_plane);
         tracing::info!(control_plane = %key, %version, build = env!("CARGO_PKG_VERSION"), "operating");
         let _running = Running::mark("operator", namespace);
         match self.state_dir {
             Some(folder) => {
-                let runtime = Processes::new(std::path::absolute(folder)?, operator::own_program()?);
-                shutdown.run_until_cancelled(operator::run(client, key, namespace, version, runtime)).await
+                let runtime = Processes::new(std::path::absolute(folder)?, process::own_program()?);
+                shutdown.run_until_cancelled(operator::run(client, &self.operator, runtime)).await
             }
             None => {
                 let runtime = Pods::new(client.clone(), namespace, self.node_address);
-                shutdown.run_until_cancelled(operator::run(client, key, namespace, version, runtime)).await
+                shutdown.run_until_cancelled(operator::run(client, &self.operator, runtime)).await
             }
         };
         Ok(())
@@ -76,7 +66,7 @@ pub struct GatewayArgs {
 
 impl GatewayArgs {
     pub async fn run(self) -> anyhow::Result<()> {
-        Ok(gateway::run(Folder(self.state_dir)).await?)
+        Ok(gateway::run(Folder::new(self.state_dir)).await?)
     }
 }
 

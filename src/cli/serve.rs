@@ -67,7 +67,7 @@ impl Args {
     pub async fn run(self) -> anyhow::Result<()> {
         let advertise = advertised(self.advertise_address.as_deref(), self.listen)?;
         telemetry::logs::init();
-        let shutdown = super::shutdown_signal()?;
+        let shutdown = super::signal::shutdown_signal()?;
         // A file with nothing but comments is a null document.
         let settings = self.config.as_deref().map(read_yaml::<Option<Settings>>).transpose()?.flatten();
         let options = server::Options {

@@ -8,7 +8,6 @@ use anyhow::{Context, Result, ensure};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
-use super::components::SERVER_NAMES;
 use super::folder::{ClusterPorts, Folder, State, write};
 use super::service::{Probe, Program, Service};
 use crate::install::registration::Endpoint;
@@ -18,6 +17,8 @@ pub const HUB: &str = "hub";
 
 const LIFETIME: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 const LOOPBACK: [&str; 2] = ["localhost", "127.0.0.1"];
+/// The names in the server's certificate.
+const SERVER_NAMES: [&str; 3] = ["airfield-server.airfield-system.svc", "localhost", "127.0.0.1"];
 const FRONT_PROXY: &str = "front-proxy-client";
 /// The controllers that matter without nodes.
 const CONTROLLERS: &str =
@@ -57,7 +58,7 @@ impl<'a> Cluster<'a> {
         for service in self.services() {
             service.start(self.kubernetes).await?;
         }
-        super::progress(&format!("{} is up at {}", self.name, self.url()));
+        super::progress::progress(&format!("{} is up at {}", self.name, self.url()));
         self.client().await
     }
 

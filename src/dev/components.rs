@@ -2,20 +2,21 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::api::core::v1::{self, ServiceSpec};
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
-use kube::api::{DynamicObject, Patch, PatchParams};
+use kube::api::DynamicObject;
 use kube::{Api, Client};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::cluster::HUB;
 use super::folder::Folder;
 use super::service::{Probe, Program, Service, wait_for};
 use crate::api::names::{API_SERVICE, FLEET_GROUP, SERVER_SERVICE, SYSTEM_NAMESPACE};
 use crate::install::manifests;
+use crate::reconcile::MetadataPatch;
+use crate::reconcile::manifest::named;
 
 pub const SERVER: &str = "server";
-/// The names in the server's certificate.
-pub const SERVER_NAMES: [&str; 3] = ["airfield-server.airfield-system.svc", "localhost", "127.0.0.1"];
 
 const AGGREGATED_DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
@@ -57,12 +58,13 @@ pub fn registration(ca_pem: &str, port: u16) -> Result<[DynamicObject; 2]> {
     let mut api_service = api_service.context("apiservice/ holds no APIService")?;
     api_service.data["spec"]["caBundle"] = BASE64_STANDARD.encode(ca_pem).into();
     api_service.data["spec"]["service"]["port"] = port.into();
-    let service = manifests::object(&json!({
-        "apiVersion": "v1",
-        "kind": "Service",
-        "metadata": {"name": SERVER_SERVICE, "namespace": SYSTEM_NAMESPACE},
-        "spec": {"type": "ExternalName", "externalName": "localhost"},
-    }));
+    let spec = ServiceSpec {
+        type_: Some("ExternalName".into()),
+        external_name: Some("localhost".into()),
+        ..Default::default()
+    };
+    let service = v1::Service { metadata: named(SYSTEM_NAMESPACE, SERVER_SERVICE), spec: Some(spec), status: None };
+    let service = manifests::object(&service);
     Ok([service, api_service])
 }
 
@@ -73,8 +75,8 @@ pub async fn await_api_service(hub: &Client) -> Result<()> {
         let outcome = is_served(hub, &api).await;
         if outcome.is_err() {
             // The hub backs off for up to a minute, but looks again at once when the object changes.
-            let touch = json!({"metadata": {"annotations": {"airfield.dev/checked-at": jiff::Timestamp::now().as_second().to_string()}}});
-            api.patch(API_SERVICE, &PatchParams::default(), &Patch::Merge(touch)).await?;
+            let now = jiff::Timestamp::now().as_second().to_string();
+            MetadataPatch::default().annotation("airfield.dev/checked-at", Some(&now)).send(&api, API_SERVICE).await?;
         }
         outcome
     };

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use crate::process::ports;
+use crate::process::{self, ports};
 
 /// Made first and removed last, so it also marks the folder as a fleet's.
 const LOCK: &str = "fleet.lock";
@@ -119,7 +119,7 @@ impl Folder {
             .and_then(|()| File::create(self.0.join(LOCK)))
             .with_context(|| format!("cannot write to {self}; choose another --dir"))?;
         if file.try_lock().is_err() {
-            super::progress(&format!("waiting for another command that is using {self}"));
+            super::progress::progress(&format!("waiting for another command that is using {self}"));
         }
         Ok(tokio::task::spawn_blocking(move || file.lock().map(|()| file)).await??)
     }
@@ -164,15 +164,7 @@ impl Folder {
 
 /// Replaces a file in one step. Only its owner can read it.
 pub fn write(path: &Path, text: &str) -> Result<()> {
-    let replace = || -> io::Result<()> {
-        let parent = path.parent().unwrap_or(path);
-        fs::create_dir_all(parent)?;
-        let mut file = tempfile::NamedTempFile::new_in(parent)?;
-        file.write_all(text.as_bytes())?;
-        file.persist(path)?;
-        Ok(())
-    };
-    replace().with_context(|| format!("cannot write {}", path.display()))
+    process::write_private(path, text.as_bytes()).with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// A path as a shell needs it typed.

@@ -3,6 +3,7 @@
 mod cluster;
 mod components;
 mod folder;
+mod progress;
 mod samples;
 mod service;
 mod up;
@@ -11,13 +12,14 @@ use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use futures::future::try_join_all;
-
-use crate::process;
 pub use folder::Folder;
 use folder::State;
+use futures::future::try_join_all;
 use service::Service;
 pub use up::{plain_cluster, up};
+
+use self::progress::progress;
+use crate::process;
 
 /// How long a process gets to end by itself. An API server would wait a minute for its watchers.
 const GRACE: Duration = Duration::from_secs(2);
@@ -109,9 +111,4 @@ fn named(folder: &Folder, state: &State, name: &str) -> Result<Service> {
             bail!("the fleet has no process {name:?}; choose one of: {}", names.join(", "))
         }
     }
-}
-
-fn progress(message: &str) {
-    // A closed terminal must not stop a fleet half-way.
-    let _ = writeln!(std::io::stderr(), "* {message}");
 }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use kube::{Client, ResourceExt};
 use serde_json::Value;
 
-use super::progress;
+use super::progress::progress;
 use super::service::wait_for;
 use crate::install::{self, manifests};
 

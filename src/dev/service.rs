@@ -13,7 +13,7 @@ use crate::process;
 use crate::telemetry::chain;
 
 /// Enough for a slow machine that is busy with other fleets.
-const PATIENCE: Duration = Duration::from_secs(240);
+const STARTUP_TIMEOUT: Duration = Duration::from_secs(240);
 const ATTEMPT: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(150);
 
@@ -56,7 +56,7 @@ impl Service {
     pub async fn start(&self, kubernetes: &str) -> Result<()> {
         let client = self.probe_client()?;
         let mut started = false;
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + STARTUP_TIMEOUT;
         loop {
             // One that was killed a moment ago may still have looked alive, so this is checked on every round.
             if !process::is_running(&self.pid_file()) {
@@ -142,7 +142,7 @@ impl Service {
 
 /// Repeats `check` until it succeeds. Giving up, it tells the last error.
 pub async fn wait_for<F: Future<Output = Result<()>>>(what: &str, check: impl Fn() -> F) -> Result<()> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + STARTUP_TIMEOUT;
     loop {
         match attempt(check()).await {
             Ok(()) => return Ok(()),

@@ -7,8 +7,9 @@ use kube::{Api, Client};
 
 use super::cluster::{Cluster, HUB};
 use super::folder::{Folder, State, quote, write};
+use super::progress::progress;
 use super::service::wait_for;
-use super::{components, progress, samples};
+use super::{components, samples};
 use crate::api::member::Member;
 use crate::api::names::is_dns_label;
 use crate::assets;

@@ -11,9 +11,9 @@ use kube::runtime::watcher;
 use kube::{Api, ResourceExt};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Hub;
 use super::members::Link;
-use super::router::in_fleet_terms;
+use super::state::Hub;
+use crate::api::fleet_terms::in_fleet_terms;
 use crate::api::kinds::Kind;
 use crate::api::names::{CORE_API_VERSION, FLEET_API_VERSION};
 use crate::fairness::Backlog;
@@ -58,9 +58,9 @@ async fn mirror_member(hub: &Hub, member: Link) {
     });
     let copy = async {
         loop {
-            let (event, patience) = backlog.pop().await;
+            let (event, deadline) = backlog.pop().await;
             let copy = hub.view.until(|fleet| for_hub(&event, &member.uid, fleet));
-            let Ok(copy) = tokio::time::timeout_at(patience, copy).await else { continue };
+            let Ok(copy) = tokio::time::timeout_at(deadline, copy).await else { continue };
             let api = Api::<Event>::namespaced(hub.client.clone(), &copy.namespace().unwrap_or_default());
             let (name, options) = (copy.name_any(), PatchParams::apply("airfield").force());
             if let Ok(Err(error)) = timeout(WRITE_TIMEOUT, api.patch(&name, &options, &Patch::Apply(copy))).await {
@@ -78,7 +78,7 @@ fn for_hub(event: &Event, member_uid: &str, fleet: &Fleet) -> Option<Event> {
     let kind = Kind::STORED.into_iter().find(|kind| kind.info().backing.map(|it| it.kind) == about.kind.as_deref())?;
     let key = Key::new(about.namespace.as_deref().unwrap_or_default(), about.name.as_deref()?);
     let object = fleet.store().get(kind, &key).filter(|object| about.uid.as_deref() == Some(&object.uid))?;
-    fleet.claim(key.project()).filter(|claim| claim.member_uid == member_uid && object.key == object.origin)?;
+    fleet.names().claim(key.project()).filter(|claim| claim.member_uid == member_uid && object.key == object.origin)?;
     // Kubernetes keeps the Events of objects without a namespace in `default`.
     let namespace = if kind.info().namespaced { key.namespace() } else { "default" };
     let name = format!(

@@ -1,14 +1,20 @@
 //! The hub's logic: following members, claims, placement, RBAC bindings and the write router.
 
+mod bindings;
 mod claims;
+mod cordons;
 mod events;
 pub mod foreign;
 mod leader_queue;
+mod locks;
 pub mod members;
 mod placement;
 pub mod rbac;
 mod records;
+mod retry;
+mod roster;
 pub mod router;
+mod state;
 mod upkeep;
 
 use std::collections::BTreeSet;
@@ -21,37 +27,21 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use self::claims::NameLocks;
 use self::foreign::Adapters;
 use self::leader_queue::LeaderQueue;
+use self::locks::NameLocks;
 use self::members::Members;
 use self::rbac::Rbac;
+use self::retry::retry_forever;
+pub use self::state::Hub;
 use crate::leader::Running;
 use crate::multicluster::Clusters;
-use crate::telemetry::chain;
 use crate::view::{Fleet, View};
 
 /// The Lease that the replicas of the server compete for.
 pub const SERVER_LEASE: &str = "airfield-server";
 /// History is kept for between one and two of these.
 const COMPACT_EVERY: Duration = Duration::from_secs(300);
-
-pub struct Hub {
-    pub client: Client,
-    /// Where the server keeps its own objects.
-    pub namespace: String,
-    pub view: Arc<View>,
-    pub members: Arc<Members>,
-    pub rbac: Arc<Rbac>,
-    locks: NameLocks,
-    /// Project names whose claim and access need a look.
-    queue: LeaderQueue,
-    /// Project names whose outcome a member has yet to be told.
-    outcomes: LeaderQueue,
-    /// UIDs of the members whose record needs a look.
-    records: LeaderQueue,
-    arrivals: placement::Arrivals,
-}
 
 impl Hub {
     /// Returns once the hub has been read; it waits for no member.
@@ -64,7 +54,7 @@ impl Hub {
         adapters: Adapters,
     ) -> (Arc<Self>, JoinSet<()>) {
         let namespaces = Api::<Namespace>::all(client.clone());
-        let system = insist("read the hub's identity", || namespaces.get("kube-system")).await;
+        let system = retry_forever("read the hub's identity", || namespaces.get("kube-system")).await;
         let view = Arc::new(View::new(Fleet::new(system.uid().unwrap_or_default(), reserved)));
         let queue = LeaderQueue::default();
         let hub = Arc::new(Self {
@@ -81,13 +71,12 @@ impl Hub {
         });
         let (mut tasks, names_read, cordons_read) =
             (JoinSet::new(), CancellationToken::new(), CancellationToken::new());
-        tasks.spawn(members::cordons::follow(hub.clone(), cordons_read.clone()));
+        tasks.spawn(cordons::follow(hub.clone(), cordons_read.clone()));
         tasks.spawn(claims::follow_namespaces(hub.clone(), names_read.clone()));
         tasks.spawn(hub.rbac.clone().follow(hub.client.clone()));
         tasks.spawn(compact(hub.view.clone()));
         // Claims come first: they decide the name under which each object is shown.
-        let (known, (), ()) =
-            tokio::join!(members::roster::read(&hub), names_read.cancelled(), cordons_read.cancelled());
+        let (known, (), ()) = tokio::join!(roster::read(&hub), names_read.cancelled(), cordons_read.cancelled());
         let known = known.unwrap_or_else(|| members::roster::Roster::of_claims(&hub.view));
         tasks.spawn(hub.members.clone().supervise(clusters, known));
         hub.rbac.synced().await;
@@ -98,10 +87,10 @@ impl Hub {
     pub async fn lead(&self) {
         let _running = Running::mark("claims", "airfield-server");
         tokio::join!(
-            self.keep_projects(),
-            self.keep_records(),
-            members::roster::keep(self),
-            members::cordons::keep(self),
+            self.reconcile_projects(),
+            self.reconcile_records(),
+            roster::keep(self),
+            cordons::keep(self),
             events::mirror(self)
         );
     }
@@ -112,17 +101,5 @@ async fn compact(view: Arc<View>) {
         let version = view.read().store().version();
         sleep(COMPACT_EVERY).await;
         view.write(|fleet| fleet.compact(version));
-    }
-}
-
-/// Repeats a request to the hub without which there is no going on.
-async fn insist<T, F: Future<Output = kube::Result<T>>>(what: &str, request: impl Fn() -> F) -> T {
-    loop {
-        match tokio::time::timeout(Duration::from_secs(30), request()).await {
-            Ok(Ok(answer)) => return answer,
-            Ok(Err(error)) => tracing::warn!(error = chain(&error), "cannot {what}; retrying"),
-            Err(_) => tracing::warn!("cannot {what} in time; retrying"),
-        }
-        sleep(Duration::from_secs(1)).await;
     }
 }

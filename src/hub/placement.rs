@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::members::{Offered, Source};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
-use crate::api::member::MANAGER_NOT_RUNNING;
+use crate::api::reason::Reason;
 use crate::api::release::Version;
 use crate::api::selector::LabelSelector;
 
@@ -29,7 +29,7 @@ pub struct Candidate<'a> {
     pub labels: &'a BTreeMap<String, String>,
     pub cordoned: bool,
     /// The reason for its trouble, if it is not ready.
-    pub trouble: Option<String>,
+    pub trouble: Option<Reason>,
     /// Its projects and control planes together.
     pub load: usize,
     pub offered: &'a Offered,
@@ -50,7 +50,7 @@ impl<'a> Candidate<'a> {
 
 /// What a project asks for.
 #[derive(Default)]
-pub struct Wish {
+pub struct Constraints {
     pub member: Option<String>,
     pub selector: LabelSelector,
     /// That of the project's own control plane.
@@ -67,7 +67,7 @@ enum Objection {
     Version(String),
 }
 
-impl Wish {
+impl Constraints {
     /// A malformed selector or version is for the member to refuse, with the field's path.
     pub fn of(project: &Value) -> Self {
         let spec = &project["spec"];
@@ -92,32 +92,32 @@ impl Wish {
 }
 
 /// Whether no member can take the project now, but one could if its manager ran.
-pub fn awaits_manager(wish: &Wish, candidates: &[Candidate]) -> bool {
-    let fitting = || candidates.iter().filter(|it| wish.considers(it) && wish.objection(it).is_none());
-    fitting().all(|it| it.trouble.is_some()) && fitting().any(|it| it.trouble.as_deref() == Some(MANAGER_NOT_RUNNING))
+pub fn awaits_manager(constraints: &Constraints, candidates: &[Candidate]) -> bool {
+    let fitting = || candidates.iter().filter(|it| constraints.considers(it) && constraints.objection(it).is_none());
+    fitting().all(|it| it.trouble.is_some()) && fitting().any(|it| it.trouble == Some(Reason::ManagerNotRunning))
 }
 
 /// Returns the index of the chosen candidate. The error says what spoke against each.
-pub fn place(project: &str, wish: &Wish, candidates: &[Candidate]) -> Result<usize, ApiError> {
-    let considered = || candidates.iter().enumerate().filter(|(_, candidate)| wish.considers(candidate));
-    let fitting = || considered().filter(|(_, candidate)| wish.objection(candidate).is_none());
+pub fn place(project: &str, constraints: &Constraints, candidates: &[Candidate]) -> Result<usize, ApiError> {
+    let considered = || candidates.iter().enumerate().filter(|(_, candidate)| constraints.considers(candidate));
+    let fitting = || considered().filter(|(_, candidate)| constraints.objection(candidate).is_none());
     // A member that has not published its versions yet is the last choice.
-    let rank = |it: &Candidate| (wish.version.is_some() && it.offered.versions.is_none(), it.load);
+    let rank = |it: &Candidate| (constraints.version.is_some() && it.offered.versions.is_none(), it.load);
     if let Some((index, _)) = fitting().filter(|(_, it)| it.trouble.is_none()).min_by_key(|(_, it)| rank(it)) {
         return Ok(index);
     }
-    let explain = |(_, candidate): (usize, &Candidate)| match wish.objection(candidate) {
+    let explain = |(_, candidate): (usize, &Candidate)| match constraints.objection(candidate) {
         Some(objection) => format!("{} {objection}", candidate.name),
-        None => format!("{} is not ready ({})", candidate.name, candidate.trouble.as_deref().unwrap_or_default()),
+        None => format!("{} is not ready ({})", candidate.name, candidate.trouble.clone().unwrap_or_default()),
     };
     let reasons = considered().map(explain).collect::<Vec<_>>().join("; ");
-    let why = match &wish.member {
+    let why = match &constraints.member {
         Some(member) if reasons.is_empty() => format!("there is no member {member:?}"),
         None if reasons.is_empty() => "no member is registered".to_owned(),
         _ => format!("no member can take the project: {reasons}"),
     };
-    let field = match wish.member {
-        _ if considered().any(|(_, it)| matches!(wish.objection(it), Some(Objection::Version(_)))) => {
+    let field = match constraints.member {
+        _ if considered().any(|(_, it)| matches!(constraints.objection(it), Some(Objection::Version(_)))) => {
             "spec.controlPlane.version"
         }
         Some(_) => "spec.member",
@@ -148,7 +148,8 @@ mod tests {
             Candidate { trouble: Some("Unreachable".into()), ..candidate(names[3], &asia, 0) },
         ];
         let selector = LabelSelector { match_labels: region.map(labels).unwrap_or_default(), ..Default::default() };
-        let chosen = place("shop", &Wish { member: member.map(str::to_owned), selector, version: None }, &candidates);
+        let chosen =
+            place("shop", &Constraints { member: member.map(str::to_owned), selector, version: None }, &candidates);
         chosen.map(|index| names[index]).map_err(|error| (error.code(), error.to_string()))
     }
 

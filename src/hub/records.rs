@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::Hub;
 use super::members::{Link, Record, Source, Trouble};
+use super::state::Hub;
+use crate::api::claim::Claim;
 use crate::api::kinds::Kind;
 use crate::reconcile::{Key, Next};
-use crate::view::{Claim, Fleet};
+use crate::view::Fleet;
 
 const WORKERS: usize = 8;
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -36,10 +37,10 @@ struct Plan {
 
 fn plan(fleet: &Fleet, member_uid: &str, recorded: &BTreeMap<String, String>) -> Plan {
     let mut plan = Plan::default();
-    for project in fleet.objects_of(member_uid, Kind::Project) {
+    for project in fleet.member(member_uid).objects(Kind::Project) {
         let (name, uid) = (project.origin.name(), &*project.uid);
         let own = |claim: &&Claim| claim.member_uid == member_uid && claim.project_uid.as_deref() == Some(uid);
-        let entry = match (fleet.claim(name).filter(own), recorded.get(uid)) {
+        let entry = match (fleet.names().claim(name).filter(own), recorded.get(uid)) {
             (Some(claim), _) if claim.suspended => Some(&claim.namespace_uid),
             (Some(claim), Some(from)) if *from == claim.namespace_uid => None,
             (Some(claim), Some(from)) => {
@@ -54,7 +55,7 @@ fn plan(fleet: &Fleet, member_uid: &str, recorded: &BTreeMap<String, String>) ->
 }
 
 impl Hub {
-    pub(super) async fn keep_records(&self) {
+    pub(super) async fn reconcile_records(&self) {
         let queue = self.records.open();
         let queue_changed_members = async {
             let mut changed = self.members.subscribe();
@@ -84,7 +85,7 @@ impl Hub {
         let Some(source) = self.members.source(&member.uid) else { return Ok(()) };
         let Plan { suspensions, restore } = plan(&self.view.read(), &member.uid, &stored.suspensions);
         // While it is listed again, the view may lack a project that the member holds.
-        if member.is_doubted() {
+        if member.is_relisting() {
             return Ok(());
         }
         let wanted = Record { cordon: source.cordon(stored.cordon.as_ref()), suspensions };
@@ -102,7 +103,8 @@ impl Hub {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::view::{Draft, HubName};
+    use crate::api::claim::HubName;
+    use crate::view::Draft;
 
     /// What the record should hold of a project, and whether its claim must be suspended again.
     fn planned(suspended: Option<bool>, recorded: Option<&str>) -> (Vec<String>, bool) {

@@ -2,11 +2,13 @@
 
 use aws_lc_rs::digest::{SHA256, digest};
 use include_dir::{Dir, File, include_dir};
+use k8s_openapi::api::core::v1::Namespace;
 use kube::api::DynamicObject;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::api::names::SYSTEM_NAMESPACE;
+use crate::reconcile::manifest::named;
 
 static HUB: Dir = include_dir!("$CARGO_MANIFEST_DIR/deploy/hub");
 static MEMBER: Dir = include_dir!("$CARGO_MANIFEST_DIR/deploy/member");
@@ -59,7 +61,7 @@ pub fn object(manifest: &impl Serialize) -> DynamicObject {
 }
 
 fn system_namespace() -> DynamicObject {
-    object(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM_NAMESPACE}}))
+    object(&Namespace { metadata: named("", SYSTEM_NAMESPACE), ..Namespace::default() })
 }
 
 fn read(folder: &'static Dir) -> impl Iterator<Item = DynamicObject> {

@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, ServiceAccount};
-use kube::api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams, Preconditions};
+use kube::api::{DeleteParams, DynamicObject, ListParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
-use serde_json::{Value, json};
 
 use super::registration::{self, Endpoint, HUB_ACCOUNT};
 use super::{apply, manifests, poll, secret_grants};
+use crate::api::claim::{CLAIM_LABEL, Claim, RELEASED};
 use crate::api::conditions::{self, Condition, ConditionStatus, READY};
-use crate::api::member::{CRDS_MISSING, Member, lacks_only_manager};
-use crate::api::names::{
-    CLAIM_LABEL, CLAIM_MEMBER, CLAIM_MEMBER_UID, CORDONED, KUBECONFIG_LABEL, RELEASED, SYSTEM_NAMESPACE, is_dns_label,
-};
+use crate::api::member::Member;
+use crate::api::names::{CORDONED, KUBECONFIG_LABEL, SYSTEM_NAMESPACE, is_dns_label};
+use crate::api::reason::Reason;
+use crate::reconcile::MetadataPatch;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -88,12 +88,17 @@ impl Hub {
         let credential = registration::credential(&candidate.client, HUB_ACCOUNT, &candidate.endpoint).await?;
         apply(&self.client, &[registration::member_secret(name, &credential)]).await?;
         // Not a part of the apply, which would take back the labels of an earlier run.
-        self.patch(&self.secrets(), name, json!({"labels": candidate.labels})).await?;
+        self.patch(
+            &self.secrets(),
+            name,
+            candidate.labels.iter().fold(MetadataPatch::default(), |patch, (key, value)| patch.label(key, value)),
+        )
+        .await?;
         let ready = self.await_read(name, candidate.image.is_some()).await?;
         Ok(Added {
             objects,
-            lacks_crds: ready.reason == CRDS_MISSING,
-            lacks_manager: lacks_only_manager(&ready.reason),
+            lacks_crds: ready.reason == Reason::CRDsMissing,
+            lacks_manager: ready.reason.lacks_only_manager(),
         })
     }
 
@@ -107,7 +112,8 @@ impl Hub {
     pub async fn cordon(&self, name: &str, cordoned: bool) -> Result<(), Error> {
         self.registration(name, &format!("put the annotation {CORDONED}={cordoned} on")).await?;
         // A cordon outlives its Secret, so only "false" lifts one.
-        self.patch(&self.secrets(), name, json!({"annotations": {CORDONED: cordoned.to_string()}})).await
+        self.patch(&self.secrets(), name, MetadataPatch::default().annotation(CORDONED, Some(&cordoned.to_string())))
+            .await
     }
 
     /// Frees the project names that a removed member holds, and returns them.
@@ -118,18 +124,18 @@ impl Hub {
         }
         let namespaces = Api::<Namespace>::all(self.client.clone());
         let mut claims = namespaces.list(&ListParams::default().labels(&format!("{CLAIM_LABEL}=true"))).await?.items;
-        claims.retain(|claim| claim.annotations().get(CLAIM_MEMBER).is_some_and(|member| member == name));
+        claims.retain(|claim| Claim::written_on(claim).is_some_and(|claim| claim.member == name));
 
         let own_uid = cluster_uid(&self.client).await?;
-        for uid in claims.iter().filter_map(|claim| claim.annotations().get(CLAIM_MEMBER_UID)) {
-            if let Some(renamed) = members.iter().find(|member| uid_of(member) == Some(uid)) {
+        for Claim { member_uid: uid, .. } in claims.iter().filter_map(Claim::written_on) {
+            if let Some(renamed) = members.iter().find(|member| uid_of(member) == Some(&uid)) {
                 return Err(Error::AlreadyMember(renamed.name_any()));
-            } else if *uid == own_uid {
+            } else if uid == own_uid {
                 return Err(Error::OwnMember(name.to_owned()));
             }
         }
         for claim in claims.iter().filter(|claim| !self.dry_run && claim.metadata.deletion_timestamp.is_none()) {
-            let released = json!({"uid": claim.uid(), "annotations": {RELEASED: "true"}});
+            let released = MetadataPatch::for_uid(claim.uid()).annotation(RELEASED, Some("true"));
             self.patch(&namespaces, &claim.name_any(), released).await?;
             namespaces.delete(&claim.name_any(), &self.deleting(claim)).await?;
         }
@@ -158,8 +164,8 @@ impl Hub {
         };
         let is_read = |it: &Condition| {
             it.status == ConditionStatus::True
-                || lacks_only_manager(&it.reason)
-                || (!needs_crds && it.reason == CRDS_MISSING)
+                || it.reason.lacks_only_manager()
+                || (!needs_crds && it.reason == Reason::CRDsMissing)
         };
         match poll(name, || async { Ok(ready().await?.filter(is_read)) }).await {
             Err(super::Error::Timeout(_)) => {
@@ -202,12 +208,11 @@ impl Hub {
         Api::namespaced(self.client.clone(), SYSTEM_NAMESPACE)
     }
 
-    async fn patch<K>(&self, api: &Api<K>, name: &str, metadata: Value) -> Result<(), Error>
+    async fn patch<K>(&self, api: &Api<K>, name: &str, patch: MetadataPatch) -> Result<(), Error>
     where
         K: Clone + std::fmt::Debug + serde::de::DeserializeOwned,
     {
-        let params = PatchParams { dry_run: self.dry_run, ..PatchParams::default() };
-        api.patch(name, &params, &Patch::Merge(json!({"metadata": metadata}))).await?;
+        patch.dry_run(self.dry_run).send(api, name).await?;
         Ok(())
     }
 

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 
 const FIELD_MANAGER: &str = "airfield-install";
 /// How long a cluster's own controllers get to act.
-const PATIENCE: Duration = Duration::from_secs(120);
+const POLL_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -63,7 +63,7 @@ pub async fn apply(client: &Client, objects: &[DynamicObject]) -> Result<(), Err
 }
 
 async fn poll<T, F: Future<Output = kube::Result<Option<T>>>>(what: &str, look: impl Fn() -> F) -> Result<T, Error> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + POLL_TIMEOUT;
     while Instant::now() < deadline {
         if let Some(found) = look().await? {
             return Ok(found);

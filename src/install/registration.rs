@@ -2,12 +2,15 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::DynamicObject;
+use kube::api::{DynamicObject, ObjectMeta};
+use kube::config::{AuthInfo, Cluster};
 use kube::{Api, Client};
-use serde_json::json;
 
 use super::{Error, apply, manifests, poll};
 use crate::api::names::{KUBECONFIG_LABEL, SYSTEM_NAMESPACE};
+use crate::pki;
+use crate::reconcile::manifest;
+use crate::reconcile::manifest::{named, secret_data, string_map};
 
 /// The ServiceAccount that the hub acts as on a member.
 pub const HUB_ACCOUNT: &str = "airfield-hub";
@@ -22,16 +25,13 @@ pub struct Endpoint {
 
 /// The Secret that holds the lasting token of `account`. Deleting it revokes the token.
 pub fn token_secret(account: &str) -> DynamicObject {
-    manifests::object(&json!({
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "type": "kubernetes.io/service-account-token",
-        "metadata": {
-            "name": format!("{account}-token"),
-            "namespace": SYSTEM_NAMESPACE,
-            "annotations": {"kubernetes.io/service-account.name": account},
-        },
-    }))
+    let annotations = Some(string_map([("kubernetes.io/service-account.name", account)]));
+    let metadata = ObjectMeta { annotations, ..named(SYSTEM_NAMESPACE, &format!("{account}-token")) };
+    manifests::object(&Secret {
+        metadata,
+        type_: Some("kubernetes.io/service-account-token".to_owned()),
+        ..Secret::default()
+    })
 }
 
 /// A self-contained kubeconfig for a ServiceAccount of the system namespace. It is the same on every call.
@@ -44,30 +44,24 @@ pub async fn credential(client: &Client, account: &str, endpoint: &Endpoint) -> 
     };
     let token = poll(&format!("kube-controller-manager to issue a token for {account}"), issued).await?;
 
-    let mut cluster = json!({"server": endpoint.server});
-    if let Some(ca) = &endpoint.ca_pem {
-        cluster["certificate-authority-data"] = BASE64_STANDARD.encode(ca).into();
-    }
-    if let Some(name) = &endpoint.tls_server_name {
-        cluster["tls-server-name"] = name.as_str().into();
-    }
-    let kubeconfig = json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": account,
-        "contexts": [{"name": account, "context": {"cluster": account, "user": account}}],
-        "clusters": [{"name": account, "cluster": cluster}],
-        "users": [{"name": account, "user": {"token": token}}],
-    });
-    Ok(format!("{kubeconfig:#}\n"))
+    let cluster = Cluster {
+        server: Some(endpoint.server.clone()),
+        certificate_authority_data: endpoint.ca_pem.as_ref().map(|ca| BASE64_STANDARD.encode(ca)),
+        tls_server_name: endpoint.tls_server_name.clone(),
+        ..Cluster::default()
+    };
+    let kubeconfig =
+        pki::single_context(account, cluster, AuthInfo { token: Some(token.into()), ..AuthInfo::default() });
+    Ok(format!("{:#}\n", manifest::to_json(&kubeconfig)))
 }
 
 /// The hub's Secret that makes the cluster of `kubeconfig` the member `name`.
 pub fn member_secret(name: &str, kubeconfig: &str) -> DynamicObject {
-    manifests::object(&json!({
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": {"name": name, "namespace": SYSTEM_NAMESPACE, "labels": {KUBECONFIG_LABEL: "true"}},
-        "data": {"kubeconfig": BASE64_STANDARD.encode(kubeconfig)},
-    }))
+    let metadata =
+        ObjectMeta { labels: Some(string_map([(KUBECONFIG_LABEL, "true")])), ..named(SYSTEM_NAMESPACE, name) };
+    manifests::object(&Secret {
+        metadata,
+        data: Some(secret_data(&string_map([("kubeconfig", kubeconfig)]))),
+        ..Secret::default()
+    })
 }

@@ -6,18 +6,19 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
+use k8s_openapi::api::rbac::v1::Role;
 use kube::api::{DynamicObject, ListParams};
 use kube::{Api, Client, ResourceExt};
-use serde_json::json;
 
 use super::manifests;
 use crate::api::bootstrap::LocalBootstrapConfig;
 use crate::api::names::{KUBECONFIG_LABEL, SYSTEM_NAMESPACE};
 use crate::manager::{self, NAME as MANAGER};
 use crate::reconcile::Decoded;
+use crate::reconcile::manifest::named;
+use crate::reconcile::rbac::{role_binding, role_ref, rule, service_account};
 
 const ROLE: &str = "airfield-manager-secrets";
-const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// A Role and its binding, for the manager's pull secrets and the Secrets that member-wide bootstrap configs name.
 /// The manager can write none of the objects that these names come from.
@@ -28,18 +29,12 @@ pub async fn for_manager(client: &Client) -> kube::Result<[DynamicObject; 2]> {
         names.extend((!is_airfields_own(&name, secret.as_ref())).then_some(name));
     }
     // A rule with no names would grant every Secret.
-    let rule = json!({"apiGroups": [""], "resources": ["secrets"], "resourceNames": names, "verbs": ["get"]});
-    let rules = Vec::from_iter((!names.is_empty()).then_some(rule));
-    let (api_version, metadata) = (format!("{RBAC}/v1"), json!({"name": ROLE, "namespace": SYSTEM_NAMESPACE}));
-    let role = json!({"apiVersion": api_version, "kind": "Role", "metadata": metadata, "rules": rules});
-    let binding = json!({
-        "apiVersion": api_version,
-        "kind": "RoleBinding",
-        "metadata": metadata,
-        "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": ROLE},
-        "subjects": [{"kind": "ServiceAccount", "namespace": SYSTEM_NAMESPACE, "name": MANAGER}],
-    });
-    Ok([role, binding].map(|object| manifests::object(&object)))
+    let names: Vec<_> = names.iter().map(String::as_str).collect();
+    let rules = Vec::from_iter((!names.is_empty()).then(|| rule("", &["secrets"], &names, &["get"])));
+    let role = Role { metadata: named(SYSTEM_NAMESPACE, ROLE), rules: Some(rules) };
+    let binding =
+        role_binding(role.metadata.clone(), role_ref("Role", ROLE), vec![service_account(SYSTEM_NAMESPACE, MANAGER)]);
+    Ok([manifests::object(&role), manifests::object(&binding)])
 }
 
 async fn wanted(client: &Client) -> kube::Result<BTreeSet<String>> {

@@ -6,13 +6,14 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::telemetry::redact;
+use crate::text;
 
 /// Every section and field is optional; an unknown one is an error.
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Settings {
     pub projects: ProjectSettings,
-    pub control_planes: crate::operator::policy::Policy,
+    pub control_planes: crate::contract::Policy,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -38,9 +39,10 @@ impl Settings {
 }
 
 pub fn read_yaml<T: DeserializeOwned>(path: &Path) -> Result<T, SettingsError> {
-    let text = std::fs::read_to_string(path).map_err(|error| SettingsError::Read(path.to_owned(), error))?;
-    serde_saphyr::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| SettingsError::Parse(path.to_owned(), redact::yaml(&error)))
+    let bytes = std::fs::read(path).map_err(|error| SettingsError::Read(path.to_owned(), error))?;
+    let invalid = |why: String| SettingsError::Parse(path.to_owned(), why);
+    let text = text::decode(&bytes).ok_or_else(|| invalid("it is neither UTF-8 nor UTF-16 text".to_owned()))?;
+    serde_saphyr::from_str(&text).map_err(|error| invalid(redact::yaml(&error)))
 }
 
 #[cfg(test)]

@@ -18,11 +18,11 @@ use tracing::Instrument;
 
 use super::cache::{Cache, ClusterCache, Indexer};
 use super::{Clusters, Connection};
+use crate::backoff::Backoff;
 use crate::telemetry::chain;
 
 const RECONCILES_PER_CLUSTER: u16 = 16;
-const FIRST_RETRY: Duration = Duration::from_millis(250);
-const LAST_RETRY: Duration = Duration::from_secs(300);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(300));
 
 /// An object to reconcile, and where it lives.
 #[non_exhaustive]
@@ -147,7 +147,7 @@ where
         let controller = controller::Controller::for_stream(changes, store.clone())
             .with_config(controller::Config::default().concurrency(RECONCILES_PER_CLUSTER));
         let controller = (self.customize)(controller, &client);
-        let retries = Arc::new(Retries { store, pauses: Mutex::default() });
+        let retries = Arc::new(Retries { store, failures: Mutex::default() });
         let attempt = move |object: Arc<K>, retries: Arc<Retries<K>>| {
             let key = ObjectRef::from_obj(&*object);
             let outcome = reconcile(Request { cluster: cluster.clone(), client: client.clone(), object });
@@ -193,22 +193,22 @@ fn changes<K: Resource<DynamicType = ()> + Clone + 'static>(
 /// The current pause of each failing object of one cluster.
 struct Retries<K: Resource<DynamicType = ()> + 'static> {
     store: Store<K>,
-    pauses: Mutex<HashMap<ObjectRef<K>, Duration>>,
+    failures: Mutex<HashMap<ObjectRef<K>, u32>>,
 }
 
 impl<K: Resource<DynamicType = ()> + Clone> Retries<K> {
     fn succeeded(&self, object: &ObjectRef<K>) {
-        self.pauses.lock().remove(object);
+        self.failures.lock().remove(object);
     }
 
     fn failed(&self, object: &K, error: &dyn std::error::Error) -> Action {
         let object = ObjectRef::from_obj(object);
         tracing::warn!(%object, error = chain(error), "cannot reconcile; retrying");
-        let mut pauses = self.pauses.lock();
-        if pauses.len() > self.store.len() {
-            pauses.retain(|object, _| self.store.get(object).is_some());
+        let mut failures = self.failures.lock();
+        if failures.len() > self.store.len() {
+            failures.retain(|object, _| self.store.get(object).is_some());
         }
-        let pause = pauses.entry(object).and_modify(|pause| *pause = LAST_RETRY.min(*pause * 2)).or_insert(FIRST_RETRY);
-        Action::requeue(*pause)
+        let earlier = failures.entry(object).and_modify(|count| *count = count.saturating_add(1)).or_insert(0);
+        Action::requeue(BACKOFF.delay(*earlier))
     }
 }

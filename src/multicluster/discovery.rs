@@ -177,6 +177,7 @@ async fn open_with_plugin(config: kube::Config, delay: Duration) -> (Outcome, Op
 
 #[cfg(test)]
 mod tests {
+
     use super::*;
 
     fn candidate(name: &str, source: &str, created: i64) -> Candidate {

@@ -13,12 +13,14 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
+use crate::backoff::Backoff;
 use crate::telemetry::chain;
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 const WATCH_SECONDS: u32 = 240;
-const FIRST_RETRY: Duration = Duration::from_millis(200);
-const LAST_RETRY: Duration = Duration::from_secs(5);
+/// An attempt that lasts this long resets the backoff.
+const STABLE_AFTER: Duration = Duration::from_secs(5);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(5));
 
 /// Objects by namespace (empty if they have none) and name.
 pub type Objects = imbl::OrdMap<(String, String), Arc<DynamicObject>>;
@@ -95,7 +97,7 @@ pub struct Attempt {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Trouble {
+enum Failure {
     #[error(transparent)]
     Request(#[from] kube::Error),
     #[error("no answer in time")]
@@ -113,13 +115,13 @@ struct Follower {
 
 impl Follower {
     async fn run(mut self) {
-        let mut pause = FIRST_RETRY;
+        let mut failures: u32 = 0;
         let mut reported = None;
         loop {
             let started = tokio::time::Instant::now();
             let listed = self.list_any_version().await;
             let failed = listed.is_err();
-            let forbidden = matches!(&listed, Err(Trouble::Request(kube::Error::Api(status))) if status.code == 403);
+            let forbidden = matches!(&listed, Err(Failure::Request(kube::Error::Api(status))) if status.code == 403);
             self.all.send_if_modified(|all| {
                 let attempt = &mut all[self.slot];
                 let before = (attempt.failed, attempt.forbidden);
@@ -136,13 +138,13 @@ impl Follower {
                 tracing::warn!(resource, namespace, error, "cannot follow; retrying");
             }
             reported = trouble;
-            pause = if started.elapsed() > LAST_RETRY { FIRST_RETRY } else { LAST_RETRY.min(pause * 2) };
-            sleep(pause).await;
+            failures = if started.elapsed() > STABLE_AFTER { 0 } else { failures.saturating_add(1) };
+            sleep(BACKOFF.delay(failures)).await;
         }
     }
 
     /// `None` if no version is served.
-    async fn list_any_version(&mut self) -> Result<Option<Api<DynamicObject>>, Trouble> {
+    async fn list_any_version(&mut self) -> Result<Option<Api<DynamicObject>>, Failure> {
         for version in self.collection.versions.clone() {
             let api = self.collection.api(&self.client, &version);
             match timeout(LIST_TIMEOUT, self.list(&api, &version)).await? {
@@ -183,18 +185,18 @@ impl Follower {
     }
 
     /// Returns when it is time to list again.
-    async fn watch(&mut self, api: &Api<DynamicObject>) -> Result<(), Trouble> {
+    async fn watch(&mut self, api: &Api<DynamicObject>) -> Result<(), Failure> {
         let parameters = WatchParams {
             label_selector: self.collection.labels.clone(),
             field_selector: self.collection.fields.clone(),
             timeout: Some(WATCH_SECONDS),
             ..WatchParams::default()
         };
-        let patience = Duration::from_secs(WATCH_SECONDS.into()) + LIST_TIMEOUT;
+        let longest_silence = Duration::from_secs(WATCH_SECONDS.into()) + LIST_TIMEOUT;
         loop {
             let from = self.version.clone().unwrap_or_default();
             let mut events = timeout(LIST_TIMEOUT, api.watch(&parameters, &from)).await??.boxed();
-            while let Some(event) = timeout(patience, events.try_next()).await?? {
+            while let Some(event) = timeout(longest_silence, events.try_next()).await?? {
                 match event {
                     WatchEvent::Added(object) | WatchEvent::Modified(object) => self.apply(object, true),
                     WatchEvent::Deleted(object) => self.apply(object, false),
@@ -203,7 +205,7 @@ impl Follower {
                     WatchEvent::Error(status) => return Err(kube::Error::Api(status).into()),
                 }
             }
-            sleep(FIRST_RETRY).await;
+            sleep(BACKOFF.delay(0)).await;
         }
     }
 

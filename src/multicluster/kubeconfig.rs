@@ -7,9 +7,10 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::Unavailable;
 use crate::telemetry::redact;
+use crate::text;
 
 pub fn parse(bytes: &[u8]) -> Result<Config, Unavailable> {
-    let text = decode(bytes).ok_or_else(|| bad("the kubeconfig is neither UTF-8 nor UTF-16 text"))?;
+    let text = text::decode(bytes).ok_or_else(|| bad("the kubeconfig is neither UTF-8 nor UTF-16 text"))?;
     let file = Kubeconfig::from_yaml(&text).map_err(|error| bad(redact::error(&error)))?;
     let context = context(&file)?;
     let cluster = file.clusters.iter().find(|named| named.name == context.cluster);
@@ -73,17 +74,6 @@ pub fn server_url(server: &str) -> Result<Uri, Unavailable> {
         Some(authority) if authority.as_str().contains('@') => Err(bad("the server's URL must not hold a user")),
         Some(authority) if !authority.host().is_empty() => Ok(url),
         _ => Err(bad("the server's URL has no host")),
-    }
-}
-
-pub fn decode(bytes: &[u8]) -> Option<String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
     }
 }
 

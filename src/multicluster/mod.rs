@@ -44,7 +44,7 @@ pub use cluster::{Cluster, Inventory, Unavailable};
 pub use connection::Connection;
 pub use controller::{Controller, Request};
 pub use discovery::Clusters;
-pub(crate) use kubeconfig::{decode as decode_text, parse as parse_kubeconfig};
+pub(crate) use kubeconfig::parse as parse_kubeconfig;
 pub use providers::{Candidate, Mode, Provider, ProviderConfig};
 
 /// Why a provider cannot be built.

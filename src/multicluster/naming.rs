@@ -35,7 +35,7 @@ mod tests {
 
     proptest::proptest! {
         #[test]
-        fn any_wish_gives_a_valid_name_that_is_free(wanted in ".{0,80}") {
+        fn any_wanted_name_gives_a_valid_name_that_is_free(wanted in ".{0,80}") {
             let first = choose(&wanted, "Secret a/b", |_| false);
             let second = choose(&wanted, "Secret a/b", |name| name == first);
             assert_ne!(first, second);

@@ -2,17 +2,14 @@
 
 use jiff::Timestamp;
 
-use super::keys::{Files, Keys};
-use super::plan::{Site, nth_address};
+use super::keys::Keys;
+use super::site::{Site, nth_address};
 use crate::api::control_plane::ControlPlaneSpec;
 use crate::api::hosting::{ADMIN_GROUP, SERVER_NAME};
+use crate::contract::secrets::{self, ETCD_CLIENT, Files};
 use crate::pki::{self, Authority, Certificate, Identity, Leaf};
 
-/// The Secret that holds them, each as `<name>.crt` and `<name>.key`.
-pub const SECRET: &str = "certificates";
-
 pub const ETCD: &str = "etcd";
-pub const ETCD_CLIENT: &str = "etcd-client";
 pub const API_SERVER: &str = "kube-apiserver";
 pub const KUBELET_CLIENT: &str = "kube-apiserver-kubelet-client";
 pub const FRONT_PROXY_CLIENT: &str = "front-proxy-client";
@@ -42,10 +39,8 @@ impl Certificates {
         Identity { cert: file("crt"), key: file("key") }
     }
 
-    /// Certificate and key in one file, so that a program that reloads them never sees half a renewal.
     pub fn bundle(&self, name: &str) -> String {
-        let Identity { cert, key } = self.identity(name);
-        cert + &key
+        secrets::bundle(&self.0, name)
     }
 
     pub fn parsed(&self) -> impl Iterator<Item = Certificate> {

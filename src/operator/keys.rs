@@ -1,30 +1,17 @@
 //! The CAs and keys that last as long as the data.
 
-use std::collections::BTreeMap;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
-use serde_json::json;
 
-use super::{Error, Problem};
+use super::Error;
+use crate::api::reason::Reason;
+use crate::contract::Problem;
+use crate::contract::secrets::{CLUSTER_CA, ETCD_CA, FRONT_PROXY_CA, Files, KEYS_SECRET, SERVICE_ACCOUNT};
 use crate::pki::{Authority, Certificate, SigningKey};
 use crate::reconcile::manifest::fingerprint;
 
-/// The Secret that holds them. Its keys never change.
-pub const SECRET: &str = "pki";
-
-// Each is the stem of `<name>.crt` and `<name>.key`, here and among the supplied copies.
-pub const CLUSTER_CA: &str = "ca";
-pub const ETCD_CA: &str = "etcd-ca";
-pub const FRONT_PROXY_CA: &str = "front-proxy-ca";
-pub const HUB_CA: &str = "hub-ca";
-pub const SERVICE_ACCOUNT: &str = "service-account";
-/// The client certificate for an external etcd, and the stem of `<name>-ca.crt`. Only ever supplied.
-pub const EXTERNAL_ETCD: &str = "external-etcd";
+const HUB_CA: &str = "hub-ca";
 const ENCRYPTION_KEY: &str = "encryption.key";
-
-/// File contents by name.
-pub type Files = BTreeMap<String, String>;
 
 pub struct Keys {
     pub cluster: Authority,
@@ -48,7 +35,7 @@ impl Keys {
             };
             // Once it is stored, correcting the original would no longer help.
             if ca.certificate().not_after <= Timestamp::now() {
-                return Err(Problem::new("InvalidPKI", format!("{name}.crt has expired")).into());
+                return Err(Problem::new(Reason::InvalidPKI, format!("{name}.crt has expired")).into());
             }
             files.insert(format!("{name}.crt"), ca.cert_pem().to_owned());
             files.insert(format!("{name}.key"), ca.key_pem().to_owned());
@@ -97,12 +84,15 @@ impl Keys {
     /// Changes with any key, but not when a CA's certificate is extended.
     pub fn fingerprint(&self) -> String {
         let authorities = self.authorities().map(Authority::key_pem);
-        fingerprint(&json!([authorities, self.service_account.public, self.encryption]))
+        fingerprint(&(authorities, &self.service_account.public, &self.encryption))
     }
 }
 
 pub fn lost(what: &str) -> Problem {
-    Problem::new("PKILost", format!("{what}; restore the Secret {SECRET} in the control plane's own namespace"))
+    Problem::new(
+        Reason::PKILost,
+        format!("{what}; restore the Secret {KEYS_SECRET} in the control plane's own namespace"),
+    )
 }
 
 fn file<'a>(files: &'a Files, name: &str) -> Result<&'a str, Problem> {
@@ -111,12 +101,12 @@ fn file<'a>(files: &'a Files, name: &str) -> Result<&'a str, Problem> {
 
 fn authority(files: &Files, name: &str) -> Result<Authority, Problem> {
     Authority::load(file(files, &format!("{name}.crt"))?, file(files, &format!("{name}.key"))?)
-        .map_err(|error| Problem::new("InvalidPKI", format!("{name}.crt and {name}.key: {error}")))
+        .map_err(|error| Problem::new(Reason::InvalidPKI, format!("{name}.crt and {name}.key: {error}")))
 }
 
 fn signing_key(files: &Files) -> Result<SigningKey, Problem> {
     SigningKey::load(file(files, &format!("{SERVICE_ACCOUNT}.key"))?)
-        .map_err(|error| Problem::new("InvalidPKI", format!("{SERVICE_ACCOUNT}.key: {error}")))
+        .map_err(|error| Problem::new(Reason::InvalidPKI, format!("{SERVICE_ACCOUNT}.key: {error}")))
 }
 
 #[cfg(test)]
@@ -133,7 +123,7 @@ mod tests {
             let mut damaged = files.clone();
             damaged.remove(name);
             let problem = Keys::load(&damaged).err().unwrap();
-            assert!(problem.reason == "PKILost" && problem.message.contains(name), "{problem:?}");
+            assert!(problem.reason == Reason::PKILost && problem.message.contains(name), "{problem:?}");
         }
     }
 

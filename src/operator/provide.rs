@@ -5,15 +5,19 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::assignment::{Assignment, KUBECONFIG_SECRET, Record, SUPPLIED_SECRET};
 use super::certificates::{self, ADMIN, Certificates};
-use super::keys::{EXTERNAL_ETCD, Files};
-use super::plan::{Plan, Workload};
+use super::plan::Plan;
 use super::runtime::Runtime;
 use super::store::Store;
-use super::{Error, Problem, components};
+use super::workload::Workload;
+use super::{Error, components};
 use crate::api::control_plane::{ControlPlaneSpec, LocalControlPlane};
 use crate::api::hosting::{ACCESS_SECRET, Access, Component, SERVICE_URL_KEY};
+use crate::api::reason::Reason;
+use crate::contract::secrets::{
+    CERTIFICATES_SECRET, EXTERNAL_ETCD, Files, KUBECONFIG_KEY, KUBECONFIG_SECRET, SUPPLIED_SECRET,
+};
+use crate::contract::{Assignment, Layout, Problem, Record};
 use crate::pki::{Certificate, kubeconfig};
 
 /// How long a plan is trusted while none of its inputs changes.
@@ -42,19 +46,19 @@ pub async fn provide(
     let keys = store.keys(spec, record, &supplied, !spec.paused).await?;
     let site = runtime.site(spec, &assignment.policy, record).await?;
     let certificates = if spec.paused {
-        store.files(certificates::SECRET).unwrap_or_default()
+        store.files(CERTIFICATES_SECRET).unwrap_or_default()
     } else {
-        let note = |record: &mut Record| {
+        let update = |record: &mut Record| {
             record.keys.get_or_insert_with(|| keys.fingerprint());
-            record.layout.get_or_insert_with(|| layout(spec));
+            record.layout.get_or_insert_with(|| Layout::of(spec));
             record.service = site.service.clone();
         };
-        store.amend(record, note).await?;
+        store.amend(record, update).await?;
         let wanted = certificates::wanted(spec, &site, &keys, assignment.policy.certificate_lifetime.0);
-        store.update(certificates::SECRET, |held| Ok(Certificates(held).renewed(&wanted, now)?.0)).await?
+        store.update(CERTIFICATES_SECRET, |held| Ok(Certificates(held).renewed(&wanted, now)?.0)).await?
     };
     let (name, namespace, certificates) = (plane.name_any(), store.namespace.clone(), Certificates(certificates));
-    let restore = store.note()?;
+    let restore = store.read()?;
     let plan = Plan {
         name,
         namespace,
@@ -86,23 +90,14 @@ pub async fn provide(
 
 fn check_datastore(spec: &ControlPlaneSpec, record: &Record, supplied: &Files) -> Result<(), Problem> {
     // These fields are immutable, but retained data may be adopted under another spec.
-    if let Some(made_with) = record.layout.as_ref().filter(|made_with| **made_with != layout(spec)) {
-        let message = format!("the adopted data was made with {made_with}, but the spec asks for {}", layout(spec));
-        return Err(Problem::new("AdoptionMismatch", message));
+    if let Some(made_with) = record.layout.as_ref().filter(|made_with| **made_with != Layout::of(spec)) {
+        let message = format!("the adopted data was made with {made_with}, but the spec asks for {}", Layout::of(spec));
+        return Err(Problem::new(Reason::AdoptionMismatch, message));
     }
     if spec.datastore.external.is_some() && !supplied.contains_key(&format!("{EXTERNAL_ETCD}.key")) {
-        return Err(Problem::new("Provisioning", "Waiting for the Secret of spec.datastore.external"));
+        return Err(Problem::new(Reason::Provisioning, "Waiting for the Secret of spec.datastore.external"));
     }
     Ok(())
-}
-
-/// What the data depends on, in words.
-pub fn layout(spec: &ControlPlaneSpec) -> String {
-    let datastore = match &spec.datastore.external {
-        Some(external) => format!("an external etcd with prefix {}", external.prefix.as_deref().unwrap_or("unset")),
-        None => format!("datastore.replicas {}", spec.datastore.replicas),
-    };
-    format!("{datastore}, serviceCIDR {} and dnsDomain {}", spec.network.service_cidr, spec.network.dns_domain)
 }
 
 async fn publish(store: &Store, plan: &Plan) -> Result<(), Error> {
@@ -117,7 +112,7 @@ async fn publish(store: &Store, plan: &Plan) -> Result<(), Error> {
         client_ca: plan.keys.hub.cert_pem().to_owned(),
         client_ca_key: plan.keys.hub.key_pem().to_owned(),
     };
-    let admin = [("value".to_owned(), admin), (SERVICE_URL_KEY.to_owned(), plan.site.local_url.clone())];
+    let admin = [(KUBECONFIG_KEY.to_owned(), admin), (SERVICE_URL_KEY.to_owned(), plan.site.local_url.clone())];
     tokio::try_join!(
         store.update(KUBECONFIG_SECRET, |_| Ok(admin.into())),
         store.update(ACCESS_SECRET, |_| Ok(access.to_data())),

@@ -6,62 +6,70 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::runtime::watcher;
-use kube::{Api, Client};
-use serde_json::{Value, json};
+use kube::{Api, Client, ResourceExt};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::assignment::{Assignment, Record, Restore};
-use super::certificates::{ETCD_CLIENT, OPERATOR};
-use super::chore::Chore;
+use super::certificates::{Certificates, OPERATOR};
 use super::datastore::{Gate, Monitor};
-use super::plan::EtcdMember;
+use super::periodic::PeriodicTask;
 use super::provide::{Provided, provide};
 use super::rollout::{has_one_revision, is_due, is_settled, live, only_etcd};
-use super::runtime::{EtcdState, Instance, Runtime};
+use super::runtime::{EtcdState, Runtime};
+use super::site::EtcdMember;
 use super::status::{Findings, status};
 use super::store::Store;
-use super::{Error, Problem, Reason, components, defragment, dial, inside, unobserved};
-use crate::api::control_plane::{ControlPlaneStatus, LocalControlPlane};
+use super::workload::Instance;
+use super::{Error, components, defragment, inside, pending, unobserved};
+use crate::api::control_plane::{ControlPlaneStatus, LocalControlPlane, ROLLOUT_REQUEST};
 use crate::api::hosting::Component;
 use crate::api::names::OPERATOR_FIELD_MANAGER;
+use crate::api::reason::Reason;
 use crate::api::release::Version;
+use crate::contract::secrets::{CERTIFICATES_SECRET, ETCD_CLIENT};
+use crate::contract::{Assignment, Capabilities, OperatorArgs, Problem, Record, Restore};
+use crate::pki;
+use crate::reconcile::manifest::fingerprint;
 use crate::reconcile::{Cache, Key, Next, Queue, apply_status, is_deleting};
 use crate::telemetry::chain;
 
 /// No single step may hold up the supervision of the components for longer.
-const PATIENCE: Duration = Duration::from_secs(20);
-/// For this long after the instances change, the next change is looked for eagerly.
-const EAGER: Duration = Duration::from_secs(30);
+const STEP_TIMEOUT: Duration = Duration::from_secs(20);
+/// For this long after the instances change, they are polled often.
+const BUSY_PERIOD: Duration = Duration::from_secs(30);
 /// Passes that fail for this long are reported, even if each error looks transient.
 const FAILURE_GRACE: Duration = Duration::from_secs(30);
 const INSIDE_RESYNC: Duration = Duration::from_secs(120);
 
-/// Operates the control plane `key` from its own `namespace`, for ever, whenever `version` is assigned.
-pub async fn run(client: Client, key: Key, namespace: &str, version: Version, runtime: impl Runtime) {
+/// Operates one control plane, for ever, whenever its version is assigned.
+pub async fn run(client: Client, args: &OperatorArgs, runtime: impl Runtime) {
+    let (key, namespace) = (Key::new(&args.project, &args.control_plane), &args.namespace);
     let only = watcher::Config::default().fields(&format!("metadata.name={}", key.name));
     let planes = Cache::watch(Api::namespaced(client.clone(), &key.namespace), only);
     let (store, queue) = (Store::new(client.clone(), namespace), Queue::new("operator"));
     let wake = || [Key::cluster("")];
     queue.on(&planes, move |_| wake()).on(&store.secrets, move |_| wake()).on(&store.config_maps, move |_| wake());
     tokio::join!(store.secrets.synced(), store.config_maps.synced(), runtime.watch(&queue));
+    let certificates = Certificates(store.files(CERTIFICATES_SECRET).unwrap_or_default());
     let operator = Mutex::new(Operator {
+        capabilities: Capabilities::of_this_build(args.revision.clone()),
+        first_renewal: certificates.parsed().map(|certificate| certificate.renew_at()).min(),
         api: Api::namespaced(client, &key.namespace),
         key,
-        version,
+        version: args.kubernetes_version,
         planes,
         store,
         runtime,
         queue: queue.clone(),
         provided: None,
-        inputs: Value::Null,
+        inputs: String::new(),
         written: None,
         seen: (Vec::new(), Instant::now()),
         failing: None,
         datastore: Monitor::default(),
-        inside: Chore::default(),
+        inside: PeriodicTask::default(),
         cluster_uid: Arc::default(),
-        defragment: Chore::default(),
+        defragment: PeriodicTask::default(),
     });
     queue.run(1, |_| async { Ok::<_, Infallible>(Next::After(operator.lock().await.pass().await)) }).await;
 }
@@ -69,6 +77,9 @@ pub async fn run(client: Client, key: Key, namespace: &str, version: Version, ru
 struct Operator<R> {
     key: Key,
     version: Version,
+    capabilities: Capabilities,
+    /// When the certificates that this operator found must be renewed.
+    first_renewal: Option<Timestamp>,
     api: Api<LocalControlPlane>,
     planes: Cache<LocalControlPlane>,
     store: Store,
@@ -76,7 +87,7 @@ struct Operator<R> {
     queue: Queue,
     /// The last plan that could be made, and what it was made from.
     provided: Option<Provided>,
-    inputs: Value,
+    inputs: String,
     /// The last status, which the cache may not show yet.
     written: Option<ControlPlaneStatus>,
     /// The instances, and since when they have been so.
@@ -84,10 +95,10 @@ struct Operator<R> {
     /// Since when every pass has failed, and the last error that was logged.
     failing: Option<(Instant, String)>,
     datastore: Monitor,
-    inside: Chore,
-    /// What the chore inside last found.
+    inside: PeriodicTask,
+    /// What the task inside last found.
     cluster_uid: Arc<parking_lot::Mutex<Option<String>>>,
-    defragment: Chore,
+    defragment: PeriodicTask,
 }
 
 impl<R: Runtime> Operator<R> {
@@ -100,7 +111,7 @@ impl<R: Runtime> Operator<R> {
         }
         match outcome.ok().flatten() {
             None => Duration::from_secs(1),
-            Some(false) if self.seen.1.elapsed() < EAGER => R::BUSY_POLL,
+            Some(false) if self.seen.1.elapsed() < BUSY_PERIOD => R::BUSY_POLL,
             Some(_) => R::IDLE_POLL,
         }
     }
@@ -116,11 +127,12 @@ impl<R: Runtime> Operator<R> {
             tracing::warn!(error = text, "the pass failed");
             logged.clone_from(&text);
         }
-        let lasting = || is_lasting.then(|| Reason::OperatorUnavailable.because(format!("operator fails: {text}")));
+        let lasting =
+            || is_lasting.then(|| Problem::new(Reason::OperatorUnavailable, format!("operator fails: {text}")));
         let Some(problem) = error.problem().or_else(lasting) else { return };
         self.written = None;
         let report = unobserved::report(self.api.clone().into_client(), &self.key, &self.store.namespace, &problem);
-        if let Ok(Err(error)) = timeout(PATIENCE, report).await
+        if let Ok(Err(error)) = timeout(STEP_TIMEOUT, report).await
             && is_new
         {
             tracing::warn!(error = chain(&error), "cannot report the failure");
@@ -133,12 +145,12 @@ impl<R: Runtime> Operator<R> {
             Some(plane) if !is_deleting(&*plane) => plane,
             None if self.planes.contains(&self.key) => {
                 let message = "The operator cannot read this object, which may have a value of a newer release";
-                return Err(Reason::Unreadable.because(message).into());
+                return Err(Problem::new(Reason::Unreadable, message).into());
             }
             _ => return Ok(None),
         };
-        let assignment = self.store.note::<Assignment>()?.ok_or(Error::NoAssignment)?;
-        let record = self.store.note::<Record>()?.unwrap_or_default();
+        let assignment = self.store.read::<Assignment>()?.ok_or(Error::NoAssignment)?;
+        let record = self.store.read::<Record>()?.unwrap_or_default();
         // Another version is another operator's work.
         let is_ours = assignment.version == self.version && plane.metadata.uid.as_ref() == Some(&assignment.uid);
         Ok(is_ours.then_some((plane, assignment, record)))
@@ -146,8 +158,8 @@ impl<R: Runtime> Operator<R> {
 
     async fn observe(&mut self) -> Result<Vec<Instance>, Error> {
         let paused = self.planes.get(&self.key).is_some_and(|plane| plane.spec.paused);
-        let restore = self.store.note::<Restore>();
-        let has_data = match (self.store.note::<Record>(), &restore) {
+        let restore = self.store.read::<Restore>();
+        let has_data = match (self.store.read::<Record>(), &restore) {
             (Ok(record), Ok(restore)) => record.unwrap_or_default().has_data(restore.as_ref()),
             _ => true,
         };
@@ -162,16 +174,20 @@ impl<R: Runtime> Operator<R> {
             // Whether anything stops is the manager's decision: the control plane may only have lost its CRD.
             no_task => return self.observe().await.and(no_task).map(|_| None),
         };
-        let mut outcome = timeout(PATIENCE, self.refresh(&plane, &assignment, &mut record))
+        let mut outcome = timeout(STEP_TIMEOUT, self.refresh(&plane, &assignment, &mut record))
             .await
             .unwrap_or_else(|late| Err(late.into()));
         let instances = self.observe().await?;
         if instances != self.seen.0 {
             self.seen = (instances.clone(), Instant::now());
         }
+        if outcome.is_ok() {
+            timeout(STEP_TIMEOUT, self.defer_changes(&plane, &instances, &mut record)).await??;
+        }
         if outcome.is_ok() && !plane.spec.paused {
-            outcome =
-                timeout(PATIENCE, self.advance(&instances, &mut record)).await.unwrap_or_else(|late| Err(late.into()));
+            outcome = timeout(STEP_TIMEOUT, self.advance(&instances, &mut record))
+                .await
+                .unwrap_or_else(|late| Err(late.into()));
         } else if let (Ok(()), Some(Provided { plan, .. })) = (&outcome, &self.provided)
             && let Gate::Stop(problem) = self.datastore.gate(plan, &record, &instances, &self.queue)
         {
@@ -182,12 +198,14 @@ impl<R: Runtime> Operator<R> {
             Ok(()) => None,
             Err(error) => Some(error.problem().ok_or(error)?),
         };
-        let failing = self.inside.lasting_error().map(|error| Problem::new("ClusterSetupFailed", error));
+        let failing = self.inside.lasting_error().map(|error| Problem::new(Reason::ClusterSetupFailed, error));
         let failing = self.datastore.lasting_problem().or(failing);
         let held = blocked.is_some() || plane.spec.paused;
         let gravest = blocked.clone().filter(Problem::stops_serving);
         let problem = gravest.or_else(|| objection(&plane, &assignment)).or(blocked).or(failing);
-        timeout(PATIENCE, self.report(&plane, &assignment, &record, problem.as_ref(), held)).await??;
+        timeout(STEP_TIMEOUT, self.report(&plane, &assignment, &record, problem.as_ref(), held)).await??;
+        // Last, because the manager takes this as proof that the operator works, and goes on to replace others.
+        timeout(STEP_TIMEOUT, self.store.write(&self.capabilities)).await??;
         let mut workloads = self.provided.iter().flat_map(|provided| &provided.workloads);
         let settled = record.version.is_some() && workloads.all(|workload| is_settled(workload, &instances));
         Ok((problem.is_none()).then_some(plane.spec.paused || settled && instances.iter().all(|one| !one.terminating)))
@@ -200,12 +218,40 @@ impl<R: Runtime> Operator<R> {
         assignment: &Assignment,
         record: &mut Record,
     ) -> Result<(), Error> {
-        let inputs = json!([plane.metadata.generation, assignment, self.store.versions(), self.runtime.site_version()]);
+        let inputs =
+            fingerprint(&(plane.metadata.generation, assignment, self.store.versions(), self.runtime.site_version()));
         if inputs != self.inputs || self.provided.as_ref().is_none_or(|last| last.good_until <= Timestamp::now()) {
-            self.inputs = Value::Null;
+            self.inputs = String::new();
             self.provided = Some(provide(&self.store, &mut self.runtime, plane, assignment, record).await?);
             self.inputs = inputs;
         }
+        Ok(())
+    }
+
+    /// Keeps the components that only this operator's build would restart.
+    async fn defer_changes(
+        &mut self,
+        plane: &LocalControlPlane,
+        instances: &[Instance],
+        record: &mut Record,
+    ) -> Result<(), Error> {
+        let Some(Provided { plan, workloads, .. }) = &mut self.provided else { return Ok(()) };
+        if !plane.spec.paused {
+            pending::apply(None, workloads);
+            let seen = pending::Observed {
+                handover: plan.assignment.handover.as_ref(),
+                generation: plane.metadata.generation,
+                request: plane.annotations().get(ROLLOUT_REQUEST),
+                workloads,
+                instances,
+                renew_at: self.first_renewal,
+                now: Timestamp::now(),
+            };
+            let changes_template = |workload: &_| self.runtime.changes_template(workload, &plan.assignment.policy);
+            let next = pending::next(record.pending_rollout.as_ref(), &seen, changes_template);
+            self.store.amend(record, |record| record.pending_rollout.clone_from(&next)).await?;
+        }
+        pending::apply(record.pending_rollout.as_ref(), workloads);
         Ok(())
     }
 
@@ -214,11 +260,11 @@ impl<R: Runtime> Operator<R> {
         let target = plan.assignment.version;
         let serving = live(instances, Component::ApiServer).filter(|server| server.ready);
         let newest = serving.clone().filter_map(|server| server.version).max();
-        let etcd = workloads.iter().filter(|workload| workload.component == Component::Etcd).find(|etcd| {
+        let etcd = workloads.iter().filter(|it| it.component == Component::Etcd && !it.is_pending).find(|etcd| {
             live(instances, Component::Etcd).any(|member| member.ready && member.revision == etcd.revision)
         });
         let cluster_uid: Option<String> = self.cluster_uid.lock().clone();
-        let note = |record: &mut Record| {
+        let update = |record: &mut Record| {
             record.newest = record.newest.max(newest);
             record.cluster_uid = record.cluster_uid.take().or_else(|| cluster_uid.clone());
             if let Some(etcd) = etcd
@@ -227,16 +273,16 @@ impl<R: Runtime> Operator<R> {
                 record.etcd = Some((target, etcd.program.clone()));
             }
         };
-        self.store.amend(record, note).await?;
+        self.store.amend(record, update).await?;
         self.roll_out(instances, record).await?;
         let Some(Provided { plan, workloads, .. }) = &self.provided else { return Ok(()) };
         let policy = &plan.assignment.policy;
         if newest.is_none() {
-            self.inside = Chore::default();
+            self.inside = PeriodicTask::default();
         } else if workloads.iter().any(|one| one.component == Component::ApiServer && is_settled(one, instances)) {
-            self.inside.drive(&self.inputs.to_string(), INSIDE_RESYNC, || {
+            self.inside.drive(&self.inputs, INSIDE_RESYNC, || {
                 let identity = plan.certificates.bundle(OPERATOR);
-                let client = dial::client(&plan.site.local_url, plan.keys.cluster.cert_pem(), Some(&identity));
+                let client = pki::client(&plan.site.local_url, plan.keys.cluster.cert_pem(), Some(&identity));
                 let (objects, queue, found) = (inside::objects(plan), self.queue.clone(), self.cluster_uid.clone());
                 async move {
                     let outcome = inside::keep(client?, objects).await.map(|uid| *found.lock() = uid);
@@ -255,7 +301,7 @@ impl<R: Runtime> Operator<R> {
         if cluster_uid.is_some() && cluster_uid != record.cluster_uid {
             let message =
                 "The datastore no longer holds this control plane's data; the API servers serve another cluster";
-            return Err(Reason::DataLost.because(message).into());
+            return Err(Problem::new(Reason::DataLost, message).into());
         }
         let finished = match record.version {
             // Only a plan that knows of the data keeps an emptied etcd from starting anew.
@@ -269,12 +315,14 @@ impl<R: Runtime> Operator<R> {
     }
 
     /// Applies the workloads that may be touched now. The error says what holds up the others.
-    async fn roll_out(&mut self, instances: &[Instance], record: &Record) -> Result<(), Error> {
+    async fn roll_out(&mut self, instances: &[Instance], record: &mut Record) -> Result<(), Error> {
         let Some(Provided { plan, workloads, stored, .. }) = &mut self.provided else { return Ok(()) };
         let target = plan.assignment.version;
         let restore = plan.restore.as_ref().filter(|_| record.version.is_none());
-        let refusal =
-            record.refuses(target).or_else(|| restore?.refuses(target)).or_else(|| components::forbidden_flag(plan));
+        let refusal = record
+            .refuses(target)
+            .or_else(|| Record::served_by(restore?.version).refuses(target))
+            .or_else(|| components::forbidden_flag(plan));
         let gate = self.datastore.gate(plan, record, instances, &self.queue);
         let stopped = matches!(gate, Gate::Stop(_)).then(|| only_etcd(workloads));
         let workloads = stopped.as_ref().unwrap_or(workloads);
@@ -286,6 +334,13 @@ impl<R: Runtime> Operator<R> {
                 _ => refusal.is_none() && !plan.is_restoring(),
             };
             let is_due = is_allowed && is_due(workload, workloads, instances);
+            if workload.is_pending {
+                if is_due && !self.runtime.scale(workload, instances).await? {
+                    let begin = |record: &mut Record| record.pending_rollout.iter_mut().for_each(|it| it.kept.clear());
+                    self.store.amend(record, begin).await?;
+                }
+                continue;
+            }
             // Running instances reload some files, and read all of them again when they restart.
             if (is_due || has_one_revision(workload, instances)) && !stored.contains(&workload.component) {
                 self.runtime.store_files(workload).await?;
@@ -341,6 +396,9 @@ fn objection(plane: &LocalControlPlane, assignment: &Assignment) -> Option<Probl
     match &assignment.objection {
         Some((generation, problem)) if plane.metadata.generation == Some(*generation) => Some(problem.clone()),
         _ if plane.spec.version.parse() == Ok(assignment.version) => None,
-        _ => Some(Problem::new("UpgradePending", format!("Waiting for the member to start {}", plane.spec.version))),
+        _ => Some(Problem::new(
+            Reason::UpgradePending,
+            format!("Waiting for the member to start {}", plane.spec.version),
+        )),
     }
 }

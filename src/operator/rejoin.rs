@@ -5,14 +5,15 @@
 use std::path::Path;
 use std::time::Duration;
 
-use serde_json::json;
 use tokio::time::timeout;
 
-use super::dial::{self, ask_etcd};
-use super::{Error, Reason};
+use super::Error;
+use crate::api::reason::Reason;
+use crate::contract::Problem;
+use crate::etcd;
 use crate::telemetry::chain;
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const MEMBER_TIMEOUT: Duration = Duration::from_secs(15);
 /// How the message about an empty member starts. It follows the component's name.
 pub const NO_DATA: &str = "has lost its data";
 
@@ -33,24 +34,23 @@ pub async fn rejoin(data_dir: &Path, files: &Path, peer_url: &str, members: &[St
     let read = |name| std::fs::read_to_string(files.join(name));
     let (ca, identity, mut causes) = (read("ca.crt")?, read("etcd.pem")?, Vec::new());
     for url in members {
-        match timeout(PATIENCE, replace(&dial::client(url, &ca, Some(&identity))?, peer_url)).await {
+        match timeout(MEMBER_TIMEOUT, replace(url, &ca, &identity, peer_url)).await {
             Ok(Ok(())) => return Ok(()),
             Ok(Err(error)) => causes.push(chain(&error)),
             Err(late) => causes.push(chain(&late)),
         }
     }
     let message = format!("{NO_DATA}, and no other member takes it back: {}", causes.join("; "));
-    Err(Reason::DataLost.because(message).into())
+    Err(Problem::new(Reason::DataLost, message).into())
 }
 
-async fn replace(etcd: &kube::Client, peer_url: &str) -> kube::Result<()> {
-    let list = ask_etcd(etcd, "cluster/member/list", json!({})).await?;
-    let known = list["members"].as_array().into_iter().flatten().find(|member| member["peerURLs"][0] == peer_url);
-    match known {
+async fn replace(url: &str, ca: &str, identity: &str, peer_url: &str) -> Result<(), etcd::Error> {
+    let etcd = etcd::Client::new(url, ca, identity).await?;
+    match etcd.members().await?.iter().find(|member| member.peer_urls.iter().any(|url| url == peer_url)) {
         // A member has client URLs only once it has served.
-        Some(member) if member["clientURLs"].is_null() => return Ok(()),
-        Some(member) => drop(ask_etcd(etcd, "cluster/member/remove", json!({"ID": member["ID"]})).await?),
+        Some(member) if member.client_urls.is_empty() => return Ok(()),
+        Some(member) => etcd.remove_member(member.id).await?,
         None => {}
     }
-    ask_etcd(etcd, "cluster/member/add", json!({"peerURLs": [peer_url]})).await.map(drop)
+    etcd.add_member(peer_url).await
 }

@@ -1,7 +1,6 @@
 //! The order of a rollout: which components may be touched, and which instance is next.
 
-use super::plan::Workload;
-use super::runtime::Instance;
+use super::workload::{Instance, Workload};
 use crate::api::hosting::Component;
 
 /// The instances of `component` that are not on their way out.
@@ -92,7 +91,8 @@ mod tests {
 
     use super::*;
     use crate::operator::components::workloads;
-    use crate::operator::plan::{Plan, Site};
+    use crate::operator::plan::Plan;
+    use crate::operator::site::Site;
 
     fn wanted(version: &str, replicas: i32) -> Vec<Workload> {
         let spec = json!({"version": version, "replicas": replicas, "datastore": {"replicas": 3}});

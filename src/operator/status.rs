@@ -4,16 +4,15 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::assignment::Record;
 use super::datastore::lost_members;
-use super::plan::Workload;
 use super::rollout::{is_settled, live};
-use super::runtime::Instance;
-use super::{Problem, Reason};
+use super::workload::{Instance, Workload};
 use crate::api::conditions::{self, Condition, ConditionStatus, READY, whole_seconds};
 use crate::api::control_plane::*;
 use crate::api::hosting::{COMPONENT_LABEL, Component};
+use crate::api::reason::Reason;
 use crate::api::release::Version;
+use crate::contract::{Problem, Record, paused};
 
 const MAX_UPGRADES: usize = 10;
 
@@ -61,7 +60,7 @@ pub fn status(
         self::available(spec, found, available),
         rolling_out(found),
         paused(spec.paused),
-        Condition::new(DELETING, false, "NotDeleting", "The control plane is not being deleted"),
+        Condition::new(DELETING, false, Reason::NotDeleting, "The control plane is not being deleted"),
     ];
     ControlPlaneStatus {
         observed_generation: generation,
@@ -115,14 +114,14 @@ fn has_datastore(spec: &ControlPlaneSpec, found: &Findings) -> bool {
 }
 
 fn ready(spec: &ControlPlaneSpec, found: &Findings, was_ready: bool) -> Condition {
-    let no = |reason: &str, message: String| Condition::new(READY, false, reason, message);
+    let no = |reason: Reason, message: String| Condition::new(READY, false, reason, message);
     if let Some(problem) = found.problem.or(lost_members(spec, found.instances).as_ref()) {
-        return no(&problem.reason, problem.message.clone());
+        return problem.condition(READY, false);
     }
     if spec.replicas == 0 && !found.restoring {
         return match found.instances {
-            [] => no("ScaledToZero", "Nothing runs; the data is kept".into()),
-            _ => no("ScalingDown", "The components are stopping".into()),
+            [] => no(Reason::ScaledToZero, "Nothing runs; the data is kept".into()),
+            _ => no(Reason::ScalingDown, "The components are stopping".into()),
         };
     }
     let troubled = found.instances.iter().filter(|instance| !instance.terminating);
@@ -131,11 +130,11 @@ fn ready(spec: &ControlPlaneSpec, found: &Findings, was_ready: bool) -> Conditio
         .min_by_key(|(one, _)| (one.component, !found.is_current(one)))
     {
         // The other members still have the data.
-        let reason = if trouble.is(Reason::DataLost) { &Reason::ComponentFailed.to_string() } else { &trouble.reason };
+        let reason = if trouble.reason == Reason::DataLost { Reason::ComponentFailed } else { trouble.reason.clone() };
         return no(reason, format!("{} {}", instance.component.name(), trouble.message));
     }
     if found.restoring {
-        return no("Restoring", "Loading the backup".into());
+        return no(Reason::Restoring, "Loading the backup".into());
     }
     // A rollout that nobody asked for, such as a renewal of certificates, leaves it Ready while enough instances are.
     let lacking = |workload: &&Workload| match was_ready {
@@ -145,42 +144,39 @@ fn ready(spec: &ControlPlaneSpec, found: &Findings, was_ready: bool) -> Conditio
     let upgrading = found.record.version.is_some_and(|version| version != found.target);
     let waiting_for = found.workloads.iter().find(lacking).map(|workload| workload.component.name());
     match waiting_for {
-        Some(name) if upgrading => no("Upgrading", format!("Waiting for {name} of {}", found.target)),
-        Some(name) if found.is_initialized() => no("Progressing", format!("Waiting for {name}")),
-        Some(name) => no("Provisioning", format!("Waiting for {name}")),
+        Some(name) if upgrading => no(Reason::Upgrading, format!("Waiting for {name} of {}", found.target)),
+        Some(name) if found.is_initialized() => no(Reason::Progressing, format!("Waiting for {name}")),
+        Some(name) => no(Reason::Provisioning, format!("Waiting for {name}")),
         None if !found.is_initialized() || found.workloads.is_empty() => {
-            no("Provisioning", "Preparing the cluster".into())
+            no(Reason::Provisioning, "Preparing the cluster".into())
         }
-        None => Condition::new(READY, true, "Ready", "Every component is ready"),
+        None => Condition::new(READY, true, Reason::Ready, "Every component is ready"),
     }
 }
 
 /// While a control plane is paused it waits for nothing, so only a fault keeps its own reason.
 fn or_paused(ready: Condition, is_paused: bool) -> Condition {
-    let is_routine = matches!(
-        &*ready.reason,
-        "Ready"
-            | "ScalingDown"
-            | "ScaledToZero"
-            | "Progressing"
-            | "Provisioning"
-            | "Upgrading"
-            | "UpgradePending"
-            | "Restoring"
-    );
+    // These two say what the member has yet to do, which a pause does not change.
+    let is_members_wait = matches!(ready.reason, Reason::UpgradeWaiting | Reason::WaitingForBackup);
+    let is_routine = ready.reason == Reason::Ready || (ready.reason.is_routine() && !is_members_wait);
     if is_paused && is_routine { Condition { type_: ready.type_, status: ready.status, ..paused(true) } } else { ready }
 }
 
 fn available(spec: &ControlPlaneSpec, found: &Findings, available: i32) -> Condition {
     if let Some(problem) = found.problem.filter(|problem| problem.stops_serving()) {
-        return Condition::new(AVAILABLE, false, &problem.reason, "The datastore is not this control plane's to serve");
+        return Condition::new(
+            AVAILABLE,
+            false,
+            problem.reason.clone(),
+            "The datastore is not this control plane's to serve",
+        );
     }
     let (reason, message) = match () {
-        () if available > 0 => ("Available", "The API is being served"),
-        () if spec.replicas == 0 => ("ScaledToZero", "No API server is wanted"),
-        () if !found.is_initialized() => ("Provisioning", "The API has not been served yet"),
-        () if !has_datastore(spec, found) => ("DatastoreUnavailable", "Too few members of etcd are ready"),
-        () => ("NoReadyAPIServer", "No API server is ready"),
+        () if available > 0 => (Reason::Available, "The API is being served"),
+        () if spec.replicas == 0 => (Reason::ScaledToZero, "No API server is wanted"),
+        () if !found.is_initialized() => (Reason::Provisioning, "The API has not been served yet"),
+        () if !has_datastore(spec, found) => (Reason::DatastoreUnavailable, "Too few members of etcd are ready"),
+        () => (Reason::NoReadyAPIServer, "No API server is ready"),
     };
     Condition::new(AVAILABLE, available > 0, reason, message)
 }
@@ -191,24 +187,28 @@ fn rolling_out(found: &Findings) -> Condition {
     // A Deployment finishes by itself a rollout that has begun.
     let has_begun =
         outdated.clone().any(|old| live(found.instances, old.component).any(|one| one.revision != old.revision));
+    let pending: Vec<_> = found.workloads.iter().filter(|it| it.is_pending).map(|it| it.component.name()).collect();
     match (outdated.map(|instance| instance.component).min(), unfinished) {
-        (Some(_), _) | (_, Some(_)) if found.held && !has_begun => {
-            Condition::new(ROLLING_OUT, false, "NotRollingOut", "A change waits, and no instance is being replaced")
-        }
+        (Some(_), _) | (_, Some(_)) if found.held && !has_begun => Condition::new(
+            ROLLING_OUT,
+            false,
+            Reason::RolloutBlocked,
+            "A change waits, and no instance is being replaced",
+        ),
         (Some(component), _) => {
-            Condition::new(ROLLING_OUT, true, "RollingOut", format!("Replacing {}", component.name()))
+            Condition::new(ROLLING_OUT, true, Reason::RollingOut, format!("Replacing {}", component.name()))
         }
         (None, Some(_)) => {
-            Condition::new(ROLLING_OUT, true, "RollingOut", format!("Finishing the upgrade to {}", found.target))
+            Condition::new(ROLLING_OUT, true, Reason::RollingOut, format!("Finishing the upgrade to {}", found.target))
         }
-        (None, None) => Condition::new(ROLLING_OUT, false, "NotRollingOut", "No instance needs replacing"),
-    }
-}
-
-pub fn paused(paused: bool) -> Condition {
-    match paused {
-        true => Condition::new(PAUSED, true, "Paused", "spec.paused is set: nothing is started or changed"),
-        false => Condition::new(PAUSED, false, "NotPaused", "spec.paused is not set"),
+        (None, None) if !pending.is_empty() => {
+            let message = format!(
+                "A newer operator has changes for {}. They wait for the next rollout; a new value of the annotation {ROLLOUT_REQUEST} starts one",
+                pending.join(", ")
+            );
+            Condition::new(ROLLING_OUT, false, Reason::RolloutPending, message)
+        }
+        (None, None) => Condition::new(ROLLING_OUT, false, Reason::NotRollingOut, "No instance needs replacing"),
     }
 }
 
@@ -236,7 +236,8 @@ mod tests {
 
     use super::*;
     use crate::operator::components::workloads;
-    use crate::operator::plan::{Plan, Site};
+    use crate::operator::plan::Plan;
+    use crate::operator::site::Site;
 
     /// A control plane of two replicas that runs v1.33.4.
     struct World {
@@ -285,7 +286,7 @@ mod tests {
                 certificates_expire_at: None,
             };
             self.status = status(&self.plane, &self.status, &found, Timestamp::from_second(self.clock).unwrap());
-            (self.status.clone(), self.status.conditions[0].reason.clone())
+            (self.status.clone(), self.status.conditions[0].reason.to_string())
         }
     }
 
@@ -327,7 +328,7 @@ mod tests {
     fn without_etcd_nothing_is_available_and_its_own_error_shows() {
         let mut world = World::new();
         world.instances[0].ready = false;
-        world.instances[0].trouble = Some(Problem::new("ComponentFailed", "exited: disk full"));
+        world.instances[0].trouble = Some(Problem::new(Reason::ComponentFailed, "exited: disk full"));
         let (status, _) = world.look();
         assert_eq!((status.ready_replicas, status.available_replicas), (Some(2), Some(0)));
         assert_eq!(status.conditions[0].message, "etcd exited: disk full");
@@ -342,7 +343,7 @@ mod tests {
         world.plane.spec.replicas = 0;
         let (status, reason) = world.look();
         assert_eq!((reason.as_str(), conditions::is_true(&status.conditions, READY)), ("Paused", false));
-        world.instances[0].trouble = Some(Reason::DataLost.because("has lost its data"));
+        world.instances[0].trouble = Some(Problem::new(Reason::DataLost, "has lost its data"));
         assert_eq!(world.look().1, "DataLost");
     }
 

@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::api::PostParams;
 use kube::runtime::watcher;
 use kube::{Api, Client, ResourceExt};
 
-use super::assignment::{MANAGED_BY, Note, Record};
-use super::keys::{self, Files, Keys};
-use super::{Error, Problem};
+use super::keys::Keys;
+use super::{Error, keys};
 use crate::api::control_plane::ControlPlaneSpec;
-use crate::reconcile::manifest::secret_texts;
-use crate::reconcile::{Cache, Key, Watched};
+use crate::api::reason::Reason;
+use crate::contract::secrets::{CERTIFICATES_SECRET, Files, KEYS_SECRET, SUPPLIED_SECRET};
+use crate::contract::{MANAGED_BY, Problem, Record, StoredInConfigMap};
+use crate::reconcile::manifest::{secret_data, secret_texts};
+use crate::reconcile::{Cache, Key, put};
 
 pub struct Store {
     client: Client,
@@ -39,7 +39,7 @@ impl Store {
     }
 
     /// `None` only if it does not exist.
-    pub fn note<N: Note>(&self) -> Result<Option<N>, Problem> {
+    pub fn read<N: StoredInConfigMap>(&self) -> Result<Option<N>, Problem> {
         self.config_maps.get(&Key::new(&self.namespace, N::NAME)).as_deref().map(N::parse).transpose()
     }
 
@@ -54,6 +54,15 @@ impl Store {
             change(&mut next);
             put(&api, &next.replacing(stored.as_ref())).await?;
             *record = next;
+        }
+        Ok(())
+    }
+
+    /// Stores `value`, unless the cache shows it already.
+    pub async fn write<N: StoredInConfigMap + PartialEq>(&self, value: &N) -> kube::Result<()> {
+        let stored = self.config_maps.get(&Key::new(&self.namespace, N::NAME));
+        if stored.as_deref().and_then(|stored| N::parse(stored).ok()).as_ref() != Some(value) {
+            put(&Api::namespaced(self.client.clone(), &self.namespace), &value.replacing(stored.as_deref())).await?;
         }
         Ok(())
     }
@@ -73,8 +82,7 @@ impl Store {
         if files != secret_texts(&secret) {
             secret.metadata.name = Some(name.to_owned());
             secret.labels_mut().insert(MANAGED_BY.0.to_owned(), MANAGED_BY.1.to_owned());
-            secret.data =
-                Some(files.iter().map(|(key, text)| (key.clone(), ByteString(text.clone().into()))).collect());
+            secret.data = Some(secret_data(&files));
             put(&Api::namespaced(self.client.clone(), &self.namespace), &secret).await?;
         }
         Ok(files)
@@ -89,20 +97,20 @@ impl Store {
         may_create: bool,
     ) -> Result<Keys, Error> {
         let api = Api::<Secret>::namespaced(self.client.clone(), &self.namespace);
-        let files = match self.files(keys::SECRET) {
+        let files = match self.files(KEYS_SECRET) {
             Some(files) => files,
-            // Too grave to decide from a cache.
-            None => match api.get_opt(keys::SECRET).await? {
+            // Making new keys by mistake would lose the data, so this reads past the cache.
+            None => match api.get_opt(KEYS_SECRET).await? {
                 Some(secret) => secret_texts(&secret),
-                None if record.keys.is_some() || self.secret(super::certificates::SECRET).is_some() => {
+                None if record.keys.is_some() || self.secret(CERTIFICATES_SECRET).is_some() => {
                     return Err(keys::lost("the CAs and keys are gone").into());
                 }
-                None if !may_create => return Err(Problem::new("Paused", "Paused before it started").into()),
-                None if spec.pki.is_some() && self.secret(super::assignment::SUPPLIED_SECRET).is_none() => {
-                    return Err(Problem::new("Provisioning", "Waiting for the Secrets of spec.pki").into());
+                None if !may_create => return Err(Problem::new(Reason::Paused, "Paused before it started").into()),
+                None if spec.pki.is_some() && self.secret(SUPPLIED_SECRET).is_none() => {
+                    return Err(Problem::new(Reason::Provisioning, "Waiting for the Secrets of spec.pki").into());
                 }
                 None => {
-                    self.update(keys::SECRET, |held| if held.is_empty() { Keys::generate(supplied) } else { Ok(held) })
+                    self.update(KEYS_SECRET, |held| if held.is_empty() { Keys::generate(supplied) } else { Ok(held) })
                         .await?
                 }
             },
@@ -115,14 +123,6 @@ impl Store {
         if !may_create || extended == files {
             return Ok(keys);
         }
-        Ok(Keys::load(&self.update(keys::SECRET, |held| Ok(Keys::extended(held, supplied))).await?)?)
-    }
-}
-
-/// Creates `object`, or replaces the version of it that it was made from.
-pub async fn put<K: Watched + serde::Serialize>(api: &Api<K>, object: &K) -> kube::Result<K> {
-    match object.resource_version() {
-        None => api.create(&PostParams::default(), object).await,
-        Some(_) => api.replace(&object.name_any(), &PostParams::default(), object).await,
+        Ok(Keys::load(&self.update(KEYS_SECRET, |held| Ok(Keys::extended(held, supplied))).await?)?)
     }
 }

@@ -85,8 +85,7 @@ impl Authority {
             return Err(Error::KeyMismatch);
         }
         let issuer = Issuer::from_ca_cert_der(&certificate.der, key_pair).map_err(|_| Error::BadCertificate)?;
-        let text = |pem: &str| pem.trim_start_matches('\u{feff}').to_owned();
-        Ok(Self { identity: Identity { cert: text(cert), key: text(key) }, certificate, issuer })
+        Ok(Self { identity: Identity { cert: cert.to_owned(), key: key.to_owned() }, certificate, issuer })
     }
 
     pub fn cert_pem(&self) -> &str {
@@ -179,7 +178,7 @@ mod tests {
     const HOUR: Duration = Duration::from_secs(3600);
 
     #[test]
-    fn a_leaf_says_what_was_asked_and_only_its_ca_vouches_for_it() {
+    fn a_leaf_says_what_was_asked_and_only_its_ca_verifies_it() {
         let (ca, namesake) = (Authority::generate("ca").unwrap(), Authority::generate("ca").unwrap());
         let leaf = Leaf {
             groups: vec!["a".into(), "b".into()],
@@ -220,7 +219,8 @@ mod tests {
             let key = openssl(make_key);
             std::fs::write(dir.path().join("key"), &key).unwrap();
             let cert = openssl("req -x509 -key key -subj /O=Example/CN=root -days 1");
-            let from_windows = |pem: &str| format!("\u{feff}{}", pem.replace('\n', "\r\n"));
+            let from_windows =
+                |pem: &str| crate::text::decode_key_file(format!("\u{feff}{}", pem.replace('\n', "\r\n")).as_bytes());
             let ca = Authority::load(&from_windows(&cert), &from_windows(&key)).unwrap();
             let leaf = ca.issue(&Leaf::client("user", &["group"], HOUR * 48)).unwrap();
             assert_eq!(Certificate::parse(&leaf.cert).unwrap().not_after, ca.certificate().not_after);

@@ -7,7 +7,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use x509_parser::prelude::{GeneralName, X509Certificate};
 
-use super::{Error, key};
+use super::Error;
 
 /// The first certificate of a PEM text.
 #[derive(Clone, Debug)]
@@ -23,7 +23,7 @@ pub struct Certificate {
 
 impl Certificate {
     pub fn parse(pem: &str) -> Result<Self, Error> {
-        let der = CertificateDer::from_pem_slice(key::without_bom(pem)).map_err(|_| Error::NoCertificate)?;
+        let der = CertificateDer::from_pem_slice(pem.as_bytes()).map_err(|_| Error::NoCertificate)?;
         let x509 = decode(&der)?;
         let subject = x509.subject();
         let alternatives = x509.subject_alternative_name().map_err(|_| Error::BadCertificate)?;

@@ -26,10 +26,6 @@ impl SigningKey {
 
 /// The first private key in `pem`. Other blocks, such as `EC PARAMETERS`, are skipped.
 pub(super) fn parse(pem: &str) -> Result<KeyPair, Error> {
-    let der = PrivateKeyDer::from_pem_slice(without_bom(pem)).map_err(|_| Error::NoKey)?;
+    let der = PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| Error::NoKey)?;
     KeyPair::try_from(&der).map_err(|_| Error::BadKey)
-}
-
-pub(super) fn without_bom(pem: &str) -> &[u8] {
-    pem.trim_start_matches('\u{feff}').as_bytes()
 }

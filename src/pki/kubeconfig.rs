@@ -1,6 +1,7 @@
 //! Kubeconfigs with embedded credentials.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use kube::config::{AuthInfo, Cluster, Context, Kubeconfig, NamedAuthInfo, NamedCluster, NamedContext};
 
 use super::Identity;
 
@@ -32,6 +33,21 @@ users:
     client-key-data: {key}
 "
     )
+}
+
+/// A kubeconfig with one cluster, user and context, all called `name`.
+pub fn single_context(name: &str, cluster: Cluster, user: AuthInfo) -> Kubeconfig {
+    let name = || name.to_owned();
+    let context = Context { cluster: name(), user: Some(name()), ..Context::default() };
+    Kubeconfig {
+        api_version: Some("v1".to_owned()),
+        kind: Some("Config".to_owned()),
+        current_context: Some(name()),
+        contexts: vec![NamedContext { name: name(), context: Some(context), ..NamedContext::default() }],
+        clusters: vec![NamedCluster { name: name(), cluster: Some(cluster), ..NamedCluster::default() }],
+        auth_infos: vec![NamedAuthInfo { name: name(), auth_info: Some(user), ..NamedAuthInfo::default() }],
+        ..Kubeconfig::default()
+    }
 }
 
 #[cfg(test)]

@@ -4,13 +4,15 @@
 
 mod authority;
 mod certificate;
+mod client;
 mod key;
 mod kubeconfig;
 
 pub use authority::{Authority, Identity, Leaf};
 pub use certificate::Certificate;
+pub use client::{client, client_config};
 pub use key::SigningKey;
-pub use kubeconfig::kubeconfig;
+pub use kubeconfig::{kubeconfig, single_context};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -4,6 +4,9 @@
 //! running exactly as long as it lives: a reused pid, a zombie or a reboot fools nobody. The process writes the
 //! file itself before it runs its program, so a starter that is killed leaves no process without one.
 
+pub mod crashes;
+mod fatal;
+mod files;
 mod log;
 pub mod ports;
 
@@ -14,11 +17,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use fatal::{fatal_message, has_fatal_line};
+pub use files::{own_program, read_json, write_private};
+pub use log::tail;
 use rustix::process::{Pid, Signal};
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep};
-
-pub use log::tail;
 
 const POLL: Duration = Duration::from_millis(10);
 /// How long a process may take to die of SIGKILL.
@@ -159,7 +163,7 @@ mod tests {
 
     use super::*;
 
-    const PATIENT: Duration = Duration::from_secs(60);
+    const LONG_GRACE: Duration = Duration::from_secs(60);
 
     async fn shell(script: &str, pid_file: &Path) -> Option<Child> {
         let mut command = Command::new("sh");
@@ -176,7 +180,7 @@ mod tests {
         assert!(shell("exit 1", &file).await.is_none());
 
         signal(pid(&file).unwrap(), Signal::STOP).unwrap();
-        stop_all(folder.path(), PATIENT).await.unwrap();
+        stop_all(folder.path(), LONG_GRACE).await.unwrap();
         assert_eq!(child.wait().await.unwrap().signal(), Some(Signal::TERM.as_raw()));
         assert!(!file.exists());
     }

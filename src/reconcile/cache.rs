@@ -3,7 +3,7 @@
 //! Unlike kube's shared reflector, it waits for no subscriber and survives an object that does not decode.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Debug};
+use std::fmt::Debug;
 use std::sync::Arc;
 
 use kube::runtime::watcher::{self, Event};
@@ -15,41 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Decoded;
 use super::follow::follow_events;
-
-/// An object's namespace (empty if it has none) and name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key {
-    pub namespace: String,
-    pub name: String,
-}
-
-impl Key {
-    pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.to_owned(), name: name.to_owned() }
-    }
-
-    pub fn cluster(name: &str) -> Self {
-        Self::new("", name)
-    }
-
-    /// The project that the key's work is for: its namespace up to any slash, or else its name.
-    pub(super) fn project(&self) -> &str {
-        self.namespace.split('/').next().filter(|namespace| !namespace.is_empty()).unwrap_or(&self.name)
-    }
-
-    pub fn of(object: &impl Resource) -> Self {
-        Self { namespace: object.namespace().unwrap_or_default(), name: object.name_any() }
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.namespace.as_str() {
-            "" => write!(out, "{}", self.name),
-            namespace => write!(out, "{namespace}/{}", self.name),
-        }
-    }
-}
+use super::key::Key;
 
 /// A kind that can be cached.
 pub trait Watched: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static {}
@@ -104,16 +70,18 @@ impl<K: Watched> Cache<K> {
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Vec<Arc<K>> {
-        let objects = self.shared.objects.read();
-        let within = objects.range(Key::new(namespace, "")..).take_while(|(key, _)| key.namespace == namespace);
-        within.filter_map(|(_, object)| object.clone()).collect()
+        self.select(namespace, |_, object| object.cloned())
     }
 
     /// The names of the objects that [`Self::in_namespace`] leaves out.
     pub fn undecodable_in(&self, namespace: &str) -> Vec<String> {
+        self.select(namespace, |key, object| object.is_none().then(|| key.name.clone()))
+    }
+
+    fn select<T>(&self, namespace: &str, pick: impl Fn(&Key, Option<&Arc<K>>) -> Option<T>) -> Vec<T> {
         let objects = self.shared.objects.read();
         let within = objects.range(Key::new(namespace, "")..).take_while(|(key, _)| key.namespace == namespace);
-        within.filter(|(_, object)| object.is_none()).map(|(key, _)| key.name.clone()).collect()
+        within.filter_map(|(key, object)| pick(key, object.as_ref())).collect()
     }
 
     /// Calls `listener` with every present object, then with every change.

@@ -6,37 +6,37 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
 use kube::{Api, Client, Resource};
-use serde_json::json;
 
 use crate::api::conditions::whole_seconds;
+use crate::api::reason::Reason;
 use crate::telemetry::chain;
 
 const MAX_MESSAGE: usize = 1024;
 
 /// Records Events. A repeat raises the count; a failure is only logged.
 #[derive(Clone)]
-pub struct Recorder {
+pub struct EventRecorder {
     client: Client,
     component: &'static str,
 }
 
-impl Recorder {
+impl EventRecorder {
     pub fn new(client: Client, component: &'static str) -> Self {
         Self { client, component }
     }
 
-    pub async fn normal(&self, object: &impl Resource<DynamicType = ()>, reason: &str, message: &str) {
+    pub async fn normal(&self, object: &impl Resource<DynamicType = ()>, reason: Reason, message: &str) {
         self.record(object.object_ref(&()), "Normal", reason, message).await;
     }
 
-    pub async fn warning(&self, object: &impl Resource<DynamicType = ()>, reason: &str, message: &str) {
+    pub async fn warning(&self, object: &impl Resource<DynamicType = ()>, reason: Reason, message: &str) {
         self.record(object.object_ref(&()), "Warning", reason, message).await;
     }
 
-    async fn record(&self, about: ObjectReference, type_: &str, reason: &str, message: &str) {
+    async fn record(&self, about: ObjectReference, type_: &str, reason: Reason, message: &str) {
         let message = &message[..message.floor_char_boundary(MAX_MESSAGE)];
-        let mut hash = DefaultHasher::new();
-        (&about.uid, type_, reason, message).hash(&mut hash);
+        let (reason, mut hash) = (reason.to_string(), DefaultHasher::new());
+        (&about.uid, type_, &reason, message).hash(&mut hash);
         let subject = about.name.as_deref().unwrap_or_default();
         let subject = subject[..subject.floor_char_boundary(200)].trim_end_matches(['.', '-']);
         let name = format!("{subject}.{:016x}", hash.finish());
@@ -47,7 +47,7 @@ impl Recorder {
             metadata: ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() },
             involved_object: about,
             type_: Some(type_.to_owned()),
-            reason: Some(reason.to_owned()),
+            reason: Some(reason.clone()),
             message: Some(message.to_owned()),
             source: Some(EventSource { component: Some(self.component.to_owned()), host: None }),
             count: Some(1),
@@ -65,7 +65,7 @@ async fn create_or_count(events: &Api<Event>, name: &str, event: &Event) -> kube
     match events.create(&PostParams::default(), event).await {
         Err(kube::Error::Api(status)) if status.is_already_exists() => {
             let count = events.get(name).await?.count.unwrap_or(1).saturating_add(1);
-            let repeat = json!({"count": count, "lastTimestamp": event.last_timestamp});
+            let repeat = Event { count: Some(count), first_timestamp: None, ..event.clone() };
             events.patch(name, &PatchParams::default(), &Patch::Merge(repeat)).await
         }
         other => other,

@@ -11,10 +11,10 @@ use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 
 use super::Key;
+use crate::backoff::Backoff;
 use crate::telemetry::chain;
 
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LAST_RETRY: Duration = Duration::from_secs(2);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
 
 pub enum Seen<K> {
     /// Also repeated for unchanged objects, when the collection is listed again.
@@ -59,20 +59,20 @@ where
     K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
 {
     let path = api.resource_url().to_owned();
-    let (mut events, mut pause) = (pin!(watcher(api, config)), FIRST_RETRY);
+    let (mut events, mut failures) = (pin!(watcher(api, config)), 0);
     while let Some(event) = events.next().await {
         match event {
             Ok(event) => {
                 // Every attempt to list starts with Init, even one that fails.
                 if !matches!(event, Event::Init) {
-                    pause = FIRST_RETRY;
+                    failures = 0;
                 }
                 handle(event);
             }
             Err(error) => {
                 tracing::warn!(path, error = chain(&error), "cannot watch");
-                tokio::time::sleep(pause).await;
-                pause = LAST_RETRY.min(pause * 2);
+                tokio::time::sleep(BACKOFF.delay(failures)).await;
+                failures = failures.saturating_add(1);
             }
         }
     }

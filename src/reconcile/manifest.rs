@@ -1,57 +1,83 @@
-//! Keeping built-in objects as their JSON manifests say, with no write while they do.
+//! Keeping built-in objects as their manifests say, with no write while they do.
 
 use std::collections::BTreeMap;
 
 use aws_lc_rs::digest::{SHA256, digest};
-use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, Patch, PatchParams};
-use kube::{Api, Client, ResourceExt};
-use serde_json::{Value, json};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ObjectMeta, Patch, PatchParams};
+use kube::{Api, Client, Resource, ResourceExt};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::text;
 
 /// Annotation with the fingerprint of the manifest last applied. It reveals fields that have since been dropped.
 const APPLIED: &str = "airfield.dev/applied";
 const FIELD_MANAGER: &str = "airfield";
 
+/// `value` as JSON. Every type here has string keys, so this cannot fail.
+pub fn to_json(value: &impl Serialize) -> Value {
+    serde_json::to_value(value).unwrap_or_default()
+}
+
 /// Sixteen hex digits that stay the same across builds.
-pub fn fingerprint(value: &Value) -> String {
-    let mut sorted = value.clone();
+pub fn fingerprint(value: &impl Serialize) -> String {
+    let mut sorted = to_json(value);
     sorted.sort_all_objects();
     hex::encode(&digest(&SHA256, sorted.to_string().as_bytes()).as_ref()[..8])
 }
 
 /// Applies `manifest` unless the object already has all that it says.
-pub async fn ensure(client: &Client, manifest: &Value) -> kube::Result<()> {
-    let (api, name) = locate(client, manifest);
+pub async fn ensure(client: &Client, manifest: &impl Serialize) -> kube::Result<()> {
+    let manifest = to_json(manifest);
+    let (api, name) = locate(client, &manifest);
     let mut wanted = manifest.clone();
-    wanted["metadata"]["annotations"][APPLIED] = fingerprint(manifest).into();
-    if !api.get_opt(name).await?.is_some_and(|live| covers(&json!(live), &wanted)) {
+    wanted["metadata"]["annotations"][APPLIED] = fingerprint(&manifest).into();
+    if !api.get_opt(name).await?.is_some_and(|live| covers(&to_json(&live), &wanted)) {
         api.patch(name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(wanted)).await?;
     }
     Ok(())
 }
 
-pub async fn ensure_all(client: &Client, manifests: &[Value]) -> kube::Result<()> {
+pub async fn ensure_all(client: &Client, manifests: &[impl Serialize]) -> kube::Result<()> {
     futures::future::try_join_all(manifests.iter().map(|manifest| ensure(client, manifest))).await.map(drop)
 }
 
+/// Whether `manifest` is the last that [`ensure`] applied to `live`.
+pub fn was_last_applied(live: &impl Resource, manifest: &impl Serialize) -> bool {
+    live.annotations().get(APPLIED) == Some(&fingerprint(manifest))
+}
+
 /// Deletes the object of `manifest`, if [`ensure`] made it.
-pub async fn withdraw(client: &Client, manifest: &Value) -> kube::Result<()> {
-    let (api, name) = locate(client, manifest);
+pub async fn delete_if_applied(client: &Client, manifest: &impl Serialize) -> kube::Result<()> {
+    let manifest = to_json(manifest);
+    let (api, name) = locate(client, &manifest);
     if api.get_opt(name).await?.is_some_and(|live| live.annotations().contains_key(APPLIED)) {
         api.delete(name, &DeleteParams::background()).await?;
     }
     Ok(())
 }
 
-/// A Secret's `data`.
-pub fn secret_data(texts: &BTreeMap<String, String>) -> Value {
-    texts.iter().map(|(key, text)| (key.clone(), BASE64_STANDARD.encode(text))).collect()
+/// An empty `namespace` is none.
+pub fn named(namespace: &str, name: &str) -> ObjectMeta {
+    let namespace = (!namespace.is_empty()).then(|| namespace.to_owned());
+    ObjectMeta { name: Some(name.to_owned()), namespace, ..ObjectMeta::default() }
 }
 
-/// The values of a Secret, as text.
+/// Labels, annotations, or the data of a ConfigMap.
+pub fn string_map<const N: usize>(entries: [(&str, &str); N]) -> BTreeMap<String, String> {
+    entries.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+}
+
+/// A Secret's `data`.
+pub fn secret_data(texts: &BTreeMap<String, String>) -> BTreeMap<String, ByteString> {
+    texts.iter().map(|(key, text)| (key.clone(), ByteString(text.clone().into()))).collect()
+}
+
+/// The keys and certificates of a Secret, as text.
 pub fn secret_texts(secret: &Secret) -> BTreeMap<String, String> {
-    secret.data.iter().flatten().map(|(key, bytes)| (key.clone(), String::from_utf8_lossy(&bytes.0).into())).collect()
+    secret.data.iter().flatten().map(|(key, bytes)| (key.clone(), text::decode_key_file(&bytes.0))).collect()
 }
 
 fn locate<'a>(client: &Client, manifest: &'a Value) -> (Api<DynamicObject>, &'a str) {
@@ -83,6 +109,8 @@ fn covers(live: &Value, wanted: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

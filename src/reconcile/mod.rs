@@ -5,19 +5,24 @@ mod decoded;
 mod events;
 mod fair;
 mod follow;
+mod key;
 pub mod manifest;
 mod pace;
+mod patch;
 mod queue;
+pub mod rbac;
 mod slots;
 mod write;
 
-pub use cache::{Cache, Key, Watched};
+pub use cache::{Cache, Watched};
 pub use decoded::Decoded;
-pub use events::Recorder;
+pub use events::EventRecorder;
 pub use follow::{Seen, follow_changes};
+pub use key::Key;
+pub use patch::{MetadataPatch, StatusPatch, field_patch};
 pub use queue::{Next, Queue};
 pub use slots::{Slot, Slots};
 pub use write::{
-    add_finalizer, apply_status, delete_exactly, has_finalizer, is_deleting, is_outdated, is_status_applied,
+    add_finalizer, apply_status, delete_exactly, has_finalizer, is_deleting, is_outdated, is_status_applied, put,
     remove_finalizer,
 };

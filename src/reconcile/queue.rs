@@ -16,12 +16,13 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
-use super::cache::{Cache, Key, Watched};
+use super::cache::{Cache, Watched};
 use super::fair::{FairQueue, Share};
+use super::key::Key;
+use crate::backoff::Backoff;
 use crate::telemetry::{chain, metrics};
 
-const FIRST_RETRY: Duration = Duration::from_millis(50);
-const LAST_RETRY: Duration = Duration::from_secs(30);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(30));
 /// A reconcile that takes longer is dropped and tried again, so that a hung call cannot hold its key for good.
 const LONGEST_RECONCILE: Duration = Duration::from_secs(600);
 
@@ -228,7 +229,7 @@ impl Schedule {
             Some(Next::After(pause)) => Some(pause),
             None => {
                 self.failures.insert(key.clone(), failures.saturating_add(1));
-                Some(LAST_RETRY.min(FIRST_RETRY * 2u32.pow(failures.min(16))))
+                Some(BACKOFF.delay(failures))
             }
         };
         let Some((worker, again)) = self.running.remove(&key) else { return };
@@ -267,7 +268,7 @@ mod tests {
             schedule.finish(key.clone(), None, now);
             pauses.push(schedule.earliest().unwrap() - now);
         }
-        assert_eq!((pauses[0], pauses[1], pauses[39]), (FIRST_RETRY, FIRST_RETRY * 2, LAST_RETRY));
+        assert_eq!([0, 1, 39].map(|attempt| pauses[attempt].as_millis()), [50, 100, 30_000]);
     }
 
     #[tokio::test]

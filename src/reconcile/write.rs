@@ -1,11 +1,12 @@
 //! Writes that touch only what they own, only the object that was seen, and nothing if nothing changed.
 
-use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Resource, ResourceExt};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::cache::Watched;
+use super::patch::{MetadataPatch, StatusPatch};
 
 pub fn is_deleting(object: &impl Resource) -> bool {
     object.meta().deletion_timestamp.is_some()
@@ -33,9 +34,16 @@ pub async fn remove_finalizer<K: Watched>(api: &Api<K>, object: &K, finalizer: &
 }
 
 async fn set_finalizers<K: Watched>(api: &Api<K>, object: &K, finalizers: Vec<&str>) -> kube::Result<()> {
-    let patch = json!({"metadata": {"resourceVersion": object.resource_version(), "finalizers": finalizers}});
-    let params = PatchParams { field_manager: Some("airfield-manager".to_owned()), ..PatchParams::default() };
-    api.patch_metadata(&object.name_any(), &params, &Patch::Merge(patch)).await.map(drop)
+    let patch = MetadataPatch::at_version(object.resource_version()).by("airfield-manager");
+    patch.finalizers(finalizers.into_iter().map(str::to_owned).collect()).send(api, &object.name_any()).await.map(drop)
+}
+
+/// Creates `object`, or replaces the version of it that it was made from.
+pub async fn put<K: Watched + Serialize>(api: &Api<K>, object: &K) -> kube::Result<K> {
+    match object.resource_version() {
+        None => api.create(&PostParams::default(), object).await,
+        Some(_) => api.replace(&object.name_any(), &PostParams::default(), object).await,
+    }
 }
 
 /// Deletes `object` and its dependents, but never a later object of the same name. It may be gone.
@@ -71,12 +79,7 @@ pub async fn apply_status<K: Watched + Serialize>(
     if is_status_applied(object, field_manager, status) {
         return Ok(false);
     }
-    let patch = json!({
-        "apiVersion": K::api_version(&()),
-        "kind": K::kind(&()),
-        "metadata": {"name": object.name_any(), "uid": object.uid()},
-        "status": status,
-    });
+    let patch = StatusPatch::new::<K>(object.meta(), status);
     let stored_bytes = serde_json::to_vec(object).map_or(0, |json| json.len());
     super::pace::turn(super::Key::of(object).project(), stored_bytes).await;
     match api.patch_status(&object.name_any(), &PatchParams::apply(field_manager).force(), &Patch::Apply(patch)).await {
@@ -94,7 +97,7 @@ pub fn is_status_applied(object: &(impl Resource + Serialize), field_manager: &s
     match entry.and_then(|entry| entry.fields_v1.as_ref()) {
         Some(fields) => serde_json::to_value(object)
             .is_ok_and(|current| is_applied(&status, &current["status"], &fields.0["f:status"])),
-        None => status == json!({}),
+        None => status.as_object().is_some_and(|fields| fields.is_empty()),
     }
 }
 
@@ -132,6 +135,8 @@ fn item_at<'a>(path: &str, list: &'a Value) -> Option<&'a Value> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

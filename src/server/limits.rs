@@ -1,13 +1,19 @@
-//! Bounds on the requests that are under way, and whom each request is counted against.
+//! Bounds on the requests that are under way.
 
 use std::num::NonZeroU16;
 
-use super::authn::User;
-use super::request::Target;
-use super::settings::LimitSettings;
-use crate::api::kinds::Kind;
-use crate::fairness::{Flow, Limit, Party, Shares};
-use crate::hub::Hub;
+use serde::Deserialize;
+
+use crate::fairness::{Limit, Shares};
+
+/// How many requests of each class may be under way at once.
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct LimitSettings {
+    pub requests: Option<NonZeroU16>,
+    pub writes: Option<NonZeroU16>,
+    pub watches: Option<NonZeroU16>,
+}
 
 pub struct Limits {
     /// A request gives its permit up once its answer starts, so slow readers keep no one out.
@@ -31,27 +37,4 @@ impl Limits {
             watches: limit("watches", permits(settings.watches, 10_000)),
         }
     }
-}
-
-pub fn flow(hub: &Hub, user: &User, target: &Target) -> Flow {
-    let project = if target.kind == Kind::Project { &target.name } else { &target.namespace };
-    let mut parties = caller_parties(hub, user, project);
-    if !target.verb.reads()
-        && !target.connects()
-        && let Some(member) = hub.view.read().holder(project).cloned()
-    {
-        parties.extend([Party::UserOnMember(user.name.clone(), member.clone()), Party::Member(member)]);
-    }
-    parties.into()
-}
-
-/// The user, a ServiceAccount's namespace, and `project` if the user has a role in it.
-/// Anyone can name any project in a URL, and a stranger must not use up its share.
-pub fn caller_parties(hub: &Hub, user: &User, project: &str) -> Vec<Party> {
-    let account = user.name.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
-    let home = account.map(|(namespace, _)| namespace);
-    let has_role = || !hub.rbac.candidates(&user.subjects(), Kind::ControlPlane, Some(project)).namespaces.is_empty();
-    let project = Some(project).filter(|project| !project.is_empty() && home != Some(project) && has_role());
-    let namespaces = home.into_iter().chain(project).map(|name| Party::Namespace(name.to_owned()));
-    std::iter::once(Party::User(user.name.clone())).chain(namespaces).collect()
 }

@@ -4,7 +4,9 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::Router;
+use http::HeaderValue;
+use http::header::CONNECTION;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -15,9 +17,9 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tower::ServiceExt;
 
 use super::authn::Peer;
-use super::pipeline::Front;
 use crate::fairness::{Flow, Limit, Party, Shares};
 
 const MAX_CONNECTIONS: usize = 30_000;
@@ -32,7 +34,7 @@ const MAX_BUFFER: usize = 128 << 10;
 const MAX_HEADERS: usize = 1024;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub async fn serve(socket: TcpListener, tls: Arc<rustls::ServerConfig>, front: Arc<Front>, closing: CancellationToken) {
+pub async fn serve(socket: TcpListener, tls: Arc<rustls::ServerConfig>, router: Router, closing: CancellationToken) {
     // Each watch is a connection, and the usual soft limit is 1024. Where this fails, that limit stays.
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
@@ -45,8 +47,13 @@ pub async fn serve(socket: TcpListener, tls: Arc<rustls::ServerConfig>, front: A
                     tracing::debug!(%address, "too many connections");
                     continue;
                 };
-                let connection =
-                    converse(stream, flow, TlsAcceptor::from(tls.clone()), front.clone(), closing.child_token());
+                let connection = serve_connection(
+                    stream,
+                    flow,
+                    TlsAcceptor::from(tls.clone()),
+                    router.clone(),
+                    closing.child_token(),
+                );
                 connections.spawn(async move { (connection.await, permit).0 });
             }
             Err(error) => {
@@ -60,16 +67,24 @@ pub async fn serve(socket: TcpListener, tls: Arc<rustls::ServerConfig>, front: A
     let _ = timeout(DRAIN_TIMEOUT, connections.wait()).await;
 }
 
-async fn converse(stream: TcpStream, flow: Flow, tls: TlsAcceptor, front: Arc<Front>, closing: CancellationToken) {
+async fn serve_connection(stream: TcpStream, flow: Flow, tls: TlsAcceptor, router: Router, closing: CancellationToken) {
     if let Err(error) = tune(&stream) {
         tracing::debug!(%error, "cannot set socket options");
     }
     let Ok(Ok(stream)) = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await else { return };
     let peer = Arc::new(Peer::new(stream.get_ref().1.peer_certificates().unwrap_or_default(), flow));
-    let service = service_fn(move |request: http::Request<hyper::body::Incoming>| {
-        let (front, peer) = (front.clone(), peer.clone());
+    let service = service_fn(move |mut request: http::Request<hyper::body::Incoming>| {
+        let (router, has_body) = (router.clone(), !http_body::Body::is_end_stream(request.body()));
+        request.extensions_mut().insert(peer.clone());
         // Boxed, so that an idle or watching connection does not hold room for the largest request.
-        Box::pin(async move { Ok::<_, Infallible>(front.handle(&peer, request.map(Body::new)).await) })
+        Box::pin(async move {
+            let mut response = router.oneshot(request).await?;
+            // An unread body can end the connection. Unless it is told, the hub reuses it for another user's request.
+            if has_body && response.status().as_u16() >= 400 {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(response)
+        })
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_BUFFER).max_headers(MAX_HEADERS);

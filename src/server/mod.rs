@@ -1,23 +1,33 @@
 //! The aggregated API server: HTTP in, the view and the write router behind it.
 
-mod audit;
+use self::state::Server;
+
 mod authn;
 mod authz;
+mod body;
+mod call;
 mod connect;
+mod connector;
 mod encode;
+mod flow;
 #[cfg(test)]
 mod fuzz;
+mod layers;
 mod limits;
 mod listener;
 mod meta;
 mod metrics;
-mod pipeline;
 mod read;
 mod replicas;
 mod request;
 mod respond;
+mod review;
+mod routes;
 pub mod settings;
+mod state;
 mod tls;
+mod upgrade;
+mod user;
 mod write;
 
 use std::net::SocketAddr;
@@ -28,11 +38,11 @@ use tokio_util::sync::CancellationToken;
 
 use self::authn::Authenticator;
 use self::authz::Authorizer;
-use self::connect::Connector;
+use self::connector::Connector;
 use self::limits::Limits;
-use self::pipeline::Front;
 use self::replicas::Replicas;
 use self::settings::Settings;
+use self::state::ServerCell;
 use self::tls::Certificates;
 pub use self::tls::TlsSource;
 use crate::hub::Hub;
@@ -69,17 +79,6 @@ pub enum Error {
     Task(#[source] tokio::task::JoinError),
 }
 
-/// What every request can reach.
-struct Server {
-    hub: Arc<Hub>,
-    authenticator: Authenticator,
-    authorizer: Arc<Authorizer>,
-    connector: Connector,
-    limits: Limits,
-    quotas: Quotas,
-    replicas: Replicas,
-}
-
 /// Serves until `shutdown`, then hands over to another replica and drains.
 pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Error> {
     let Options { namespace, settings, listen, .. } = &options;
@@ -99,9 +98,13 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
     tracing::info!(%address, identity = options.identity, "listening");
 
     // Health is answered from the first moment; everything else once the hub has been read.
-    let (front, closing) = (Arc::new(Front::default()), CancellationToken::new());
-    let listening =
-        tokio::spawn(listener::serve(socket, certificates.server_config()?, front.clone(), closing.clone()));
+    let (cell, closing) = (ServerCell::default(), CancellationToken::new());
+    let listening = tokio::spawn(listener::serve(
+        socket,
+        certificates.server_config()?,
+        routes::router(cell.clone()),
+        closing.clone(),
+    ));
     let reserved = settings.projects.reserved_names.iter().cloned().collect();
     let start = async {
         let (clusters, adapters) = (Clusters::discover(providers), Adapters::new(&settings.adapters));
@@ -119,7 +122,8 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
         authenticator,
         hub,
     });
-    front.open(server.clone());
+    // It is set only here.
+    let _ = cell.set(server.clone());
 
     let drain = async {
         tokio::time::sleep(options.shutdown_delay).await;

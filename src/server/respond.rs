@@ -1,6 +1,7 @@
 //! Small helpers that make responses.
 
 use axum::body::Body;
+use axum::response::IntoResponse;
 use http::header::{CONTENT_TYPE, RETRY_AFTER, WARNING};
 use http::{HeaderValue, StatusCode};
 
@@ -42,4 +43,10 @@ pub fn warn(response: &mut Response, text: &str) {
 /// A header's value, or the empty string.
 pub fn header(headers: &http::HeaderMap, name: impl http::header::AsHeaderName) -> &str {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        failure(&self)
+    }
 }

@@ -1,10 +1,9 @@
 //! The server's settings file.
 
-use std::num::NonZeroU16;
-
 use serde::Deserialize;
 
 use super::authn::IssuerSettings;
+use super::limits::LimitSettings;
 use crate::hub::foreign::Adapter;
 use crate::hub::router::QuotaSettings;
 use crate::manager::settings::ProjectSettings;
@@ -24,13 +23,4 @@ pub struct Settings {
     pub limits: LimitSettings,
     /// What each project may store and write.
     pub quotas: QuotaSettings,
-}
-
-/// How many requests of each class may be under way at once.
-#[derive(Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct LimitSettings {
-    pub requests: Option<NonZeroU16>,
-    pub writes: Option<NonZeroU16>,
-    pub watches: Option<NonZeroU16>,
 }

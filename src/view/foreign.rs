@@ -1,6 +1,6 @@
 //! Other tools' control planes and projects. They claim no name, so they are always qualified and read-only.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -25,21 +25,49 @@ pub type ForeignObjects = BTreeMap<(Kind, Key), Foreign>;
 
 /// One member's foreign objects, and which of them the store has.
 #[derive(Default)]
-pub(super) struct Guests {
+pub struct ForeignState {
     pub known: ForeignObjects,
     /// The kinds of which a client may have seen objects that this process has not been able to list.
     pub unheard: Vec<Kind>,
-    /// The resources that could not be listed. `None` until all have been tried.
-    pub unread: Option<Vec<String>>,
-    /// Since when each of those could not be listed.
-    pub stale: BTreeMap<String, Timestamp>,
+    /// The resources that could not be listed, and since when. `None` until all have been tried.
+    unlisted: Option<BTreeMap<String, Timestamp>>,
     shown: BTreeMap<(Kind, Key), Key>,
 }
 
-impl Guests {
+impl ForeignState {
     /// The resource of the object at `place`, and since when it is stale, if that resource cannot be listed.
     pub fn staleness(&self, place: &(Kind, Key)) -> Option<(&String, &Timestamp)> {
-        self.stale.get_key_value(&self.known.get(place)?.resource)
+        self.unlisted.as_ref()?.get_key_value(&self.known.get(place)?.resource)
+    }
+
+    pub fn has_unlisted(&self) -> bool {
+        self.unlisted.as_ref().is_some_and(|unlisted| !unlisted.is_empty())
+    }
+
+    /// The objects of the `unread` resources stay. Returns the places that must be shown again.
+    pub fn replace(&mut self, mut objects: ForeignObjects, unread: &[String], now: Timestamp) -> BTreeSet<(Kind, Key)> {
+        let was_stale = self.unlisted.take().unwrap_or_default();
+        let since = |resource: &String| (resource.clone(), was_stale.get(resource).copied().unwrap_or(now));
+        self.unlisted = Some(unread.iter().map(since).collect());
+        let known = &self.known;
+        let kept = known.iter().filter(|(_, foreign)| unread.contains(&foreign.resource));
+        objects.extend(kept.map(|(place, foreign)| (place.clone(), foreign.clone())));
+        let changed = known.keys().chain(objects.keys()).filter(|place| known.get(place) != objects.get(place));
+        let remarked =
+            objects.iter().filter(|(_, it)| was_stale.contains_key(&it.resource) != unread.contains(&it.resource));
+        let changed = changed.chain(remarked.map(|(place, _)| place)).cloned().collect();
+        self.known = objects;
+        changed
+    }
+
+    /// Adds those of `objects` that this process has not been able to list. Returns their places.
+    pub fn fill_in(&mut self, mut objects: ForeignObjects) -> Vec<(Kind, Key)> {
+        let is_unread =
+            |resource: &String| self.unlisted.as_ref().is_none_or(|unlisted| unlisted.contains_key(resource));
+        objects.retain(|place, foreign| !self.known.contains_key(place) && is_unread(&foreign.resource));
+        let places = objects.keys().cloned().collect();
+        self.known.extend(objects);
+        places
     }
 
     pub fn hide(&mut self, store: &mut Store, place: &(Kind, Key)) {
@@ -60,7 +88,10 @@ impl Guests {
                 format!("the real object is {resource} {original} on member {member}; change it there").into(),
             ),
             // A foreign control plane has no Project that could carry the mark of its resource.
-            stale_since: self.stale.get(resource).copied().or(stale_since.filter(|_| *kind == Kind::Project)),
+            stale_since: self
+                .staleness(place)
+                .map(|(_, since)| *since)
+                .or(stale_since.filter(|_| *kind == Kind::Project)),
         };
         let key = presentation.key(origin);
         match self.shown.get(place).and_then(|key| store.get(*kind, key)) {
@@ -133,8 +164,9 @@ mod tests {
             let scopes =
                 [(Kind::ControlPlane, None), (Kind::ControlPlane, Some("a.m")), (Kind::ControlPlane, Some("shop"))];
             let scopes = scopes.into_iter().chain([(Kind::Project, None), (Kind::BootstrapConfig, None)]);
-            let silent =
-                |(kind, namespace)| Query::everything(kind, namespace).gaps(fleet).iter().any(|gap| gap.silent);
+            let silent = |(kind, namespace)| {
+                Query::everything(kind, namespace).gaps(fleet).iter().any(|gap| gap.freshness.is_unheard())
+            };
             scopes.map(silent).collect::<Vec<_>>()
         };
         fleet.miss_foreign("uid");
@@ -148,7 +180,7 @@ mod tests {
 
     #[test]
     fn another_replica_fills_in_only_what_is_unread_here_and_was_heard_there() {
-        let theirs = fleet().foreign_of("uid").unwrap().clone();
+        let theirs = fleet().member("uid").foreign().clone();
         let taken = |unread: Option<&str>, unheard_there: &[Kind]| {
             let mut fleet = Fleet::default();
             fleet.join("uid", "m");
@@ -157,7 +189,7 @@ mod tests {
                 .iter()
                 .for_each(|resource| fleet.set_foreign("uid", ForeignObjects::new(), &[resource.to_string()], NOW));
             fleet.take_over_foreign("uid", theirs.clone(), unheard_there);
-            (shown(&fleet).len(), fleet.unheard_foreign("uid").to_vec())
+            (shown(&fleet).len(), fleet.member("uid").unheard_foreign().to_vec())
         };
         assert_eq!(taken(None, &[]), (1, vec![]));
         assert_eq!(taken(Some("things.io"), &[]), (1, vec![]));

@@ -16,16 +16,15 @@ pub mod query;
 pub mod selector;
 mod store;
 
-use parking_lot::{RwLock, RwLockReadGuard};
-use tokio::sync::watch;
-
 pub use draft::{Draft, push_json};
-pub use fleet::{Fleet, Gap};
+pub use fleet::{Cursor, Fleet, Freshness, Gap};
 pub use foreign::{Foreign, ForeignObjects};
 pub use key::Key;
-pub use names::{Claim, HubName, Outcome};
+pub use names::Outcome;
 pub use object::{Object, Presentation, escaping_overhead};
+use parking_lot::{RwLock, RwLockReadGuard};
 pub use store::{Change, Expired, Snapshot, Usage};
+use tokio::sync::watch;
 
 use crate::api::kinds::Kind;
 

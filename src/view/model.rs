@@ -10,7 +10,8 @@ use serde_json::json;
 
 use super::query::{Query, Visible};
 use super::selector::Selector;
-use super::{Change, Claim, Draft, Fleet, HubName, Key, Snapshot};
+use super::{Change, Draft, Fleet, Key, Snapshot};
+use crate::api::claim::{Claim, HubName};
 use crate::api::kinds::Kind;
 
 const MEMBERS: [&str; 3] = ["m0", "m1", "m2"];
@@ -173,7 +174,7 @@ impl World {
             }
             Step::Disconnect(member) => {
                 self.members[member].connected = false;
-                self.fleet.set_stale(MEMBERS[member], Some(Timestamp::UNIX_EPOCH));
+                self.fleet.update_freshness(MEMBERS[member], |it| it.stale(Some(Timestamp::UNIX_EPOCH)));
             }
             Step::Restore(member) => {
                 self.take(Step::Disconnect(member));
@@ -227,7 +228,7 @@ impl World {
             }
             self.fleet.retain(MEMBERS[member], kind, &listed);
         }
-        self.fleet.set_stale(MEMBERS[member], None);
+        self.fleet.update_freshness(MEMBERS[member], |it| it.stale(None));
     }
 
     /// Everything that the view was told is served exactly once, under the name that its claim gives.
@@ -242,7 +243,8 @@ impl World {
                 _ if project == "kube-x" => assert!(!plain),
                 Some(holder) => assert_eq!(plain, *holder == object.member()),
                 None => assert!(
-                    !plain || self.fleet.contenders(project).iter().any(|it| *it.member_uid == *object.member())
+                    !plain
+                        || self.fleet.names().contenders(project).iter().any(|it| *it.member_uid == *object.member())
                 ),
             }
             assert!(served.insert((

@@ -3,35 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
-/// What the hub's Namespace of some name means.
-#[derive(Clone, Debug, PartialEq)]
-pub enum HubName {
-    Claimed(Claim),
-    /// Airfield did not make it.
-    Foreign,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Claim {
-    pub member: String,
-    pub member_uid: String,
-    /// None while the project is being created.
-    pub project_uid: Option<String>,
-    /// The UIDs that the project had before it was recovered from backups.
-    pub supersedes: Vec<String>,
-    /// False for a namespace that a manager on the hub made, until the claim is written on it.
-    pub recorded: bool,
-    /// The hub is the project's member, so the namespace also holds its contents.
-    pub holds_data: bool,
-    pub suspended: bool,
-    pub terminating: bool,
-    /// When a create last set out for the member.
-    pub attempted: Timestamp,
-    pub namespace_uid: String,
-    pub namespace_version: String,
-}
+use crate::api::claim::HubName;
 
 /// What a project remembers of the contest for its name.
 #[derive(Clone, Debug, PartialEq)]
@@ -131,6 +103,7 @@ impl Contest<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::api::claim::Claim;
 
     fn project(member: &str, outcome: &str) -> Contender {
         Contender { member_uid: member.into(), project_uid: format!("on-{member}"), outcome: Outcome::parse(outcome) }

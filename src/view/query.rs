@@ -160,9 +160,13 @@ impl Query {
         if self.kind == Kind::Member {
             return Vec::new();
         }
-        let gaps = fleet.gaps().map(|gap| Gap { silent: fleet.is_unheard(&gap.member_uid, self.kind), ..gap });
-        let stale = |gap: &Gap| gap.stale_since.is_some() && fleet.has_kind(&gap.member_uid, self.kind);
-        let mut gaps: Vec<Gap> = gaps.filter(|gap| gap.silent || stale(gap)).collect();
+        let gaps = fleet.gaps().map(|gap| match fleet.member(&gap.member_uid).is_unheard(self.kind) {
+            true => gap,
+            false => Gap { freshness: gap.freshness.heard(), ..gap },
+        });
+        let stale =
+            |gap: &Gap| gap.freshness.stale_since().is_some() && fleet.member(&gap.member_uid).has_kind(self.kind);
+        let mut gaps: Vec<Gap> = gaps.filter(|gap| gap.freshness.is_unheard() || stale(gap)).collect();
         let mut foreign: Vec<Gap> = fleet.foreign_gaps(self.kind).collect();
         if gaps.len() + foreign.len() > 0
             && let Some(projects) = self.projects()

@@ -50,7 +50,7 @@ pub struct Snapshot {
 }
 
 #[derive(Default)]
-struct Shelf {
+struct KindStore {
     objects: OrdMap<Key, Arc<Object>>,
     history: History,
 }
@@ -65,7 +65,7 @@ pub struct Usage {
 #[derive(Default)]
 pub struct Store {
     version: u64,
-    shelves: [Shelf; Kind::ALL.len()],
+    kinds: [KindStore; Kind::ALL.len()],
     /// By project.
     usage: HashMap<String, Usage>,
 }
@@ -77,15 +77,15 @@ impl Store {
 
     /// The version of the last event of `kind`.
     pub fn latest(&self, kind: Kind) -> u64 {
-        self.shelves[kind as usize].history.latest()
+        self.kinds[kind as usize].history.latest()
     }
 
     pub fn get(&self, kind: Kind, key: &Key) -> Option<&Arc<Object>> {
-        self.shelves[kind as usize].objects.get(key)
+        self.kinds[kind as usize].objects.get(key)
     }
 
     pub fn snapshot(&self, kind: Kind) -> Snapshot {
-        Snapshot { version: self.version, objects: self.shelves[kind as usize].objects.clone() }
+        Snapshot { version: self.version, objects: self.kinds[kind as usize].objects.clone() }
     }
 
     pub fn usage(&self, project: &str) -> Usage {
@@ -103,7 +103,7 @@ impl Store {
         version: u64,
         projects: F,
     ) -> Result<impl DoubleEndedIterator<Item = &'a Event> + use<'a, F>, Expired> {
-        let history = &self.shelves[kind as usize].history;
+        let history = &self.kinds[kind as usize].history;
         let mut oldest = history.complete_after(None);
         if version < oldest {
             oldest = history.complete_after(projects());
@@ -116,7 +116,7 @@ impl Store {
 
     /// The version that the view gave to the member's version of an object, if it saw that one.
     pub fn version_of(&self, kind: Kind, key: &Key, uid: &str, member_version: u64) -> Option<u64> {
-        let logged = self.shelves[kind as usize].history.after(0).rev().filter(|event| event.change != Change::Deleted);
+        let logged = self.kinds[kind as usize].history.after(0).rev().filter(|event| event.change != Change::Deleted);
         let mut states = self.get(kind, key).into_iter().chain(logged.map(|event| &event.object));
         states.find(|state| state.member_version == member_version && *state.uid == *uid).map(|state| state.version)
     }
@@ -129,14 +129,14 @@ impl Store {
 
     pub(super) fn put(&mut self, make: impl FnOnce(u64) -> Object) -> Arc<Object> {
         let object = Arc::new(make(self.tick()));
-        let previous = self.shelves[object.kind as usize].objects.insert(object.key.clone(), object.clone());
+        let previous = self.kinds[object.kind as usize].objects.insert(object.key.clone(), object.clone());
         let change = if previous.is_some() { Change::Modified } else { Change::Added };
         self.record(Event { change, object: object.clone(), previous });
         object
     }
 
     pub(super) fn remove(&mut self, kind: Kind, key: &Key) {
-        if let Some(previous) = self.shelves[kind as usize].objects.remove(key) {
+        if let Some(previous) = self.kinds[kind as usize].objects.remove(key) {
             let object = Arc::new(previous.at_version(self.tick()));
             self.record(Event { change: Change::Deleted, object, previous: Some(previous) });
         }
@@ -155,13 +155,13 @@ impl Store {
                 self.usage.remove(project);
             }
         }
-        self.shelves[kind as usize].history.record(event);
+        self.kinds[kind as usize].history.record(event);
     }
 
     /// Drops the history up to `version`.
     pub(super) fn compact(&mut self, version: u64) {
-        for shelf in &mut self.shelves {
-            shelf.history.compact(version);
+        for of_kind in &mut self.kinds {
+            of_kind.history.compact(version);
         }
     }
 
@@ -169,10 +169,10 @@ impl Store {
     pub(super) fn restart_above(&mut self, floor: u64) {
         self.version = self.version.max(floor);
         for kind in Kind::ALL {
-            let before = std::mem::take(&mut self.shelves[kind as usize]).objects;
+            let before = std::mem::take(&mut self.kinds[kind as usize]).objects;
             let after = before.into_iter().map(|(key, object)| (key, Arc::new(object.at_version(self.tick()))));
-            self.shelves[kind as usize].objects = after.collect();
-            self.shelves[kind as usize].history = History::starting_after(self.tick());
+            self.kinds[kind as usize].objects = after.collect();
+            self.kinds[kind as usize].history = History::starting_after(self.tick());
         }
     }
 }

@@ -85,7 +85,7 @@ async fn send(request: RequestBuilder) -> Result<Vec<u8>, StoreError> {
     let unreachable = |error: reqwest::Error| StoreError::Unreachable(error.without_url());
     let response = request.send().await.map_err(unreachable)?;
     let status = response.status();
-    let body = crate::backup::read_body(response, MAX_FILE).await.map_err(unreachable)?.ok_or(StoreError::TooLarge)?;
+    let body = read_body(response, MAX_FILE).await.map_err(unreachable)?.ok_or(StoreError::TooLarge)?;
     if status.is_success() {
         return Ok(body);
     }
@@ -103,4 +103,16 @@ fn present(result: Result<Vec<u8>, StoreError>) -> Result<Option<Vec<u8>>, Store
         Err(StoreError::Refused { status: 404, code }) if code != "NoSuchBucket" => Ok(None),
         other => other.map(Some),
     }
+}
+
+/// `None` if the body is longer than `limit`.
+async fn read_body(mut response: reqwest::Response, limit: usize) -> reqwest::Result<Option<Vec<u8>>> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > limit {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body))
 }

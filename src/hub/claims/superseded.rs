@@ -1,11 +1,11 @@
 //! Pausing the old copy of a recovered project, when its lost member returns.
 
-use kube::api::{ListParams, PartialObjectMeta, Patch, PatchParams};
+use kube::api::{ListParams, PartialObjectMeta, PatchParams};
 use kube::{Api, Client, ResourceExt};
-use serde_json::json;
 
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::project::LocalProject;
+use crate::reconcile::{MetadataPatch, field_patch};
 
 /// Annotation of the old copy once it is paused. Its member's administrator may then unpause what they need.
 const PAUSED: &str = "fleet.airfield.dev/superseded";
@@ -17,15 +17,12 @@ pub async fn pause(member: Client, name: &str, project_uid: &str) -> kube::Resul
     let options = PatchParams { field_manager: Some("airfield".to_owned()), ..PatchParams::default() };
     // First, or its manager would unpause the project's own control plane again.
     if project.spec.control_plane.is_some() {
-        projects.patch(name, &options, &Patch::Merge(json!({"spec": {"controlPlane": {"paused": true}}}))).await?;
+        projects.patch(name, &options, &field_patch(&["spec", "controlPlane", "paused"], true)).await?;
     }
     let planes = Api::<PartialObjectMeta<LocalControlPlane>>::namespaced(member, name);
     for plane in planes.list(&ListParams::default()).await? {
-        planes.patch(&plane.name_any(), &options, &Patch::Merge(json!({"spec": {"paused": true}}))).await?;
+        planes.patch(&plane.name_any(), &options, &field_patch(&["spec", "paused"], true)).await?;
     }
     tracing::warn!(project = name, "paused the old copy of a recovered project");
-    projects
-        .patch(name, &options, &Patch::Merge(json!({"metadata": {"annotations": {PAUSED: "true"}}})))
-        .await
-        .map(drop)
+    MetadataPatch::default().annotation(PAUSED, Some("true")).by("airfield").send(&projects, name).await.map(drop)
 }

@@ -209,7 +209,7 @@ fn readiness(reported: Option<&Value>, created: Option<Timestamp>) -> Condition 
     };
     let reason = condition["reason"].as_str().filter(|reason| is_word(reason)).unwrap_or(reason);
     let since = condition["lastTransitionTime"].as_str().and_then(|time| time.parse().ok()).or(created);
-    let ready = Condition::new(READY, status, reason, condition["message"].as_str().unwrap_or_default());
+    let ready = Condition::new(READY, status, reason.into(), condition["message"].as_str().unwrap_or_default());
     Condition { last_transition_time: since.map(whole_seconds), ..ready }
 }
 

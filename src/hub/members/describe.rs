@@ -1,19 +1,16 @@
-//! The Member objects, and the metrics that say the same.
-
-use std::sync::LazyLock;
-use std::sync::atomic::AtomicU64;
+//! The Member objects.
 
 use aws_lc_rs::digest::{SHA256, digest};
 use jiff::Timestamp;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
 
 use super::manager::ManagerState;
-use super::{Members, Source, Sources};
+use super::metrics::{LAG, LAST_CONTACT, READINESS};
+use super::registry::Members;
+use super::source::{Source, Sources};
 use crate::api::conditions::{Condition, READY, whole_seconds};
 use crate::api::kinds::Kind;
 use crate::api::member::{Member, MemberSpec, MemberStatus};
-use crate::telemetry::metrics;
+use crate::api::reason::Reason;
 use crate::view::{Draft, Fleet};
 
 /// A healthy member's last contact is shown in steps, so that its watchers are not woken by every probe.
@@ -21,26 +18,6 @@ const CONTACT_STEP_SECONDS: i64 = 15;
 
 const OUTDATED_RBAC: &str = "the hub may not check its manager or store cordons and suspensions there; \
     upgrade the member";
-
-type PerMember = Family<[(&'static str, String); 1], Gauge>;
-
-static READINESS: LazyLock<PerMember> =
-    LazyLock::new(|| metrics::register("airfield_member_ready", "1 while the Member is Ready", Family::default()));
-static LAST_CONTACT: LazyLock<PerMember> = LazyLock::new(|| {
-    let help = "When the member last answered";
-    metrics::register("airfield_member_last_contact_timestamp_seconds", help, Family::default())
-});
-
-static LAG: LazyLock<Family<[(&'static str, String); 1], Lag>> = LazyLock::new(|| {
-    let help = "How long the member's watch took to deliver the last write that the member had acknowledged";
-    metrics::register("airfield_member_lag_seconds", help, Family::default())
-});
-
-pub type Lag = Gauge<f64, AtomicU64>;
-
-pub(super) fn lag_of(member: &str) -> Lag {
-    LAG.get_or_create(&[("member", member.to_owned())]).clone()
-}
 
 impl Members {
     pub(super) fn describe(&self, sources: &Sources, name: &str) {
@@ -70,9 +47,9 @@ fn member(source: &Source, sources: &Sources, fleet: &Fleet) -> Member {
         cordoned: source.is_cordoned(),
     };
     let ready = match (source.trouble(), source.manager) {
-        (Some(trouble), _) => Condition::new(READY, false, &trouble.reason, trouble.message),
-        (None, ManagerState::Unknown) => Condition::new(READY, true, "Connected", OUTDATED_RBAC),
-        (None, _) => Condition::new(READY, true, "Connected", ""),
+        (Some(trouble), _) => Condition::new(READY, false, trouble.reason.clone(), trouble.message),
+        (None, ManagerState::Unknown) => Condition::new(READY, true, Reason::Connected, OUTDATED_RBAC),
+        (None, _) => Condition::new(READY, true, Reason::Connected, ""),
     };
     let since = source.manager_since.filter(|_| source.link().is_ok()).unwrap_or_default().max(source.health_since);
     let last_contact = match source.link() {
@@ -83,11 +60,8 @@ fn member(source: &Source, sources: &Sources, fleet: &Fleet) -> Member {
         }
         Err(_) => source.last_contact,
     };
-    let foreign = source.uid.as_ref().and_then(|uid| fleet.foreign_of(uid));
-    let count = |kind| {
-        let foreign = foreign.iter().flat_map(|objects| objects.keys()).filter(|place| place.0 == kind).count();
-        foreign + source.uid.as_ref().map_or(0, |uid| fleet.count(uid, kind))
-    };
+    let held = fleet.member(source.uid.as_deref().unwrap_or_default());
+    let count = |kind| held.count(kind) + held.foreign().keys().filter(|place| place.0 == kind).count();
     let mut member = Member::new(cluster.name(), spec);
     member.metadata.uid = Some(source.id());
     member.metadata.creation_timestamp = cluster.created().map(whole_seconds);

@@ -23,7 +23,7 @@ use crate::api::kinds::Kind;
 use crate::api::names::CORE_API_VERSION;
 use crate::multicluster::Connection;
 use crate::telemetry::chain;
-use crate::view::{Draft, Fleet, View};
+use crate::view::{Cursor, Draft, Fleet, View};
 
 pub const READ_TIMEOUT: Duration = Duration::from_secs(5);
 /// Above the size of any ConfigMap.
@@ -101,7 +101,7 @@ pub struct Feed<'a> {
     pub connection: &'a Connection,
     pub kind: Kind,
     /// Cancelled when the member must be listed again.
-    pub doubted: &'a CancellationToken,
+    pub relist: &'a CancellationToken,
 }
 
 impl Feed<'_> {
@@ -127,9 +127,9 @@ impl Feed<'_> {
             if token.is_empty() {
                 self.write(|fleet| {
                     fleet.retain(self.uid, self.kind, &listed);
-                    fleet.set_position(self.uid, self.kind, version_of(&page.metadata));
                     // A list does not say when the last deletion was, only that it was no later than this.
-                    fleet.set_last_change(self.uid, self.kind, version_of(&page.metadata));
+                    let (position, last_change) = (version_of(&page.metadata), version_of(&page.metadata));
+                    fleet.update_cursor(self.uid, self.kind, |cursor| *cursor = Cursor { position, last_change });
                 });
                 return Ok(());
             }
@@ -140,7 +140,7 @@ impl Feed<'_> {
     pub async fn watch(&self, accepted: impl Fn(), recount: impl Fn()) -> Result<(), Trouble> {
         let action = format!("watch {}", self.kind.info().plural);
         loop {
-            let (from, seconds) = (self.view.read().position(self.uid, self.kind), WATCH_FOR.as_secs());
+            let (from, seconds) = (self.view.read().member(self.uid).cursor(self.kind).position, WATCH_FOR.as_secs());
             let query = format!("watch=true&allowWatchBookmarks=true&resourceVersion={from}&timeoutSeconds={seconds}");
             let (path, due) = (format!("{}?{query}", collection(self.kind)), Instant::now() + WATCH_FOR);
             let followed = async {
@@ -181,23 +181,25 @@ impl Feed<'_> {
             None => version_of(&serde_json::from_str::<Value>(event.object.get()).unwrap_or_default()["metadata"]),
         };
         self.write(|fleet| {
-            if draft.is_some() {
-                fleet.raise_last_change(self.uid, self.kind, version);
-            }
+            fleet.update_cursor(self.uid, self.kind, |cursor| {
+                cursor.position = cursor.position.max(version);
+                if draft.is_some() {
+                    cursor.last_change = cursor.last_change.max(version);
+                }
+            });
             match draft {
                 Some(draft) if event.change == "DELETED" => fleet.remove(self.uid, self.kind, &draft.origin),
                 Some(draft) => fleet.upsert(self.uid, draft),
                 None => {}
             }
-            fleet.set_position(self.uid, self.kind, version.max(fleet.position(self.uid, self.kind)));
         });
-        self.check_count(self.view.read().count(self.uid, self.kind))
+        self.check_count(self.view.read().member(self.uid).count(self.kind))
     }
 
-    /// A doubted session ends only at its next await. Until then it must not make a kind that was dropped look heard.
+    /// A session that must list again ends only at its next await. Until then it must not make a kind that was dropped look heard.
     pub fn write(&self, change: impl FnOnce(&mut Fleet)) {
         self.view.write(|fleet| {
-            if !self.doubted.is_cancelled() {
+            if !self.relist.is_cancelled() {
                 change(fleet);
             }
         });

@@ -11,8 +11,8 @@ use kube::core::ObjectList;
 use tokio::time::Instant;
 
 use super::{Trouble, feed};
-use crate::api::member::{MANAGER_CRASH_LOOPING, MANAGER_NOT_RUNNING};
 use crate::api::names::SYSTEM_NAMESPACE;
+use crate::api::reason::Reason;
 use crate::hub::SERVER_LEASE;
 use crate::leader::LeaseStatus;
 use crate::multicluster::Connection;
@@ -39,9 +39,9 @@ impl ManagerState {
         match self {
             Self::Unknown | Self::Running => None,
             Self::NotRunning(controller) => {
-                Some(Trouble::new(MANAGER_NOT_RUNNING, format!("no manager runs the controller {controller}")))
+                Some(Trouble::new(Reason::ManagerNotRunning, format!("no manager runs the controller {controller}")))
             }
-            Self::CrashLooping => Some(Trouble::new(MANAGER_CRASH_LOOPING, "its manager keeps restarting")),
+            Self::CrashLooping => Some(Trouble::new(Reason::ManagerCrashLooping, "its manager keeps restarting")),
         }
     }
 }

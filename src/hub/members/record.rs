@@ -8,11 +8,12 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
-use serde_json::json;
 
-use super::{Link, Members, Trouble, feed};
+use super::link::Link;
+use super::{Trouble, feed};
 use crate::api::names::SYSTEM_NAMESPACE;
 use crate::multicluster::Connection;
+use crate::reconcile::manifest::named;
 
 const NAME: &str = "airfield-hub-record";
 const CORDON: &str = "cordoned";
@@ -44,22 +45,9 @@ impl Record {
     pub async fn write(&self, member: &Link) -> kube::Result<()> {
         let suspensions = self.suspensions.iter().map(|(uid, claim)| (format!("{SUSPENSION_PREFIX}{uid}"), claim));
         let data: BTreeMap<_, _> = suspensions.chain(self.cordon.iter().map(|id| (CORDON.to_owned(), id))).collect();
-        let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": NAME}, "data": data});
+        let data = Some(data.into_iter().map(|(key, value)| (key, value.clone())).collect());
+        let object = ConfigMap { metadata: named("", NAME), data, ..ConfigMap::default() };
         let api = Api::<ConfigMap>::namespaced(member.client(), SYSTEM_NAMESPACE);
         api.patch(NAME, &PatchParams::apply("airfield").force(), &Patch::Apply(object)).await.map(drop)
-    }
-}
-
-impl Members {
-    /// Notes what the member's record holds now.
-    pub fn set_record(&self, name: &str, record: Record) {
-        self.update(name, |source| source.record = record.into());
-    }
-
-    /// Whether the member's record, as last read, holds a suspension of this project.
-    pub fn records_suspension(&self, member_uid: &str, project_uid: &str) -> bool {
-        let sources = self.sources.lock();
-        let member = sources.values().find(|source| source.is_member(member_uid));
-        member.is_some_and(|member| member.record.suspensions.contains_key(project_uid))
     }
 }

@@ -15,39 +15,41 @@ use tracing::Instrument;
 
 use super::feed::{self, Feed, READ_TIMEOUT, read};
 use super::manager::{ManagerState, Renewals};
-use super::{Members, Offered, Record, Trouble};
+use super::registry::Members;
+use super::{Offered, Record, Trouble};
 use crate::api::kinds::Kind;
+use crate::api::reason::Reason;
+use crate::backoff::Backoff;
 use crate::multicluster::Connection;
+use crate::view::Freshness;
 
 const PROBE_EVERY: Duration = Duration::from_secs(3);
 /// While the manager is down, so that the member takes projects soon after it is back.
 const PROBE_FOR_MANAGER_EVERY: Duration = Duration::from_secs(1);
 const PROBES_PER_VERSION: u32 = 10;
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LAST_RETRY: Duration = Duration::from_secs(2);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
 
 pub async fn run(members: Arc<Members>, name: String, connection: Connection) {
-    let mut backoff = Backoff::default();
+    let mut retries = Retries::default();
     loop {
         // A session that just ended would leave its member looking ready for good.
         let outcome = AssertUnwindSafe(attempt(&members, &name, &connection)).catch_unwind().await;
         let Err(trouble) =
             outcome.unwrap_or_else(|_| Err(Trouble::unreachable("reading it failed; see the server's log")));
         members.report_trouble(&name, trouble);
-        backoff.pause().await;
+        retries.pause().await;
     }
 }
 
 /// Pauses grow for as long as attempts end quickly.
 #[derive(Default)]
-struct Backoff(Option<(Duration, Instant)>);
+struct Retries(Option<(u32, Instant)>);
 
-impl Backoff {
+impl Retries {
     async fn pause(&mut self) {
-        let recent = self.0.filter(|(_, ended)| ended.elapsed() < READ_TIMEOUT);
-        let pause = recent.map_or(FIRST_RETRY, |(last, _)| LAST_RETRY.min(last * 2));
-        sleep(pause).await;
-        self.0 = Some((pause, Instant::now()));
+        let earlier = self.0.filter(|(_, ended)| ended.elapsed() < READ_TIMEOUT).map_or(0, |(count, _)| count);
+        sleep(BACKOFF.delay(earlier)).await;
+        self.0 = Some((earlier.saturating_add(1), Instant::now()));
     }
 }
 
@@ -62,8 +64,8 @@ async fn attempt(members: &Members, name: &str, connection: &Connection) -> Resu
     while !members.bind(&mut members.sources.lock(), name, uid) {
         let _ = changed.changed().await;
     }
-    let (kinds, projects_read, foreign_read, doubted) = Default::default();
-    members.report_listing(name, &doubted);
+    let (kinds, projects_read, foreign_read, relist) = Default::default();
+    members.report_listing(name, &relist);
     // These decide what a ready member may take, and who gets access to its projects.
     let record = Record::read(connection).await?.unwrap_or_default();
     let mut renewals = Renewals::default();
@@ -73,13 +75,13 @@ async fn attempt(members: &Members, name: &str, connection: &Connection) -> Resu
         source.offered = offered.unwrap_or_default();
         source.set_manager(manager);
     });
-    let session = Session { members, name, uid, connection, kinds, projects_read, foreign_read, doubted: &doubted };
+    let session = Session { members, name, uid, connection, kinds, projects_read, foreign_read, relist: &relist };
     let feeds = try_join_all(Kind::STORED.map(|kind| session.follow(kind)));
     let foreign = members.adapters.follow(connection.client(), &members.view, uid, &session.foreign_read);
     let foreign = foreign.instrument(tracing::info_span!("member", name)).map(Ok);
     tokio::select! {
         biased;
-        () = doubted.cancelled() => Err(Trouble::new("Lagging", "its watch has missed a change")),
+        () = relist.cancelled() => Err(Trouble::new(Reason::Lagging, "its watch has missed a change")),
         followed = try_join3(feeds, session.probe(renewals), foreign) => followed.map(|(_, never, _)| never),
     }
 }
@@ -93,7 +95,7 @@ struct Session<'a> {
     kinds: Mutex<[Option<Result<(), Trouble>>; Kind::STORED.len()]>,
     projects_read: CancellationToken,
     foreign_read: CancellationToken,
-    doubted: &'a CancellationToken,
+    relist: &'a CancellationToken,
 }
 
 impl Session<'_> {
@@ -105,7 +107,7 @@ impl Session<'_> {
             self.projects_read.cancelled().await;
         }
         let feed = self.feed(kind);
-        let mut backoff = Backoff::default();
+        let mut retries = Retries::default();
         loop {
             let followed = async {
                 feed.list().await?;
@@ -116,29 +118,25 @@ impl Session<'_> {
                 Err(trouble) if trouble.spares_other_kinds() => self.report(kind, Err(trouble)),
                 Err(trouble) => return Err(trouble),
             }
-            backoff.pause().await;
+            retries.pause().await;
         }
     }
 
     fn feed(&self, kind: Kind) -> Feed<'_> {
-        let Self { members, name, uid, connection, doubted, .. } = *self;
-        Feed { view: &members.view, member: name, uid, connection, kind, doubted }
+        let Self { members, name, uid, connection, relist, .. } = *self;
+        Feed { view: &members.view, member: name, uid, connection, kind, relist }
     }
 
     fn report(&self, kind: Kind, outcome: Result<(), Trouble>) {
         self.projects_read.cancel();
         let mut kinds = self.kinds.lock();
         kinds[kind as usize] = Some(outcome);
-        if kinds.iter().any(Option::is_none) {
-            return;
+        let Some(Assessment { is_complete, trouble }) = assess(&*kinds) else { return };
+        if is_complete {
+            self.feed(kind).write(|fleet| fleet.update_freshness(self.uid, Freshness::heard));
         }
-        let troubles: Vec<&Trouble> = kinds.iter().flatten().filter_map(|outcome| outcome.as_ref().err()).collect();
-        // A member without a CRD has said all there is to say about that kind.
-        if troubles.iter().all(|trouble| trouble.is_missing_crd()) {
-            self.feed(kind).write(|fleet| fleet.set_silent(self.uid, false));
-        }
-        match troubles.first() {
-            Some(trouble) => self.members.report_trouble(self.name, (*trouble).clone()),
+        match trouble {
+            Some(trouble) => self.members.report_trouble(self.name, trouble),
             None => self.members.report_ready(self.name, self.uid, self.connection),
         }
         self.members.update(self.name, |_| {});
@@ -149,11 +147,14 @@ impl Session<'_> {
         let path = format!("{}?fieldSelector=metadata.name%3D-", feed::collection(Kind::Project));
         let mut round = 0u32;
         loop {
-            let seen = Kind::STORED.map(|kind| self.members.view.read().position(self.uid, kind)).into_iter().max();
-            let following = self.kinds.lock().iter().all(|outcome| matches!(outcome, Some(Ok(()))));
+            let seen = Kind::STORED
+                .map(|kind| self.members.view.read().member(self.uid).cursor(kind).position)
+                .into_iter()
+                .max();
+            let following = assess(&*self.kinds.lock()).is_some_and(|it| it.trouble.is_none());
             match read(self.connection, &path, "list projects").await {
                 Ok(list) if following && Some(feed::version_of(&list["metadata"])) < seen => {
-                    return Err(Trouble::new("RevisionWentBack", "its revision went back, as after a restore"));
+                    return Err(Trouble::new(Reason::RevisionWentBack, "its revision went back, as after a restore"));
                 }
                 Err(trouble) if !trouble.spares_other_kinds() => return Err(trouble),
                 _ => {}
@@ -180,5 +181,62 @@ impl Session<'_> {
     async fn version(&self) -> Option<String> {
         let answer = read(self.connection, "/version", "").await.ok()?;
         answer["gitVersion"].as_str().map(|text| text[..text.floor_char_boundary(64)].to_owned())
+    }
+}
+
+#[derive(Debug, PartialEq)]
+struct Assessment {
+    /// Whether the view lacks none of the member's objects.
+    is_complete: bool,
+    trouble: Option<Trouble>,
+}
+
+/// From how listing each of `Kind::STORED` went. `None` until all have been tried.
+fn assess(kinds: &[Option<Result<(), Trouble>>]) -> Option<Assessment> {
+    let (mut is_complete, mut first) = (true, None);
+    for (index, outcome) in kinds.iter().enumerate() {
+        let Err(trouble) = outcome.as_ref()? else { continue };
+        // A member that has not been upgraded has neither the CRD of a later kind nor a rule that lets the hub list it.
+        if index >= Kind::REQUIRED && (trouble.is_missing_crd() || trouble.is_forbidden()) {
+            continue;
+        }
+        is_complete &= trouble.is_missing_crd();
+        first.get_or_insert(trouble);
+    }
+    Some(Assessment { is_complete, trouble: first.cloned() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether it is complete, and the reason of its trouble, if each kind got this status.
+    fn assessed(codes: &[u16]) -> (bool, Option<Reason>) {
+        let outcome = |code: &u16| Some(if *code == 200 { Ok(()) } else { Err(Trouble::refused(*code, "list")) });
+        let Assessment { is_complete, trouble } = assess(&Vec::from_iter(codes.iter().map(outcome))).unwrap();
+        (is_complete, trouble.map(|it| it.reason))
+    }
+
+    #[test]
+    fn a_member_is_ready_once_every_required_kind_is_followed() {
+        assert_eq!(assess(&[Some(Ok(())), None, Some(Ok(()))]), None);
+        assert_eq!(assessed(&[200, 200, 200]), (true, None));
+        assert_eq!(assessed(&[404, 404, 404]), (true, Some(Reason::CRDsMissing)));
+        assert_eq!(assessed(&[200, 403, 404]), (false, Some(Reason::Forbidden)));
+    }
+
+    #[test]
+    fn a_kind_that_was_added_later_does_not_make_an_older_member_unready() {
+        assert_eq!([404, 403].map(|code| assessed(&[200, 200, 200, code])), [(true, None), (true, None)]);
+        assert_eq!(assessed(&[200, 200, 200, 500]), (false, Some(Reason::Unreachable)));
+    }
+
+    #[test]
+    fn only_a_member_without_crds_and_objects_is_in_trouble_and_still_current() {
+        let [no_crds, down] = [404, 503].map(|code| Trouble::refused(code, "list"));
+        assert_eq!(
+            [no_crds.makes_stale(false), no_crds.makes_stale(true), down.makes_stale(false)],
+            [false, true, true]
+        );
     }
 }

@@ -1,6 +1,6 @@
 //! Why a member cannot be used.
 
-use crate::api::member::CRDS_MISSING;
+use crate::api::reason::Reason;
 use crate::telemetry::chain;
 
 /// Keeps what a member says from swelling the Member object and every warning.
@@ -9,23 +9,19 @@ const MAX_MESSAGE: usize = 512;
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
 pub struct Trouble {
-    pub reason: String,
+    pub reason: Reason,
     pub message: String,
 }
 
-const UNREACHABLE: &str = "Unreachable";
-const FORBIDDEN: &str = "Forbidden";
-const TOO_MANY_OBJECTS: &str = "TooManyObjects";
-
 impl Trouble {
-    pub fn new(reason: &str, message: impl Into<String>) -> Self {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
         let mut message = message.into();
         message.truncate(message.floor_char_boundary(MAX_MESSAGE));
-        Self { reason: reason.to_owned(), message }
+        Self { reason, message }
     }
 
     pub fn unreachable(message: impl Into<String>) -> Self {
-        Self::new(UNREACHABLE, message)
+        Self::new(Reason::Unreachable, message)
     }
 
     pub fn caused_by(error: &dyn std::error::Error) -> Self {
@@ -33,29 +29,34 @@ impl Trouble {
     }
 
     pub fn too_many(what: &str, limit: usize) -> Self {
-        Self::new(TOO_MANY_OBJECTS, format!("it holds more than {limit} {what}"))
+        Self::new(Reason::TooManyObjects, format!("it holds more than {limit} {what}"))
     }
 
     /// The member refused to `action`, which reads like "list projects".
     pub fn refused(code: u16, action: &str) -> Self {
         match code {
-            401 => Self::new("Unauthorized", "it does not accept the credentials"),
-            403 => Self::new(FORBIDDEN, format!("the credentials may not {action}")),
-            404 => Self::new(CRDS_MISSING, format!("cannot {action}: Airfield's CRDs are not installed")),
+            401 => Self::new(Reason::Unauthorized, "it does not accept the credentials"),
+            403 => Self::new(Reason::Forbidden, format!("the credentials may not {action}")),
+            404 => Self::new(Reason::CRDsMissing, format!("cannot {action}: Airfield's CRDs are not installed")),
             _ => Self::unreachable(format!("cannot {action}: it answered with status {code}")),
         }
     }
 
     /// Whether it concerns one kind, so that the others can still be followed.
     pub fn spares_other_kinds(&self) -> bool {
-        [FORBIDDEN, CRDS_MISSING, TOO_MANY_OBJECTS].contains(&self.reason.as_str())
+        [Reason::Forbidden, Reason::CRDsMissing, Reason::TooManyObjects].contains(&self.reason)
+    }
+
+    /// A member without Airfield's CRDs still answers, and its foreign objects are current.
+    pub fn makes_stale(&self, has_own_objects: bool) -> bool {
+        !self.is_missing_crd() || has_own_objects
     }
 
     pub fn is_forbidden(&self) -> bool {
-        self.reason == FORBIDDEN
+        self.reason == Reason::Forbidden
     }
 
     pub fn is_missing_crd(&self) -> bool {
-        self.reason == CRDS_MISSING
+        self.reason == Reason::CRDsMissing
     }
 }

@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use super::{Link, Members, feed};
+use super::feed;
+use super::link::Link;
+use super::registry::Members;
 use crate::api::member::{INFO_MINOR_VERSIONS, MemberStatus};
 use crate::api::names::{MEMBER_INFO, MEMBER_INFO_VERSIONS, SYSTEM_NAMESPACE};
 use crate::api::release::Version;

@@ -3,30 +3,28 @@
 //! A RoleBinding cannot reach the Project, which has no namespace, so each role also has a
 //! ClusterRole that names that one project.
 
-use std::time::Duration;
-
 use aws_lc_rs::digest::{SHA256, digest};
-use futures::future::try_join_all;
+use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding, PolicyRule, Subject};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Api;
-use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, PostParams};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ObjectMeta};
 use serde::Serialize;
-use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
+use serde_json::Value;
 
+use crate::api::claim::Claim;
 use crate::api::names::{CREATOR, FLEET_GROUP};
 use crate::api::project::{Grant, Role, SubjectKind};
-use crate::hub::Hub;
-use crate::view::{Claim, Key, Object};
+use crate::contract::MANAGED_BY;
+use crate::reconcile::manifest::{named, string_map, to_json};
+use crate::reconcile::rbac::{self, GROUP as RBAC_GROUP, role_binding, role_ref};
+use crate::view::{Key, Object};
 
-const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 const ROLES: [(Role, &str); 3] = [(Role::Admin, "admin"), (Role::Edit, "edit"), (Role::View, "view")];
 const KINDS: [&str; 3] = ["ClusterRole", "ClusterRoleBinding", "RoleBinding"];
-/// The hub refuses a binding, with 404, until its authorizer knows the new role.
-const ROLE_MAY_LAG: Duration = Duration::from_secs(2);
 
 /// Who may use a project.
 pub struct Access {
-    claim: Claim,
+    pub claim: Claim,
     grants: Vec<Grant>,
 }
 
@@ -53,12 +51,12 @@ impl Access {
         Self { claim: claim.clone(), grants: Vec::new() }
     }
 
-    fn subjects(&self, role: Role) -> Vec<Value> {
-        let subject = |grant: &Grant| match grant.kind {
-            SubjectKind::ServiceAccount => {
-                json!({"kind": grant.kind, "name": grant.name, "namespace": grant.namespace})
-            }
-            _ => json!({"kind": grant.kind, "name": grant.name, "apiGroup": RBAC_GROUP}),
+    fn subjects(&self, role: Role) -> Vec<Subject> {
+        let subject = |grant: &Grant| {
+            let is_account = grant.kind == SubjectKind::ServiceAccount;
+            let (api_group, namespace) =
+                ((!is_account).then(|| RBAC_GROUP.to_owned()), grant.namespace.clone().filter(|_| is_account));
+            Subject { kind: format!("{:?}", grant.kind), name: grant.name.clone(), api_group, namespace }
         };
         self.grants.iter().filter(|grant| grant.role == role).map(subject).collect()
     }
@@ -67,12 +65,12 @@ impl Access {
 /// One of the nine objects that a project can have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Slot {
-    kind: &'static str,
+    pub kind: &'static str,
     role: usize,
 }
 
 impl Slot {
-    fn all() -> impl Iterator<Item = Self> {
+    pub fn all() -> impl Iterator<Item = Self> {
         KINDS.into_iter().flat_map(|kind| (0..ROLES.len()).map(move |role| Self { kind, role }))
     }
 
@@ -86,55 +84,62 @@ impl Slot {
         Some((project.to_owned(), slot))
     }
 
-    fn is_namespaced(self) -> bool {
+    pub fn is_namespaced(self) -> bool {
         self.kind == "RoleBinding"
     }
 
-    fn name(self, project: &str) -> String {
+    pub fn name(self, project: &str) -> String {
         let role = ROLES[self.role].1;
         if self.is_namespaced() { format!("airfield:{role}") } else { format!("airfield:project:{project}:{role}") }
     }
 
-    fn render(self, project: &str, access: &Access) -> Option<Value> {
+    pub fn render(self, project: &str, access: &Access) -> Option<Value> {
         let (role, role_name) = ROLES[self.role];
-        let mut object = json!({
-            "apiVersion": format!("{RBAC_GROUP}/v1"),
-            "kind": self.kind,
-            "metadata": {
-                "name": self.name(project),
-                "labels": {"app.kubernetes.io/managed-by": "airfield"},
-                // They go with the claim even when an administrator releases it by hand.
-                "ownerReferences": [{"apiVersion": "v1", "kind": "Namespace", "name": project, "uid": access.claim.namespace_uid}],
-            },
-        });
-        if self.kind == "ClusterRole" {
-            object["rules"] = rules(project, role);
-            return Some(object);
-        }
+        // They go with the claim even when an administrator releases it by hand.
+        let owner = OwnerReference {
+            api_version: "v1".to_owned(),
+            kind: "Namespace".to_owned(),
+            name: project.to_owned(),
+            uid: access.claim.namespace_uid.clone(),
+            ..OwnerReference::default()
+        };
+        let labels = Some(string_map([MANAGED_BY]));
+        let metadata = ObjectMeta { labels, owner_references: Some(vec![owner]), ..named("", &self.name(project)) };
         let subjects = access.subjects(role);
-        let bound = if self.is_namespaced() { format!("airfield-project-{role_name}") } else { self.name(project) };
-        object["roleRef"] = json!({"apiGroup": RBAC_GROUP, "kind": "ClusterRole", "name": bound});
-        object["subjects"] = json!(subjects);
-        (!subjects.is_empty()).then_some(object)
+        match self.kind {
+            "ClusterRole" => {
+                Some(to_json(&ClusterRole { metadata, rules: Some(rules(project, role)), aggregation_rule: None }))
+            }
+            _ if subjects.is_empty() => None,
+            "RoleBinding" => Some(to_json(&role_binding(
+                metadata,
+                role_ref("ClusterRole", &format!("airfield-project-{role_name}")),
+                subjects,
+            ))),
+            _ => {
+                let role_ref = role_ref("ClusterRole", &self.name(project));
+                Some(to_json(&ClusterRoleBinding { metadata, role_ref, subjects: Some(subjects) }))
+            }
+        }
     }
 
-    fn api(self, hub: &Hub, project: &str) -> Api<DynamicObject> {
+    pub fn api(self, client: &kube::Client, project: &str) -> Api<DynamicObject> {
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(RBAC_GROUP, "v1", self.kind));
         match self.is_namespaced() {
-            true => Api::namespaced_with(hub.client.clone(), project, &resource),
-            false => Api::all_with(hub.client.clone(), &resource),
+            true => Api::namespaced_with(client.clone(), project, &resource),
+            false => Api::all_with(client.clone(), &resource),
         }
     }
 }
 
-fn rules(project: &str, role: Role) -> Value {
-    let rule = |resource: &str, verbs: &[&str]| json!({"apiGroups": [FLEET_GROUP], "resources": [resource], "resourceNames": [project], "verbs": verbs});
+fn rules(project: &str, role: Role) -> Vec<PolicyRule> {
+    let rule = |resource: &str, verbs: &[&str]| rbac::rule(FLEET_GROUP, &[resource], &[project], verbs);
     let proxy = rule("projects/proxy", &["get", "create", "update", "patch", "delete"]);
     let status = rule("projects/status", &["get"]);
     match role {
-        Role::Admin => json!([rule("projects", &["get", "update", "patch", "delete"]), status, proxy]),
-        Role::Edit => json!([rule("projects", &["get"]), status, proxy]),
-        Role::View => json!([rule("projects", &["get"]), status]),
+        Role::Admin => vec![rule("projects", &["get", "update", "patch", "delete"]), status, proxy],
+        Role::Edit => vec![rule("projects", &["get"]), status, proxy],
+        Role::View => vec![rule("projects", &["get"]), status],
     }
 }
 
@@ -146,53 +151,7 @@ impl Digest {
     pub fn of(object: &impl Serialize) -> Self {
         let object = serde_json::to_value(object).unwrap_or_default();
         let parts = ["/rules", "/aggregationRule", "/roleRef", "/subjects", "/metadata/ownerReferences"];
-        let hash = digest(&SHA256, json!(parts.map(|part| object.pointer(part))).to_string().as_bytes());
+        let hash = digest(&SHA256, to_json(&parts.map(|part| object.pointer(part))).to_string().as_bytes());
         Self(std::array::from_fn(|index| hash.as_ref()[index]))
-    }
-}
-
-/// Makes the hub hold exactly the objects for `access`. Without a claim there are none.
-pub async fn sync(hub: &Hub, project: &str, access: Option<Access>) -> kube::Result<()> {
-    let access = access.as_ref();
-    // A namespace that is not a claim is not Airfield's to tidy.
-    let slots = Slot::all().filter(|slot| access.is_some() || !slot.is_namespaced());
-    let (roles, bindings): (Vec<_>, Vec<_>) = slots.partition(|slot| slot.kind == "ClusterRole");
-    let settle = |slot: Slot| async move {
-        let wanted = access.and_then(|access| slot.render(project, access));
-        let found = hub.rbac.state.read().managed.get(&(project.to_owned(), slot)).copied();
-        let (api, name) = (slot.api(hub, project), slot.name(project));
-        match wanted {
-            _ if wanted.as_ref().map(Digest::of) == found => Ok(()),
-            // Nothing can be made in a namespace that is going. The claim and its bindings come back afterwards.
-            Some(_) if found.is_none() && slot.is_namespaced() && access.is_some_and(|it| it.claim.terminating) => {
-                Ok(())
-            }
-            Some(wanted) => put(&api, &name, &serde_json::from_value(wanted).map_err(kube::Error::SerdeError)?).await,
-            None => delete(&api, &name).await,
-        }
-    };
-    try_join_all(roles.into_iter().map(settle)).await?;
-    try_join_all(bindings.into_iter().map(settle)).await.map(drop)
-}
-
-/// An update of an RBAC object creates it if need be, and unlike an apply it drops what others added.
-async fn put(api: &Api<DynamicObject>, name: &str, object: &DynamicObject) -> kube::Result<()> {
-    let deadline = Instant::now() + ROLE_MAY_LAG;
-    loop {
-        match api.replace(name, &PostParams::default(), object).await {
-            outcome if Instant::now() >= deadline => return outcome.map(drop),
-            Err(kube::Error::Api(status)) if status.code == 422 && status.message.contains("roleRef") => {
-                delete(api, name).await?;
-            }
-            Err(kube::Error::Api(status)) if status.code == 404 => sleep(Duration::from_millis(10)).await,
-            outcome => return outcome.map(drop),
-        }
-    }
-}
-
-async fn delete(api: &Api<DynamicObject>, name: &str) -> kube::Result<()> {
-    match api.delete(name, &DeleteParams::default()).await {
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
-        other => other.map(drop),
     }
 }

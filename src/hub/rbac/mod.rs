@@ -53,6 +53,11 @@ pub struct Rbac {
 }
 
 impl Rbac {
+    /// What the hub holds in one of a project's slots.
+    pub fn digest(&self, project: &str, slot: Slot) -> Option<Digest> {
+        self.state.read().managed.get(&(project.to_owned(), slot)).copied()
+    }
+
     pub(super) fn new(view: Arc<View>, queue: LeaderQueue) -> Self {
         Self { view, queue, state: RwLock::default(), hasher: RandomState::new(), changed: watch::Sender::new(0) }
     }

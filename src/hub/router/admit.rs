@@ -1,9 +1,9 @@
 //! Refuses at once a write that the member would store, and its manager would then ignore or undo.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::exchange::APPLY;
-use super::{Caller, Route, Trail, inbound};
+use super::{Caller, Route, WriteReport, inbound};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::api::own_control_plane;
@@ -25,7 +25,7 @@ impl Route<'_> {
         Ok(())
     }
 
-    /// Rehearses the manager's apply, because an existing control plane has immutable fields of its own.
+    /// Dry-runs the manager's apply, because an existing control plane has immutable fields of its own.
     async fn check_applicable(&self, member: &Link, named: &Value) -> Result<(), ApiError> {
         let own = self.hub.find(Kind::ControlPlane, self.name, OWN_CONTROL_PLANE);
         if !own.is_ok_and(|plane| plane.value()["metadata"]["deletionTimestamp"].is_null()) {
@@ -33,9 +33,9 @@ impl Route<'_> {
         }
         let options = [("fieldManager", own_control_plane::FIELD_MANAGER), ("force", "true")];
         let options = options.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-        let (caller, trail) = (&Caller { options, ..self.caller.clone() }, &Trail::default());
+        let (caller, report) = (&Caller { options, ..self.caller.clone() }, &WriteReport::default());
         let (kind, namespace, name) = (Kind::ControlPlane, self.name, OWN_CONTROL_PLANE);
-        let route = Route { kind, namespace, name, caller, trail, ..self.clone() };
+        let route = Route { kind, namespace, name, caller, report, ..self.clone() };
         match route.send(member, &APPLY, &own_control_plane::manifest(named), true).await {
             Err(refusal) if refusal.code() == 422 => {
                 Err(ApiError::invalid(self.kind, self.name, "spec.controlPlane", refusal.to_string()))
@@ -70,7 +70,7 @@ impl Route<'_> {
         let (field, plane) = match self.kind {
             Kind::Project => {
                 let own = self.hub.find(Kind::ControlPlane, self.name, OWN_CONTROL_PLANE);
-                ("spec.controlPlane.version", &own.map_or(json!({}), |plane| plane.value()))
+                ("spec.controlPlane.version", &own.map_or(Value::Object(Default::default()), |plane| plane.value()))
             }
             _ => ("spec.version", before),
         };

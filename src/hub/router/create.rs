@@ -9,23 +9,24 @@ use tokio::time::timeout;
 
 use super::exchange::{APPLY, POST, Verb};
 use super::{Reply, Route, has_foreign_namespace, inbound};
+use crate::api::claim::{Claim, HubName};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::api::names::{CLAIM_OUTCOME, CREATOR};
 use crate::hub::members::Link;
-use crate::hub::placement::{self, Arrival, Candidate, Wish};
+use crate::hub::placement::{self, Arrival, Candidate, Constraints};
 use crate::hub::upkeep::UpkeepError;
 use crate::reconcile::is_outdated;
 use crate::telemetry::chain;
-use crate::view::{Claim, Fleet, HubName, Key, Outcome};
+use crate::view::{Fleet, Key, Outcome};
 
 /// How long a create waits for a new project's namespace on the member.
-const NAMESPACE_PATIENCE: Duration = Duration::from_secs(20);
+const NAMESPACE_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long a create waits for an earlier project's claim to go, and for the hub to take its own.
-const CLAIM_PATIENCE: Duration = Duration::from_secs(25);
+const CLAIM_TIMEOUT: Duration = Duration::from_secs(25);
 /// A manager that has just been installed may have to outwait its predecessor's Lease.
-const MANAGER_PATIENCE: Duration = Duration::from_secs(20);
-const UPKEEP_PATIENCE: Duration = Duration::from_secs(10);
+const MANAGER_TIMEOUT: Duration = Duration::from_secs(20);
+const UPKEEP_TIMEOUT: Duration = Duration::from_secs(10);
 const GENERATE_ATTEMPTS: usize = 8;
 
 impl Route<'_> {
@@ -33,7 +34,7 @@ impl Route<'_> {
         self.check_names(&object)?;
         let field = |field: &str| object["metadata"][field].as_str().unwrap_or_default().to_owned();
         let (name, prefix) = (field("name"), field("generateName"));
-        *self.trail.name.lock() = Some(name.clone());
+        *self.report.name.lock() = Some(name.clone());
         inbound::translate(self.kind, &name, &mut object)?;
         let verb = if by_apply { &APPLY } else { &POST };
         if self.kind != Kind::Project {
@@ -63,7 +64,7 @@ impl Route<'_> {
         }
         let reply = self.reply(member, answer?, None).await?;
         if let super::Body::Object(made) = &reply.body {
-            *self.trail.name.lock() = Some(made.key.name().to_owned());
+            *self.report.name.lock() = Some(made.key.name().to_owned());
         }
         Ok(reply)
     }
@@ -96,31 +97,31 @@ impl Route<'_> {
         let late = |_| {
             ApiError::Unavailable(format!("project {namespace} has no namespace yet; is its member's manager running?"))
         };
-        timeout(NAMESPACE_PATIENCE, wait).await.map_err(late)?
+        timeout(NAMESPACE_TIMEOUT, wait).await.map_err(late)?
     }
 
     async fn create_project(&self, verb: &Verb, mut project: Value) -> Result<Reply, ApiError> {
-        *self.trail.name.lock() = Some(self.name.to_owned());
-        let _ = timeout(MANAGER_PATIENCE, self.await_manager(&Wish::of(&project))).await;
+        *self.report.name.lock() = Some(self.name.to_owned());
+        let _ = timeout(MANAGER_TIMEOUT, self.await_manager(&Constraints::of(&project))).await;
         let _name = self.hub.locks.lock(self.name).await;
         let _arrival = Arrival(&self.hub.arrivals, self.name);
         let slow =
             |_| ApiError::conflict(self.kind, self.name, "the hub has not freed or claimed the name yet; try again");
-        let member = timeout(CLAIM_PATIENCE, self.claim(verb, &mut project)).await.map_err(slow)??;
+        let member = timeout(CLAIM_TIMEOUT, self.claim(verb, &mut project)).await.map_err(slow)??;
         // From here on the claim stays, even on an error: the member may have made the project all the same.
         let reply = self.send_new(&member, verb, &project).await?;
-        if !self.caller.dry_run && !matches!(timeout(UPKEEP_PATIENCE, self.hub.reconcile(self.name)).await, Ok(Ok(_))) {
-            self.trail.warn("the project's access is not in place yet; it will be shortly".to_owned());
+        if !self.caller.dry_run && !matches!(timeout(UPKEEP_TIMEOUT, self.hub.reconcile(self.name)).await, Ok(Ok(_))) {
+            self.report.warn("the project's access is not in place yet; it will be shortly".to_owned());
         }
         Ok(reply)
     }
 
-    async fn await_manager(&self, wish: &Wish) {
+    async fn await_manager(&self, constraints: &Constraints) {
         let mut changed = self.hub.view.subscribe(Kind::Member);
         let is_awaited = || {
             let sources = self.hub.members.all();
             let candidates: Vec<_> = sources.iter().map(|source| Candidate::of(source, 0)).collect();
-            placement::awaits_manager(wish, &candidates)
+            placement::awaits_manager(constraints, &candidates)
         };
         while self.hub.find(self.kind, "", self.name).is_err() && is_awaited() {
             let _ = changed.changed().await;
@@ -129,10 +130,10 @@ impl Route<'_> {
 
     /// Chooses the member, has it check the project, and claims the name for it unless this is a dry run.
     async fn claim(&self, verb: &Verb, project: &mut Value) -> Result<Link, ApiError> {
-        let wish = Wish::of(project);
+        let constraints = Constraints::of(project);
         loop {
             let unfinished = self.free_name().await?;
-            let member = self.place(&wish, unfinished.as_ref())?;
+            let member = self.place(&constraints, unfinished.as_ref())?;
             let mut placed = project.clone();
             self.record(&mut placed, &member);
             // A project that the member would refuse must not tie its name up.
@@ -142,7 +143,7 @@ impl Route<'_> {
                 match self.hub.write_claim(self.name, unfinished.as_ref(), &member, None).await {
                     Err(error) if is_outdated(&error) => {
                         self.catch_up(|fleet| {
-                            fleet.hub_name(self.name) != unfinished.clone().map(HubName::Claimed).as_ref()
+                            fleet.names().hub_name(self.name) != unfinished.clone().map(HubName::Claimed).as_ref()
                         })
                         .await;
                         continue;
@@ -163,7 +164,7 @@ impl Route<'_> {
             let (reserved, exists, on_hub) = {
                 let fleet = self.hub.view.read();
                 let exists = fleet.store().get(self.kind, &Key::new("", name)).is_some();
-                (fleet.is_reserved(name), exists, fleet.hub_name(name).cloned())
+                (fleet.names().is_reserved(name), exists, fleet.names().hub_name(name).cloned())
             };
             let claim = match on_hub {
                 _ if reserved => return taken("the name is reserved"),
@@ -173,7 +174,7 @@ impl Route<'_> {
                 // An earlier project's bindings must not reach this one, even for a moment.
                 None if self.caller.dry_run || self.tidy_name().await? => return Ok(None),
                 None => {
-                    self.catch_up(|fleet| fleet.hub_name(name).is_some()).await;
+                    self.catch_up(|fleet| fleet.names().hub_name(name).is_some()).await;
                     continue;
                 }
             };
@@ -185,7 +186,7 @@ impl Route<'_> {
                 }
                 self.tidy_name().await?;
             }
-            self.catch_up(|fleet| fleet.claim(name) != Some(&claim)).await;
+            self.catch_up(|fleet| fleet.names().claim(name) != Some(&claim)).await;
         }
     }
 
@@ -199,24 +200,25 @@ impl Route<'_> {
     }
 
     /// After an unfinished create only the same member may be tried, so that no second copy can arise.
-    fn place(&self, wish: &Wish, unfinished: Option<&Claim>) -> Result<Link, ApiError> {
+    fn place(&self, constraints: &Constraints, unfinished: Option<&Claim>) -> Result<Link, ApiError> {
         let mut sources = self.hub.members.all();
         sources.retain(|source| unfinished.is_none_or(|claim| source.uid.as_deref() == Some(&claim.member_uid)));
         let (mut arrivals, fleet) = (self.hub.arrivals.lock(), self.hub.view.read());
         arrivals.remove(self.name);
-        let arriving =
-            |uid: &str| arrivals.iter().filter(|(name, to)| ***to == *uid && !fleet.has_any(uid, name)).count();
+        let arriving = |uid: &str| {
+            arrivals.iter().filter(|(name, to)| ***to == *uid && fleet.member(uid).under(name).next().is_none()).count()
+        };
         let candidates: Vec<Candidate> = (sources.iter())
             .map(|source| Candidate::of(source, source.uid.as_ref().map_or(0, |uid| load(&fleet, uid) + arriving(uid))))
             .collect();
-        let chosen = placement::place(self.name, wish, &candidates).map_err(|error| match unfinished {
+        let chosen = placement::place(self.name, constraints, &candidates).map_err(|error| match unfinished {
             Some(claim) => {
                 let why = format!("an earlier create may still finish on {}; try again in a minute", claim.member);
                 ApiError::conflict(self.kind, self.name, why)
             }
             None => error,
         })?;
-        let member = sources[chosen].link().map_err(|trouble| ApiError::Unavailable(trouble.reason))?;
+        let member = sources[chosen].link().map_err(|trouble| ApiError::Unavailable(trouble.reason.to_string()))?;
         arrivals.extend((!self.caller.dry_run).then(|| (self.name.to_owned(), member.uid.clone())));
         Ok(member.clone())
     }
@@ -239,7 +241,7 @@ impl Route<'_> {
     async fn check_namespace_is_free(&self, member: &Link) -> Result<(), ApiError> {
         let found = Api::<Namespace>::all(member.client()).get_opt(self.name).await;
         let found = found.map_err(|_| ApiError::Unavailable(format!("member {} cannot be read", member.name)))?;
-        let claim = self.hub.view.read().claim(self.name).map(|claim| claim.namespace_uid.clone());
+        let claim = self.hub.view.read().names().claim(self.name).map(|claim| claim.namespace_uid.clone());
         match found {
             Some(namespace) if namespace.uid() != claim && !is_going_with_its_project(&namespace) => {
                 let why = format!("member {} already has a namespace of this name", member.name);
@@ -256,7 +258,7 @@ fn is_going_with_its_project(namespace: &Namespace) -> bool {
 }
 
 fn load(fleet: &Fleet, member_uid: &str) -> usize {
-    fleet.count(member_uid, Kind::Project) + fleet.count(member_uid, Kind::ControlPlane)
+    fleet.member(member_uid).count(Kind::Project) + fleet.member(member_uid).count(Kind::ControlPlane)
 }
 
 fn hub_failure(action: &str, error: &dyn std::error::Error) -> ApiError {

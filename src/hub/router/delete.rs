@@ -60,7 +60,7 @@ impl Route<'_> {
             if let Some(plane) = contents.select(&planes, None).find(|plane| is_protected(plane)) {
                 return refuse(format!("its control plane {:?} has spec.deletionProtection set", plane.key.name()));
             }
-        } else if self.hub.view.read().claim(project).is_some_and(|claim| claim.terminating) {
+        } else if self.hub.view.read().names().claim(project).is_some_and(|claim| claim.terminating) {
             // Whoever empties a namespace that was deleted by hand must not reach the member.
             return refuse(format!(
                 "the hub's namespace {project} is being deleted, which destroys nothing; try again"

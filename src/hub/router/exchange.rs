@@ -64,17 +64,17 @@ impl<'a> Route<'a> {
         format!("/apis/{CORE_API_VERSION}{path}?pretty=false&timeout={}s&{}", WRITE_TIMEOUT.as_secs(), query.finish())
     }
 
-    /// `rehearse` makes it a dry run whatever the caller asked for.
+    /// `force_dry_run` makes it a dry run whatever the caller asked for.
     pub(super) async fn send(
         &self,
         member: &Link,
         verb: &Verb,
         body: &Value,
-        rehearse: bool,
+        force_dry_run: bool,
     ) -> Result<Answer<'a>, ApiError> {
-        *self.trail.member.lock() = Some(member.name.clone());
+        *self.report.member.lock() = Some(member.name.clone());
         let body = body.to_string();
-        if rehearse {
+        if force_dry_run {
             return self.exchange(member, verb, body, true).await;
         }
         let mut reservation = Box::pin(self.reserve(member, verb, &body)).await?;
@@ -91,13 +91,13 @@ impl<'a> Route<'a> {
         member: &Link,
         verb: &Verb,
         body: String,
-        rehearse: bool,
+        force_dry_run: bool,
     ) -> Result<Answer<'a>, ApiError> {
         let name = &member.name;
         let turn = member.broken.run_until_cancelled(member.writes.acquire(&self.caller.flow, MAX_QUEUE_WAIT)).await;
         let turn = turn.filter(|_| !member.broken.is_cancelled());
         let _permit = turn.ok_or_else(|| ApiError::Unavailable(format!("member {name} is unavailable")))??;
-        let mut request = Request::builder().method(&verb.0).uri(self.url(verb.0 != Method::POST, rehearse));
+        let mut request = Request::builder().method(&verb.0).uri(self.url(verb.0 != Method::POST, force_dry_run));
         request = request.header(CONTENT_TYPE, verb.1).header(ACCEPT, "application/json");
         if let Some(agent) = &self.caller.user_agent {
             request = request.header(USER_AGENT, agent);
@@ -119,7 +119,7 @@ impl<'a> Route<'a> {
             Err(_) => return Err(ApiError::Timeout(unknown("did not answer in time"))),
         };
         let warnings = head.headers.get_all(WARNING).iter().filter_map(|header| outbound::warning(header.as_bytes()));
-        warnings.for_each(|warning| self.trail.warn(warning));
+        warnings.for_each(|warning| self.report.warn(warning));
         match head.status.as_u16() {
             code @ 200..300 => Ok(Answer { code, body, reservation: None }),
             code => Err(outbound::refusal(self.kind, name, code, &body)),
@@ -207,14 +207,14 @@ impl<'a> Route<'a> {
                 return present.is_none().then(|| before.map_or(store.version(), |before| before.version));
             }
             let seen = present.is_some_and(|object| object.member_version >= written.member_version);
-            (seen || fleet.position(&member.uid, self.kind) >= written.member_version).then(|| {
+            (seen || fleet.member(&member.uid).cursor(self.kind).position >= written.member_version).then(|| {
                 // A list may have skipped this state. It then gets a version that matches no later one.
                 let skipped = || present.map_or(store.version(), |later| later.version - 1);
                 store.version_of(self.kind, &written.key, &written.uid, written.member_version).unwrap_or_else(skipped)
             })
         });
         let late = |_| {
-            member.doubt();
+            member.request_relist();
             ApiError::Timeout(format!("member {} applied the write, but has not reported it yet", member.name))
         };
         let acknowledged = Instant::now();

@@ -1,6 +1,6 @@
 //! Puts what a client sent into the member's terms. What the view adds is taken out again.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
@@ -49,7 +49,8 @@ pub fn translate(kind: Kind, name: &str, document: &mut Value) -> Result<(), Api
             applied.replace_range(..fleet.len(), &member);
         }
     }
-    if metadata.remove("ownerReferences").is_some_and(|owners| !owners.is_null() && owners != json!([])) {
+    if metadata.remove("ownerReferences").is_some_and(|owners| !owners.is_null() && owners != Value::Array(Vec::new()))
+    {
         let why = "the object lives on a member, whose garbage collector would delete it for lack of its owner";
         return Err(ApiError::invalid(kind, name, "metadata.ownerReferences", why));
     }
@@ -143,7 +144,7 @@ pub fn section<'a>(mut document: &'a mut Value, path: &[&str]) -> Option<&'a mut
     for field in path {
         document = document.as_object_mut()?.entry(*field).or_insert(Value::Null);
         if document.is_null() {
-            *document = json!({});
+            *document = Value::Object(Default::default());
         }
     }
     document.as_object_mut()
@@ -168,6 +169,8 @@ fn remove_from(metadata: &mut Map<String, Value>, field: &str, keys: &[&str]) {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::view::{Draft, Presentation};
 

@@ -105,7 +105,9 @@ pub fn rewrite(before: &Value, after: Value) -> Value {
     let add = |field: &str, value: &Value| json!({"op": "add", "path": path(field), "value": value});
     let dropped = before.as_object().into_iter().flatten().filter(|(field, _)| after.get(field).is_none());
     // Adding first keeps a field that is gone already from failing the patch, which should be a conflict.
-    let dropped = dropped.flat_map(|(field, _)| [add(field, &json!({})), json!({"op": "remove", "path": path(field)})]);
+    let dropped = dropped.flat_map(|(field, _)| {
+        [add(field, &Value::Object(Default::default())), json!({"op": "remove", "path": path(field)})]
+    });
     dropped.chain(after.as_object().into_iter().flatten().map(|(field, value)| add(field, value))).collect()
 }
 

@@ -18,27 +18,19 @@ use http::HeaderValue;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-pub use self::outbound::{in_fleet_terms, scale_of};
+pub use self::outbound::scale_of;
 pub use self::quota::{QuotaSettings, Quotas};
-use super::Hub;
 use super::members::Link;
+use super::state::Hub;
 use crate::api::error::ApiError;
 use crate::api::kinds::{Kind, Subresource};
-use crate::api::project::NAMESPACE_TAKEN;
-use crate::fairness::{Flow, Limit, Shares};
+use crate::api::reason::Reason;
+use crate::fairness::Flow;
 use crate::view::query::{Query, Visible};
 use crate::view::{Key, Object, columns};
 
 /// How long a write waits for its turn at a limit before it gets 429.
 pub const MAX_QUEUE_WAIT: Duration = Duration::from_secs(10);
-const MAX_WRITES_PER_MEMBER: usize = 64;
-/// 8 writes for a user and 16 for a project. Each one that a member works on slows the others down.
-const MEMBER_SHARES: Shares = Shares { user: 12, namespace: 25, member: 100, ..Shares::DEFAULT };
-
-/// Bounds the writes that have been sent to one member.
-pub(super) fn write_limit(member: &str) -> Limit {
-    Limit::new(format!("writes to member {member}"), MAX_WRITES_PER_MEMBER, MEMBER_SHARES)
-}
 
 pub enum Write {
     Create(Value),
@@ -66,7 +58,7 @@ pub struct Route<'a> {
     pub name: &'a str,
     pub subresource: Option<Subresource>,
     pub caller: &'a Caller,
-    pub trail: &'a Trail,
+    pub report: &'a WriteReport,
 }
 
 #[derive(Clone)]
@@ -82,16 +74,17 @@ pub struct Caller {
 
 /// What a write leaves to report, whether or not it succeeds.
 #[derive(Default)]
-pub struct Trail {
+pub struct WriteReport {
     pub member: Mutex<Option<Arc<str>>>,
     /// The name of what a create made or tried to make.
     pub name: Mutex<Option<String>>,
+    pub dry_run: Mutex<bool>,
     pub warnings: Mutex<Vec<String>>,
 }
 
 const MAX_WARNINGS: usize = 64;
 
-impl Trail {
+impl WriteReport {
     pub fn warn(&self, text: String) {
         let mut warnings = self.warnings.lock();
         if warnings.len() < MAX_WARNINGS && !warnings.contains(&text) {
@@ -120,7 +113,7 @@ impl Hub {
         }
         let scope = Query::everything(kind, Some(key.project()).filter(|_| kind.info().namespaced));
         let visible = Arc::new(Visible { keys: [key.clone()].into(), ..Visible::default() });
-        match (Query { visible, ..scope }).gaps(&fleet).iter().find(|gap| gap.silent) {
+        match (Query { visible, ..scope }).gaps(&fleet).iter().find(|gap| gap.freshness.is_unheard()) {
             Some(gap) => Err(unheard(&gap.member)),
             None => Err(ApiError::not_found(kind, name)),
         }
@@ -138,7 +131,7 @@ impl Hub {
         {
             return Err(refuse("its namespace on the member does not belong to the project"));
         }
-        let holder = self.view.read().holder(object.key.project()).cloned();
+        let holder = self.view.read().names().holder(object.key.project()).cloned();
         self.members.link(&holder.ok_or_else(|| ApiError::not_found(object.kind, object.key.name()))?)
     }
 }
@@ -148,7 +141,8 @@ pub fn unheard(member: &str) -> ApiError {
 }
 
 fn has_foreign_namespace(project: &Value) -> bool {
-    columns::find(project, r#".status.conditions[?(@.type=="Ready")].reason"#).is_some_and(|it| it == NAMESPACE_TAKEN)
+    columns::find(project, r#".status.conditions[?(@.type=="Ready")].reason"#).and_then(Value::as_str).map(Reason::from)
+        == Some(Reason::NamespaceTaken)
 }
 
 impl Route<'_> {
@@ -169,11 +163,11 @@ impl Route<'_> {
             // An unreachable member may have the object by now.
             let project = if self.kind.info().namespaced { self.namespace } else { self.name };
             let fleet = self.hub.view.read();
-            let gap = fleet.holder(project).and_then(|holder| fleet.gap(holder));
+            let gap = fleet.names().holder(project).and_then(|holder| fleet.gap(holder));
             drop(fleet);
             gap.and_then(|gap| self.hub.members.link(&gap.member_uid).err()).unwrap_or(absent)
         })?;
-        *self.trail.member.lock() = Some(object.presentation.member.clone());
+        *self.report.member.lock() = Some(object.presentation.member.clone());
         let member = self.hub.member_for(&object)?;
         Ok((object, member))
     }

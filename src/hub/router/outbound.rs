@@ -1,40 +1,18 @@
 //! Puts what a member answered into fleet terms.
 
-use serde_json::{Value, json};
+use k8s_openapi::api::autoscaling::v1::{Scale, ScaleSpec, ScaleStatus};
+use kube::api::ObjectMeta;
+use serde::Deserialize;
+use serde_json::Value;
 
 use crate::api::error::ApiError;
+use crate::api::fleet_terms::in_fleet_terms;
 use crate::api::kinds::Kind;
-use crate::api::names::{CORE_GROUP, FLEET_GROUP};
+use crate::reconcile::manifest::to_json;
 use crate::view::Object;
 
-/// How Kubernetes introduces a value that it refuses, as in `Invalid value: "x"`.
-const QUOTED_VALUE: &str = " value: \"";
 /// How etcd and its gRPC client refuse an object for its size. An API server passes these on with the code 500.
 const TOO_LARGE_FOR_ETCD: [&str; 2] = ["etcdserver: request is too large", " message larger than max"];
-
-/// A refused value is the user's own text and stays as it is, unless it is a whole object.
-pub fn in_fleet_terms(text: &str) -> String {
-    let mut parts = text.split(QUOTED_VALUE);
-    let mut translated = rename(parts.next().unwrap_or_default());
-    for part in parts {
-        let (value, rest) = part.split_at(part.find("\": ").filter(|_| !part.starts_with('{')).unwrap_or(0));
-        translated.extend([QUOTED_VALUE, value, &rename(rest)]);
-    }
-    translated
-}
-
-fn rename(text: &str) -> String {
-    let mut text = text.to_owned();
-    for (info, backing) in Kind::STORED.into_iter().filter_map(|kind| Some((kind.info(), kind.info().backing?))) {
-        text = text.replace(backing.kind, info.kind);
-        // A bare plural could be a user's own word.
-        for (before, after) in [("", format!(".{CORE_GROUP}")), ("/", "/".to_owned())] {
-            text =
-                text.replace(&format!("{before}{}{after}", backing.plural), &format!("{before}{}{after}", info.plural));
-        }
-    }
-    text.replace(CORE_GROUP, FLEET_GROUP)
-}
 
 pub fn status_in_fleet_terms(kind: Kind, mut status: Value) -> Value {
     let translate = |text: Option<&mut Value>| {
@@ -82,22 +60,22 @@ pub fn warning(header: &[u8]) -> Option<String> {
 
 pub fn scale_of(object: &Object) -> Value {
     let object = object.value();
-    let fields = ["name", "namespace", "uid", "resourceVersion", "creationTimestamp"];
-    let metadata: Value = fields.into_iter().map(|field| (field, object["metadata"][field].clone())).collect();
-    let status = json!({"replicas": object["status"]["replicas"].as_i64().unwrap_or(0)});
-    let mut scale =
-        json!({"kind": "Scale", "apiVersion": "autoscaling/v1", "metadata": metadata, "spec": {}, "status": status});
-    if let Some(replicas) = object["spec"]["replicas"].as_i64().filter(|replicas| *replicas != 0) {
-        scale["spec"]["replicas"] = replicas.into();
-    }
-    if let Some(selector) = object["status"]["selector"].as_str().filter(|selector| !selector.is_empty()) {
-        scale["status"]["selector"] = selector.into();
-    }
-    scale
+    let ObjectMeta { name, namespace, uid, resource_version, creation_timestamp, .. } =
+        ObjectMeta::deserialize(&object["metadata"]).unwrap_or_default();
+    let metadata = ObjectMeta { name, namespace, uid, resource_version, creation_timestamp, ..ObjectMeta::default() };
+    let replicas = |section: &str| i32::deserialize(&object[section]["replicas"]).unwrap_or(0);
+    let selector = object["status"]["selector"].as_str().filter(|selector| !selector.is_empty()).map(str::to_owned);
+    to_json(&Scale {
+        metadata,
+        spec: Some(ScaleSpec { replicas: Some(replicas("spec")).filter(|replicas| *replicas != 0) }),
+        status: Some(ScaleStatus { replicas: replicas("status"), selector }),
+    })
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

@@ -14,7 +14,7 @@ use crate::hub::members::Link;
 use crate::view::Object;
 
 /// How long a JSON patch is tried again while others keep changing the object.
-const PATCH_PATIENCE: Duration = Duration::from_secs(20);
+const PATCH_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy)]
 enum Form {
@@ -61,7 +61,7 @@ impl Route<'_> {
     /// The patch speaks of the object as it is served, so it is applied here. The member gets the result,
     /// pinned to the version that it came from.
     pub(super) async fn json_patch(&self, patch: &json_patch::Patch) -> Result<Reply, ApiError> {
-        let deadline = Instant::now() + PATCH_PATIENCE;
+        let deadline = Instant::now() + PATCH_TIMEOUT;
         loop {
             let (current, member) = self.current()?;
             let before = if self.is_scale() { scale_of(&current) } else { current.value() };

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::existing::judge;
 use super::{Error, Recovery, Restored, Selection, last_known};
 use crate::api::release::Version;
 use crate::backup::{self, Archive, BackupId, Contents, Inventory, Manifest, Sibling};
+use crate::reconcile::manifest::to_json;
 
 impl Recovery {
     /// `is_claimed` says whether the hub has a claim on the project's name.
@@ -207,9 +208,9 @@ fn definition(project: &str, name: &str, last: Option<&Sibling>, id: &BackupId, 
         plane["spec"] = spec;
     }
     if let Some(labels) = last.and_then(|last| last.labels.as_ref()) {
-        plane["metadata"]["labels"] = json!(labels);
+        plane["metadata"]["labels"] = to_json(&labels);
     }
-    (plane["metadata"]["namespace"], plane["metadata"]["name"]) = (json!(project), json!(name));
-    (plane["spec"]["version"], plane["spec"]["restoreFrom"]) = (json!(contents.version), json!(id.to_string()));
+    (plane["metadata"]["namespace"], plane["metadata"]["name"]) = (to_json(&project), to_json(&name));
+    (plane["spec"]["version"], plane["spec"]["restoreFrom"]) = (to_json(&contents.version), to_json(&id.to_string()));
     plane
 }

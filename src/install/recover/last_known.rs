@@ -6,10 +6,11 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, VersionMatch};
 use kube::{Api, Client, ResourceExt};
-use serde_json::json;
+use serde_json::Value;
 
 use crate::api::names::{FLEET_GROUP, STALE_SINCE, SYSTEM_NAMESPACE, VERSION};
 use crate::backup::{Inventory, Sibling};
+use crate::reconcile::manifest::{named, to_json};
 use crate::reconcile::{Decoded, is_deleting};
 
 /// `None` if the hub does not know: the member was removed, or not heard from since the server started.
@@ -46,12 +47,12 @@ async fn read(hub: &Client, name: &str) -> kube::Result<Inventory> {
         project: None,
         bootstrap_configs: list("BootstrapConfig")
             .await?
-            .map(|it| json!({"metadata": {"name": it.name_any()}}))
+            .map(|it| to_json(&DynamicObject { metadata: named("", &it.name_any()), types: None, data: Value::Null }))
             .collect(),
         control_planes: list("ControlPlane").await?.map(entry).collect(),
     };
     if !is_deleting(&project) || !inventory.control_planes.is_empty() {
-        inventory.project = Some(json!({"spec": project.data["spec"]}));
+        inventory.project = Some(Value::from_iter([("spec", project.data["spec"].clone())]));
     }
     Ok(inventory)
 }

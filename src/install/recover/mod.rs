@@ -6,20 +6,25 @@ mod last_known;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::api::{DynamicObject, Patch, PatchParams, PostParams};
 use kube::{Api, Client, ResourceExt};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::member::{self, Hub, cluster_uid, uid_of};
 use super::{api_of, poll};
 use crate::api::backup::{BACKUP_TARGET, RESTORE_GRANT};
+use crate::api::claim::{CLAIM_LABEL, Claim, ClaimChange};
 use crate::api::conditions::{self, READY};
 use crate::api::control_plane::LocalControlPlane;
-use crate::api::member::{Member, lacks_only_manager};
-use crate::api::names::{self, CLAIM_MEMBER, CLAIM_MEMBER_UID, CLAIM_PROJECT_UID, CLAIM_SUPERSEDES, SYSTEM_NAMESPACE};
-use crate::api::project::{LocalProject, OWN_CONTROL_PLANE};
+use crate::api::member::Member;
+use crate::api::names;
+use crate::api::names::SYSTEM_NAMESPACE;
+use crate::api::project::{LocalProject, OWN_CONTROL_PLANE, ProjectSpec};
 use crate::backup::{self, Archive, BackupId, Inventory};
+use crate::reconcile::MetadataPatch;
+use crate::reconcile::manifest::to_json;
 
 /// Annotation of a recovered project: the UID of the one whose backups it came from.
 const RECOVERED_FROM: &str = "airfield.dev/recovered-from";
@@ -99,32 +104,24 @@ impl Recovery {
             return Err(Error::BadName(project.to_owned()));
         }
         let (members, member_uid) = (Hub::new(hub.clone(), true).members().await?, cluster_uid(&target).await?);
-        let ready =
-            |uid: &str| members.iter().find(|member| uid_of(member).is_some_and(|it| it == uid) && is_ready(member));
-        let member = ready(&member_uid).ok_or(Error::NotMember)?.name_any();
+        let member = members.iter().find(|member| uid_of(member) == Some(&member_uid) && is_ready(member));
+        let member = member.ok_or(Error::NotMember)?.name_any();
         // Present if an earlier attempt came that far.
         let begun = Api::<LocalProject>::all(target.clone()).get_metadata_opt(project).await?;
         let resumed = begun.as_ref().and_then(|begun| begun.annotations().get(RECOVERED_FROM));
-        let mut former: Vec<String> = resumed.cloned().into_iter().collect();
         let claim = Api::<Namespace>::all(hub.clone()).get_opt(project).await?;
-        if let Some(claim) = &claim {
-            let annotation = |key| claim.annotations().get(key).map_or("", String::as_str);
-            let holder = annotation(CLAIM_MEMBER_UID);
-            if let Some(alive) = ready(holder).filter(|_| holder != member_uid || resumed.is_none()) {
-                return Err(Error::NotLost { project: project.to_owned(), member: alive.name_any() });
-            } else if members.iter().any(|it| uid_of(it).is_some_and(|uid| uid == holder) && still_serves(it)) {
-                return Err(Error::StillServed(project.to_owned()));
-            } else if holder.is_empty() || claim.metadata.deletion_timestamp.is_some() {
-                return Err(Error::NameTaken(project.to_owned()));
+        let former = match &claim {
+            Some(namespace) => {
+                let claim = Claim::written_on(namespace).ok_or_else(|| Error::NameTaken(project.to_owned()))?;
+                let attempt =
+                    Attempt { member_uid: &member_uid, project_uid: begun.as_ref().and_then(|it| it.uid()), resumed };
+                attempt.check_lost(project, &claim, &members)?;
+                attempt.former_uids(&claim)
             }
-            let uids = annotation(CLAIM_SUPERSEDES).split(',').chain([annotation(CLAIM_PROJECT_UID)]);
-            let is_former =
-                |uid: &&str| !uid.is_empty() && begun.as_ref().and_then(|it| it.metadata.uid.as_deref()) != Some(uid);
-            former = uids.filter(is_former).map(str::to_owned).collect();
-            former.extend(resumed.cloned().filter(|uid| holder == member_uid && !former.contains(uid)));
-        }
+            None => resumed.cloned().into_iter().collect(),
+        };
         let occupied = Api::<Namespace>::all(target.clone()).get_opt(project).await?;
-        let occupied = occupied.is_some_and(|namespace| !namespace.labels().contains_key(names::CLAIM_LABEL));
+        let occupied = occupied.is_some_and(|namespace| !namespace.labels().contains_key(CLAIM_LABEL));
         if (begun.is_some() || occupied) && resumed.is_none_or(|uid| !former.contains(uid)) {
             return Err(Error::NameTaken(project.to_owned()));
         }
@@ -157,9 +154,9 @@ impl Recovery {
     pub async fn run(&self) -> Result<(), Error> {
         let (name, projects) = (&self.project, Api::<LocalProject>::all(self.target.clone()));
         let mut project = self.latest.project.clone().unwrap_or_default();
-        project["spec"]["member"] = json!(self.member);
-        project["metadata"]["annotations"][RECOVERED_FROM] = json!(self.latest.project_uid);
-        project["metadata"]["annotations"][FOUND_DELETED] = json!(Vec::from_iter(self.deleted.clone()).join(","));
+        project["spec"]["member"] = to_json(&self.member);
+        project["metadata"]["annotations"][RECOVERED_FROM] = to_json(&self.latest.project_uid);
+        project["metadata"]["annotations"][FOUND_DELETED] = to_json(&Vec::from_iter(self.deleted.clone()).join(","));
         for outdated in [names::CLAIM_OUTCOME, RECOVERED] {
             project["metadata"]["annotations"].as_object_mut().and_then(|all| all.remove(outdated));
         }
@@ -170,8 +167,8 @@ impl Recovery {
 
         let has_namespace = async || Ok(projects.get(name).await?.status.and_then(|status| status.namespace));
         poll("the member's manager to make the project's namespace", has_namespace).await?;
-        let grant = json!({"metadata": {"annotations": {RESTORE_GRANT: self.former.join(",")}}});
-        Api::<Namespace>::all(self.target.clone()).patch(name, &PatchParams::default(), &Patch::Merge(grant)).await?;
+        let grant = MetadataPatch::default().annotation(RESTORE_GRANT, Some(&self.former.join(",")));
+        grant.send(&Api::<Namespace>::all(self.target.clone()), name).await?;
         let planes = Api::<LocalControlPlane>::namespaced(self.target.clone(), name);
         for (plane, Restored { backup, definition }) in &self.control_planes {
             self.create(definition.clone()).await?;
@@ -180,16 +177,18 @@ impl Recovery {
             }
         }
         for mut config in self.latest.bootstrap_configs.iter().filter(|_| self.finished.is_none()).cloned() {
-            config["metadata"]["namespace"] = json!(name);
+            config["metadata"]["namespace"] = to_json(&name);
             self.create(config).await?;
         }
         let back: BTreeSet<_> = self.finished.iter().flatten().chain(self.control_planes.keys()).cloned().collect();
-        let mut patch = json!({"metadata": {"annotations": {RECOVERED: Vec::from_iter(back).join(",")}}});
+        let finished = MetadataPatch::default().annotation(RECOVERED, Some(&Vec::from_iter(back).join(",")));
+        let mut patch = BTreeMap::from([("metadata", to_json(&finished))]);
         // Without its backup, the project's own control plane would start empty and with new CAs.
         if let Some((mut own, restored)) = own.zip(self.control_planes.get(OWN_CONTROL_PLANE)) {
             own.as_object_mut().and_then(|spec| spec.remove("restoreFrom"));
             own["version"] = restored.definition["spec"]["version"].clone();
-            patch["spec"] = json!({"controlPlane": own});
+            let spec = ProjectSpec { control_plane: Some(own), ..ProjectSpec::default() };
+            patch.insert("spec", to_json(&spec));
         }
         projects.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await?;
         Ok(())
@@ -200,14 +199,8 @@ impl Recovery {
         let claims = Api::<Namespace>::all(self.hub.clone());
         // A name that is free is claimed by the hub itself.
         poll("the hub to claim the name", async || claims.get_opt(&self.project).await).await?;
-        let annotations = json!({
-            CLAIM_MEMBER: self.member,
-            CLAIM_MEMBER_UID: self.member_uid,
-            CLAIM_PROJECT_UID: project_uid,
-            CLAIM_SUPERSEDES: self.former.join(","),
-        });
-        let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
-        claims.patch(&self.project, &PatchParams::default(), &patch).await?;
+        let change = ClaimChange::assign(&self.member, &self.member_uid, Some(project_uid), Timestamp::now());
+        MetadataPatch::default().claim(change.superseding(&self.former)).send(&claims, &self.project).await?;
         Ok(())
     }
 
@@ -220,12 +213,87 @@ impl Recovery {
     }
 }
 
+/// A recovery on one member, and what an earlier run left there.
+struct Attempt<'a> {
+    member_uid: &'a str,
+    /// The UID of the project that the earlier run made.
+    project_uid: Option<String>,
+    /// The UID of the project that it was recovering.
+    resumed: Option<&'a String>,
+}
+
+impl Attempt<'_> {
+    /// Two live copies of a control plane must not exist, so the member that holds the name has to be lost.
+    fn check_lost(&self, project: &str, claim: &Claim, members: &[Member]) -> Result<(), Error> {
+        let is_own_earlier_run = claim.member_uid == self.member_uid && self.resumed.is_some();
+        match members.iter().find(|member| uid_of(member) == Some(&claim.member_uid)) {
+            Some(holder) if is_ready(holder) && !is_own_earlier_run => {
+                Err(Error::NotLost { project: project.to_owned(), member: holder.name_any() })
+            }
+            Some(holder) if still_serves(holder) => Err(Error::StillServed(project.to_owned())),
+            _ if claim.terminating => Err(Error::NameTaken(project.to_owned())),
+            _ => Ok(()),
+        }
+    }
+
+    /// The UIDs that the project has had before, oldest first.
+    fn former_uids(&self, claim: &Claim) -> Vec<String> {
+        let mut former: Vec<_> = claim.supersedes.iter().chain(&claim.project_uid).cloned().collect();
+        former.retain(|uid| !uid.is_empty() && self.project_uid.as_ref() != Some(uid));
+        former.extend(self.resumed.cloned().filter(|uid| claim.member_uid == self.member_uid && !former.contains(uid)));
+        former
+    }
+}
+
 /// Such a member is not ready, but its control planes go on serving.
 fn still_serves(member: &Member) -> bool {
     let ready = member.status.as_ref().and_then(|status| conditions::find(&status.conditions, READY));
-    ready.is_some_and(|ready| lacks_only_manager(&ready.reason))
+    ready.is_some_and(|ready| ready.reason.lacks_only_manager())
 }
 
 fn is_ready(member: &Member) -> bool {
     member.status.as_ref().is_some_and(|status| conditions::is_true(&status.conditions, READY))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const FIRST_RUN: Attempt = Attempt { member_uid: "new", project_uid: None, resumed: None };
+
+    fn claim(member_uid: &str, project_uid: &str, supersedes: &[&str]) -> Claim {
+        let supersedes = supersedes.iter().map(ToString::to_string).collect();
+        Claim { member_uid: member_uid.into(), project_uid: Some(project_uid.into()), supersedes, ..Claim::default() }
+    }
+
+    fn member(uid: &str, ready: &str, reason: &str) -> [Member; 1] {
+        let conditions = json!([{"type": READY, "status": ready, "reason": reason}]);
+        let status = json!({"clusterUid": uid, "projects": 0, "controlPlanes": 0, "conditions": conditions});
+        let spec = json!({"source": "", "cordoned": false});
+        [serde_json::from_value(json!({"metadata": {"name": uid}, "spec": spec, "status": status})).unwrap()]
+    }
+
+    #[test]
+    fn only_a_project_whose_member_is_lost_is_recovered() {
+        let check = |members: &[Member]| FIRST_RUN.check_lost("shop", &claim("old", "p1", &[]), members);
+        assert!(check(&[]).is_ok() && check(&member("old", "False", "Unreachable")).is_ok());
+        assert!(matches!(check(&member("old", "True", "Connected")), Err(Error::NotLost { .. })));
+        assert!(matches!(check(&member("old", "False", "ManagerNotRunning")), Err(Error::StillServed(_))));
+    }
+
+    #[test]
+    fn a_second_run_goes_on_with_the_same_former_uids() {
+        assert_eq!(FIRST_RUN.former_uids(&claim("old", "p2", &["p1"])), ["p1", "p2"]);
+        let lost = "p2".to_owned();
+        let second = Attempt { member_uid: "new", project_uid: Some("p3".into()), resumed: Some(&lost) };
+        let (moved, members) = (claim("new", "p3", &["p1", "p2"]), member("new", "True", "Connected"));
+        assert!(
+            second.check_lost("shop", &moved, &members).is_ok()
+                && FIRST_RUN.check_lost("shop", &moved, &members).is_err()
+        );
+        assert_eq!(second.former_uids(&moved), ["p1", "p2"]);
+        assert_eq!(second.former_uids(&claim("new", "p3", &[])), ["p2"], "a rebuilt hub claimed the new project");
+    }
 }

@@ -3,42 +3,34 @@
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 
-use super::Home;
 use super::ledger::Ledger;
+use super::namespace::OwnNamespace;
 use crate::api::backup::{BACKED_UP, BACKUP_TARGET, RESTORED};
-use crate::api::conditions::{self, Condition, ConditionStatus};
+use crate::api::conditions::{Condition, ConditionStatus};
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::names::SYSTEM_NAMESPACE;
+use crate::api::reason::Reason;
+use crate::contract::{Problem, Restore};
 use crate::manager::Context;
-use crate::operator::assignment::Restore;
-use crate::operator::{Error, Problem};
-
-/// Reason of `Restored=False` once the backup has passed its checks.
-pub const RESTORING: &str = "Restoring";
-/// Reason of the objection by which an upgrade asks for its backup.
-pub const WAITING_FOR_BACKUP: &str = "WaitingForBackup";
-
-pub(super) fn condition<'a>(plane: &'a LocalControlPlane, type_: &str) -> Option<&'a Condition> {
-    conditions::find(&plane.status.as_ref()?.conditions, type_)
-}
+use crate::manager::error::Error;
 
 fn restore_problem(plane: &LocalControlPlane) -> Problem {
-    match condition(plane, RESTORED) {
-        Some(restored) => Problem::new(&restored.reason, &restored.message),
-        None => Problem::new("VerifyingBackup", "Checking the backup"),
+    match plane.condition(RESTORED) {
+        Some(restored) => Problem::new(restored.reason.clone(), &restored.message),
+        None => Problem::new(Reason::VerifyingBackup, "Checking the backup"),
     }
 }
 
 /// Nothing is made for a control plane until its backup has been checked. A forged status gains only an empty namespace.
 pub fn before_namespace(plane: &LocalControlPlane) -> Result<(), Problem> {
-    let checked = condition(plane, RESTORED).is_some_and(|restored| restored.reason == RESTORING);
+    let checked = plane.condition(RESTORED).is_some_and(|restored| restored.reason == Reason::Restoring);
     if plane.spec.restore_from.is_none() || checked { Ok(()) } else { Err(restore_problem(plane)) }
 }
 
 /// An operator would make new keys, so it starts only after the backup's are in place.
 pub async fn before_operator(cx: &Context, plane: &LocalControlPlane, namespace: &str) -> Result<(), Error> {
-    let home = Home { cx, namespace: namespace.to_owned() };
-    if plane.spec.restore_from.is_some() && home.note::<Restore>().await??.is_none() {
+    let home = OwnNamespace { cx, namespace: namespace.to_owned() };
+    if plane.spec.restore_from.is_some() && home.read::<Restore>().await?.is_none() {
         return Err(restore_problem(plane).into());
     }
     Ok(())
@@ -50,19 +42,19 @@ pub async fn before_minor_upgrade(cx: &Context, plane: &LocalControlPlane, names
     if plane.spec.datastore.external.is_some() || secrets.get_metadata_opt(BACKUP_TARGET).await?.is_none() {
         return Ok(());
     }
-    let ledger = Home { cx, namespace: namespace.to_owned() }.note::<Ledger>().await??;
+    let ledger = OwnNamespace { cx, namespace: namespace.to_owned() }.read::<Ledger>().await?;
     if ledger.is_some_and(|ledger| ledger.covers_upgrade(plane)) {
         return Ok(());
     }
     let cause = failure(plane).map(|failure| format!(": {}", failure.message)).unwrap_or_default();
-    Err(Problem::new(WAITING_FOR_BACKUP, format!("The upgrade waits for a backup{cause}")).into())
+    Err(Problem::new(Reason::WaitingForBackup, format!("The upgrade waits for a backup{cause}")).into())
 }
 
 /// Whether `objection` waits for a backup, and the last attempt did not fail.
 pub fn is_backup_coming(plane: &LocalControlPlane, objection: &Problem) -> bool {
-    objection.reason == WAITING_FOR_BACKUP && failure(plane).is_none()
+    objection.reason == Reason::WaitingForBackup && failure(plane).is_none()
 }
 
 fn failure(plane: &LocalControlPlane) -> Option<&Condition> {
-    condition(plane, BACKED_UP).filter(|backed_up| backed_up.status == ConditionStatus::False)
+    plane.condition(BACKED_UP).filter(|backed_up| backed_up.status == ConditionStatus::False)
 }

@@ -9,14 +9,16 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use parking_lot::Mutex;
 
-use super::gates::condition;
-use super::{CONCURRENCY, Error, Home, RETRY, restore, target};
+use super::error::{Error, RETRY};
+use super::namespace::OwnNamespace;
+use super::restore;
+use super::target::target;
 use crate::api::backup::RESTORED;
 use crate::api::control_plane::LocalControlPlane;
+use crate::api::reason::Reason;
 use crate::backup::{BackupId, Hold};
-use crate::manager::Context;
-use crate::manager::control_plane::home;
-use crate::operator::assignment::Restore;
+use crate::contract::Restore;
+use crate::manager::{Context, own_namespace};
 use crate::reconcile::{Key, Next, Queue, is_deleting};
 use crate::telemetry::chain;
 
@@ -35,16 +37,16 @@ struct Controller<'a> {
     states: Mutex<HashMap<Key, State>>,
 }
 
-pub async fn run(cx: &Context) {
+pub async fn run(cx: &Context, concurrency: usize) {
     let (queue, planes) = (Queue::new("backup-holds"), cx.control_planes.clone());
     let restoring = |plane: &LocalControlPlane| {
-        (plane.spec.restore_from.is_some() || condition(plane, RESTORED).is_some()).then(|| Key::of(plane))
+        (plane.spec.restore_from.is_some() || plane.condition(RESTORED).is_some()).then(|| Key::of(plane))
     };
     queue.on(&cx.control_planes, restoring).on(&cx.namespaces, move |project| {
         planes.in_namespace(&project.name_any()).iter().filter_map(|plane| restoring(plane)).collect::<Vec<_>>()
     });
     let controller = Controller { cx, states: Mutex::default() };
-    queue.run(CONCURRENCY, |key| controller.reconcile(key)).await;
+    queue.run(concurrency, |key| controller.reconcile(key)).await;
 }
 
 impl Controller<'_> {
@@ -56,7 +58,8 @@ impl Controller<'_> {
         };
         let mut state = self.states.lock().get(&key).cloned();
         let is_wanted = |held: &Hold| wanted.as_ref().is_some_and(|wanted| wanted.holder == held.holder);
-        if let Some(State::Held(old)) = state.take_if(|state| matches!(state, State::Held(held) if !is_wanted(held))) {
+        if let Some(State::Held(old)) = state.take_if(|state| matches!(&*state, State::Held(held) if !is_wanted(held)))
+        {
             self.release(&old).await;
             self.states.lock().remove(&key);
         }
@@ -83,7 +86,7 @@ impl Controller<'_> {
         };
         if let Err(error) = archive.hold(&hold).await {
             let message = format!("Cannot keep {} from being pruned: {}", hold.backup, chain(&error));
-            self.cx.events.warning(&*plane, "HoldFailed", &message).await;
+            self.cx.events.warning(&*plane, Reason::HoldFailed, &message).await;
             return Ok(Next::After(RETRY));
         }
         self.states.lock().insert(key, State::Held(hold));
@@ -95,9 +98,9 @@ impl Controller<'_> {
         // A restore that has begun goes on when `spec.restoreFrom` is removed.
         if name.is_none()
             && !restore::is_finished(plane)
-            && let Some(home) = home::cached(self.cx, plane)
+            && let Some(home) = own_namespace::cached(&self.cx.namespaces, plane)
         {
-            let begun = Home { cx: self.cx, namespace: home.name_any() }.note::<Restore>().await??;
+            let begun = OwnNamespace { cx: self.cx, namespace: home.name_any() }.read::<Restore>().await?;
             name = begun.filter(|restore| !restore.loaded).map(|restore| restore.backup);
         }
         let backup = name.as_deref().and_then(BackupId::parse);

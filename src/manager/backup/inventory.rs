@@ -5,21 +5,22 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::PartialObjectMeta;
+use kube::api::{ObjectMeta, PartialObjectMeta};
 use kube::runtime::watcher;
 use kube::{Api, CustomResourceExt, Resource, ResourceExt};
 use parking_lot::Mutex;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{CONCURRENCY, Error, target};
+use super::error::Error;
+use super::target::target;
 use crate::api::bootstrap::LocalBootstrapConfig;
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::project::LocalProject;
 use crate::backup::{Inventory, Sibling};
 use crate::manager::Context;
-use crate::reconcile::manifest::fingerprint;
+use crate::reconcile::manifest::{fingerprint, to_json};
 use crate::reconcile::{Cache, Decoded, Key, Next, Queue, is_deleting};
 
 /// After each pass a project waits this many times as long, so that one that keeps changing takes a small share.
@@ -40,7 +41,7 @@ struct Seen {
     not_before: Instant,
 }
 
-pub async fn run(cx: &Context) {
+pub async fn run(cx: &Context, concurrency: usize) {
     let configs = Cache::watch(Api::all(cx.client.clone()), watcher::Config::default());
     let (controller, queue) = (Controller { cx, configs, seen: Mutex::default() }, Queue::new("backup-inventory"));
     controller.configs.synced().await;
@@ -48,7 +49,7 @@ pub async fn run(cx: &Context) {
         .on(&cx.projects, |project| [Key::of(project)])
         .on(&cx.control_planes, |plane| [Key::cluster(&Key::of(plane).namespace)])
         .on(&controller.configs, |config| [Key::cluster(&Key::of(config).namespace)]);
-    queue.run(CONCURRENCY, |key| controller.reconcile(key)).await;
+    queue.run(concurrency, |key| controller.reconcile(key)).await;
 }
 
 impl Controller<'_> {
@@ -88,7 +89,7 @@ impl Controller<'_> {
         let planes: Vec<_> = planes.iter().map(|plane| (version(&**plane), last_backup(plane))).collect();
         let configs = self.configs.in_namespace(&name);
         let configs: Vec<_> = configs.iter().map(|config| version(&**config)).collect();
-        fingerprint(&json!([version(project), project.annotations(), planes, configs]))
+        fingerprint(&(version(project), project.annotations(), planes, configs))
     }
 
     async fn update(&self, project: &LocalProject) -> Result<(), Error> {
@@ -100,13 +101,13 @@ impl Controller<'_> {
         }
         let (time, planes) = (Timestamp::now(), self.cx.control_planes.in_namespace(&name));
         let entry = |plane: &LocalControlPlane| {
-            let (spec, labels) = (Some(json!(plane.spec)), Some(plane.labels().clone()));
+            let (spec, labels) = (Some(to_json(&plane.spec)), Some(plane.labels().clone()));
             (plane.name_any(), Sibling { spec, labels, ..sibling(plane) })
         };
         let control_planes = planes.iter().filter(|plane| !is_deleting(&***plane)).map(|plane| entry(plane)).collect();
         let project_uid = project.uid().unwrap_or_default();
         let mut inventory = Inventory { time, project_uid, control_planes, ..Inventory::default() };
-        inventory.control_planes.extend(super::undecodable_siblings(self.cx, &name).await?);
+        inventory.control_planes.extend(undecodable_siblings(self.cx, &name).await?);
         // A protected control plane holds up its project's deletion.
         if !is_deleting(project) || !inventory.control_planes.is_empty() {
             inventory.project = Some(definition(project));
@@ -137,8 +138,8 @@ impl Controller<'_> {
     }
 }
 
-fn version(object: &impl Resource) -> Value {
-    json!([object.uid(), object.meta().generation, object.labels(), is_deleting(object)])
+fn version(object: &impl Resource) -> String {
+    fingerprint(&(object.uid(), object.meta().generation, object.labels(), is_deleting(object)))
 }
 
 /// Leaves out a config that is nested too deeply to be read back, which would cost the whole backup.
@@ -160,7 +161,20 @@ pub fn sibling(plane: &LocalControlPlane) -> Sibling {
 
 /// What it takes to make the object again.
 pub fn definition(object: &(impl Resource + Serialize)) -> Value {
-    let mut whole = json!(object);
-    let metadata = json!({"name": object.name_any(), "labels": object.labels(), "annotations": object.annotations()});
-    json!({"apiVersion": whole["apiVersion"].take(), "kind": whole["kind"].take(), "metadata": metadata, "spec": whole["spec"].take()})
+    let (labels, annotations) = (Some(object.labels().clone()), Some(object.annotations().clone()));
+    let metadata = ObjectMeta { name: Some(object.name_any()), labels, annotations, ..ObjectMeta::default() };
+    let mut whole = to_json(object);
+    whole["metadata"] = to_json(&metadata);
+    whole.as_object_mut().map(|fields| fields.remove("status"));
+    whole
+}
+
+/// The project's control planes that this manager cannot decode. A list without them would say that they were deleted.
+pub async fn undecodable_siblings(cx: &Context, project: &str) -> kube::Result<Vec<(String, Sibling)>> {
+    let (api, mut found) = (Api::<LocalControlPlane>::namespaced(cx.client.clone(), project), Vec::new());
+    for name in cx.control_planes.undecodable_in(project) {
+        let uid = api.get_metadata_opt(&name).await?.filter(|it| !is_deleting(it)).and_then(|it| it.uid());
+        found.extend(uid.map(|uid| (name, Sibling { uid, ..Sibling::default() })));
+    }
+    Ok(found)
 }

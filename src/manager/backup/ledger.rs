@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::backup::{BACKUP_REQUEST, Backup, BackupPolicy, BackupReason};
 use crate::api::control_plane::LocalControlPlane;
 use crate::backup::BackupId;
-use crate::operator::assignment::Note;
+use crate::contract::StoredInConfigMap;
 
 const MAX_REQUEST: usize = 128;
 /// How many backups are kept of those that no schedule or `keep` has covered.
@@ -33,8 +33,9 @@ pub struct Ledger {
     pub needs_pruning: bool,
 }
 
-impl Note for Ledger {
+impl StoredInConfigMap for Ledger {
     const NAME: &str = "backups";
+    const FORMAT: u32 = 1;
 }
 
 impl Ledger {

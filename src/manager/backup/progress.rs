@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::{Api, ResourceExt};
-use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::RETRY;
-use super::gates::condition;
+use super::error::RETRY;
 use crate::api::backup::BACKUP_PROGRESSING;
 use crate::api::conditions::Condition;
-use crate::api::control_plane::LocalControlPlane;
+use crate::api::control_plane::{ControlPlaneStatus, LocalControlPlane};
+use crate::api::reason::Reason;
 use crate::backup::{Position, Progress, Task};
 use crate::manager::Context;
 use crate::reconcile::{Key, Next, apply_status, is_deleting};
@@ -30,7 +29,7 @@ pub async fn supervise(
     progress: &Progress,
     work: impl Future<Output = kube::Result<Next>>,
 ) -> kube::Result<Next> {
-    let mut is_shown = condition(plane, BACKUP_PROGRESSING).is_some();
+    let mut is_shown = plane.condition(BACKUP_PROGRESSING).is_some();
     let outcome = tokio::select! {
         outcome = work => outcome,
         () = report(cx, plane, progress, &mut is_shown) => Ok(Next::After(RETRY)),
@@ -60,24 +59,25 @@ async fn report(cx: &Context, plane: &LocalControlPlane, progress: &Progress, is
     tracing::warn!(object = %Key::of(plane), "work on a backup has stalled, and starts again");
 }
 
-fn status(plane: &LocalControlPlane, Position { task, backup, done, total }: &Position) -> Value {
+fn status(plane: &LocalControlPlane, Position { task, backup, done, total }: &Position) -> ControlPlaneStatus {
     let reason = match task {
-        Task::Taking => "Taking",
-        Task::Verifying => "Verifying",
-        Task::Loading => "Loading",
-        Task::Deleting => "Deleting",
+        Task::Taking => Reason::Taking,
+        Task::Verifying => Reason::Verifying,
+        Task::Loading => Reason::Loading,
+        Task::Deleting => Reason::Deleting,
     };
     let total = total.map(|total| format!(" of {total}")).unwrap_or_default();
-    let now = Condition::new(BACKUP_PROGRESSING, true, reason, format!("{reason} {backup}: {done}{total} parts done"));
-    let before = plane.status.as_ref().map_or(&[][..], |status| &status.conditions);
-    json!({"conditions": [now.following(before, plane.metadata.generation, Timestamp::now())]})
+    let message = format!("{reason} {backup}: {done}{total} parts done");
+    let now = Condition::new(BACKUP_PROGRESSING, true, reason, message);
+    let conditions = vec![now.following(plane.conditions(), plane.metadata.generation, Timestamp::now())];
+    ControlPlaneStatus { conditions, ..ControlPlaneStatus::default() }
 }
 
 /// The cache may not show the last report yet.
 async fn clear(cx: &Context, plane: &LocalControlPlane) -> kube::Result<()> {
     let api = api(cx, plane);
     let Some(current) = api.get_opt(&plane.name_any()).await? else { return Ok(()) };
-    apply_status(&api, &current, FIELD_MANAGER, &json!({})).await.map(drop)
+    apply_status(&api, &current, FIELD_MANAGER, &ControlPlaneStatus::default()).await.map(drop)
 }
 
 fn api(cx: &Context, plane: &LocalControlPlane) -> Api<LocalControlPlane> {

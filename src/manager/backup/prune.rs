@@ -4,11 +4,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::error::Error;
 use super::ledger::Ledger;
-use super::{Error, Home, archive, restore};
+use super::namespace::OwnNamespace;
+use super::restore;
+use super::target::archive;
 use crate::api::backup::BACKUPS_PRUNED;
 use crate::api::conditions::Condition;
 use crate::api::control_plane::LocalControlPlane;
+use crate::api::reason::Reason;
 use crate::backup::{BackupId, Progress};
 use crate::reconcile::{Key, is_deleting};
 use crate::telemetry::chain;
@@ -20,12 +24,12 @@ const MAX_FAILURES: usize = 5;
 
 /// The condition BackupsPruned, if there are backups.
 pub async fn advance(
-    home: &Home<'_>,
+    home: &OwnNamespace<'_>,
     plane: &LocalControlPlane,
     ledger: &mut Ledger,
     progress: &Progress,
 ) -> kube::Result<Option<Condition>> {
-    let done = |message: String| Some(Condition::new(BACKUPS_PRUNED, true, "Pruned", message));
+    let done = |message: String| Some(Condition::new(BACKUPS_PRUNED, true, Reason::Pruned, message));
     let held = match ledger.needs_pruning {
         true => prune(home, plane, ledger, progress).await,
         false => Ok(Vec::new()),
@@ -35,7 +39,7 @@ pub async fn advance(
         Ok(held) if held.is_empty() => done("No backup is left that should be deleted".to_owned()),
         Ok(held) => {
             let message = format!("Kept until the restores that wait for them end: {}", held.join(", "));
-            Some(Condition::new(BACKUPS_PRUNED, false, "HeldByRestore", message))
+            Some(Condition::new(BACKUPS_PRUNED, false, Reason::HeldByRestore, message))
         }
         Err(error) => Some(error.condition(BACKUPS_PRUNED)?),
     })
@@ -43,7 +47,7 @@ pub async fn advance(
 
 /// Returns the expired backups that are held.
 async fn prune(
-    home: &Home<'_>,
+    home: &OwnNamespace<'_>,
     plane: &LocalControlPlane,
     ledger: &mut Ledger,
     progress: &Progress,
@@ -74,7 +78,7 @@ async fn prune(
     let listed = ledger.backups.len();
     ledger.retain(|id| stored.contains(id) && !deleted.contains(&id));
     if ledger.backups.len() < listed || !ledger.needs_pruning {
-        home.set_note(ledger).await?;
+        home.write(ledger).await?;
     }
-    if failures.is_empty() { Ok(held) } else { Err(Error::refused("DeleteFailed", failures.join(". "))) }
+    if failures.is_empty() { Ok(held) } else { Err(Error::refused(Reason::DeleteFailed, failures.join(". "))) }
 }

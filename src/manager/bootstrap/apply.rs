@@ -13,10 +13,11 @@ use kube::core::Status;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::FIELD_MANAGER;
+use super::configs::FIELD_MANAGER;
 use super::manifests::Item;
-use super::plan::Cause;
+use super::outcome::Cause;
 use super::renderer::Object;
+use crate::api::reason::Reason;
 use crate::telemetry::chain;
 
 /// For all of a config's objects together.
@@ -29,7 +30,7 @@ const MAX_FIELD_MANAGER: usize = 128;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
 pub async fn all(kubeconfig: &[u8], config: &str, mut items: Vec<Item>) -> Result<(), Cause> {
-    let failed = |message: String| Cause::new("ApplyFailed", message);
+    let failed = |message: String| Cause::new(Reason::ApplyFailed, message);
     let access = crate::multicluster::parse_kubeconfig(kubeconfig).map_err(|error| failed(chain(&error)))?;
     // Each config has its own field manager, so two that share an object keep each other's fields.
     let mut field_manager = format!("{FIELD_MANAGER}:{config}");

@@ -13,6 +13,7 @@ use crate::api::control_plane::LocalControlPlane;
 use crate::api::names::SYSTEM_NAMESPACE;
 use crate::reconcile::{Cache, Key, is_deleting};
 
+pub const FIELD_MANAGER: &str = "airfield-bootstrap";
 /// How many dependencies one search for a cycle follows. The configs of a longer cycle just wait.
 const CYCLE_STEPS: usize = 256;
 const REMEMBERED_DIGESTS: u64 = 10_000;
@@ -84,4 +85,13 @@ pub fn actions_digest(config: &LocalBootstrapConfig) -> String {
 pub fn short_hash(value: &impl Serialize) -> String {
     let json = serde_json::to_vec(value).unwrap_or_default();
     hex::encode(&digest(&SHA256, &json).as_ref()[..8])
+}
+
+pub fn selected(planes: &Cache<LocalControlPlane>, config: &LocalBootstrapConfig) -> Vec<Arc<LocalControlPlane>> {
+    let mut planes = match config.metadata.namespace.as_deref().unwrap_or_default() {
+        SYSTEM_NAMESPACE => planes.all(),
+        project => planes.in_namespace(project),
+    };
+    planes.retain(|plane| selects(config, plane));
+    planes
 }

@@ -32,9 +32,9 @@ pub struct Broken {
 
 /// Without `variables`, the text is no template.
 pub fn read(text: &str, variables: Option<&Variables>) -> Result<Vec<Object>, Broken> {
-    // Files that were joined keep a byte order mark each.
-    let text =
-        text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{feff}", "\n");
+    // YAML allows a byte order mark before each document, where files that were joined have one.
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let text: String = text.split_inclusive('\n').map(|line| line.trim_start_matches('\u{feff}')).collect();
     let mut rendered = match variables {
         None => Rendered::verbatim(&text),
         Some(variables) => variables.render_yaml(&text).map_err(|error| {

@@ -1,25 +1,24 @@
 //! The Job of one run, in the project's job namespace.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::ByteString;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{ConfigMap, Event, Namespace, Pod, Secret, ServiceAccount};
-use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
+use kube::api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams};
 use kube::{Api, Client, Resource, ResourceExt};
-use serde_json::{Value, json};
+use serde::Serialize;
 
-use super::FIELD_MANAGER;
-use super::board::Run;
+use super::active_runs::Run;
+use super::configs::FIELD_MANAGER;
 use super::job_spec::{JobSpec, KUBECONFIG_KEY, SERVICE_ACCOUNT, Source, copy_name};
-use super::plan::{Cause, Outcome};
-use super::run::Stop;
+use super::outcome::{Cause, Outcome, Stop};
 use super::sources::read_secret;
 use crate::api::names::{PROJECT_LABEL, PROJECT_UID_LABEL, job_namespace};
 use crate::api::project::LocalProject;
-use crate::manager::footing::Footing;
+use crate::api::reason::Reason;
+use crate::manager::own_role::{ManagerRole, bind_manager_role};
 use crate::manager::project::owns;
-use crate::reconcile::{Key, Watched};
+use crate::reconcile::manifest::{named, string_map, to_json};
+use crate::reconcile::{Key, Watched, field_patch};
 
 /// Label of a bootstrap Job and of its copies: the Job's name.
 pub const JOB_LABEL: &str = "airfield.dev/bootstrap-job";
@@ -62,7 +61,7 @@ impl<'a> Jobs<'a> {
     pub async fn find(&self) -> kube::Result<Option<Job>> {
         let found = self.api().get_opt(&self.name).await?;
         if found.is_some() {
-            Footing::Hosting.gain(self.client, &self.namespace).await?;
+            bind_manager_role(self.client, &self.namespace, ManagerRole::Hosting).await?;
         }
         Ok(found)
     }
@@ -76,43 +75,56 @@ impl<'a> Jobs<'a> {
         kubeconfig: Vec<u8>,
     ) -> Result<Job, Stop> {
         let (mut secrets, config_maps) = self.read_references(spec, home).await?;
-        secrets.push((self.name.clone(), json!({"data": {KUBECONFIG_KEY: ByteString(kubeconfig)}})));
+        let data = Some([(KUBECONFIG_KEY.to_owned(), ByteString(kubeconfig))].into());
+        secrets.push(Secret { metadata: named("", &self.name), data, ..Secret::default() });
         let job = match existing {
             Some(job) => job,
             None => self.create(spec).await?,
         };
-        let metadata = json!({"labels": {JOB_LABEL: self.name}, "ownerReferences": [job.owner_ref(&())]});
-        for (name, copy) in secrets {
-            put(&self.api::<Secret>(), &name, metadata.clone(), copy).await?;
+        for copy in secrets {
+            self.apply_copy(&job, copy).await?;
         }
-        for (name, copy) in config_maps {
-            put(&self.api::<ConfigMap>(), &name, metadata.clone(), copy).await?;
+        for copy in config_maps {
+            self.apply_copy(&job, copy).await?;
         }
-        let resume = Patch::Merge(json!({"spec": {"suspend": false}}));
+        let resume = field_patch(&["spec", "suspend"], false);
         Ok(self.api::<Job>().patch(&self.name, &PatchParams::default(), &resume).await?)
     }
 
-    async fn read_references(&self, spec: &JobSpec, home: &str) -> Result<(Copies, Copies), Stop> {
+    async fn apply_copy<K>(&self, job: &Job, mut copy: K) -> kube::Result<K>
+    where
+        K: Watched + Serialize + Resource<Scope = k8s_openapi::NamespaceResourceScope>,
+    {
+        copy.labels_mut().insert(JOB_LABEL.to_owned(), self.name.clone());
+        copy.owner_references_mut().extend(job.owner_ref(&()));
+        apply(&self.api(), &copy).await
+    }
+
+    async fn read_references(&self, spec: &JobSpec, home: &str) -> Result<(Vec<Secret>, Vec<ConfigMap>), Stop> {
         let (mut secrets, mut config_maps) = (Vec::new(), Vec::new());
         for ((source, name), optional) in &spec.references {
-            let (copies, content) = match source {
+            let (metadata, copied) = (named("", &copy_name(&self.name, name)), secrets.len() + config_maps.len());
+            match source {
                 Source::Secret => {
-                    let found = read_secret(self.client, home, name).await?;
                     // Pull secrets need their type. Others, such as a service account's token, must lose it.
                     let pull = |type_: &String| type_.starts_with("kubernetes.io/docker");
-                    let content = |it: Secret| json!({"type": it.type_.filter(pull), "data": it.data});
-                    (&mut secrets, found.map(content))
+                    let copy = |it: Secret| Secret {
+                        metadata,
+                        type_: it.type_.filter(pull),
+                        data: it.data,
+                        ..Secret::default()
+                    };
+                    secrets.extend(read_secret(self.client, home, name).await?.map(copy));
                 }
                 Source::ConfigMap => {
                     let found = Api::<ConfigMap>::namespaced(self.client.clone(), home).get_opt(name).await?;
-                    (&mut config_maps, found.map(|it| json!({"data": it.data, "binaryData": it.binary_data})))
+                    config_maps.extend(found.map(|it| ConfigMap { metadata, immutable: None, ..it }));
                 }
-            };
-            if content.is_none() && !optional {
-                let message = format!("jobTemplate: {source:?} {home}/{name} does not exist on the member");
-                return Err(Stop::failed("SourceMissing", message));
             }
-            copies.extend(content.map(|content| (copy_name(&self.name, name), content)));
+            if secrets.len() + config_maps.len() == copied && !optional {
+                let message = format!("jobTemplate: {source:?} {home}/{name} does not exist on the member");
+                return Err(Stop::failed(Reason::SourceMissing, message));
+            }
         }
         Ok((secrets, config_maps))
     }
@@ -120,27 +132,36 @@ impl<'a> Jobs<'a> {
     async fn create(&self, spec: &JobSpec) -> Result<Job, Stop> {
         let namespaces = Api::<Namespace>::all(self.client.clone());
         if namespaces.get_opt(&self.namespace).await?.is_some_and(|found| !owns(self.project, &found)) {
-            return Err(Stop::failed("NamespaceTaken", format!("Airfield did not make namespace {}", self.namespace)));
+            return Err(Stop::failed(
+                Reason::NamespaceTaken,
+                format!("Airfield did not make namespace {}", self.namespace),
+            ));
         }
-        let labels = json!({
-            PROJECT_LABEL: self.project.name_any(),
-            PROJECT_UID_LABEL: self.project.uid(),
-            "pod-security.kubernetes.io/enforce": "restricted",
-        });
-        put(&namespaces, &self.namespace, json!({"labels": labels}), json!({})).await?;
-        Footing::Hosting.gain(self.client, &self.namespace).await?;
-        let no_token = json!({"automountServiceAccountToken": false});
-        put(&self.api::<ServiceAccount>(), SERVICE_ACCOUNT, json!({}), no_token).await?;
-        let annotations =
-            BTreeMap::from([(CONTROL_PLANE, self.run.plane.to_string()), (CONFIG, self.run.config.clone())]);
-        let metadata = json!({"labels": {JOB_LABEL: self.name}, "annotations": annotations});
-        let spec: Value = serde_json::from_str(spec.spec.get()).map_err(kube::Error::SerdeError)?;
-        put(&self.api(), &self.name, metadata, json!({"spec": spec})).await.map_err(|error| match error {
+        let labels = Some(string_map([
+            (PROJECT_LABEL, &self.project.name_any()),
+            (PROJECT_UID_LABEL, &self.project.uid().unwrap_or_default()),
+            ("pod-security.kubernetes.io/enforce", "restricted"),
+        ]));
+        let metadata = ObjectMeta { labels, ..named("", &self.namespace) };
+        apply(&namespaces, &Namespace { metadata, ..Namespace::default() }).await?;
+        bind_manager_role(self.client, &self.namespace, ManagerRole::Hosting).await?;
+        let (metadata, automount_service_account_token) = (named("", SERVICE_ACCOUNT), Some(false));
+        apply(&self.api(), &ServiceAccount { metadata, automount_service_account_token, ..Default::default() }).await?;
+        let metadata = ObjectMeta {
+            labels: Some(string_map([(JOB_LABEL, &self.name)])),
+            annotations: Some(string_map([(CONTROL_PLANE, &self.run.plane.to_string()), (CONFIG, &self.run.config)])),
+            ..named("", &self.name)
+        };
+        // The spec stays JSON, so that fields of newer Kubernetes versions pass through.
+        let mut job = to_json(&Job { metadata, ..Job::default() });
+        job["spec"] = serde_json::from_str(spec.spec.get()).map_err(kube::Error::SerdeError)?;
+        let params = PatchParams::apply(FIELD_MANAGER).force();
+        self.api().patch(&self.name, &params, &Patch::Apply(job)).await.map_err(|error| match error {
             // A field that is not in the schema is a 500.
             kube::Error::Api(status)
                 if matches!(status.code, 400 | 403 | 422) || status.message.contains("typed patch") =>
             {
-                Stop::failed("InvalidJob", format!("jobTemplate: {}", status.message))
+                Stop::failed(Reason::InvalidJob, format!("jobTemplate: {}", status.message))
             }
             other => other.into(),
         })
@@ -156,7 +177,7 @@ impl<'a> Jobs<'a> {
             Outcome::Succeeded
         } else {
             let why = self.pods(job).await?.iter().find_map(exit).or(end.message.clone()).unwrap_or_default();
-            Outcome::Failed(Cause::new("JobFailed", format!("Job {} failed: {why}", self.name)))
+            Outcome::Failed(Cause::new(Reason::JobFailed, format!("Job {} failed: {why}", self.name)))
         };
         let copies = ListParams::default().labels(&format!("{JOB_LABEL}={}", self.name));
         self.api::<Secret>().delete_collection(&DeleteParams::default(), &copies).await?;
@@ -172,12 +193,12 @@ impl<'a> Jobs<'a> {
             if let Some(why) = refusals.items.into_iter().find_map(|event| event.message) {
                 // What follows the pod's random name is the same at every try.
                 let why = why.split_once("forbidden: ").map_or(&*why, |(_, why)| why);
-                let cause = Cause::new("PodRefused", format!("Job {name} cannot start its pod: {why}"));
+                let cause = Cause::new(Reason::PodRefused, format!("Job {name} cannot start its pod: {why}"));
                 // A quota or a webhook may yet give way.
                 return Ok(if why.contains("PodSecurity") { Outcome::Failed(cause) } else { Outcome::Working(cause) });
             }
         }
-        let (reason, state) = pods.iter().find_map(obstacle).unwrap_or(("JobRunning", "is running".to_owned()));
+        let (reason, state) = pods.iter().find_map(obstacle).unwrap_or((Reason::JobRunning, "is running".to_owned()));
         Ok(Outcome::Working(Cause::new(reason, format!("Job {name} {state}"))))
     }
 
@@ -187,17 +208,8 @@ impl<'a> Jobs<'a> {
     }
 }
 
-/// Names and contents.
-type Copies = Vec<(String, Value)>;
-
-async fn put<K: Watched>(api: &Api<K>, name: &str, mut metadata: Value, mut object: Value) -> kube::Result<K> {
-    metadata["name"] = name.into();
-    (object["apiVersion"], object["kind"]) = (K::api_version(&()).into(), K::kind(&()).into());
-    object["metadata"] = metadata;
-    if let Some(fields) = object.as_object_mut() {
-        fields.retain(|_, value| !value.is_null());
-    }
-    api.patch(name, &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(object)).await
+async fn apply<K: Watched + Serialize>(api: &Api<K>, object: &K) -> kube::Result<K> {
+    api.patch(&object.name_any(), &PatchParams::apply(FIELD_MANAGER).force(), &Patch::Apply(object)).await
 }
 
 fn containers(pod: &Pod) -> impl Iterator<Item = &k8s_openapi::api::core::v1::ContainerStatus> {
@@ -215,18 +227,18 @@ fn exit(pod: &Pod) -> Option<String> {
     })
 }
 
-fn obstacle(pod: &Pod) -> Option<(&'static str, String)> {
+fn obstacle(pod: &Pod) -> Option<(Reason, String)> {
     if pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_none()) {
         let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
         let why = conditions.find(|it| it.type_ == "PodScheduled").and_then(|it| it.message.as_deref());
         // With no scheduler, nobody ever says why.
         let age = pod.creation_timestamp().map(|made| jiff::Timestamp::now().as_second() - made.0.as_second());
         let why = why.or((age > Some(2)).then_some("no node of the member has taken its pod"))?;
-        return Some(("Unschedulable", format!("cannot be scheduled: {why}")));
+        return Some((Reason::Unschedulable, format!("cannot be scheduled: {why}")));
     }
     containers(pod).find_map(|container| {
         let waiting = container.state.as_ref()?.waiting.as_ref()?;
         let why = waiting.message.as_ref()?;
-        Some(("ContainerWaiting", format!("cannot start container {}: {why}", container.name)))
+        Some((Reason::ContainerWaiting, format!("cannot start container {}: {why}", container.name)))
     })
 }

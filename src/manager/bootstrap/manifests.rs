@@ -6,10 +6,11 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Api, Client, ResourceExt};
 
+use super::outcome::Stop;
 use super::renderer::{self, Object, Renderer};
-use super::run::Stop;
 use super::sources::read_secret;
 use crate::api::bootstrap::{LocalBootstrapConfig, Manifest, SourceRef};
+use crate::api::reason::Reason;
 
 /// An object to apply, and where it was written.
 pub struct Item {
@@ -27,8 +28,10 @@ pub async fn load(client: &Client, config: &LocalBootstrapConfig, renderer: &mut
         let secret = manifest.secret_ref.is_some();
         for (place, text) in texts(client, &config.namespace().unwrap_or_default(), index, manifest).await? {
             let objects = renderer.manifest(text, manifest.template, secret).await.map_err(|error| match error {
-                renderer::Error::Invalid(problem) => Stop::failed("InvalidManifest", format!("{place}, {problem}")),
-                other => Stop::unrendered("InvalidManifest", &place, &other),
+                renderer::Error::Invalid(problem) => {
+                    Stop::failed(Reason::InvalidManifest, format!("{place}, {problem}"))
+                }
+                other => Stop::unrendered(Reason::InvalidManifest, &place, &other),
             })?;
             let place = Arc::<str>::from(place);
             items.extend(objects.into_iter().map(|object| Item {
@@ -62,7 +65,7 @@ async fn texts(
         _ => return Ok(vec![(place, manifest.inline.clone().unwrap_or_default())]),
     };
     let missing =
-        |problem: &str| Stop::failed("SourceMissing", format!("{place}: {kind} {namespace}/{name} {problem}"));
+        |problem: &str| Stop::failed(Reason::SourceMissing, format!("{place}: {kind} {namespace}/{name} {problem}"));
     let mut data = data.ok_or_else(|| missing("does not exist on the member"))?;
     data.retain(|present, _| key.as_ref().is_none_or(|key| key == present));
     if data.is_empty() {
@@ -70,9 +73,9 @@ async fn texts(
     }
     let text = |(key, bytes): (String, Vec<u8>)| {
         let place = format!("{place} ({kind} {name}, key {key})");
-        match crate::multicluster::decode_text(&bytes) {
-            Some(text) => Ok((place, text)),
-            None => Err(Stop::failed("InvalidManifest", format!("{place} is neither UTF-8 nor UTF-16 text"))),
+        match crate::text::decode(&bytes) {
+            Some(text) => Ok((place, text.into_owned())),
+            None => Err(Stop::failed(Reason::InvalidManifest, format!("{place} is neither UTF-8 nor UTF-16 text"))),
         }
     };
     data.into_iter().map(text).collect()

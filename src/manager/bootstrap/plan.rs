@@ -4,49 +4,21 @@
 //! finds the run, and with it the name of the Job, instead of starting another.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::configs::{Configs, actions_digest, cycle, dependencies, selects};
-use super::record::Record;
+use super::outcome::{Cause, Outcome};
 use crate::api::backup::RESTORED;
 use crate::api::bootstrap::{BOOTSTRAPPED, BootstrapStatus, ConfigState, LocalBootstrapConfig, Phase, RunPolicy};
+use crate::api::bootstrap_record::BootstrapRecord;
 use crate::api::conditions::{self, Condition, ConditionStatus, whole_seconds};
 use crate::api::control_plane::{AVAILABLE, LocalControlPlane};
+use crate::api::reason::Reason;
+use crate::backoff::Backoff;
 
-const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(2);
-const LAST_RETRY: SignedDuration = SignedDuration::from_mins(5);
-const MAX_MESSAGE: usize = 512;
-/// Reason of `Restored=False` where retained data was adopted, so that no restore will come.
-const DATA_ADOPTED: &str = "DataAdopted";
-
-pub const MISSING_DEPENDENCY: &str = "MissingDependency";
-pub const DEPENDENCY_CYCLE: &str = "DependencyCycle";
-
-/// Why a run is where it is.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Cause {
-    pub reason: &'static str,
-    pub message: String,
-}
-
-impl Cause {
-    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
-        let mut message = message.into();
-        message.truncate(message.floor_char_boundary(MAX_MESSAGE));
-        Self { reason, message }
-    }
-}
-
-/// What became of a run.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
-    Working(Cause),
-    Succeeded,
-    Failed(Cause),
-    /// The config was edited, deleted or stopped selecting the control plane before the run had succeeded.
-    Superseded,
-}
+const BACKOFF: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_mins(5));
 
 pub struct Plan {
     /// The annotation to write, before the status.
@@ -56,9 +28,9 @@ pub struct Plan {
 
 /// `outcomes` are by run number.
 pub fn plan(plane: &LocalControlPlane, configs: &Configs, outcomes: &BTreeMap<i64, Outcome>, now: Timestamp) -> Plan {
-    let before = super::status_of(plane).cloned().unwrap_or_default();
+    let before = plane.bootstrap().cloned().unwrap_or_default();
     let earlier: BTreeMap<_, _> = before.configs.iter().map(|state| (&state.name, state)).collect();
-    let mut planner = Planner { plane, configs, record: Record::of(plane), runs: before.runs, now };
+    let mut planner = Planner { plane, configs, record: BootstrapRecord::of(plane), runs: before.runs, now };
     // A run outlasts its config's selection until it has been looked at, because its Job may have succeeded.
     let mut leaving: Vec<ConfigState> = Vec::new();
     for state in before.configs.iter().filter(|state| state.phase == Phase::Running) {
@@ -92,7 +64,7 @@ pub fn plan(plane: &LocalControlPlane, configs: &Configs, outcomes: &BTreeMap<i6
 struct Planner<'a> {
     plane: &'a LocalControlPlane,
     configs: &'a Configs,
-    record: Record,
+    record: BootstrapRecord,
     runs: i64,
     now: Timestamp,
 }
@@ -107,10 +79,10 @@ impl Planner<'_> {
         }
         let edited = state.digest.as_ref().is_some_and(|ran| *ran != digest);
         if self.record.done_by_weave(&id) && !self.record.entries.contains(&id) {
-            return with(fresh(&id), Phase::Succeeded, &Cause::new("RecordedByWeave", ""));
+            return with(fresh(&id), Phase::Succeeded, &Cause::new(Reason::RecordedByWeave, ""));
         }
         if self.record.entries.contains(&id) {
-            // After a failure, the entry is someone's word that the config as it stands needs no run.
+            // After a failure, an entry that someone added means that the config as it stands needs no run.
             let edited = edited && state.phase != Phase::Failed;
             if edited && config.spec.run_policy == RunPolicy::OnChange && !self.record.done_by_weave(&id) {
                 self.record.entries.remove(&id);
@@ -133,7 +105,7 @@ impl Planner<'_> {
 
     fn failed(&self, state: ConfigState, cause: &Cause) -> ConfigState {
         let failures = state.failures.unwrap_or(0).clamp(0, i32::MAX - 1);
-        let pause = LAST_RETRY.min(FIRST_RETRY * (1 << failures.min(16)));
+        let pause = BACKOFF.delay(failures.unsigned_abs());
         let retry_time = Some(whole_seconds(self.now + pause));
         ConfigState { failures: Some(failures + 1), retry_time, ..with(state, Phase::Failed, cause) }
     }
@@ -148,7 +120,11 @@ impl Planner<'_> {
             return with(fresh(&state.name), phase, &cause);
         }
         self.runs = self.runs.wrapping_add(1);
-        let cause = if retry_due { Cause::new("Retrying", state.message.clone()) } else { Cause::new("Started", "") };
+        let cause = if retry_due {
+            Cause::new(Reason::Retrying, state.message.clone())
+        } else {
+            Cause::new(Reason::Started, "")
+        };
         let state = with(state, Phase::Running, &cause);
         ConfigState { run: Some(self.runs), digest: Some(actions_digest(config)), retry_time: None, ..state }
     }
@@ -161,29 +137,32 @@ impl Planner<'_> {
                 Some(other) if !selects(other, self.plane) => "does not select this control plane",
                 Some(_) => continue,
             };
-            return Some((Phase::Failed, Cause::new(MISSING_DEPENDENCY, format!("depends on {other}, which {fault}"))));
+            return Some((
+                Phase::Failed,
+                Cause::new(Reason::MissingDependency, format!("depends on {other}, which {fault}")),
+            ));
         }
         if let Some(cycle) = cycle(id, self.configs, |other| self.record.is_done(other)) {
-            return Some((Phase::Failed, Cause::new(DEPENDENCY_CYCLE, cycle)));
+            return Some((Phase::Failed, Cause::new(Reason::DependencyCycle, cycle)));
         }
-        let waiting = || Cause::new("WaitingForDependency", format!("waiting for {}", awaited.join(", ")));
+        let waiting = || Cause::new(Reason::WaitingForDependency, format!("waiting for {}", awaited.join(", ")));
         unready(self.plane).or_else(|| (!awaited.is_empty()).then(waiting)).map(|cause| (Phase::Pending, cause))
     }
 }
 
 /// Why nothing may be done to the control plane now.
 pub fn unready(plane: &LocalControlPlane) -> Option<Cause> {
-    let reported = plane.status.as_ref().map_or(&[][..], |status| &status.conditions);
+    let reported = plane.conditions();
     let restoring = match conditions::find(reported, RESTORED) {
-        Some(restored) => restored.status != ConditionStatus::True && restored.reason != DATA_ADOPTED,
+        Some(restored) => restored.status != ConditionStatus::True && restored.reason != Reason::DataAdopted,
         None => plane.spec.restore_from.is_some(),
     };
     if plane.spec.paused {
-        Some(Cause::new("Paused", "the control plane is paused"))
+        Some(Cause::new(Reason::Paused, "the control plane is paused"))
     } else if restoring {
-        Some(Cause::new("WaitingForControlPlane", "the control plane's restore has not finished"))
+        Some(Cause::new(Reason::WaitingForControlPlane, "the control plane's restore has not finished"))
     } else if plane.spec.replicas == 0 || !conditions::is_true(reported, AVAILABLE) {
-        Some(Cause::new("WaitingForControlPlane", "the control plane is not Available"))
+        Some(Cause::new(Reason::WaitingForControlPlane, "the control plane is not Available"))
     } else {
         None
     }
@@ -194,7 +173,7 @@ fn fresh(id: &str) -> ConfigState {
 }
 
 fn with(state: ConfigState, phase: Phase, cause: &Cause) -> ConfigState {
-    ConfigState { phase, reason: cause.reason.to_owned(), message: cause.message.clone(), ..state }
+    ConfigState { phase, reason: cause.reason.clone(), message: cause.message.clone(), ..state }
 }
 
 /// `None` while no config selects the control plane, so that `kubectl wait` does not pass before the first arrives.
@@ -203,10 +182,15 @@ pub fn bootstrapped(states: &[ConfigState]) -> Option<Condition> {
     let done = states.iter().filter(|state| state.phase == Phase::Succeeded).count();
     let progress = format!("{done} of {} configs succeeded", states.len());
     match first(Phase::Failed).or(first(Phase::Running)).or(first(Phase::Pending)) {
-        None => (done > 0).then(|| Condition::new(BOOTSTRAPPED, true, "Succeeded", progress)),
+        None => (done > 0).then(|| Condition::new(BOOTSTRAPPED, true, Reason::Succeeded, progress)),
         Some(state) => {
             let detail = if state.message.is_empty() { "running" } else { &state.message };
-            Some(Condition::new(BOOTSTRAPPED, false, &state.reason, format!("{progress}; {}: {detail}", state.name)))
+            Some(Condition::new(
+                BOOTSTRAPPED,
+                false,
+                state.reason.clone(),
+                format!("{progress}; {}: {detail}", state.name),
+            ))
         }
     }
 }

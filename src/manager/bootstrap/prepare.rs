@@ -6,12 +6,13 @@ use futures::FutureExt;
 use kube::Client;
 use serde_json::Value;
 
-use super::board::Run;
+use super::active_runs::Run;
 use super::job_spec::JobSpec;
 use super::manifests::{self, Item};
+use super::outcome::Stop;
 use super::renderer::{self, Limits, Renderer};
-use super::run::Stop;
 use crate::api::bootstrap::LocalBootstrapConfig;
+use crate::api::reason::Reason;
 use crate::reconcile::{Slot, Slots};
 
 /// A run may hold this many bytes without waiting for room. The number of runners bounds the sum.
@@ -73,11 +74,11 @@ impl Preparer {
     /// Also returns the size in bytes.
     async fn render(&self, input: &Input<'_>) -> Result<(Prepared, usize), Stop> {
         let invalid_job = |error| match error {
-            renderer::Error::Invalid(message) => Stop::failed("InvalidJob", message),
-            other => Stop::unrendered("InvalidJob", "jobTemplate", &other),
+            renderer::Error::Invalid(message) => Stop::failed(Reason::InvalidJob, message),
+            other => Stop::unrendered(Reason::InvalidJob, "jobTemplate", &other),
         };
         let started = Renderer::start(self.limits, &input.variables).await;
-        let mut renderer = started.map_err(|error| Stop::unrendered("InvalidManifest", "the config", &error))?;
+        let mut renderer = started.map_err(|error| Stop::unrendered(Reason::InvalidManifest, "the config", &error))?;
         let mut prepared = Prepared { items: Vec::new(), job: None, room: None };
         if let Some(template) = &input.config.spec.job_template {
             prepared.job = Some(renderer.job(template, input.run.job_name()).await.map_err(invalid_job)?);

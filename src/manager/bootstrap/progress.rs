@@ -5,23 +5,25 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
-use kube::api::{Patch, PatchParams};
 use kube::{Api, ResourceExt};
-use serde_json::{Value, json};
 
-use super::board::Run;
+use super::active_runs::Run;
+use super::configs::FIELD_MANAGER;
+use super::controller::Bootstrap;
 use super::plan::{Plan, bootstrapped, plan};
-use super::{Bootstrap, FIELD_MANAGER, configs, job, status_of};
+use super::{configs, job};
 use crate::api::bootstrap::{BootstrapStatus, ConfigState, Phase, RECORD};
-use crate::api::control_plane::LocalControlPlane;
+use crate::api::conditions::Condition;
+use crate::api::control_plane::{ControlPlaneStatus, LocalControlPlane};
 use crate::api::names::job_namespace;
-use crate::manager::control_plane::home;
-use crate::manager::footing::Footing;
-use crate::reconcile::{Key, Next, apply_status, delete_exactly, is_deleting, is_status_applied};
+use crate::api::reason::Reason;
+use crate::manager::own_namespace;
+use crate::manager::own_role::{ManagerRole, bind_manager_role};
+use crate::reconcile::{Key, MetadataPatch, Next, apply_status, delete_exactly, is_deleting, is_status_applied};
 
 pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
     let Some(project) = this.project(&key.namespace) else {
-        this.board.assign(&key, &[]);
+        this.active.assign(&key, &[]);
         return Ok(Next::OnChange);
     };
     let job_namespace = job_namespace(&project.uid().unwrap_or_default());
@@ -36,7 +38,7 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
         (stored && !running && unwanted(&jobs, &runs(plane, &plan.status)).is_empty()).then_some(plan.status)
     };
     if let Some(status) = cached.as_deref().and_then(untouched) {
-        this.board.assign(&key, &[]);
+        this.active.assign(&key, &[]);
         return Ok(next_retry(&status));
     }
 
@@ -50,10 +52,10 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
         going = running.filter_map(|state| Run::of(&plane, state)).collect();
         (kept, next) = (runs(&plane, &plan.status), next_retry(&plan.status));
     }
-    this.board.assign(&key, &going);
+    this.active.assign(&key, &going);
     going.iter().for_each(|run| this.runs.push(run.key()));
     for job in unwanted(&jobs, &kept) {
-        Footing::Hosting.gain(&this.cx.client, &job_namespace).await?;
+        bind_manager_role(&this.cx.client, &job_namespace, ManagerRole::Hosting).await?;
         delete_exactly(&Api::<Job>::namespaced(this.cx.client.clone(), &job_namespace), job).await?;
     }
     Ok(next)
@@ -61,11 +63,11 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
 
 fn plan_for(this: &Bootstrap, plane: &LocalControlPlane) -> Plan {
     // Only control planes with a namespace are few. A state for each config on each of the others would fill etcd.
-    let configs = match home::cached(&this.cx, plane) {
+    let configs = match own_namespace::cached(&this.cx.namespaces, plane) {
         Some(_) => configs::visible(&this.configs, &plane.namespace().unwrap_or_default()),
         None => configs::Configs::new(),
     };
-    plan(plane, &configs, &this.board.outcomes(plane), Timestamp::now())
+    plan(plane, &configs, &this.active.outcomes(plane), Timestamp::now())
 }
 
 /// The annotation goes first: a status that says Succeeded without its entry means that someone took the entry out.
@@ -76,21 +78,22 @@ async fn store(
     plan: &Plan,
 ) -> kube::Result<()> {
     if let Some(record) = &plan.annotation {
-        let patch = json!({"metadata": {"resourceVersion": plane.resource_version(), "annotations": {RECORD: record}}});
-        let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
-        api.patch_metadata(&plane.name_any(), &params, &Patch::Merge(patch)).await?;
+        let patch = MetadataPatch::at_version(plane.resource_version()).by(FIELD_MANAGER);
+        patch.annotation(RECORD, Some(record)).send(api, &plane.name_any()).await?;
     }
     if !apply_status(api, plane, FIELD_MANAGER, &status(plane, &plan.status)).await? {
         return Ok(());
     }
-    let before = status_of(plane).map_or(&[][..], |status| &status.configs);
+    let before = plane.bootstrap().map_or(&[][..], |status| &status.configs);
     let same_phase = |state: &ConfigState| before.iter().any(|old| old.name == state.name && old.phase == state.phase);
     for ConfigState { name, phase, message, run, .. } in plan.status.configs.iter().filter(|state| !same_phase(state)) {
         match phase {
             Phase::Succeeded if run.is_some() => {
-                this.cx.events.normal(plane, "BootstrapSucceeded", &format!("{name} succeeded")).await;
+                this.cx.events.normal(plane, Reason::BootstrapSucceeded, &format!("{name} succeeded")).await;
             }
-            Phase::Failed => this.cx.events.warning(plane, "BootstrapFailed", &format!("{name}: {message}")).await,
+            Phase::Failed => {
+                this.cx.events.warning(plane, Reason::BootstrapFailed, &format!("{name}: {message}")).await
+            }
             _ => {}
         }
     }
@@ -98,16 +101,13 @@ async fn store(
 }
 
 /// This controller's part of the status: nothing, on a control plane that no config has ever run on.
-fn status(plane: &LocalControlPlane, bootstrap: &BootstrapStatus) -> Value {
-    let mut status = json!({});
-    if *bootstrap != BootstrapStatus::default() || status_of(plane).is_some() {
-        status["bootstrap"] = json!(bootstrap);
+fn status(plane: &LocalControlPlane, bootstrap: &BootstrapStatus) -> ControlPlaneStatus {
+    let stamp = |it: Condition| it.following(plane.conditions(), plane.metadata.generation, Timestamp::now());
+    ControlPlaneStatus {
+        bootstrap: (*bootstrap != BootstrapStatus::default() || plane.bootstrap().is_some()).then(|| bootstrap.clone()),
+        conditions: bootstrapped(&bootstrap.configs).map(stamp).into_iter().collect(),
+        ..ControlPlaneStatus::default()
     }
-    if let Some(condition) = bootstrapped(&bootstrap.configs) {
-        let previous = plane.status.as_ref().map_or(&[][..], |status| &status.conditions);
-        status["conditions"] = json!([condition.following(previous, plane.metadata.generation, Timestamp::now())]);
-    }
-    status
 }
 
 /// The latest run of each config. Its Job stays, for its log.

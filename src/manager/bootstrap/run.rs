@@ -6,18 +6,20 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, ResourceExt};
 
-use super::board::Run;
+use super::active_runs::Run;
 use super::configs::{actions_digest, selects};
+use super::controller::Bootstrap;
 use super::job::Jobs;
-use super::plan::{Cause, Outcome, unready};
+use super::outcome::{Cause, Outcome, Stop};
+use super::plan::unready;
 use super::prepare::{Input, Prepared};
-use super::{Bootstrap, apply, renderer, status_of, template};
+use super::{apply, template};
 use crate::api::bootstrap::{LocalBootstrapConfig, Phase};
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::names::job_namespace;
-use crate::manager::Context;
-use crate::manager::control_plane::home;
-use crate::operator::assignment::KUBECONFIG_SECRET;
+use crate::api::reason::Reason;
+use crate::contract::secrets::{KUBECONFIG_KEY, KUBECONFIG_SECRET};
+use crate::manager::{Context, own_namespace};
 use crate::reconcile::{Key, Next, is_deleting};
 use crate::telemetry::chain;
 
@@ -28,33 +30,8 @@ const NEXT_TURN: Duration = Duration::from_secs(1);
 const APPLYING_PER_CONTROL_PLANE: usize = 8;
 const APPLYING_PER_PROJECT: usize = 32;
 
-/// Why a run stopped short.
-#[derive(Debug, thiserror::Error)]
-pub enum Stop {
-    /// The run is over, and a later one starts afresh.
-    #[error("{}", .0.message)]
-    Failed(Cause),
-    /// The run goes on, because a Job may exist that a new run would double.
-    #[error("the member did not answer as expected")]
-    Member(#[from] kube::Error),
-}
-
-impl Stop {
-    pub fn failed(reason: &'static str, message: impl Into<String>) -> Self {
-        Self::Failed(Cause::new(reason, message))
-    }
-
-    /// The renderer gave no answer for the text at `place`. `reason` applies if that is the text's fault.
-    pub fn unrendered(reason: &'static str, place: &str, error: &renderer::Error) -> Self {
-        match error {
-            renderer::Error::Unavailable(_) => Self::failed("RendererUnavailable", error.to_string()),
-            _ => Self::failed(reason, format!("{place} {error}")),
-        }
-    }
-}
-
 pub async fn reconcile(this: &Bootstrap, key: Key) -> Result<Next, Stop> {
-    let Some(run) = this.board.open(&key) else { return Ok(Next::OnChange) };
+    let Some(run) = this.active.open(&key) else { return Ok(Next::OnChange) };
     let (outcome, next) = match advance(this, &run).await {
         Ok(None) => return Ok(Next::After(NEXT_TURN)),
         Ok(Some(outcome)) => (outcome, Ok(Next::After(POLL))),
@@ -64,10 +41,10 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> Result<Next, Stop> {
                 kube::Error::Api(status) => status.message.clone(),
                 other => chain(other),
             };
-            (Outcome::Working(Cause::new("MemberError", message)), Err(Stop::Member(error)))
+            (Outcome::Working(Cause::new(Reason::MemberError, message)), Err(Stop::Member(error)))
         }
     };
-    if this.board.report(&run, outcome) {
+    if this.active.report(&run, outcome) {
         this.progress.push(run.plane.clone());
     }
     next
@@ -82,13 +59,13 @@ async fn advance(this: &Bootstrap, run: &Run) -> Result<Option<Outcome>, Stop> {
     let (group, mut turns) = (run.plane.to_string(), Vec::new());
     if !has_job && config_of(this, run).is_some_and(|config| !config.spec.manifests.is_empty()) {
         for (group, limit) in [(&group, APPLYING_PER_CONTROL_PLANE), (namespace, APPLYING_PER_PROJECT)] {
-            let Some(turn) = this.board.take_turn(group, limit) else { return Ok(None) };
+            let Some(turn) = this.active.take_turn(group, limit) else { return Ok(None) };
             turns.push(turn);
         }
     }
     let planes = Api::<LocalControlPlane>::namespaced(client.clone(), namespace);
     let Some(plane) = planes.get_opt(&run.plane.name).await? else { return Ok(None) };
-    let mut states = status_of(&plane).into_iter().flat_map(|status| &status.configs);
+    let mut states = plane.bootstrap().into_iter().flat_map(|status| &status.configs);
     let state = states.find(|state| state.phase == Phase::Running && Run::of(&plane, state).as_ref() == Some(run));
     let Some(state) = state.filter(|_| !is_deleting(&plane) && !is_deleting(&*project)) else { return Ok(None) };
 
@@ -113,12 +90,12 @@ async fn advance(this: &Bootstrap, run: &Run) -> Result<Option<Outcome>, Stop> {
     }
 
     let Some(kubeconfig) = admin_kubeconfig(&this.cx, &plane).await? else {
-        return Ok(Some(Outcome::Working(Cause::new("WaitingForControlPlane", "it has no kubeconfig yet"))));
+        return Ok(Some(Outcome::Working(Cause::new(Reason::WaitingForControlPlane, "it has no kubeconfig yet"))));
     };
     let variables = template::variables(&plane, &project);
     let input = Input { run, config: &config, variables, with_manifests: existing.is_none() };
     let wanted = || {
-        this.board.open(&run.key()).as_ref() == Some(run)
+        this.active.open(&run.key()).as_ref() == Some(run)
             && config_of(this, run).is_some_and(|current| current.spec == config.spec)
             && this.cx.control_planes.get(&run.plane).is_some_and(|current| !current.spec.paused)
     };
@@ -139,9 +116,9 @@ fn config_of(this: &Bootstrap, run: &Run) -> Option<Arc<LocalBootstrapConfig>> {
     this.configs.get(&Key::new(namespace, name)).filter(|config| !is_deleting(&**config))
 }
 
-/// From the control plane's own namespace. The copy beside it, like its status, may be a tenant's work.
+/// From the control plane's own namespace. The copy beside it, like its status, may have been written by a tenant.
 async fn admin_kubeconfig(cx: &Context, plane: &LocalControlPlane) -> kube::Result<Option<Vec<u8>>> {
-    let Some(home) = home::cached(cx, plane) else { return Ok(None) };
+    let Some(home) = own_namespace::cached(&cx.namespaces, plane) else { return Ok(None) };
     let secret = Api::<Secret>::namespaced(cx.client.clone(), &home.name_any()).get_opt(KUBECONFIG_SECRET).await?;
-    Ok(secret.and_then(|secret| Some(secret.data?.remove("value")?.0)))
+    Ok(secret.and_then(|secret| Some(secret.data?.remove(KUBECONFIG_KEY)?.0)))
 }

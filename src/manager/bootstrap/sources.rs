@@ -4,9 +4,10 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
 
 use super::job_spec::{self, Source};
-use super::run::Stop;
+use super::outcome::Stop;
 use crate::api::bootstrap::BootstrapConfigSpec;
 use crate::api::names::SYSTEM_NAMESPACE;
+use crate::api::reason::Reason;
 
 pub fn secrets_named_by(spec: &BootstrapConfigSpec) -> Vec<String> {
     let of_manifests = spec.manifests.iter().filter_map(|manifest| Some(manifest.secret_ref.as_ref()?.name.clone()));
@@ -20,7 +21,7 @@ pub async fn read_secret(client: &Client, namespace: &str, name: &str) -> Result
         Err(kube::Error::Api(status)) if status.is_forbidden() && namespace == SYSTEM_NAMESPACE => {
             let advice = "run `airfield member add` again, or grant the manager `get` on that name";
             Err(Stop::failed(
-                "SourceForbidden",
+                Reason::SourceForbidden,
                 format!("the manager may not read Secret {namespace}/{name}; {advice}"),
             ))
         }

@@ -6,12 +6,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::Api;
 
-use super::configs::{self, Configs};
-use super::plan::{Cause, DEPENDENCY_CYCLE, MISSING_DEPENDENCY, unready};
-use super::{Bootstrap, FIELD_MANAGER, selected, status_of};
+use super::configs::{self, Configs, FIELD_MANAGER, selected};
+use super::controller::Bootstrap;
+use super::outcome::Cause;
+use super::plan::unready;
 use crate::api::bootstrap::{BootstrapConfigStatus, ConfigState, LocalBootstrapConfig, Phase};
 use crate::api::conditions::{Condition, READY};
 use crate::api::control_plane::LocalControlPlane;
+use crate::api::reason::Reason;
 use crate::reconcile::{Key, Next, apply_status, is_deleting};
 
 /// Counting costs as much as the config selects, and each of those control planes asks for it as it changes.
@@ -37,34 +39,30 @@ fn summarize(
 ) -> BootstrapConfigStatus {
     let id = configs::id(config);
     let states: Vec<(&LocalControlPlane, &ConfigState)> = (planes.iter())
-        .filter_map(|plane| Some((&**plane, status_of(plane)?.configs.iter().find(|state| state.name == id)?)))
+        .filter_map(|plane| Some((&**plane, plane.bootstrap()?.configs.iter().find(|state| state.name == id)?)))
         .collect();
     let count = |phase| states.iter().filter(|(_, state)| state.phase == phase).count();
     let first = |phase| states.iter().find(|(_, state)| state.phase == phase && !state.message.is_empty());
     let (succeeded, matched) = (count(Phase::Succeeded), planes.len());
     let progress = format!("succeeded on {succeeded} of {matched} control planes");
     // One that has never started has no states.
-    let stateless = |plane: &&Arc<LocalControlPlane>| status_of(plane).is_none_or(|status| status.configs.is_empty());
+    let stateless = |plane: &&Arc<LocalControlPlane>| plane.bootstrap().is_none_or(|status| status.configs.is_empty());
     let waiting = planes.iter().filter(stateless).find_map(|plane| {
         let Cause { reason, message } = unready(plane)?;
         Some(Condition::new(READY, false, reason, format!("{}: {message}", Key::of(&**plane))))
     });
     let ready = if matched > 0 && succeeded == matched {
-        Condition::new(READY, true, "Succeeded", progress)
+        Condition::new(READY, true, Reason::Succeeded, progress)
     } else if let Some((plane, state)) = first(Phase::Failed).or(first(Phase::Running)).or(first(Phase::Pending)) {
-        Condition::new(READY, false, &state.reason, format!("{}: {}", Key::of(*plane), state.message))
-    } else if !states.is_empty() {
-        waiting.unwrap_or_else(|| Condition::new(READY, false, "Started", progress))
-    } else if let Some(missing) = configs::dependencies(config).find(|other| !others.contains_key(other)) {
-        Condition::new(READY, false, MISSING_DEPENDENCY, format!("depends on {missing}, which does not exist"))
-    } else if let Some(cycle) = configs::cycle(&id, others, |_| false) {
-        Condition::new(READY, false, DEPENDENCY_CYCLE, cycle)
+        Condition::new(READY, false, state.reason.clone(), format!("{}: {}", Key::of(*plane), state.message))
+    } else if let Some(broken) = states.is_empty().then(|| broken_dependency(&id, config, others)).flatten() {
+        broken
     } else if matched > 0 {
-        waiting.unwrap_or_else(|| Condition::new(READY, false, "Started", progress))
+        waiting.unwrap_or_else(|| Condition::new(READY, false, Reason::Started, progress))
     } else if config.spec.selector.is_empty() {
-        Condition::new(READY, false, "NoMatch", "an empty selector selects nothing")
+        Condition::new(READY, false, Reason::NoMatch, "an empty selector selects nothing")
     } else {
-        Condition::new(READY, false, "NoMatch", "the selector matches no control plane")
+        Condition::new(READY, false, Reason::NoMatch, "the selector matches no control plane")
     };
     let previous = config.status.as_ref().map_or(&[][..], |status| &status.conditions);
     BootstrapConfigStatus {
@@ -75,4 +73,12 @@ fn summarize(
         failed: count(Phase::Failed).try_into().ok(),
         conditions: vec![ready.following(previous, config.metadata.generation, now)],
     }
+}
+
+fn broken_dependency(id: &str, config: &LocalBootstrapConfig, others: &Configs) -> Option<Condition> {
+    if let Some(missing) = configs::dependencies(config).find(|other| !others.contains_key(other)) {
+        let message = format!("depends on {missing}, which does not exist");
+        return Some(Condition::new(READY, false, Reason::MissingDependency, message));
+    }
+    configs::cycle(id, others, |_| false).map(|cycle| Condition::new(READY, false, Reason::DependencyCycle, cycle))
 }

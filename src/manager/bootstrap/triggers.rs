@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use kube::{Resource, ResourceExt};
 
-use super::{Bootstrap, configs, job, plan, selected, status_of};
+use super::configs::selected;
+use super::controller::Bootstrap;
+use super::{configs, job, plan};
 use crate::api::bootstrap::LocalBootstrapConfig;
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::project::LocalProject;
-use crate::manager::control_plane::home;
+use crate::manager::own_namespace;
 use crate::reconcile::{Key, Queue, is_deleting};
 
 pub fn connect(this: &Bootstrap, summaries: &Queue) {
@@ -18,7 +20,7 @@ pub fn connect(this: &Bootstrap, summaries: &Queue) {
         .on(&this.cx.control_planes, |plane| [Key::of(plane)])
         .on_changed(&this.cx.projects, same_project, move |project| keys(in_project.in_namespace(&project.name_any())))
         .on_changed(&this.configs, same_config, move |config| keys(selected(&all_planes, config)))
-        .on(&this.cx.namespaces, home::tenant)
+        .on(&this.cx.namespaces, own_namespace::control_plane)
         .on(&this.jobs, job::control_plane_of);
 
     let (for_planes, for_configs) = (this.configs.clone(), this.configs.clone());
@@ -55,6 +57,6 @@ fn same_config(before: &LocalBootstrapConfig, after: &LocalBootstrapConfig) -> b
 fn same_progress(before: &LocalControlPlane, after: &LocalControlPlane) -> bool {
     same_life(before, after)
         && before.labels() == after.labels()
-        && status_of(before) == status_of(after)
+        && before.bootstrap() == after.bootstrap()
         && plan::unready(before) == plan::unready(after)
 }

@@ -3,23 +3,25 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
-use kube::api::{DeleteParams, Patch, PatchParams};
+use kube::api::DeleteParams;
 use kube::{Api, CustomResourceExt, ResourceExt};
-use serde_json::{Value, json};
 
-use super::{Controller, FINALIZER, home, rights, secrets};
+use super::controller::Controller;
+use super::{adoption, rights, secrets};
 use crate::api::conditions::{Condition, ConditionStatus, READY};
 use crate::api::control_plane::{AVAILABLE, DELETING, DeletionPolicy, LocalControlPlane};
 use crate::api::hosting::belongs_to;
+use crate::api::names::CONTROL_PLANE_FINALIZER as FINALIZER;
 use crate::api::own_control_plane;
 use crate::api::project::{LocalProject, OWN_CONTROL_PLANE};
-use crate::manager::Runtime;
-use crate::manager::footing::Footing;
-use crate::manager::project::{DELETION_BLOCKED, is_uninstall, refusal};
-use crate::operator::assignment::{Note, Record};
-use crate::operator::{Error, layout};
-use crate::reconcile::manifest::withdraw;
-use crate::reconcile::{Key, Next, delete_exactly, has_finalizer, is_deleting, remove_finalizer};
+use crate::api::reason::Reason;
+use crate::contract::{Layout, Record, StoredInConfigMap};
+use crate::manager::error::Error;
+use crate::manager::own_namespace;
+use crate::manager::own_role::{ManagerRole, bind_manager_role};
+use crate::manager::project::{is_uninstall, refusal};
+use crate::reconcile::manifest::delete_if_applied;
+use crate::reconcile::{Key, MetadataPatch, Next, delete_exactly, has_finalizer, is_deleting, remove_finalizer};
 
 const RECHECK: Duration = Duration::from_secs(2);
 
@@ -29,18 +31,19 @@ impl Controller {
         if let Err(Error::Api(error)) = &outcome
             && let Some(why) = refusal(error)
         {
-            self.report_deletion(plane, DELETION_BLOCKED, &why).await?;
+            self.report_deletion(plane, Reason::DeletionBlocked, &why).await?;
             return Ok(Next::After(RECHECK));
         }
         outcome
     }
 
-    async fn report_deletion(&self, plane: &LocalControlPlane, reason: &str, message: &str) -> Result<(), Error> {
+    async fn report_deletion(&self, plane: &LocalControlPlane, reason: Reason, message: &str) -> Result<(), Error> {
         use ConditionStatus::{False, True, Unknown};
         // After a refusal the components may still serve, but no operator watches them.
-        let available = if reason == DELETION_BLOCKED { Unknown } else { False };
+        let available = if reason == Reason::DeletionBlocked { Unknown } else { False };
         let conditions = [(READY, False), (AVAILABLE, available), (DELETING, True)];
-        self.report(plane, &conditions.map(|(type_, holds)| Condition::new(type_, holds, reason, message))).await
+        self.report(plane, &conditions.map(|(type_, holds)| Condition::new(type_, holds, reason.clone(), message)))
+            .await
     }
 
     async fn take_next_step(&self, plane: &LocalControlPlane) -> Result<Next, Error> {
@@ -48,7 +51,7 @@ impl Controller {
             return Ok(Next::OnChange);
         }
         let uid = plane.uid().unwrap_or_default();
-        if let Some(home) = home::all(&self.cx).await?.iter().find(|home| belongs_to(home, &uid)) {
+        if let Some(home) = adoption::all(&self.cx).await?.iter().find(|home| belongs_to(home, &uid)) {
             if !is_deleting(home) && self.is_collateral(plane).await? {
                 tracing::info!(
                     namespace = home.name_any(),
@@ -58,10 +61,9 @@ impl Controller {
             } else if !self.dismantle(plane, home).await? {
                 return Ok(Next::After(RECHECK));
             }
-        } else if let Runtime::Processes { .. } = self.cx.runtime {
-            // Processes outlive a namespace that someone deleted by hand.
+        } else {
             let destroy = !self.keeps_data(plane).await?;
-            self.operators.stop(&self.cx, &home::fresh_name(&uid), destroy).await?;
+            self.cx.runtime.stop_orphans(&own_namespace::fresh_name(&uid), destroy).await?;
         }
         remove_finalizer(&self.api(plane), plane, FINALIZER).await?;
         Ok(Next::OnChange)
@@ -95,33 +97,36 @@ impl Controller {
     async fn dismantle(&self, plane: &LocalControlPlane, home: &Namespace) -> Result<bool, Error> {
         let name = home.name_any();
         let record = Api::<ConfigMap>::namespaced(self.cx.client.clone(), &name).get_opt(Record::NAME).await?;
-        // Adopted data that this spec could never serve, or whose record is unreadable, is not this control plane's to destroy.
-        let misfits = |record: Record| record.layout.is_some_and(|made_with| made_with != layout(&plane.spec));
-        let adopted = name != home::fresh_name(&plane.uid().unwrap_or_default());
-        let is_foreign = adopted && record.is_some_and(|stored| Record::read(&stored).is_none_or(misfits));
+        // Adopted data is kept if this spec could never have served it, or if its record cannot be read.
+        let misfits = |record: Record| record.layout.is_some_and(|made_with| made_with != Layout::of(&plane.spec));
+        let adopted = name != own_namespace::fresh_name(&plane.uid().unwrap_or_default());
+        let is_foreign = adopted && record.is_some_and(|stored| Record::parse(&stored).ok().is_none_or(misfits));
         let destroy = is_deleting(home) || !(is_foreign || self.keeps_data(plane).await?);
         if !destroy {
-            Footing::Hosting.gain(&self.cx.client, &name).await?;
+            bind_manager_role(&self.cx.client, &name, ManagerRole::Hosting).await?;
         }
         let namespaces = Api::<Namespace>::all(self.cx.client.clone());
         if destroy && !is_deleting(home) {
             // A policy that guards the namespace guards the data, so it is asked before anything stops.
             namespaces.delete(&name, &DeleteParams::background().dry_run()).await?;
         }
-        let stopped = self.operators.stop(&self.cx, &name, destroy).await?;
+        let stopped = self.cx.runtime.stop(&name, destroy).await?;
         self.clear_beside(plane, &name).await?;
         let (reason, message) = match (destroy, stopped) {
             (true, _) => {
                 delete_exactly(&namespaces, home).await?;
                 match content_failure(home) {
-                    Some(why) => (DELETION_BLOCKED, format!("Namespace {name} cannot be emptied: {why}")),
-                    None => (DELETING, format!("Deleting namespace {name}")),
+                    Some(why) => (Reason::DeletionBlocked, format!("Namespace {name} cannot be emptied: {why}")),
+                    None => (Reason::Deleting, format!("Deleting namespace {name}")),
                 }
             }
-            (false, false) => (DELETING, format!("Stopping; the data stays in namespace {name}")),
+            (false, false) => (Reason::Deleting, format!("Stopping; the data stays in namespace {name}")),
             (false, true) => {
                 self.retain(home).await?;
-                self.cx.events.normal(plane, "Retained", &format!("The data and keys stay in namespace {name}")).await;
+                self.cx
+                    .events
+                    .normal(plane, Reason::Retained, &format!("The data and keys stay in namespace {name}"))
+                    .await;
                 return Ok(true);
             }
         };
@@ -131,23 +136,20 @@ impl Controller {
 
     /// Removes the operator's Role and the kubeconfig from the project's namespace.
     async fn clear_beside(&self, plane: &LocalControlPlane, home: &str) -> kube::Result<()> {
-        match Footing::Project.gain(&self.cx.client, &Key::of(plane).namespace).await {
+        match bind_manager_role(&self.cx.client, &Key::of(plane).namespace, ManagerRole::Project).await {
             // The namespace is going, or no longer admits the manager. They go with their owner.
             Err(kube::Error::Api(status)) if matches!(status.code, 403 | 422) => return Ok(()),
             gained => gained?,
         }
-        for object in rights::beside(plane, home).iter().chain([&secrets::kubeconfig_copy(plane, Value::Null)]) {
-            withdraw(&self.cx.client, object).await?;
-        }
-        Ok(())
+        let (client, (role, binding)) = (&self.cx.client, rights::beside(plane, home));
+        delete_if_applied(client, &role).await?;
+        delete_if_applied(client, &binding).await?;
+        delete_if_applied(client, &secrets::kubeconfig_copy(plane)).await
     }
 
     async fn retain(&self, home: &Namespace) -> kube::Result<()> {
-        let patch = Patch::Merge(json!({"metadata": {"uid": home.uid(), "labels": {home::RETAINED: "true"}}}));
-        Api::<Namespace>::all(self.cx.client.clone())
-            .patch(&home.name_any(), &PatchParams::default(), &patch)
-            .await
-            .map(drop)
+        let patch = MetadataPatch::for_uid(home.uid()).label(adoption::RETAINED, "true");
+        patch.send(&Api::<Namespace>::all(self.cx.client.clone()), &home.name_any()).await.map(drop)
     }
 }
 

@@ -6,20 +6,21 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, ResourceExt};
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::controller::{CONCURRENCY, RESYNC};
 use crate::api::conditions::{self, Condition, ConditionStatus, READY};
 use crate::api::control_plane::{AVAILABLE, LocalControlPlane};
+use crate::api::fleet_terms::in_fleet_terms;
 use crate::api::own_control_plane::{self, FIELD_MANAGER};
-use crate::api::project::{LocalProject, OWN_CONTROL_PLANE};
+use crate::api::project::{LocalProject, OWN_CONTROL_PLANE, ProjectStatus};
+use crate::api::reason::Reason;
 use crate::manager::Context;
 use crate::manager::project::owns;
-use crate::operator::without_local_kinds;
-use crate::reconcile::{Key, Next, Queue, apply_status, is_deleting};
+use crate::reconcile::{Key, MetadataPatch, Next, Queue, apply_status, is_deleting};
 
 pub const NAME: &str = "project-control-plane";
 const CONTROL_PLANE_READY: &str = "ControlPlaneReady";
-const PROGRESSING: &str = "Progressing";
 /// Their defaults let a delete destroy the data, so they keep their values when the project stops naming them.
 const GUARDS: [&str; 2] = ["deletionPolicy", "deletionProtection"];
 
@@ -31,7 +32,7 @@ pub async fn run(cx: Arc<Context>) {
             plane.namespace().filter(|_| plane.name_any() == OWN_CONTROL_PLANE).map(|project| Key::cluster(&project))
         },
     );
-    queue.run(super::CONCURRENCY, |key| reconcile(&cx, key)).await;
+    queue.run(CONCURRENCY, |key| reconcile(&cx, key)).await;
 }
 
 async fn reconcile(cx: &Context, key: Key) -> kube::Result<Next> {
@@ -39,11 +40,11 @@ async fn reconcile(cx: &Context, key: Key) -> kube::Result<Next> {
         return Ok(Next::OnChange);
     };
     let before = project.status.as_ref().map_or(&[][..], |status| &status.conditions);
-    let (status, next) = match &project.spec.control_plane {
+    let (conditions, next) = match &project.spec.control_plane {
         // The control plane stays: only deleting it destroys its data.
         None => {
             release_fields(cx, &project, |_| true).await?;
-            (json!({}), Next::OnChange)
+            (Vec::new(), Next::OnChange)
         }
         Some(named) => {
             let (condition, next) = match provide(cx, &project, named).await {
@@ -51,15 +52,16 @@ async fn reconcile(cx: &Context, key: Key) -> kube::Result<Next> {
                 Err(kube::Error::Api(refusal)) if refusal.is_invalid() || refusal.is_forbidden() => {
                     let plane = cx.control_planes.get(&Key::new(&key.name, OWN_CONTROL_PLANE));
                     let (serves, why) =
-                        (plane.is_some_and(|it| is_available(&it)), without_local_kinds(&refusal.message));
-                    (Condition::new(CONTROL_PLANE_READY, serves, "Refused", why), Next::After(super::RESYNC))
+                        (plane.is_some_and(|it| it.is_true(AVAILABLE)), in_fleet_terms(&refusal.message));
+                    (Condition::new(CONTROL_PLANE_READY, serves, Reason::Refused, why), Next::After(RESYNC))
                 }
                 Err(error) => return Err(error),
             };
-            (json!({"conditions": [condition.following(before, project.metadata.generation, Timestamp::now())]}), next)
+            (vec![condition.following(before, project.metadata.generation, Timestamp::now())], next)
         }
     };
     if project.spec.control_plane.is_some() || conditions::find(before, CONTROL_PLANE_READY).is_some() {
+        let status = ProjectStatus { conditions, ..ProjectStatus::default() };
         apply_status(&Api::all(cx.client.clone()), &*project, FIELD_MANAGER, &status).await?;
     }
     Ok(next)
@@ -68,12 +70,12 @@ async fn reconcile(cx: &Context, key: Key) -> kube::Result<Next> {
 async fn provide(cx: &Context, project: &LocalProject, named: &Value) -> kube::Result<Condition> {
     let namespace = project.name_any();
     if !cx.namespaces.get(&Key::cluster(&namespace)).is_some_and(|home| owns(project, &home) && !is_deleting(&*home)) {
-        return Ok(not_ready("WaitingForNamespace", "The project has no namespace yet"));
+        return Ok(not_ready(Reason::WaitingForNamespace, "The project has no namespace yet"));
     }
     let wanted = own_control_plane::manifest(named);
     let plane = match cx.control_planes.get(&Key::new(&namespace, OWN_CONTROL_PLANE)) {
         Some(plane) if is_deleting(&*plane) => {
-            return Ok(not_ready("Deleting", "A new one follows when this one is gone"));
+            return Ok(not_ready(Reason::Deleting, "A new one follows when this one is gone"));
         }
         Some(plane) if is_applied(&plane, &wanted["spec"]) => plane,
         _ => {
@@ -123,36 +125,37 @@ async fn release_fields(cx: &Context, project: &LocalProject, chosen: impl Fn(&s
         // Kubernetes ignores an empty list, and takes one empty entry for "none".
         rest.push(ManagedFieldsEntry::default());
     }
-    let patch = json!({"metadata": {"resourceVersion": plane.resource_version(), "managedFields": rest}});
     let api = Api::<LocalControlPlane>::namespaced(cx.client.clone(), &project.name_any());
-    api.patch(OWN_CONTROL_PLANE, &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
+    MetadataPatch::at_version(plane.resource_version())
+        .managed_fields(rest)
+        .send(&api, OWN_CONTROL_PLANE)
+        .await
+        .map(drop)
 }
 
 /// True while the control plane serves, so that clients stay connected through an upgrade. The reason is Ready's.
 fn readiness(plane: &LocalControlPlane, was_ready: bool) -> Condition {
-    let all = plane.status.as_ref().map_or(&[][..], |status| &status.conditions);
+    let all = plane.conditions();
     let is_current = |ready: &&Condition| plane.spec.paused || ready.observed_generation == plane.metadata.generation;
     let mut condition = match conditions::find(all, READY).filter(is_current) {
-        Some(ready) => Condition::new(CONTROL_PLANE_READY, ready.status, &ready.reason, &ready.message),
-        None => not_ready(PROGRESSING, "Waiting for the control plane's status"),
+        Some(ready) => Condition::new(CONTROL_PLANE_READY, ready.status, ready.reason.clone(), &ready.message),
+        None => not_ready(Reason::Progressing, "Waiting for the control plane's status"),
     };
     // At the first start it waits for the other components too.
-    if is_available(plane) && (was_ready || condition.reason != PROGRESSING) {
+    if plane.is_true(AVAILABLE) && (was_ready || condition.reason != Reason::Progressing) {
         condition.status = ConditionStatus::True;
     }
     condition
 }
 
-fn is_available(plane: &LocalControlPlane) -> bool {
-    plane.status.as_ref().is_some_and(|status| conditions::is_true(&status.conditions, AVAILABLE))
-}
-
-fn not_ready(reason: &str, message: &str) -> Condition {
+fn not_ready(reason: Reason, message: &str) -> Condition {
     Condition::new(CONTROL_PLANE_READY, false, reason, message)
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
@@ -165,7 +168,7 @@ mod tests {
             let plane = json!({"metadata": {}, "spec": {"version": "v1.34.3"}, "status": {"conditions": conditions}});
             readiness(&serde_json::from_value(plane).unwrap(), was_ready).status == ConditionStatus::True
         };
-        assert!(judge("UpgradeWaiting", "True", false) && judge(PROGRESSING, "True", true));
-        assert!(!judge(PROGRESSING, "True", false) && !judge("UpgradeWaiting", "False", true));
+        assert!(judge("UpgradeWaiting", "True", false) && judge("Progressing", "True", true));
+        assert!(!judge("Progressing", "True", false) && !judge("UpgradeWaiting", "False", true));
     }
 }

@@ -1,80 +1,78 @@
 //! What the operator and the hub may do with one control plane. The manager must hold all of it itself.
 
+use k8s_openapi::api::core::v1::{LocalObjectReference, ServiceAccount};
+use k8s_openapi::api::rbac::v1::{PolicyRule, Role, RoleBinding};
+use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
-use serde_json::{Value, json};
 
-use super::secrets::pull_secret_copy;
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::hosting::{ACCESS_SECRET, Component};
 use crate::api::names::{CORE_GROUP, SYSTEM_NAMESPACE};
-use crate::manager::Runtime;
+use crate::manager::runtime::Runtime;
+use crate::reconcile::Key;
+use crate::reconcile::manifest::named;
+use crate::reconcile::rbac::{READ, READ_WRITE, role_binding, role_ref, rule, service_account};
 
-const RBAC: &str = "rbac.authorization.k8s.io";
 const HUB_ACCOUNT: &str = "airfield-hub";
-/// The server comes as itself where the `Hub` provider has made the hub a member.
+/// The server uses its own account where the `Hub` provider has made the hub a member.
 const SERVER_ACCOUNT: &str = "airfield-server";
-const READ: [&str; 3] = ["get", "list", "watch"];
-const WRITE: [&str; 6] = ["get", "list", "watch", "create", "update", "patch"];
 
-/// The objects in the control plane's own namespace.
-pub fn inside(namespace: &str, runtime: &Runtime, pull_secrets: &[String]) -> Vec<Value> {
+pub fn pull_secret_copy(name: &str) -> String {
+    format!("pull-{name}")
+}
+
+/// The ServiceAccounts in the control plane's own namespace.
+pub fn accounts(namespace: &str, pull_secrets: &[String]) -> Vec<ServiceAccount> {
+    let references = pull_secrets.iter().map(|name| LocalObjectReference { name: pull_secret_copy(name) });
+    let account = |name| ServiceAccount {
+        metadata: named(namespace, name),
+        image_pull_secrets: Some(references.clone().collect()),
+        ..ServiceAccount::default()
+    };
+    // The components run as `default`. Pods take their account's pull secrets, so a change of them rolls nothing.
+    [Component::Operator.name()]
+        .into_iter()
+        .chain((!pull_secrets.is_empty()).then_some("default"))
+        .map(account)
+        .collect()
+}
+
+/// The rights in the control plane's own namespace.
+pub fn inside(namespace: &str, runtime: &dyn Runtime) -> [(Role, RoleBinding); 2] {
     let operator = Component::Operator.name();
-    let mut for_operator = vec![rule("", &["secrets", "configmaps"], &WRITE)];
-    let mut for_hub = vec![named(rule("", &["secrets"], &["get"]), ACCESS_SECRET)];
-    // The hub looks for pods whenever it finds no Secret.
-    for_hub.extend([rule("", &["pods"], &["get", "list"]), rule("", &["pods/log"], &["get"])]);
-    if let Runtime::Pods = runtime {
-        for_operator.extend([
-            rule("", &["pods"], &["get", "list", "watch", "delete"]),
-            rule("", &["services"], &WRITE),
-            rule("apps", &["deployments", "statefulsets"], &WRITE),
-            rule("policy", &["poddisruptionbudgets"], &WRITE),
-            rule("networking.k8s.io", &["networkpolicies"], &WRITE),
-        ]);
-        for_hub.push(rule("", &["pods/portforward"], &["get", "create"]));
-    }
-    let metadata = |name| json!({"name": name, "namespace": namespace});
-    let pull_secrets: Vec<_> = pull_secrets.iter().map(|name| json!({"name": pull_secret_copy(name)})).collect();
-    let account = |name| json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(name), "imagePullSecrets": pull_secrets});
-    let mut objects = vec![account(operator)];
-    // The components run as this one. Pods take their account's pull secrets, so a change of them rolls nothing.
-    objects.extend((!pull_secrets.is_empty()).then(|| account("default")));
-    objects.extend(grant(metadata(operator), for_operator, namespace, &[operator]));
-    objects.extend(grant(metadata(HUB_ACCOUNT), for_hub, SYSTEM_NAMESPACE, &[HUB_ACCOUNT, SERVER_ACCOUNT]));
-    objects
-}
-
-/// The objects in the project's namespace: the operator may read its one control plane, and write that one's status.
-pub fn beside(plane: &LocalControlPlane, namespace: &str) -> [Value; 2] {
-    let metadata =
-        json!({"name": namespace, "namespace": plane.namespace(), "ownerReferences": [plane.owner_ref(&())]});
-    let rules = [
-        rule(CORE_GROUP, &["localcontrolplanes"], &READ),
-        rule(CORE_GROUP, &["localcontrolplanes/status"], &["patch"]),
+    let for_operator = [vec![rule("", &["secrets", "configmaps"], &[], &READ_WRITE)], runtime.operator_rules()];
+    let always = vec![
+        rule("", &["secrets"], &[ACCESS_SECRET], &["get"]),
+        // The hub looks for pods whenever it finds no Secret.
+        rule("", &["pods"], &[], &["get", "list"]),
+        rule("", &["pods/log"], &[], &["get"]),
     ];
-    grant(metadata, rules.map(|rule| named(rule, &plane.name_any())).into(), namespace, &[Component::Operator.name()])
-}
-
-fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
-    json!({"apiGroups": [group], "resources": resources, "verbs": verbs})
-}
-
-fn named(mut rule: Value, name: &str) -> Value {
-    rule["resourceNames"] = json!([name]);
-    rule
-}
-
-fn grant(metadata: Value, rules: Vec<Value>, account_namespace: &str, accounts: &[&str]) -> [Value; 2] {
-    let subject = |account| json!({"kind": "ServiceAccount", "namespace": account_namespace, "name": account});
-    let api_version = format!("{RBAC}/v1");
+    let for_hub = [always, runtime.hub_rules()];
     [
-        json!({"apiVersion": api_version, "kind": "Role", "metadata": metadata, "rules": rules}),
-        json!({
-            "apiVersion": api_version,
-            "kind": "RoleBinding",
-            "metadata": metadata,
-            "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": metadata["name"]},
-            "subjects": Vec::from_iter(accounts.iter().map(subject)),
-        }),
+        grant(named(namespace, operator), for_operator.concat(), namespace, &[operator]),
+        grant(named(namespace, HUB_ACCOUNT), for_hub.concat(), SYSTEM_NAMESPACE, &[HUB_ACCOUNT, SERVER_ACCOUNT]),
     ]
+}
+
+/// The rights in the project's namespace: the operator may read its one control plane, and write that one's status.
+pub fn beside(plane: &LocalControlPlane, namespace: &str) -> (Role, RoleBinding) {
+    let owner_references = Some(Vec::from_iter(plane.owner_ref(&())));
+    let metadata = ObjectMeta { owner_references, ..named(&Key::of(plane).namespace, namespace) };
+    let rules = vec![
+        rule(CORE_GROUP, &["localcontrolplanes"], &[&plane.name_any()], &READ),
+        rule(CORE_GROUP, &["localcontrolplanes/status"], &[&plane.name_any()], &["patch"]),
+    ];
+    grant(metadata, rules, namespace, &[Component::Operator.name()])
+}
+
+fn grant(
+    metadata: ObjectMeta,
+    rules: Vec<PolicyRule>,
+    account_namespace: &str,
+    accounts: &[&str],
+) -> (Role, RoleBinding) {
+    let role = Role { metadata: metadata.clone(), rules: Some(rules) };
+    let subjects = accounts.iter().map(|account| service_account(account_namespace, account)).collect();
+    let binding = role_binding(metadata, role_ref("Role", &role.name_any()), subjects);
+    (role, binding)
 }

@@ -1,38 +1,32 @@
 //! The Secrets that cross between a project's namespace and a control plane's own.
 
 use k8s_openapi::api::core::v1::Secret;
+use kube::api::ObjectMeta;
 use kube::{Api, Resource, ResourceExt};
-use serde_json::{Value, json};
 
-use super::Controller;
+use super::controller::Controller;
+use super::rights::pull_secret_copy;
 use crate::api::control_plane::{ControlPlaneSpec, LocalControlPlane, SecretName};
 use crate::api::hosting::kubeconfig_secret;
-use crate::operator::assignment::{KUBECONFIG_SECRET, MANAGED_BY, Record, SUPPLIED_SECRET};
-use crate::operator::keys::{CLUSTER_CA, ETCD_CA, EXTERNAL_ETCD, FRONT_PROXY_CA, Files, SERVICE_ACCOUNT};
-use crate::operator::{Error, Problem};
+use crate::api::reason::Reason;
+use crate::contract::secrets::{
+    CLUSTER_CA, ETCD_CA, EXTERNAL_ETCD, FRONT_PROXY_CA, Files, KUBECONFIG_SECRET, SERVICE_ACCOUNT, SUPPLIED_SECRET,
+};
+use crate::contract::{MANAGED_BY, Problem, Record};
+use crate::manager::error::Error;
 use crate::reconcile::Key;
-use crate::reconcile::manifest::{ensure, secret_data, secret_texts};
+use crate::reconcile::manifest::{ensure, named, secret_data, secret_texts, string_map};
 
 const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 
-/// `<name>-kubeconfig`, in Cluster API's form.
-pub fn kubeconfig_copy(plane: &LocalControlPlane, data: Value) -> Value {
-    json!({
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "type": "cluster.x-k8s.io/secret",
-        "metadata": {
-            "name": kubeconfig_secret(&plane.name_any()),
-            "namespace": plane.namespace(),
-            "labels": {CLUSTER_NAME_LABEL: plane.name_any(), MANAGED_BY.0: MANAGED_BY.1},
-            "ownerReferences": [plane.owner_ref(&())],
-        },
-        "data": data,
-    })
-}
-
-pub fn pull_secret_copy(name: &str) -> String {
-    format!("pull-{name}")
+/// `<name>-kubeconfig`, in Cluster API's form, without its data.
+pub fn kubeconfig_copy(plane: &LocalControlPlane) -> Secret {
+    let metadata = ObjectMeta {
+        labels: Some(string_map([(CLUSTER_NAME_LABEL, &plane.name_any()), MANAGED_BY])),
+        owner_references: Some(Vec::from_iter(plane.owner_ref(&()))),
+        ..named(&Key::of(plane).namespace, &kubeconfig_secret(&plane.name_any()))
+    };
+    Secret { metadata, type_: Some("cluster.x-k8s.io/secret".to_owned()), ..Secret::default() }
 }
 
 /// A key of a Secret that the spec names, and the file that the operator knows it as.
@@ -82,7 +76,7 @@ impl Controller {
         }
         let beside = Api::<Secret>::namespaced(self.cx.client.clone(), &Key::of(plane).namespace);
         for Need { secret: SecretName(name), key, file, required } in needs {
-            let missing = |what| Ok(Some(Problem::new("SecretMissing", format!("Secret {name} {what}"))));
+            let missing = |what| Ok(Some(Problem::new(Reason::SecretMissing, format!("Secret {name} {what}"))));
             match beside.get_opt(name).await?.map(|secret| secret_texts(&secret).remove(key)) {
                 Some(Some(text)) => drop(files.insert(file, text)),
                 _ if !required => {}
@@ -90,14 +84,14 @@ impl Controller {
                 None => return missing("is not in the project's namespace on the member".to_owned()),
             }
         }
-        let metadata = json!({"name": SUPPLIED_SECRET, "namespace": namespace});
-        let supplied = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": secret_data(&files)});
+        let (metadata, data) = (named(namespace, SUPPLIED_SECRET), Some(secret_data(&files)));
+        let supplied = Secret { metadata, data, ..Secret::default() };
         ensure(&self.cx.client, &supplied).await?;
         Ok(None)
     }
 
     /// Copies of the manager's own image pull secrets, for `namespace`.
-    pub(super) async fn pull_secrets(&self, namespace: &str, names: &[String]) -> kube::Result<Vec<Value>> {
+    pub(super) async fn pull_secrets(&self, namespace: &str, names: &[String]) -> kube::Result<Vec<Secret>> {
         let mut copies = Vec::new();
         for name in names {
             let original = match Api::<Secret>::default_namespaced(self.cx.client.clone()).get_opt(name).await {
@@ -108,9 +102,12 @@ impl Controller {
                 }
                 found => found?,
             };
-            let metadata = json!({"name": pull_secret_copy(name), "namespace": namespace});
-            copies.extend(original.map(|Secret { type_, data, .. }| {
-                json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": type_, "data": data})
+            let metadata = named(namespace, &pull_secret_copy(name));
+            copies.extend(original.map(|Secret { type_, data, .. }| Secret {
+                metadata,
+                type_,
+                data,
+                ..Secret::default()
             }));
         }
         Ok(copies)
@@ -131,9 +128,9 @@ impl Controller {
         if present.is_some_and(|secret| secret.labels().get(MANAGED_BY.0).is_none_or(|manager| manager != MANAGED_BY.1))
         {
             let message = format!("Secret {} is someone else's, so the kubeconfig is not put there", key.name);
-            self.cx.events.warning(plane, "SecretTaken", &message).await;
+            self.cx.events.warning(plane, Reason::SecretTaken, &message).await;
             return Ok(());
         }
-        Ok(ensure(&self.cx.client, &kubeconfig_copy(plane, json!(original.data))).await?)
+        Ok(ensure(&self.cx.client, &Secret { data: original.data, ..kubeconfig_copy(plane) }).await?)
     }
 }

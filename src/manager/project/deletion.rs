@@ -4,21 +4,22 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions};
+use kube::api::{DeleteParams, ListParams, Preconditions};
 use kube::core::DeserializeGuard;
 use kube::{Api, CustomResourceExt, ResourceExt};
-use serde_json::json;
 
-use super::status::{DELETION_BLOCKED, State, is_protected};
-use super::{FINALIZER, owns, report};
+use super::namespace::owns;
+use super::report::report;
+use super::status::{State, is_protected};
 use crate::api::bootstrap::LocalBootstrapConfig;
-use crate::api::conditions::{self, READY};
+use crate::api::conditions::READY;
 use crate::api::control_plane::LocalControlPlane;
-use crate::api::names::{self, PROJECT_DELETING_LABEL};
+use crate::api::fleet_terms::in_fleet_terms;
+use crate::api::names::{self, PROJECT_DELETING_LABEL, PROJECT_FINALIZER as FINALIZER};
 use crate::api::project::LocalProject;
+use crate::api::reason::Reason;
 use crate::manager::Context;
-use crate::operator::without_local_kinds;
-use crate::reconcile::{Decoded, Next, delete_exactly, has_finalizer, is_deleting, remove_finalizer};
+use crate::reconcile::{Decoded, MetadataPatch, Next, delete_exactly, has_finalizer, is_deleting, remove_finalizer};
 
 /// Bootstrap configs are not watched here, and someone's finalizer may hold one.
 const RECHECK: Duration = Duration::from_secs(5);
@@ -36,7 +37,7 @@ pub async fn proceed(cx: &Context, project: &LocalProject) -> kube::Result<Next>
 pub fn refusal(error: &kube::Error) -> Option<String> {
     let kube::Error::Api(status) = error else { return None };
     let is_refusal = matches!(status.code, 400 | 401 | 403 | 413 | 422) || status.message.contains("webhook");
-    is_refusal.then(|| format!("the member refuses the deletion: {}", without_local_kinds(&status.message)))
+    is_refusal.then(|| format!("the member refuses the deletion: {}", in_fleet_terms(&status.message)))
 }
 
 async fn take_next_step(cx: &Context, project: &LocalProject) -> kube::Result<Next> {
@@ -76,8 +77,8 @@ async fn empty(cx: &Context, home: &Namespace) -> kube::Result<Option<State>> {
     let name = home.name_any();
     if !home.labels().contains_key(PROJECT_DELETING_LABEL) {
         // The admission policy refuses creates from here on.
-        let patch = json!({"metadata": {"uid": home.uid(), "labels": {PROJECT_DELETING_LABEL: "true"}}});
-        Api::<Namespace>::all(cx.client.clone()).patch(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
+        let patch = MetadataPatch::for_uid(home.uid()).label(PROJECT_DELETING_LABEL, "true");
+        patch.send(&Api::<Namespace>::all(cx.client.clone()), &name).await?;
     }
     let plane_api = Api::<DeserializeGuard<LocalControlPlane>>::namespaced(cx.client.clone(), &name);
     let planes = plane_api.list(&ListParams::default()).await?.items;
@@ -109,6 +110,6 @@ async fn empty(cx: &Context, home: &Namespace) -> kube::Result<Option<State>> {
 }
 
 fn why_blocked(plane: &LocalControlPlane) -> Option<String> {
-    let ready = conditions::find(&plane.status.as_ref()?.conditions, READY)?;
-    (ready.reason == DELETION_BLOCKED).then(|| format!("control plane {}: {}", plane.name_any(), ready.message))
+    let ready = plane.condition(READY)?;
+    (ready.reason == Reason::DeletionBlocked).then(|| format!("control plane {}: {}", plane.name_any(), ready.message))
 }

@@ -2,29 +2,28 @@
 
 mod deletion;
 mod namespace;
+mod report;
 mod status;
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Namespace;
-use kube::api::{Patch, PatchParams, PostParams};
-use kube::{Api, ResourceExt};
-use serde_json::json;
-
-use super::Context;
-use crate::api::conditions::{self, READY};
-use crate::api::names::{self, CLAIM_LABEL, PROJECT_FINALIZER as FINALIZER};
-use crate::api::project::LocalProject;
-use crate::reconcile::{Key, Next, Queue, add_finalizer, apply_status, is_deleting};
 pub use deletion::{is_uninstall, refusal};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::api::PostParams;
+use kube::{Api, ResourceExt};
 pub use namespace::owns;
-use namespace::{Tenure, labels, tenure};
-pub use status::DELETION_BLOCKED;
+use namespace::{Ownership, labels, ownership};
+use report::report;
 use status::State;
 
+use super::Context;
+use crate::api::claim::CLAIM_LABEL;
+use crate::api::names;
+use crate::api::names::PROJECT_FINALIZER as FINALIZER;
+use crate::api::project::LocalProject;
+use crate::reconcile::{Key, MetadataPatch, Next, Queue, add_finalizer, is_deleting};
+
 pub const NAME: &str = "project";
-const FIELD_MANAGER: &str = "airfield-project";
 const CONCURRENCY: usize = 16;
 
 pub async fn run(cx: Arc<Context>) {
@@ -74,17 +73,21 @@ async fn provide_namespace(cx: &Context, project: &LocalProject) -> kube::Result
         },
     };
     let cluster_uid = cx.namespaces.get(&Key::cluster("kube-system")).and_then(|namespace| namespace.uid());
-    Ok(Some(match tenure(project, &found, cluster_uid.as_deref()) {
-        Tenure::Owned => State::Active,
-        Tenure::Claimed => {
-            let patch = json!({"metadata": {"resourceVersion": found.resource_version(), "labels": labels(project)}});
-            namespaces.patch_metadata(&name, &PatchParams::default(), &Patch::Merge(patch)).await?;
+    Ok(Some(match ownership(project, &found, cluster_uid.as_deref()) {
+        Ownership::Owned => State::Active,
+        Ownership::Claimed => {
+            let patch = MetadataPatch::at_version(found.resource_version());
+            labels(project)
+                .iter()
+                .fold(patch, |patch, (key, value)| patch.label(key, value))
+                .send(&namespaces, &name)
+                .await?;
             State::Active
         }
-        Tenure::Going => State::NamespaceGoing,
-        Tenure::LeftBehind => State::LeftBehind,
-        Tenure::Foreign if found.labels().contains_key(CLAIM_LABEL) => State::ClaimedByAnother,
-        Tenure::Foreign => State::Foreign,
+        Ownership::Terminating => State::NamespaceTerminating,
+        Ownership::LeftBehind => State::LeftBehind,
+        Ownership::Foreign if found.labels().contains_key(CLAIM_LABEL) => State::ClaimedByAnother,
+        Ownership::Foreign => State::Foreign,
     }))
 }
 
@@ -102,20 +105,4 @@ async fn create_namespace(cx: &Context, project: &LocalProject) -> kube::Result<
         Err(kube::Error::Api(status)) if status.code == 409 => namespaces.get(&name).await.map(Some),
         other => other.map(Some),
     }
-}
-
-/// Writes the status, and an Event when the reason of Ready changes.
-async fn report(cx: &Context, project: &LocalProject, state: &State) -> kube::Result<()> {
-    let planes = cx.control_planes.in_namespace(&project.name_any());
-    let next = status::of(project, state, &planes, Timestamp::now());
-    let written = apply_status(&Api::all(cx.client.clone()), project, FIELD_MANAGER, &next).await?;
-    let before = project.status.as_ref().and_then(|status| conditions::find(&status.conditions, READY));
-    let ready = state.ready(project);
-    if written && before.is_none_or(|before| before.reason != ready.reason) {
-        match state {
-            State::Active | State::Emptying(_) => cx.events.normal(project, &ready.reason, &ready.message).await,
-            _ => cx.events.warning(project, &ready.reason, &ready.message).await,
-        }
-    }
-    Ok(())
 }

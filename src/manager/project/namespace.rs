@@ -5,18 +5,19 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
 
-use crate::api::names::{CLAIM_LABEL, CLAIM_MEMBER_UID, CLAIM_PROJECT_UID, PROJECT_LABEL, PROJECT_UID_LABEL};
+use crate::api::claim::Claim;
+use crate::api::names::{PROJECT_LABEL, PROJECT_UID_LABEL};
 use crate::api::project::LocalProject;
 use crate::reconcile::is_deleting;
 
-/// How a project stands to the namespace of its name.
+/// Who owns the namespace of a project's name.
 #[derive(Debug, PartialEq)]
-pub enum Tenure {
+pub enum Ownership {
     Owned,
     /// The hub is its own member, and this is the project's claim.
     Claimed,
     /// Airfield's, and being deleted. The project gets a fresh one afterwards.
-    Going,
+    Terminating,
     /// Made for an earlier project of this name, whose Secrets it may still hold.
     LeftBehind,
     Foreign,
@@ -32,22 +33,21 @@ pub fn owns(project: &LocalProject, namespace: &Namespace) -> bool {
     namespace.labels().get(PROJECT_UID_LABEL).is_some_and(|uid| project.metadata.uid.as_ref() == Some(uid))
 }
 
-pub fn tenure(project: &LocalProject, namespace: &Namespace, cluster_uid: Option<&str>) -> Tenure {
-    let annotation = |key| namespace.annotations().get(key).map(String::as_str);
+pub fn ownership(project: &LocalProject, namespace: &Namespace, cluster_uid: Option<&str>) -> Ownership {
     let labelled = namespace.labels().contains_key(PROJECT_UID_LABEL);
-    let claimed_here = namespace.labels().get(CLAIM_LABEL).is_some_and(|value| value == "true")
-        && cluster_uid.is_some_and(|uid| annotation(CLAIM_MEMBER_UID) == Some(uid));
-    let claim_fits = annotation(CLAIM_PROJECT_UID).is_none_or(|uid| project.metadata.uid.as_deref() == Some(uid));
+    let claim = Claim::written_on(namespace).filter(|claim| Some(&*claim.member_uid) == cluster_uid);
+    let claimed_here = claim.is_some();
+    let claim_fits = claim.and_then(|claim| claim.project_uid).is_none_or(|uid| project.uid() == Some(uid));
     if is_deleting(namespace) && (labelled || claimed_here) {
-        Tenure::Going
+        Ownership::Terminating
     } else if owns(project, namespace) {
-        Tenure::Owned
+        Ownership::Owned
     } else if labelled {
-        Tenure::LeftBehind
+        Ownership::LeftBehind
     } else if claimed_here && claim_fits {
-        Tenure::Claimed
+        Ownership::Claimed
     } else {
-        Tenure::Foreign
+        Ownership::Foreign
     }
 }
 
@@ -56,6 +56,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::api::claim::CLAIM_LABEL;
+
+    const CLAIM_MEMBER_UID: &str = "fleet.airfield.dev/member-uid";
+    const CLAIM_PROJECT_UID: &str = "fleet.airfield.dev/project-uid";
 
     #[test]
     fn only_a_namespace_made_for_this_project_is_its_own() {
@@ -64,20 +68,20 @@ mod tests {
         let claim = |annotations| json!({"labels": {CLAIM_LABEL: "true"}, "annotations": annotations});
         let going = "2026-01-01T00:00:00Z";
         for (metadata, expected) in [
-            (json!({}), Tenure::Foreign),
-            (json!({"deletionTimestamp": going}), Tenure::Foreign),
-            (json!({"labels": {PROJECT_LABEL: "shop"}}), Tenure::Foreign),
-            (json!({"labels": {PROJECT_UID_LABEL: "mine"}}), Tenure::Owned),
-            (json!({"labels": {PROJECT_UID_LABEL: "earlier"}}), Tenure::LeftBehind),
-            (json!({"labels": {PROJECT_UID_LABEL: "earlier"}, "deletionTimestamp": going}), Tenure::Going),
-            (claim(json!({CLAIM_MEMBER_UID: "here"})), Tenure::Claimed),
-            (claim(json!({CLAIM_MEMBER_UID: "here", CLAIM_PROJECT_UID: "mine"})), Tenure::Claimed),
-            (claim(json!({CLAIM_MEMBER_UID: "here", CLAIM_PROJECT_UID: "other"})), Tenure::Foreign),
-            (claim(json!({CLAIM_MEMBER_UID: "elsewhere"})), Tenure::Foreign),
-            (claim(json!({})), Tenure::Foreign),
+            (json!({}), Ownership::Foreign),
+            (json!({"deletionTimestamp": going}), Ownership::Foreign),
+            (json!({"labels": {PROJECT_LABEL: "shop"}}), Ownership::Foreign),
+            (json!({"labels": {PROJECT_UID_LABEL: "mine"}}), Ownership::Owned),
+            (json!({"labels": {PROJECT_UID_LABEL: "earlier"}}), Ownership::LeftBehind),
+            (json!({"labels": {PROJECT_UID_LABEL: "earlier"}, "deletionTimestamp": going}), Ownership::Terminating),
+            (claim(json!({CLAIM_MEMBER_UID: "here"})), Ownership::Claimed),
+            (claim(json!({CLAIM_MEMBER_UID: "here", CLAIM_PROJECT_UID: "mine"})), Ownership::Claimed),
+            (claim(json!({CLAIM_MEMBER_UID: "here", CLAIM_PROJECT_UID: "other"})), Ownership::Foreign),
+            (claim(json!({CLAIM_MEMBER_UID: "elsewhere"})), Ownership::Foreign),
+            (claim(json!({})), Ownership::Foreign),
         ] {
             let namespace = serde_json::from_value(json!({"metadata": metadata})).unwrap();
-            assert_eq!(tenure(&project, &namespace, Some("here")), expected, "{metadata}");
+            assert_eq!(ownership(&project, &namespace, Some("here")), expected, "{metadata}");
         }
     }
 }

@@ -13,11 +13,10 @@ mod selector;
 
 use std::collections::BTreeMap;
 
+pub use config::{Mode, ProviderConfig};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use jiff::Timestamp;
-
-pub use config::{Mode, ProviderConfig};
 
 use super::{Access, Unavailable};
 

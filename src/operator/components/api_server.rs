@@ -1,14 +1,17 @@
 use serde_json::json;
 
-use super::{Rendered, map};
-use crate::operator::certificates::{API_SERVER, ETCD_CLIENT, FRONT_PROXY_CLIENT, KUBELET_CLIENT};
-use crate::operator::keys::EXTERNAL_ETCD;
-use crate::operator::plan::{EtcdMember, Plan, Probe};
+use super::rendered::Rendered;
+use crate::contract::secrets::{ETCD_CLIENT, EXTERNAL_ETCD};
+use crate::operator::certificates::{API_SERVER, FRONT_PROXY_CLIENT, KUBELET_CLIENT};
+use crate::operator::plan::Plan;
+use crate::operator::site::EtcdMember;
+use crate::operator::workload::Probe;
+use crate::reconcile::manifest::string_map;
 
 pub(super) fn render(plan: &Plan) -> Rendered {
     let (spec, keys, policy) = (&plan.spec, &plan.keys, &plan.assignment.policy);
     let etcd = Datastore::of(plan);
-    let mut flags = map([
+    let mut flags = string_map([
         ("bind-address", "$(BIND)"),
         ("secure-port", "$(PORT)"),
         ("advertise-address", "$(IP)"),
@@ -50,7 +53,7 @@ pub(super) fn render(plan: &Plan) -> Rendered {
         ("shutdown-watch-termination-grace-period", "2s"),
     ]);
     let mut files = policy.api_server_files.clone();
-    files.extend(map([
+    files.extend(string_map([
         ("ca.crt", keys.cluster.cert_pem()),
         ("hub-ca.crt", keys.hub.cert_pem()),
         ("client-ca.crt", &format!("{}\n{}", keys.cluster.own_cert_pem(), keys.hub.cert_pem())),
@@ -66,7 +69,7 @@ pub(super) fn render(plan: &Plan) -> Rendered {
     ]));
     if let Some(audit) = &policy.audit_policy {
         // Not to the output: a project's viewers may read that, and an audit log can hold Secrets.
-        flags.extend(map([
+        flags.extend(string_map([
             ("audit-policy-file", "$(FILES)/audit.json"),
             ("audit-log-path", "$(DATA)/audit.log"),
             ("audit-log-maxsize", "100"),
@@ -82,8 +85,8 @@ pub(super) fn render(plan: &Plan) -> Rendered {
         program: plan.assignment.programs.api_server.clone(),
         flags,
         files,
-        reloaded_files: map([]),
         probe: Probe { path: path.into(), identity: None },
+        ..Rendered::default()
     }
 }
 
@@ -117,12 +120,28 @@ impl Datastore {
 
 /// The first provider writes; both read, so that the choice can change.
 fn encryption(plan: &Plan) -> String {
-    let secretbox = json!({"secretbox": {"keys": [{"name": "key1", "secret": plan.keys.encryption}]}});
-    let mut providers = [secretbox, json!({"identity": {}})];
+    let key = &plan.keys.encryption;
+    let mut providers = [json!({"secretbox": {"keys": [{"name": "key1", "secret": key}]}}), json!({"identity": {}})];
     if !plan.spec.datastore.encrypt_secrets {
         providers.reverse();
     }
     let resources = json!([{"resources": ["secrets"], "providers": providers}]);
     json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration", "resources": resources})
         .to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::operator::site::Site;
+
+    #[test]
+    fn the_encryption_configuration_matches_its_golden_file() {
+        let mut plan = Plan::example(json!({"version": "v1.34.3"}), json!({}), Site::example());
+        plan.keys.encryption = "KEY".into();
+        crate::golden::assert_golden(
+            "encryption",
+            &[serde_json::from_str::<serde_json::Value>(&encryption(&plan)).unwrap()],
+        );
+    }
 }

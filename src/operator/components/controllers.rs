@@ -1,16 +1,18 @@
 //! kube-controller-manager and kube-scheduler.
 
-use super::{Rendered, map};
+use super::rendered::Rendered;
 use crate::api::control_plane::{Controller, Flags};
 use crate::operator::certificates::{CONTROLLER_MANAGER, SCHEDULER};
-use crate::operator::plan::{Plan, Probe};
+use crate::operator::plan::Plan;
+use crate::operator::workload::Probe;
 use crate::pki::kubeconfig;
+use crate::reconcile::manifest::string_map;
 
 pub(super) fn manager(plan: &Plan) -> Rendered {
     let (network, keys) = (&plan.spec.network, &plan.keys);
     let program = &plan.assignment.programs.controller_manager;
     let mut rendered = controller(plan, &plan.spec.controller_manager, CONTROLLER_MANAGER, program);
-    rendered.flags.extend(map([
+    rendered.flags.extend(string_map([
         ("controllers", "*,bootstrapsigner,tokencleaner"),
         ("use-service-account-credentials", "true"),
         ("root-ca-file", "$(FILES)/ca.crt"),
@@ -21,9 +23,9 @@ pub(super) fn manager(plan: &Plan) -> Rendered {
         ("flex-volume-plugin-dir", "$(DATA)/flexvolume"),
     ]));
     if let Some(pods) = &network.pod_cidr {
-        rendered.flags.extend(map([("allocate-node-cidrs", "true"), ("cluster-cidr", pods)]));
+        rendered.flags.extend(string_map([("allocate-node-cidrs", "true"), ("cluster-cidr", pods)]));
     }
-    rendered.files.extend(map([
+    rendered.files.extend(string_map([
         ("signer.crt", keys.cluster.own_cert_pem()),
         ("signer.key", keys.cluster.key_pem()),
         ("service-account.key", &keys.service_account.private),
@@ -64,7 +66,7 @@ fn controller(plan: &Plan, options: &Controller, certificate: &str, program: &st
         // Only the leader works, so one standby is enough.
         replicas: if options.enabled { plan.spec.replicas.min(2) } else { 0 },
         program: program.to_owned(),
-        flags: map([
+        flags: string_map([
             ("kubeconfig", "$(FILES)/kubeconfig"),
             ("bind-address", "$(BIND)"),
             ("secure-port", "$(PORT)"),
@@ -72,12 +74,12 @@ fn controller(plan: &Plan, options: &Controller, certificate: &str, program: &st
             ("tls-private-key-file", "$(FILES)/serving.pem"),
             ("profiling", "false"),
         ]),
-        files: map([
+        files: string_map([
             ("ca.crt", ca),
             ("serving.pem", &plan.certificates.bundle(certificate)),
             ("kubeconfig", &kubeconfig("local", &plan.site.local_url, ca, certificate, &identity)),
         ]),
-        reloaded_files: map([]),
         probe: Probe { path: "/healthz".into(), identity: None },
+        ..Rendered::default()
     }
 }

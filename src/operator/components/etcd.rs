@@ -1,7 +1,9 @@
-use super::{Rendered, map};
+use super::rendered::Rendered;
 use crate::api::control_plane::Flags;
 use crate::operator::certificates::ETCD;
-use crate::operator::plan::{Plan, Probe};
+use crate::operator::plan::Plan;
+use crate::operator::workload::Probe;
+use crate::reconcile::manifest::string_map;
 
 pub(super) fn render(plan: &Plan) -> Rendered {
     let peers = plan.site.etcd.iter().map(|peer| format!("{}=https://{}:{}", peer.name, peer.host, peer.peer_port));
@@ -9,7 +11,7 @@ pub(super) fn render(plan: &Plan) -> Rendered {
     Rendered {
         replicas: if runs { plan.spec.datastore.replicas } else { 0 },
         program: plan.assignment.programs.etcd.clone(),
-        flags: map([
+        flags: string_map([
             ("name", "$(NAME)"),
             ("data-dir", "$(DATA)/etcd"),
             ("logger", "zap"),
@@ -29,9 +31,10 @@ pub(super) fn render(plan: &Plan) -> Rendered {
             ("peer-key-file", "$(FILES)/etcd.pem"),
             ("snapshot-count", "10000"),
         ]),
-        files: map([("ca.crt", plan.keys.etcd.own_cert_pem())]),
-        reloaded_files: map([("etcd.pem", &plan.certificates.bundle(ETCD))]),
+        files: string_map([("ca.crt", plan.keys.etcd.own_cert_pem())]),
+        reloaded_files: string_map([("etcd.pem", &plan.certificates.bundle(ETCD))]),
         probe: Probe { path: "/health".into(), identity: Some("etcd.pem".into()) },
+        ..Rendered::default()
     }
 }
 

@@ -3,15 +3,18 @@
 mod api_server;
 mod controllers;
 mod etcd;
+mod rendered;
 
 pub use api_server::Datastore;
-use serde_json::json;
 
-use super::Problem;
-use super::keys::Files;
-use super::plan::{EtcdMember, Plan, Probe, Rejoin, Seed, Workload};
-use crate::api::control_plane::{ControlPlaneSpec, Flags};
+use self::rendered::Rendered;
+use super::plan::Plan;
+use super::site::EtcdMember;
+use super::workload::{Rejoin, Seed, Workload};
+use crate::api::control_plane::ControlPlaneSpec;
 use crate::api::hosting::Component;
+use crate::api::reason::Reason;
+use crate::contract::Problem;
 use crate::reconcile::manifest::fingerprint;
 
 struct Declaration {
@@ -36,21 +39,11 @@ const COMPONENTS: [Declaration; 4] = [
 const ESSENTIAL: [(&str, &str); 2] =
     [("enable-admission-plugins", "NodeRestriction"), ("controllers", "bootstrapsigner,tokencleaner")];
 
-struct Rendered {
-    replicas: i32,
-    program: String,
-    flags: Flags,
-    /// A change to one of these replaces the instances.
-    files: Files,
-    /// The program reads these again by itself.
-    reloaded_files: Files,
-    probe: Probe,
-}
-
 pub fn workloads(plan: &Plan) -> Vec<Workload> {
     let policy = &plan.assignment.policy;
     let workload = |&Declaration { component, after, render }: &Declaration| {
-        let Rendered { replicas, program, mut flags, mut files, reloaded_files, probe } = render(plan);
+        let Rendered { replicas, program, mut flags, mut files, reloaded_files, probe, extra_ports, sidecars } =
+            render(plan);
         let defaults = policy.default_args.get(component).into_iter().flatten();
         flags.extend(defaults.map(|(flag, value)| (flag.trim_start_matches('-').to_owned(), value.clone())));
         flags
@@ -70,8 +63,11 @@ pub fn workloads(plan: &Plan) -> Vec<Workload> {
         // One edit of the member's settings must not stop every lone etcd at once. It moves when it next starts.
         let is_lone_etcd = component == Component::Etcd && plan.spec.datastore.replicas == 1;
         let placement =
-            (!is_lone_etcd).then(|| json!([policy.node_selector, policy.tolerations, policy.requests(component)]));
-        let revision = fingerprint(&json!([version, program, args, files, probe, placement]));
+            (!is_lone_etcd).then(|| (&policy.node_selector, &policy.tolerations, policy.requests(component)));
+        let mut revision = fingerprint(&(version, &program, &args, &files, &probe, placement));
+        if !extra_ports.is_empty() || !sidecars.is_empty() {
+            revision = fingerprint(&(revision, &extra_ports, &sidecars));
+        }
         files.extend(reloaded_files);
         let replicas = usize::try_from(replicas).unwrap_or(0);
         let has_data = component == Component::Etcd && plan.has_data;
@@ -83,7 +79,24 @@ pub fn workloads(plan: &Plan) -> Vec<Workload> {
             members: plan.site.etcd.iter().map(EtcdMember::client_url).collect(),
             program: airfield(),
         });
-        Workload { component, after, replicas, version, program, args, files, probe, revision, has_data, seed, rejoin }
+        Workload {
+            component,
+            after,
+            replicas,
+            version,
+            program,
+            args,
+            extra_ports,
+            sidecars,
+            files,
+            probe,
+            rendered: revision.clone(),
+            revision,
+            is_pending: false,
+            has_data,
+            seed,
+            rejoin,
+        }
     };
     COMPONENTS.iter().map(workload).collect()
 }
@@ -95,7 +108,7 @@ pub fn forbidden_flag(plan: &Plan) -> Option<Problem> {
         let (flag, _) = extra_args(&plan.spec, component).find(|(flag, _)| !allowed.contains(flag))?;
         let allowed = if allowed.is_empty() { "none".to_owned() } else { allowed.join(", ") };
         let message = format!("this member does not allow {flag:?} for {}; it allows: {allowed}", component.name());
-        Some(Problem::new("ArgumentNotAllowed", message))
+        Some(Problem::new(Reason::ArgumentNotAllowed, message))
     })
 }
 
@@ -119,20 +132,18 @@ fn extra_args(spec: &ControlPlaneSpec, component: Component) -> impl Iterator<It
     flags.into_iter().flatten().map(|(flag, value)| (flag.trim_start_matches('-'), value))
 }
 
-fn map<const N: usize>(entries: [(&str, &str); N]) -> Flags {
-    entries.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
 
+    use Component::{ApiServer, ControllerManager, Scheduler};
     use jiff::Timestamp;
+    use serde_json::json;
 
     use super::*;
-    use crate::operator::plan::Site;
+    use crate::operator::site::Site;
     use crate::pki::Authority;
-    use Component::{ApiServer, ControllerManager, Scheduler};
+    use crate::reconcile::manifest::string_map;
 
     fn rolled_by(change: impl FnOnce(&mut Plan)) -> Vec<Component> {
         let mut plan = Plan::example(json!({"version": "v1.34.3"}), json!({}), Site::example());
@@ -148,9 +159,12 @@ mod tests {
         assert_eq!(rolled_by(|_| {}), []);
         assert_eq!(rolled_by(|plan| plan.spec.replicas = 3), []);
         assert_eq!(rolled_by(|plan| plan.spec.api_server.extra_sans = vec!["api.example.test".into()]), [ApiServer]);
-        assert_eq!(rolled_by(|plan| plan.spec.scheduler.extra_args = map([("feature-gates", "A=true")])), [Scheduler]);
+        assert_eq!(
+            rolled_by(|plan| plan.spec.scheduler.extra_args = string_map([("feature-gates", "A=true")])),
+            [Scheduler]
+        );
         assert_eq!(rolled_by(|plan| plan.spec.network.pod_cidr = Some("10.244.0.0/16".into())), [ControllerManager]);
-        let moved = |plan: &mut Plan| plan.assignment.policy.node_selector = map([("pool", "new")]);
+        let moved = |plan: &mut Plan| plan.assignment.policy.node_selector = string_map([("pool", "new")]);
         assert_eq!(rolled_by(moved), [ApiServer, ControllerManager, Scheduler], "a lone etcd keeps serving");
         let renewal = |plan: &mut Plan| plan.renew(Timestamp::now() + Duration::from_hours(300 * 24));
         assert_eq!(rolled_by(renewal), [ApiServer, ControllerManager, Scheduler], "etcd reloads its certificate");
@@ -212,7 +226,7 @@ mod tests {
     }
 
     #[test]
-    fn a_supplied_cas_parent_vouches_for_no_client() {
+    fn a_supplied_cas_parent_is_trusted_for_no_client() {
         let mut plan = Plan::example(json!({"version": "v1.34.3"}), json!({}), Site::example());
         let parent = Authority::generate("parent").unwrap();
         for ca in [&mut plan.keys.cluster, &mut plan.keys.etcd, &mut plan.keys.front_proxy] {

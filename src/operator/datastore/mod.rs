@@ -1,30 +1,28 @@
 //! Keeping API servers off a datastore that has lost this control plane's data, or holds another's.
 
-mod kv;
 mod prefix;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use serde_json::json;
+use prefix::Expected;
 use tokio::time::{Instant, timeout};
 
-use super::assignment::Record;
-use super::chore::Chore;
 use super::components::{Datastore, etcd_prefix};
+use super::periodic::PeriodicTask;
 use super::plan::Plan;
-use super::policy::Network;
 use super::rollout::live;
-use super::runtime::Instance;
-use super::{Problem, Reason};
+use super::workload::Instance;
 use crate::api::control_plane::ControlPlaneSpec;
 use crate::api::hosting::Component;
+use crate::api::reason::Reason;
+use crate::contract::policy::Network;
+use crate::contract::{Problem, Record};
+use crate::etcd;
 use crate::reconcile::manifest::fingerprint;
 use crate::reconcile::{Key, Queue};
 use crate::telemetry::chain;
-use kv::Kv;
-use prefix::Expected;
 
 /// For each endpoint.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
@@ -44,7 +42,7 @@ pub enum Gate {
 /// Checks the datastore again and again, beside the operator's passes.
 #[derive(Default)]
 pub struct Monitor {
-    chore: Chore,
+    check: PeriodicTask,
     latest: Arc<Mutex<Latest>>,
 }
 
@@ -77,11 +75,11 @@ impl Monitor {
             has_data: plan.has_data,
         };
         let is_needed = plan.spec.replicas > 0 && !servers.is_empty() && (is_external || record.cluster_uid.is_some());
-        // An external etcd's address is a tenant's word.
+        // A tenant chooses an external etcd's address.
         let denied = if is_external { plan.assignment.policy.all_denied_networks() } else { Vec::new() };
-        let input = fingerprint(&json!([servers, ca, identity, denied, expected]));
+        let input = fingerprint(&(&servers, &ca, &identity, &denied, &expected));
         if is_needed {
-            self.chore.drive(&input, CHECK_INTERVAL, || {
+            self.check.drive(&input, CHECK_INTERVAL, || {
                 let (latest, input, queue) = (self.latest.clone(), input.clone(), queue.clone());
                 async move {
                     let outcome = check(&servers, (&ca, &identity), &denied, &expected).await;
@@ -92,7 +90,7 @@ impl Monitor {
             });
         } else {
             // An etcd that stops may come back with other data.
-            self.chore = Chore::default();
+            self.check = PeriodicTask::default();
             let mut latest = self.latest.lock();
             (latest.input, latest.error) = Default::default();
         }
@@ -114,7 +112,7 @@ impl Monitor {
 }
 
 fn unavailable(error: &str) -> Problem {
-    Reason::DatastoreUnavailable.because(format!("The operator cannot use etcd: {error}"))
+    Problem::new(Reason::DatastoreUnavailable, format!("The operator cannot use etcd: {error}"))
 }
 
 impl Latest {
@@ -123,7 +121,7 @@ impl Latest {
         match outcome {
             Ok(refusal) => {
                 if let Some(problem) = refusal.as_ref().filter(|_| refusal != self.refusal) {
-                    tracing::warn!(reason = problem.reason, error = problem.message, "the datastore cannot be used");
+                    tracing::warn!(reason = %problem.reason, error = problem.message, "the datastore cannot be used");
                 }
                 (self.refusal, self.error) = (refusal, None);
             }
@@ -147,7 +145,8 @@ async fn check(
 ) -> Result<Option<Problem>, String> {
     let mut causes = Vec::new();
     for url in servers {
-        let attempt = async { expected.verify(&Kv::resolve(url, ca, identity, denied).await?).await };
+        let may_dial = |address| !denied.iter().any(|network| network.contains(address));
+        let attempt = async { expected.verify(&etcd::Client::restricted(url, ca, identity, may_dial).await?).await };
         match timeout(CHECK_TIMEOUT, attempt).await.unwrap_or_else(|late| Err(late.into())) {
             Ok(refusal) => return Ok(refusal),
             Err(error) => causes.push(format!("{url}: {}", chain(&error))),
@@ -158,10 +157,11 @@ async fn check(
 
 /// The problem if so many members of the control plane's own etcd are empty that the others cannot refill them.
 pub fn lost_members(spec: &ControlPlaneSpec, instances: &[Instance]) -> Option<Problem> {
-    let is_empty = |member: &&Instance| member.trouble.as_ref().is_some_and(|trouble| trouble.is(Reason::DataLost));
+    let is_empty =
+        |member: &&Instance| member.trouble.as_ref().is_some_and(|trouble| trouble.reason == Reason::DataLost);
     let empty: Vec<_> = live(instances, Component::Etcd).filter(is_empty).map(|member| &*member.name).collect();
     (empty.len() as i32 > spec.datastore.replicas / 2).then(|| {
         let names = empty.join(", ");
-        Reason::DataLost.because(format!("The data of {names} is gone. Put it back, or restore a backup"))
+        Problem::new(Reason::DataLost, format!("The data of {names} is gone. Put it back, or restore a backup"))
     })
 }

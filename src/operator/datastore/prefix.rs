@@ -1,12 +1,11 @@
 //! Whether the keys under a prefix are this control plane's, and claiming them in an external etcd.
 
-use super::kv::{Error, Keys, Kv};
-use crate::operator::{Problem, Reason};
+use crate::api::reason::Reason;
+use crate::contract::Problem;
+use crate::etcd::{Client, Error, KUBE_SYSTEM, Keys, Put};
 
 /// Inside the prefix, where an etcd user of that prefix may write. No API group or prefix starts with `_`.
 const CLAIM: &str = "/_airfield-claim";
-/// Every Kubernetes cluster has this key.
-const KUBE_SYSTEM: &str = "/namespaces/kube-system";
 
 /// What should be under a prefix.
 #[derive(Clone, serde::Serialize)]
@@ -22,12 +21,12 @@ pub struct Expected {
 
 impl Expected {
     /// Claims the prefix if it is free. Returns why it cannot be used.
-    pub async fn verify(&self, etcd: &Kv) -> Result<Option<Problem>, Error> {
+    pub async fn verify(&self, etcd: &Client) -> Result<Option<Problem>, Error> {
         let Some(claim) = &self.claim else { return self.missing_data(etcd).await };
         let (prefix, key) = (&self.prefix, format!("{}{CLAIM}", self.prefix));
         // If the transaction fails, another has just written, and the next round tells what.
         loop {
-            match etcd.first(Keys::one(&key)).await? {
+            match etcd.first(Keys::one(&*key)).await? {
                 Some(held) if held.value == claim.as_bytes() => return self.missing_data(etcd).await,
                 Some(_) => {
                     let why = "is claimed by another control plane, and holds data under another key";
@@ -38,7 +37,7 @@ impl Expected {
             if let Some(problem) = self.missing_data(etcd).await? {
                 return Ok(Some(problem));
             }
-            let mut absent = vec![Keys::one(&key)];
+            let mut absent = vec![Keys::one(&*key)];
             if !self.has_data {
                 if let Some(found) = etcd.first(Keys::under(prefix)).await? {
                     let why = match found.key.strip_suffix(CLAIM.as_bytes()) {
@@ -55,40 +54,41 @@ impl Expected {
                             let why = format!("lies inside {outer}/, which another control plane uses");
                             return Ok(Some(self.in_use(&why, claim)));
                         }
-                        Ok(false) => absent.push(Keys::one(&format!("{outer}{CLAIM}"))),
+                        Ok(false) => absent.push(Keys::one(format!("{outer}{CLAIM}"))),
                         Err(Error::PermissionDenied) => {}
                         Err(error) => return Err(error),
                     }
                 }
             }
-            if etcd.put_if_absent(absent, &key, claim).await? {
+            let put = Put { key: key.clone().into(), value: claim.clone().into(), lease: 0 };
+            if etcd.put(vec![put], absent).await? {
                 tracing::info!(prefix, "claimed the prefix");
                 return Ok(None);
             }
         }
     }
 
-    async fn missing_data(&self, etcd: &Kv) -> Result<Option<Problem>, Error> {
+    async fn missing_data(&self, etcd: &Client) -> Result<Option<Problem>, Error> {
         let Some(uid) = &self.cluster_uid else { return Ok(None) };
-        let stored = etcd.first(Keys::one(&format!("{}{KUBE_SYSTEM}", self.prefix))).await?;
-        // The UID is plain text in protobuf too. What a member has chosen to encrypt cannot be told.
-        let is_ours = |value: &[u8]| value.starts_with(b"k8s:enc:") || String::from_utf8_lossy(value).contains(uid);
         let message = format!("etcd no longer holds this control plane's data under {}", self.prefix);
-        Ok((!stored.is_some_and(|stored| is_ours(&stored.value))).then(|| Reason::DataLost.because(message)))
+        Ok((!etcd.holds_cluster(&self.prefix, uid).await?).then(|| Problem::new(Reason::DataLost, message)))
     }
 
     fn in_use(&self, why: &str, claim: &str) -> Problem {
         let prefix = &self.prefix;
-        Reason::PrefixInUse.because(format!(
-            "The etcd prefix {prefix} {why}. Use another prefix. To take over its data, stop whatever serves it, \
+        Problem::new(
+            Reason::PrefixInUse,
+            format!(
+                "The etcd prefix {prefix} {why}. Use another prefix. To take over its data, stop whatever serves it, \
              then run: etcdctl put {prefix}{CLAIM} {claim}"
-        ))
+            ),
+        )
     }
 }
 
-async fn is_used(etcd: &Kv, prefix: &str) -> Result<bool, Error> {
-    Ok(etcd.first(Keys::one(&format!("{prefix}{CLAIM}"))).await?.is_some()
-        || etcd.first(Keys::one(&format!("{prefix}{KUBE_SYSTEM}"))).await?.is_some())
+async fn is_used(etcd: &Client, prefix: &str) -> Result<bool, Error> {
+    Ok(etcd.first(Keys::one(format!("{prefix}{CLAIM}"))).await?.is_some()
+        || etcd.first(Keys::one(format!("{prefix}{KUBE_SYSTEM}"))).await?.is_some())
 }
 
 /// The prefixes that `prefix` lies inside, from the root (which is empty) down.

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{RBAC, cluster_binding, config_map};
-use crate::operator::plan::{Plan, nth_address};
+use super::parts::{RBAC, cluster_binding, config_map};
+use crate::operator::plan::Plan;
+use crate::operator::site::nth_address;
 use crate::reconcile::manifest::fingerprint;
 
 /// The DNS Service's place in the Service range, by convention.

@@ -3,9 +3,10 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{RBAC, cluster_binding, config_map, subject};
+use super::parts::{RBAC, cluster_binding, config_map, subject};
 use crate::api::hosting::BOOTSTRAP_GROUP;
-use crate::operator::plan::{Plan, nth_address};
+use crate::operator::plan::Plan;
+use crate::operator::site::nth_address;
 
 pub fn objects(plan: &Plan) -> Vec<Value> {
     let (joining, nodes) = (subject("Group", BOOTSTRAP_GROUP), subject("Group", "system:nodes"));
@@ -90,7 +91,7 @@ fn kubelet_configuration(plan: &Plan) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::operator::plan::Site;
+    use crate::operator::site::Site;
     use crate::pki::Authority;
 
     #[test]

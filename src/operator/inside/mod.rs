@@ -2,6 +2,7 @@
 
 mod addons;
 mod join;
+mod parts;
 
 use std::net::IpAddr;
 
@@ -9,13 +10,12 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, Client};
 use serde_json::{Value, json};
 
+use self::parts::{cluster_binding, subject};
 use super::Error;
 use super::certificates::KUBELET_CLIENT;
 use super::plan::Plan;
 use crate::api::hosting::ADMIN_GROUP;
-use crate::reconcile::manifest::{ensure_all, withdraw};
-
-const RBAC: &str = "rbac.authorization.k8s.io";
+use crate::reconcile::manifest::{delete_if_applied, ensure_all};
 
 pub struct Objects {
     wanted: Vec<Value>,
@@ -41,7 +41,8 @@ pub fn objects(plan: &Plan) -> Objects {
 
 /// Returns the UID of the cluster's `kube-system` namespace.
 pub async fn keep(client: Client, objects: Objects) -> Result<Option<String>, Error> {
-    let withdrawn = futures::future::try_join_all(objects.unwanted.iter().map(|object| withdraw(&client, object)));
+    let withdrawn =
+        futures::future::try_join_all(objects.unwanted.iter().map(|object| delete_if_applied(&client, object)));
     tokio::try_join!(ensure_all(&client, &objects.wanted), withdrawn)?;
     Ok(Api::<Namespace>::all(client.clone()).get("kube-system").await?.metadata.uid)
 }
@@ -59,20 +60,17 @@ fn api_endpoints(plan: &Plan) -> Option<Value> {
     }))
 }
 
-fn subject(kind: &str, name: &str) -> Value {
-    json!({"apiGroup": RBAC, "kind": kind, "name": name})
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::operator::site::Site;
 
-fn cluster_binding(name: &str, role: &str, subject: Value) -> Value {
-    json!({
-        "apiVersion": format!("{RBAC}/v1"),
-        "kind": "ClusterRoleBinding",
-        "metadata": {"name": name},
-        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": role},
-        "subjects": [subject],
-    })
-}
-
-fn config_map(namespace: &str, name: &str, data: Value) -> Value {
-    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": namespace}, "data": data})
+    #[test]
+    fn the_objects_match_their_golden_file() {
+        let spec = json!({"version": "v1.34.3", "addons": {"kubeProxy": true, "coreDNS": true}});
+        let mut wanted = objects(&Plan::example(spec, json!({}), Site::example())).wanted;
+        // It holds the CA, which is new in every run.
+        wanted.iter_mut().filter_map(|it| it.pointer_mut("/data/kubeconfig")).for_each(|it| *it = "KUBECONFIG".into());
+        crate::golden::assert_golden("inside", &wanted);
+    }
 }

@@ -5,28 +5,16 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustls::pki_types::{CertificateDer, UnixTime};
-use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
 use x509_parser::prelude::{AttributeTypeAndValue, FromDer, X509Certificate};
 
-use super::User;
 use super::front_proxy::HubTrust;
 use crate::fairness::Flow;
-use crate::server::tls;
+use crate::server::tls::Trust;
+use crate::server::user::User;
 
 /// How long a verdict stands, and so how long past its expiry a certificate can work on an open connection.
-const VERDICT_LASTS: Duration = Duration::from_secs(2);
-
-/// A set of CAs for client certificates.
-#[derive(Clone)]
-pub struct Trust(Arc<dyn ClientCertVerifier>);
-
-impl Trust {
-    /// None if `pem` holds no certificate.
-    pub fn new(pem: &str) -> Option<Self> {
-        WebPkiClientVerifier::builder_with_provider(tls::roots(pem), tls::provider()).build().ok().map(Self)
-    }
-}
+const VERDICT_TTL: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Default)]
 pub struct Proven {
@@ -51,7 +39,7 @@ impl Peer {
     pub(super) fn proven(&self, hub: &Arc<HubTrust>, replicas: Option<Trust>) -> Proven {
         let mut verdict = self.verdict.lock();
         match &*verdict {
-            Some((proven, under, at)) if Arc::ptr_eq(under, hub) && at.elapsed() < VERDICT_LASTS => proven.clone(),
+            Some((proven, under, at)) if Arc::ptr_eq(under, hub) && at.elapsed() < VERDICT_TTL => proven.clone(),
             _ => verdict.insert((self.judge(hub, replicas).unwrap_or_default(), hub.clone(), Instant::now())).0.clone(),
         }
     }

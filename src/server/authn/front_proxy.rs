@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use http::{HeaderMap, HeaderName};
 use percent_encoding::percent_decode_str;
 
-use super::{Trust, User};
+use crate::server::tls::Trust;
+use crate::server::user::User;
 
 /// The default trusts nobody.
 #[derive(Default)]
@@ -55,7 +56,7 @@ impl HubTrust {
             || self.extra_prefixes.iter().any(|prefix| name.starts_with(prefix))
     }
 
-    /// The user that the front proxy vouches for.
+    /// The user that the front proxy names.
     pub fn user(&self, headers: &HeaderMap) -> Option<User> {
         let values = |names: &[String]| -> Vec<String> {
             let values = names.iter().flat_map(|name| headers.get_all(name)).filter(|value| !value.is_empty());

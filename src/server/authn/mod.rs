@@ -1,4 +1,4 @@
-//! Who is calling.
+//! Authentication: certificates, the front proxy and bearer tokens.
 
 mod certificate;
 mod front_proxy;
@@ -8,66 +8,24 @@ mod token_review;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use http::HeaderMap;
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderName, HeaderValue};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::runtime::watcher;
 use kube::{Api, Client};
-use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use self::certificate::{Peer, Trust};
+pub use self::certificate::Peer;
 use self::front_proxy::HubTrust;
 use self::oidc::Issuer;
 pub use self::oidc::{IssuerError, IssuerSettings};
 use self::token_review::TokenReviews;
 use super::respond::header;
+use super::tls::Trust;
+use super::user::{FORWARDED_USER, User, Via};
 use crate::api::error::ApiError;
-use crate::hub::rbac::Subject;
 use crate::reconcile::{Seen, follow_changes};
-
-const AUTHENTICATED: &str = "system:authenticated";
-/// Carries the caller from one replica to another.
-const FORWARDED_USER: HeaderName = HeaderName::from_static("x-airfield-user");
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct User {
-    pub name: String,
-    pub uid: String,
-    pub groups: Vec<String>,
-    pub extra: BTreeMap<String, Vec<String>>,
-}
-
-impl User {
-    fn authenticated(name: String, mut groups: Vec<String>) -> Self {
-        groups.push(AUTHENTICATED.to_owned());
-        Self { name, groups, ..Self::default() }
-    }
-
-    pub fn subjects(&self) -> Vec<Subject> {
-        self.groups.iter().cloned().map(Subject::Group).chain([Subject::User(self.name.clone())]).collect()
-    }
-
-    /// Names this user in a request to another replica.
-    pub fn vouch(&self, headers: &mut HeaderMap) {
-        let encoded = BASE64_STANDARD.encode(serde_json::to_vec(self).unwrap_or_default());
-        headers.extend(HeaderValue::try_from(encoded).ok().map(|value| (FORWARDED_USER, value)));
-    }
-
-    fn vouched(headers: &HeaderMap) -> Option<Self> {
-        serde_json::from_slice(&BASE64_STANDARD.decode(headers.get(FORWARDED_USER)?).ok()?).ok()
-    }
-}
-
-/// Who vouches for the caller.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Via {
-    Hub,
-    Replica,
-    Direct,
-}
 
 pub struct Authenticator {
     /// None until the hub's ConfigMap has been read.
@@ -113,7 +71,7 @@ impl Authenticator {
         let hub = self.hub.borrow().clone().unwrap_or_default();
         let proven = peer.proven(&hub, replicas);
         let (user, via) = if proven.replica {
-            (User::vouched(headers).ok_or(ApiError::Unauthorized)?, Via::Replica)
+            (User::from_header(headers).ok_or(ApiError::Unauthorized)?, Via::Replica)
         } else if proven.front_proxy {
             (hub.user(headers).ok_or(ApiError::Unauthorized)?, Via::Hub)
         } else if headers.keys().any(|name| hub.carries_identity(name) || name == FORWARDED_USER) {

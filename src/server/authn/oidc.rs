@@ -13,13 +13,13 @@ use serde::Deserialize;
 use serde_json::Value;
 use tower::BoxError;
 
-use super::User;
+use crate::server::user::User;
 use crate::telemetry::chain;
 
 /// The least time between two fetches, whatever tokens arrive.
 const REFETCH_PAUSE: Duration = Duration::from_secs(10);
 /// How long a key that the issuer has withdrawn goes on working. While the issuer is down, the last keys stay.
-const KEYS_LAST: Duration = Duration::from_secs(300);
+const KEYS_TTL: Duration = Duration::from_secs(300);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_DOCUMENT: usize = 1 << 20;
 const MAX_KEYS: usize = 64;
@@ -107,7 +107,7 @@ impl Issuer {
         let known = self.keys.read().clone();
         let usable = known.filter(|(keys, _)| id.is_none() || keys.iter().any(|(known, _)| known.as_deref() == id));
         let mut last_fetch = match usable {
-            Some((keys, fetched)) if fetched.elapsed() < KEYS_LAST => return Some(keys),
+            Some((keys, fetched)) if fetched.elapsed() < KEYS_TTL => return Some(keys),
             // One request refreshes old keys; the others go on with them meanwhile.
             Some((keys, _)) => match self.last_fetch.clone().try_lock_owned() {
                 Ok(last_fetch) => last_fetch,

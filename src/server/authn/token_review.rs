@@ -7,13 +7,13 @@ use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec};
 use kube::{Api, Client};
 use moka::future::Cache;
 
-use super::User;
 use crate::api::error::ApiError;
 use crate::fairness::{Flow, Limit, Shares};
-use crate::server::authz::ask_hub;
+use crate::server::review::ask_hub;
+use crate::server::user::User;
 
 /// How long a revoked token goes on working.
-const VERDICT_LASTS: Duration = Duration::from_secs(10);
+const VERDICT_TTL: Duration = Duration::from_secs(10);
 const MAX_VERDICTS: u64 = 10_000;
 /// Anyone can send a token, so this bounds what strangers can make the hub do.
 const MAX_REVIEWS: usize = 256;
@@ -27,7 +27,7 @@ pub struct TokenReviews {
 
 impl TokenReviews {
     pub fn new(client: Client) -> Self {
-        let verdicts = Cache::builder().max_capacity(MAX_VERDICTS).time_to_live(VERDICT_LASTS).build();
+        let verdicts = Cache::builder().max_capacity(MAX_VERDICTS).time_to_live(VERDICT_TTL).build();
         Self { api: Api::all(client), verdicts, limit: Limit::new("token reviews", MAX_REVIEWS, Shares::DEFAULT) }
     }
 

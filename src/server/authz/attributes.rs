@@ -7,8 +7,8 @@ use k8s_openapi::api::authorization::v1::{
 use crate::api::error::ApiError;
 use crate::api::kinds::{Kind, Subresource};
 use crate::api::names::{FLEET_GROUP, VERSION};
-use crate::server::authn::User;
 use crate::server::request::{Target, Verb};
+use crate::server::user::User;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Attributes {

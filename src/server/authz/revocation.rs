@@ -2,18 +2,17 @@
 //!
 //! It polls, because a webhook authorizer announces no change.
 
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::CancellationToken;
 
-use super::{Attributes, Authorizer};
-use crate::fairness::{Limit, Shares};
-use crate::server::authn::User;
+use super::Attributes;
+use super::authorizer::Authorizer;
+use super::rechecks::{Key, Revocation};
+use crate::server::user::User;
 
 const RECHECK_EVERY: Duration = Duration::from_millis(1500);
 /// With the time between two checks, this ends a stream within 5 s even if the hub does not answer.
@@ -24,54 +23,11 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(30);
 /// The hub's authorizer may learn of a change of RBAC this long after this server.
 const SETTLING: Duration = Duration::from_secs(4);
 const RETRY_AFTER: Duration = Duration::from_millis(250);
-const MAX_REVIEWS: usize = 64;
-
-/// A user, and the rights that a stream needs.
-type Key = (Arc<User>, Vec<Attributes>);
-
-pub struct Rechecks {
-    /// Streams with the same key share their reviews.
-    running: Mutex<HashMap<Key, Weak<Revocation>>>,
-    /// How many keys each user has.
-    keys: Mutex<HashMap<Arc<User>, usize>>,
-    /// Apart from other reviews, so that a burst of those ends no stream.
-    reviews: Limit,
-}
-
-impl Default for Rechecks {
-    fn default() -> Self {
-        let reviews = Limit::new("access reviews", MAX_REVIEWS, Shares::DEFAULT);
-        Self { running: Mutex::default(), keys: Mutex::default(), reviews }
-    }
-}
-
-impl Rechecks {
-    fn count(&self, user: &Arc<User>, change: isize) {
-        let mut keys = self.keys.lock();
-        let count = keys.remove(user).unwrap_or(0).saturating_add_signed(change);
-        keys.extend((count > 0).then(|| (user.clone(), count)));
-    }
-}
 
 /// The time between two checks of one of a user's `keys`.
 fn interval(keys: usize, has_rbac_changed: bool) -> Duration {
     let rounds = if has_rbac_changed { 1 } else { keys.div_ceil(KEYS_AT_FULL_RATE).max(1) };
     LONGEST_INTERVAL.min(RECHECK_EVERY.mul_f64(rounds as f64))
-}
-
-/// The rights are checked for as long as this lives.
-pub struct Revocation {
-    /// Cancelled once a right is gone, or cannot be confirmed.
-    pub revoked: CancellationToken,
-    /// Set before that, if the hub said no.
-    denied: AtomicBool,
-    _stop: DropGuard,
-}
-
-impl Revocation {
-    pub fn was_denied(&self) -> bool {
-        self.denied.load(Ordering::SeqCst)
-    }
 }
 
 impl Authorizer {

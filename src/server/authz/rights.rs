@@ -2,28 +2,25 @@
 //!
 //! Each change of that is placed on the view's timeline, so that a watch that resumes across one can be told.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures::{StreamExt, TryStreamExt};
-use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Attributes, Authorizer, DECISION_LASTS, Epoch};
+use super::Attributes;
+use super::authorizer::{Authorizer, DECISION_TTL, Epoch};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::hub::rbac::Subject;
-use crate::server::authn::User;
 use crate::server::request::Verb;
-use crate::view::View;
+use crate::server::user::User;
 use crate::view::query::Visible;
 
 /// No object has this name, so only a rule without names allows it. The empty name would match `resourceNames: [""]`.
 const ANY_NAME: &str = "%any";
 const REVIEWS_AT_ONCE: usize = 16;
-/// Beyond this all are forgotten, and watches that resume from before then get 410.
-const MAX_MEMORIES: usize = 50_000;
 
 pub struct Rights {
     pub visible: Arc<Visible>,
@@ -41,46 +38,6 @@ impl Rights {
     /// Read the view's version first: if this is false, these rights may be used up to that version.
     pub fn is_superseded(&self) -> bool {
         self.latest.load(Ordering::SeqCst) != self.since
-    }
-}
-
-/// The user's name alone is the key, so that a change of groups counts as a change of rights.
-type Scope = (String, Kind, Option<String>);
-
-#[derive(Default)]
-pub struct Memories(Mutex<Remembered>);
-
-#[derive(Default)]
-struct Remembered {
-    by_scope: HashMap<Scope, (Arc<Visible>, Arc<AtomicU64>)>,
-    forgotten_at: u64,
-}
-
-impl Memories {
-    /// `first_since` counts if nothing is remembered of the scope.
-    fn note(
-        &self,
-        view: &View,
-        scope: Scope,
-        visible: Visible,
-        first_since: u64,
-    ) -> (Arc<Visible>, u64, Arc<AtomicU64>) {
-        let mut remembered = self.0.lock();
-        if remembered.by_scope.len() >= MAX_MEMORIES {
-            view.write(|fleet| {
-                let now = fleet.tick();
-                remembered.by_scope.drain().for_each(|(_, (_, since))| since.store(now, Ordering::SeqCst));
-                remembered.forgotten_at = now;
-            });
-        }
-        let (visible, first_since) = (Arc::new(visible), first_since.max(remembered.forgotten_at));
-        let (known, since) =
-            remembered.by_scope.entry(scope).or_insert_with(|| (visible.clone(), Arc::new(first_since.into())));
-        if *known != visible {
-            *known = visible;
-            view.write(|fleet| since.store(fleet.tick(), Ordering::SeqCst));
-        }
-        (known.clone(), since.load(Ordering::SeqCst), since.clone())
     }
 }
 
@@ -103,8 +60,8 @@ impl Authorizer {
         };
         let first_since = if visible.all { 0 } else { epoch.last_change };
         let scope = (user.name.clone(), kind, namespace.map(str::to_owned));
-        let (visible, since, latest) = self.memories.note(&self.hub.view, scope, visible, first_since);
-        let expires = epoch.ends.unwrap_or_else(|| Instant::now() + DECISION_LASTS);
+        let (visible, since, latest) = self.history.record(&self.hub.view, scope, visible, first_since);
+        let expires = epoch.ends.unwrap_or_else(|| Instant::now() + DECISION_TTL);
         Ok(Rights { visible, since, expires, subjects, last_change: epoch.last_change, latest })
     }
 

@@ -8,12 +8,12 @@ use http_body_util::{BodyExt, Limited};
 use kube::ResourceExt;
 use serde_json::Value;
 
-use super::entrance::{Entrance, Plane, pods};
 use super::stream::Stream;
-use super::upstream;
 use crate::api::error::ApiError;
 use crate::api::hosting::Component;
-use crate::server::pipeline::Call;
+use crate::server::call::Call;
+use crate::server::connector;
+use crate::server::connector::{Location, Plane, pods};
 use crate::server::request::Params;
 use crate::server::respond::{self, Request, Response, TEXT};
 
@@ -26,17 +26,17 @@ struct Options {
     query: String,
 }
 
-pub async fn read(call: &Call, plane: &Plane, entrance: &Entrance, stream: &Arc<Stream>) -> Result<Response, ApiError> {
+pub async fn read(call: &Call, plane: &Plane, location: &Location, stream: &Arc<Stream>) -> Result<Response, ApiError> {
     let Options { component, replica, query } = options(&call.params)?;
     let name = component.name();
-    let answer = match entrance.access.as_ref().and_then(|access| access.logs.as_ref()) {
+    let answer = match location.access.as_ref().and_then(|access| access.logs.as_ref()) {
         Some(server) => {
             let mut request = Request::new(Body::empty());
-            *request.uri_mut() = upstream::url(plane, server, &format!("/logs/{name}?replica={replica}{query}"))?;
-            call.server.connector.send(plane, entrance, &call.user.name, request).await?.map(Body::new)
+            *request.uri_mut() = connector::url(plane, server, &format!("/logs/{name}?replica={replica}{query}"))?;
+            call.server.connector.pools.send(plane, location, &call.user.name, request).await?.map(Body::new)
         }
         None => {
-            let (member, namespace) = (plane.member.client(), &entrance.namespace);
+            let (member, namespace) = (plane.member.client(), &location.namespace);
             let pods = plane.ask_member(pods(&member, namespace, component)).await?;
             let missing = || ApiError::BadRequest(format!("{name} has no replica {replica}; it has {}", pods.len()));
             let pod = pods.get(replica).ok_or_else(missing)?.name_any();

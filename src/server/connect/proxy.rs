@@ -8,13 +8,14 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use hyper::upgrade::OnUpgrade;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use super::entrance::{Entrance, Plane};
+use super::sanitize;
 use super::stream::Stream;
-use super::{sanitize, upstream};
 use crate::api::error::ApiError;
-use crate::server::pipeline::Call;
-use crate::server::replicas::splice;
+use crate::server::call::Call;
+use crate::server::connector;
+use crate::server::connector::{Location, Plane};
 use crate::server::respond::{Request, Response};
+use crate::server::upgrade::splice;
 
 /// What must be escaped again in a path that arrived decoded.
 const ESCAPED: &AsciiSet = &CONTROLS
@@ -49,23 +50,19 @@ const KEPT_OUT: [&str; 9] = [
 /// Browsers cannot set headers on a WebSocket, so they send their token as a protocol.
 const TOKEN_PROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
 
-pub fn is_upgrade(call: &Call) -> bool {
-    call.head.headers.contains_key(UPGRADE)
-}
-
 pub async fn pass(
     call: &mut Call,
     plane: &Plane,
-    entrance: &Entrance,
+    location: &Location,
     body: Body,
     stream: &Arc<Stream>,
 ) -> Result<Response, ApiError> {
     let path = path_and_query(&call.target.rest, call.head.uri.query())?;
     let mut request = Request::new(stream.body(body));
     *request.method_mut() = call.head.method.clone();
-    *request.uri_mut() = upstream::url(plane, &entrance.access(plane)?.endpoint, &path)?;
+    *request.uri_mut() = connector::url(plane, &location.access(plane)?.endpoint, &path)?;
     *request.headers_mut() = inward(&call.head.headers);
-    let mut answer = call.server.connector.send(plane, entrance, &call.user.name, request).await?;
+    let mut answer = call.server.connector.pools.send(plane, location, &call.user.name, request).await?;
     if answer.status().is_redirection() && answer.headers().contains_key(LOCATION) {
         // client-go would follow it to any address, with the caller's token for the hub.
         let key = &plane.object.key;
@@ -75,7 +72,7 @@ pub async fn pass(
     }
 
     let mut response = if answer.status() == StatusCode::SWITCHING_PROTOCOLS {
-        let caller = call.head.extensions.remove::<OnUpgrade>().filter(|_| is_upgrade(call));
+        let caller = call.head.extensions.remove::<OnUpgrade>().filter(|_| call.is_upgrade());
         let caller = caller.ok_or_else(|| plane.unavailable("switched protocols unasked"))?;
         let joined = splice(caller, hyper::upgrade::on(&mut answer));
         tokio::spawn(stream.clone().run(joined));

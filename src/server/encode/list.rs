@@ -7,11 +7,14 @@ use axum::body::Body;
 use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, VARY};
 use http::{HeaderMap, HeaderValue};
-use serde_json::json;
+use k8s_openapi::apimachinery::pkg::apis::meta;
 
+use super::accept;
+use super::encoder::{Encoder, Form, YAML, to_yaml};
 use super::gzip::{self, Gzip, RunId};
-use super::{Encoder, Form, YAML, accept, to_yaml};
 use crate::api::names::FLEET_API_VERSION;
+use crate::reconcile::manifest::to_json;
+use crate::server::call::Call;
 use crate::server::respond::{self, JSON, Response};
 use crate::view::Object;
 
@@ -31,7 +34,7 @@ pub struct ListMeta {
     pub remaining: Option<usize>,
 }
 
-pub fn respond(encoder: Encoder, headers: &HeaderMap, metadata: &ListMeta, items: Vec<Arc<Object>>) -> Response {
+fn respond(encoder: Encoder, headers: &HeaderMap, metadata: &ListMeta, items: Vec<Arc<Object>>) -> Response {
     let bytes: usize = items.iter().map(|item| item.json_len()).sum();
     let takes_gzip = || accept::ranges(respond::header(headers, ACCEPT_ENCODING)).iter().any(|it| it.media == "gzip");
     let compress = bytes >= GZIP_FROM && takes_gzip();
@@ -56,14 +59,13 @@ pub fn respond(encoder: Encoder, headers: &HeaderMap, metadata: &ListMeta, items
 
 /// Everything up to and with the first item, so that all runs are alike.
 fn head(encoder: &Encoder, metadata: &ListMeta, first: Option<&Arc<Object>>) -> String {
-    let mut shown = json!({"resourceVersion": metadata.version.to_string()});
-    // A list of custom resources has the field even when it is empty.
-    if let Some(token) = metadata.continue_token.as_deref().or(matches!(encoder.form, Form::Full).then_some("")) {
-        shown["continue"] = token.into();
-    }
-    if let Some(remaining) = metadata.remaining {
-        shown["remainingItemCount"] = remaining.into();
-    }
+    let shown = to_json(&meta::v1::ListMeta {
+        resource_version: Some(metadata.version.to_string()),
+        // A list of custom resources has the field even when it is empty.
+        continue_: metadata.continue_token.clone().or(matches!(encoder.form, Form::Full).then(String::new)),
+        remaining_item_count: metadata.remaining.and_then(|count| count.try_into().ok()),
+        ..Default::default()
+    });
     let open =
         |kind: &str, version: &str| format!(r#"{{"kind":"{kind}List","apiVersion":"{version}","metadata":{shown}"#);
     let (mut out, field) = match &encoder.form {
@@ -155,4 +157,11 @@ fn run_id(encoder: &Encoder, run: &[Arc<Object>]) -> Option<RunId> {
         Form::Table(_) => return None,
     };
     Some((form, run.iter().map(|object| object.version).collect()))
+}
+
+impl Encoder {
+    /// Streams the list; nothing but the references is held meanwhile.
+    pub fn list(self, call: &Call, metadata: &ListMeta, items: Vec<Arc<Object>>) -> Response {
+        respond(self, &call.head.headers, metadata, items)
+    }
 }

@@ -3,13 +3,14 @@
 use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
+use serde_json::Value;
 
-use super::write_metadata;
+use super::partial::write_metadata;
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
-use crate::view::columns;
-use crate::view::{Fleet, Object, push_json};
+use crate::reconcile::manifest::to_json;
+use crate::view::{Fleet, Object, columns, push_json};
 
 #[derive(Clone, Copy)]
 enum Include {
@@ -29,8 +30,24 @@ pub struct Table {
 static DEFINITIONS: LazyLock<[String; Kind::ALL.len()]> =
     LazyLock::new(|| Kind::ALL.map(|kind| definitions(kind).to_string()));
 
+#[derive(serde::Serialize)]
+struct Column<'a> {
+    name: &'a str,
+    #[serde(rename = "type")]
+    type_: &'a str,
+    format: &'a str,
+    description: &'a str,
+    priority: i32,
+}
+
+/// The metadata of a table of one row.
+pub fn metadata(version: u64) -> Value {
+    to_json(&ListMeta { resource_version: Some(version.to_string()), ..ListMeta::default() })
+}
+
 fn definitions(kind: Kind) -> Value {
-    let column = |name: &str, type_: &str, format: &str, description: &str, priority: i32| json!({"name": name, "type": type_, "format": format, "description": description, "priority": priority});
+    let column =
+        |name, type_, format, description, priority| to_json(&Column { name, type_, format, description, priority });
     let name = column("Name", "string", "name", "The object's name, unique within its namespace.", 0);
     let member = column("Member", "string", "", "The member that holds the object; stale while it is unreachable.", 0);
     let own = columns::of(kind).iter().map(|it| {
@@ -88,8 +105,8 @@ impl Table {
         out.push('}');
     }
 
-    pub fn write_bookmark(&self, out: &mut String, kind: Kind, metadata: &Value) {
-        self.write_head(out, kind, &json!({"resourceVersion": metadata["resourceVersion"]}), false);
+    pub fn write_bookmark(&self, out: &mut String, kind: Kind, version: u64, metadata: &Value) {
+        self.write_head(out, kind, &self::metadata(version), false);
         out.push_str(r#","rows":[{"cells":[],"object":"#);
         write_metadata(out, self.api_version, |out| out.push_str(&metadata.to_string()));
         out.push_str("}]}");

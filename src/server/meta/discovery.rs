@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::api::kinds::{Kind, Subresource};
+use crate::api::kubeconfig_request::KIND as KUBECONFIG_KIND;
 use crate::api::names::{FLEET_API_VERSION, FLEET_GROUP, VERSION};
-use crate::server::connect::KUBECONFIG_KIND;
 use crate::server::request::Verb;
 
 /// `kubectl get airfield` lists every kind.
@@ -81,4 +81,14 @@ pub fn version() -> Value {
         "minor": env!("CARGO_PKG_VERSION_MINOR"),
         "gitVersion": concat!("v", env!("CARGO_PKG_VERSION")),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_documents_match_their_golden_file() {
+        crate::golden::assert_golden("discovery", &[aggregated("v2"), groups(), resources()]);
+    }
 }

@@ -157,6 +157,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn one_path_and_one_schema_match_their_golden_file() {
+        let parts = [Dialect::V2, Dialect::V3].into_iter().flat_map(|dialect| {
+            let path = paths(dialect).remove(&format!("/apis/{FLEET_API_VERSION}/projects/{{name}}/status"));
+            [path, schemas::all(dialect).remove(&format!("{}List", schemas::name_of(Kind::Project)))]
+        });
+        crate::golden::assert_golden("openapi", &Vec::from_iter(parts.map(Option::unwrap)));
+    }
+
+    #[test]
     fn every_reference_resolves_and_no_backing_kind_is_named() {
         for dialect in [Dialect::V2, Dialect::V3] {
             let (document, text) = (document(dialect), document(dialect).to_string());

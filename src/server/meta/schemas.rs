@@ -63,9 +63,7 @@ pub fn all(dialect: Dialect) -> Map<String, Value> {
 }
 
 fn own_schema(dialect: Dialect, kind: Kind) -> Value {
-    let versions = (kind.info().definition)().spec.versions;
-    let schema = versions.into_iter().find_map(|version| version.schema?.open_api_v3_schema);
-    let mut schema = serde_json::to_value(schema).unwrap_or_default();
+    let mut schema = serde_json::to_value(kind.schema()).unwrap_or_default();
     schema.as_object_mut().map(|schema| schema.remove("title"));
     if dialect == Dialect::V2 {
         drop_what_v2_lacks(&mut schema);

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::options::{self, At, ListOptions};
 use super::token::Token;
-use super::warn_of;
+use super::warnings::warn_of;
 use crate::api::error::ApiError;
 use crate::hub::router::unheard;
 use crate::server::authz::Rights;
+use crate::server::call::Call;
 use crate::server::encode::{Encoder, ListMeta, Payload};
-use crate::server::pipeline::Call;
 use crate::server::respond::Response;
 use crate::view::query::Query;
 use crate::view::{Fleet, Gap, Key, Object, Snapshot};
@@ -49,7 +49,7 @@ impl Reading {
 /// The present state, for a client that has seen `seen`. One that has seen any would take missing objects for deleted.
 pub fn present(call: &Call, fleet: &Fleet, gaps: &[Gap], seen: u64) -> Result<Snapshot, ApiError> {
     let current = fleet.store().version();
-    match gaps.iter().find(|gap| gap.silent && seen > 0) {
+    match gaps.iter().find(|gap| gap.freshness.is_unheard() && seen > 0) {
         Some(gap) => Err(unheard(&gap.member)),
         None if seen > current => Err(ApiError::VersionTooLarge { asked: seen, current }),
         None => Ok(fleet.store().snapshot(call.target.kind)),
@@ -94,7 +94,7 @@ pub async fn select(call: &Call) -> Result<(Vec<Arc<Object>>, ListMeta, Query), 
     let Reading { query, snapshot, .. } =
         Reading::new(call, |fleet, _, _| snapshot(call, fleet, &everything, &[], &options.at)).await?;
     let unfiltered = Query { selector: query.selector.clone(), ..everything };
-    if let Some(gap) = unfiltered.gaps(&call.server.hub.view.read()).iter().find(|gap| gap.silent) {
+    if let Some(gap) = unfiltered.gaps(&call.server.hub.view.read()).iter().find(|gap| gap.freshness.is_unheard()) {
         return Err(unheard(&gap.member));
     }
     let (items, metadata) = page(&unfiltered, &snapshot, options);

@@ -13,17 +13,17 @@ use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::list::{Reading, present};
 use super::options::WatchOptions;
-use super::warn_of;
+use super::warnings::warn_of;
 use crate::api::error::ApiError;
 use crate::fairness::Permit;
 use crate::leader::Validity;
-use crate::server::Server;
-use crate::server::authn::User;
 use crate::server::authz::Rights;
+use crate::server::call::Call;
 use crate::server::encode::{Encoder, Payload};
 use crate::server::metrics::OpenWatch;
-use crate::server::pipeline::Call;
 use crate::server::respond::{self, JSON, Response};
+use crate::server::state::Server;
+use crate::server::user::User;
 use crate::view::query::Query;
 use crate::view::{Change, Expired, Object};
 

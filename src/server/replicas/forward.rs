@@ -9,22 +9,22 @@ use futures::StreamExt;
 use http::request::Parts;
 use http::{HeaderName, StatusCode};
 use hyper::upgrade::OnUpgrade;
-use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Replicas, Routed};
+use super::election::{Replicas, Routed};
 use crate::api::error::ApiError;
 use crate::api::kinds::Subresource;
-use crate::server::authn::User;
+use crate::server::body::read_body;
 use crate::server::request::{Target, Verb};
 use crate::server::respond::{self, Request, Response};
-use crate::server::write::read_body;
+use crate::server::upgrade::splice;
+use crate::server::user::User;
 use crate::telemetry::chain;
 
 /// Longer than it takes to replace a holder that crashed.
-const PATIENCE: Duration = Duration::from_secs(20);
-const CLOSING_PATIENCE: Duration = Duration::from_secs(1);
+const HOLDER_TIMEOUT: Duration = Duration::from_secs(20);
+const CLOSING_TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(50);
 /// How long a replica that lost the Lease gets to finish an answer. One that is frozen never does.
 const FORMER_HOLDER_GRACE: Duration = Duration::from_millis(1500);
@@ -91,13 +91,13 @@ impl Replicas {
         let unavailable = |why: &str| ApiError::Unavailable(why.to_owned());
         let lost = || unavailable("the serving replica went away; the request may or may not have been applied");
         let (started, mut terms, mut holders) = (Instant::now(), self.term.subscribe(), self.holder.clone());
-        while started.elapsed() < if self.closing.is_cancelled() { CLOSING_PATIENCE } else { PATIENCE } {
-            if let Some((term, guard)) = self.own_term(target) {
-                return Ok(Routed::Here(Request::from_parts(head, payload.body().ok_or_else(lost)?), term, guard));
+        while started.elapsed() < if self.closing.is_cancelled() { CLOSING_TIMEOUT } else { HOLDER_TIMEOUT } {
+            if let Some(serving) = self.own_term(target) {
+                return Ok(Routed::Here(Request::from_parts(head, payload.body().ok_or_else(lost)?), serving));
             }
             if let Some(holder) = self.other_holder().filter(|_| hops < MAX_HOPS) {
                 let mut head = head.clone();
-                user.vouch(&mut head.headers);
+                user.write_header(&mut head.headers);
                 head.headers.insert(HOPS, (hops + 1).into());
                 match self.send(holder, head, payload.body().ok_or_else(lost)?, end).await {
                     Ok(response) => return Ok(Routed::Elsewhere(response)),
@@ -143,7 +143,7 @@ impl Replicas {
         }
         let closing = self.closing.clone();
         let cut = async move {
-            let closed = async { (closing.cancelled().await, sleep(CLOSING_PATIENCE).await) };
+            let closed = async { (closing.cancelled().await, sleep(CLOSING_TIMEOUT).await) };
             futures::future::select(replaced, Box::pin(closed)).await;
         };
         let mut chunks = Body::new(body).into_data_stream().take_until(Box::pin(cut));
@@ -153,12 +153,5 @@ impl Replicas {
             next.or_else(|| (end == End::Broken && chunks.take_result().is_some()).then(was_cut)).into()
         });
         Ok(Response::from_parts(head, Body::from_stream(chunks)))
-    }
-}
-
-/// Joins two upgraded connections until either ends.
-pub async fn splice(one: OnUpgrade, other: OnUpgrade) {
-    if let Ok((one, other)) = tokio::try_join!(one, other) {
-        let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(one), &mut TokioIo::new(other)).await;
     }
 }

@@ -7,27 +7,27 @@ use std::time::Duration;
 use axum::body::Body;
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use serde_json::value::RawValue;
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::io::StreamReader;
 use tower::BoxError;
 
-use super::Replicas;
+use super::election::Replicas;
 use super::forward::End;
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::hub::Hub;
 use crate::hub::router::unheard;
-use crate::server::authn::User;
+use crate::reconcile::manifest::to_json;
 use crate::server::request::Params;
 use crate::server::respond::{self, Response};
+use crate::server::user::User;
 use crate::telemetry::chain;
 use crate::view::{Draft, Fleet, Foreign, ForeignObjects, Gap, Key};
 
 pub const PATH: &str = "/replicas/last-known";
 /// How long it takes to learn from the hub who serves, and how to ask them.
-const PEERS_PATIENCE: Duration = Duration::from_secs(5);
+const PEERS_TIMEOUT: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 const LAST_CHANGES: http::HeaderName = http::HeaderName::from_static("x-airfield-last-changes");
@@ -50,11 +50,12 @@ struct Line<'a> {
 
 pub fn respond(hub: &Hub, params: &Params) -> Result<Response, ApiError> {
     let (fleet, member) = (hub.view.read(), params.text("member"));
-    if let Some(gap) = fleet.gap(member).filter(|gap| gap.silent) {
+    if let Some(gap) = fleet.gap(member).filter(|gap| gap.freshness.is_unheard()) {
         return Err(unheard(&gap.member));
     }
-    let objects: Vec<_> = Kind::STORED.into_iter().flat_map(|kind| fleet.objects_of(member, kind)).cloned().collect();
-    let last_changes = json!(fleet.last_changes(member)).to_string();
+    let objects: Vec<_> =
+        Kind::STORED.into_iter().flat_map(|kind| fleet.member(member).objects(kind)).cloned().collect();
+    let last_changes = to_json(&Kind::STORED.map(|kind| fleet.member(member).cursor(kind).last_change)).to_string();
     let lines = objects.into_iter().filter_map(|object| {
         let json = object.json();
         let line = Line {
@@ -68,7 +69,7 @@ pub fn respond(hub: &Hub, params: &Params) -> Result<Response, ApiError> {
         };
         serde_json::to_string(&line).ok()
     });
-    let foreign = fleet.foreign_of(member).cloned().into_iter().flatten().filter_map(|((kind, origin), foreign)| {
+    let foreign = fleet.member(member).foreign().clone().into_iter().filter_map(|((kind, origin), foreign)| {
         let line = Line {
             resource: kind.info().plural,
             namespace: origin.namespace().to_owned(),
@@ -83,15 +84,17 @@ pub fn respond(hub: &Hub, params: &Params) -> Result<Response, ApiError> {
     let lines = lines.chain(foreign).chain(["null".to_owned()]).map(|line| Ok::<_, Infallible>(line + "\n"));
     let mut response = respond::with(200, "application/jsonl", Body::from_stream(futures::stream::iter(lines)));
     response.headers_mut().extend(last_changes.parse().ok().map(|value| (LAST_CHANGES, value)));
-    let unheard: Vec<_> = fleet.unheard_foreign(member).iter().map(|kind| kind.info().plural).collect();
+    let unheard: Vec<_> = fleet.member(member).unheard_foreign().iter().map(|kind| kind.info().plural).collect();
     response.headers_mut().extend(unheard.join(",").parse().ok().map(|value| (UNHEARD, value)));
     Ok(response)
 }
 
-/// The members that are silent, and those of which only other tools' objects are missing.
+/// The members that are unheard, and those of which only other tools' objects are missing.
 fn missing(fleet: &Fleet) -> Vec<Gap> {
     let foreign = Kind::STORED.into_iter().flat_map(|kind| fleet.foreign_gaps(kind));
-    let gaps = foreign.map(|gap| Gap { silent: false, ..gap }).chain(fleet.gaps().filter(|gap| gap.silent));
+    let gaps = foreign
+        .map(|gap| Gap { freshness: gap.freshness.heard(), ..gap })
+        .chain(fleet.gaps().filter(|gap| gap.freshness.is_unheard()));
     gaps.map(|gap| (gap.member_uid.clone(), gap)).collect::<HashMap<_, _>>().into_values().collect()
 }
 
@@ -101,9 +104,8 @@ impl Replicas {
         if missing.is_empty() {
             return;
         }
-        let _ =
-            tokio::time::timeout(PEERS_PATIENCE, async { tokio::join!(self.elector.observed(), self.links.made()) })
-                .await;
+        let _ = tokio::time::timeout(PEERS_TIMEOUT, async { tokio::join!(self.elector.observed(), self.links.made()) })
+            .await;
         let fetch_all = futures::stream::iter(missing).for_each_concurrent(4, |gap| async move {
             if let Err(error) = self.fetch_member(&gap).await {
                 tracing::info!(member = &*gap.member, cause = chain(&*error), "no last known objects to take over");
@@ -116,7 +118,7 @@ impl Replicas {
         let holder = self.other_holder().ok_or("no other replica serves")?;
         let query = form_urlencoded::Serializer::new(String::new()).append_pair("member", &gap.member_uid).finish();
         let (mut head, ()) = http::Request::get(format!("{PATH}?{query}")).body(())?.into_parts();
-        User { name: self.identity.clone(), ..User::default() }.vouch(&mut head.headers);
+        User { name: self.identity.clone(), ..User::default() }.write_header(&mut head.headers);
         let response = self
             .send(holder, head, Body::empty(), End::Own)
             .await
@@ -148,15 +150,15 @@ impl Replicas {
             )?);
         }
         self.hub.view.write(|fleet| fleet.take_over_foreign(&gap.member_uid, foreign, &unheard));
-        if !gap.silent {
+        if !gap.freshness.is_unheard() {
             return Ok(());
         }
         self.hub.view.write(|fleet| fleet.take_over(&gap.member_uid, drafts));
         self.hub.members.unless_ready(&gap.member_uid, |fleet| {
             for (kind, version) in Kind::STORED.into_iter().zip(last_changes) {
                 // A kind that this replica has listed itself was not taken over.
-                if fleet.position(&gap.member_uid, kind) == 0 {
-                    fleet.set_last_change(&gap.member_uid, kind, version);
+                if fleet.member(&gap.member_uid).cursor(kind).position == 0 {
+                    fleet.update_cursor(&gap.member_uid, kind, |cursor| cursor.last_change = version);
                 }
             }
         });

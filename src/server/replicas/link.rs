@@ -20,8 +20,7 @@ use tower::BoxError;
 use crate::hub::Hub;
 use crate::pki::{Authority, Leaf};
 use crate::reconcile::{Seen, follow_changes};
-use crate::server::authn::Trust;
-use crate::server::tls::{self, Certificates, REPLICA_NAME};
+use crate::server::tls::{self, Certificates, REPLICA_NAME, Trust};
 use crate::telemetry::chain;
 
 /// Deleting it makes the replicas agree on a new CA.

@@ -5,8 +5,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::de::DeserializeOwned;
-
 use crate::api::kinds::Kind;
 use crate::hub::Hub;
 use crate::leader::Annotations;
@@ -17,10 +15,14 @@ const DIGESTS: &str = "fleet.airfield.dev/progress-digests";
 /// Keeps the annotations within what Kubernetes allows.
 const MAX_MEMBERS: usize = 1500;
 /// Longer than the pause between two attempts to reach a member.
-const PATIENCE: Duration = Duration::from_secs(3);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// One value for each kind, by the member's UID.
-type PerMember<T> = BTreeMap<String, [T; Kind::STORED.len()]>;
+/// Every build reads exactly this many kinds from one annotation. Further kinds go to `progress-2` and so on, which
+/// builds that do not know them leave alone.
+const KINDS_PER_ANNOTATION: usize = 3;
+
+/// One annotation's value: by the member's UID, a number for each of its kinds.
+type Group = BTreeMap<String, [u64; KINDS_PER_ANNOTATION]>;
 
 /// How far one kind of one member was followed.
 #[derive(Clone, Copy, Default)]
@@ -33,43 +35,64 @@ struct Mark {
 impl Mark {
     /// The digest covers the version, because a holder of an earlier release updates only the versions.
     fn new(version: u64, fleet: &Fleet, uid: &str, kind: Kind) -> Self {
-        Self { version, digest: crc32fast::hash(&version.to_le_bytes()) ^ fleet.digest(uid, kind) }
+        Self { version, digest: crc32fast::hash(&version.to_le_bytes()) ^ fleet.member(uid).digest(kind) }
     }
 
     fn is_reached(self, fleet: &Fleet, uid: &str, kind: Kind) -> bool {
-        let own = fleet.position(uid, kind).max(fleet.last_changes(uid)[kind as usize]);
+        let own = fleet.member(uid).cursor(kind).position.max(fleet.member(uid).cursor(kind).last_change);
         own >= self.version || (own > 0 && Self::new(self.version, fleet, uid, kind).digest == self.digest)
     }
 }
 
-struct Progress(PerMember<Mark>);
+/// By the member's UID, a mark for each of `N` kinds.
+struct Progress<const N: usize = { Kind::STORED.len() }>(BTreeMap<String, [Mark; N]>);
 
-impl Progress {
+impl<const N: usize> Progress<N> {
     fn read(annotations: &Annotations) -> Self {
-        fn parse<T: DeserializeOwned>(text: Option<&String>) -> PerMember<T> {
-            text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+        let mut marks = BTreeMap::<String, [Mark; N]>::new();
+        for group in 0..N.div_ceil(KINDS_PER_ANNOTATION) {
+            let parse =
+                |base| annotations.get(&key(base, group)).and_then(|text| serde_json::from_str::<Group>(text).ok());
+            let digests = parse(DIGESTS).unwrap_or_default();
+            for (uid, versions) in parse(VERSIONS).unwrap_or_default() {
+                let parts = versions.into_iter().zip(digests.get(&uid).copied().unwrap_or_default());
+                let slots =
+                    marks.entry(uid).or_insert([Mark::default(); N]).iter_mut().skip(group * KINDS_PER_ANNOTATION);
+                slots.zip(parts).for_each(|(slot, (version, digest))| *slot = Mark { version, digest: digest as u32 });
+            }
         }
-        let digests = parse::<u32>(annotations.get(DIGESTS));
-        let marks = parse::<u64>(annotations.get(VERSIONS)).into_iter().map(|(uid, versions)| {
-            let digests = digests.get(&uid).copied().unwrap_or_default();
-            (uid, std::array::from_fn(|kind| Mark { version: versions[kind], digest: digests[kind] }))
-        });
-        Self(marks.collect())
+        Self(marks)
     }
 
     fn write(&self, annotations: &mut Annotations) {
-        for (key, part) in [(VERSIONS, (|mark| mark.version) as fn(Mark) -> u64), (DIGESTS, |mark| mark.digest.into())]
+        let groups = N.div_ceil(KINDS_PER_ANNOTATION);
+        for (base, part) in
+            [(VERSIONS, (|mark| mark.version) as fn(&Mark) -> u64), (DIGESTS, |mark| mark.digest.into())]
         {
-            let parts: BTreeMap<_, _> = self.0.iter().map(|(uid, marks)| (uid, marks.map(part))).collect();
-            annotations.insert(key.to_owned(), serde_json::to_string(&parts).unwrap_or_default());
+            for group in 0..groups {
+                let numbers = |marks: &[Mark]| {
+                    std::array::from_fn(|at| marks.get(group * KINDS_PER_ANNOTATION + at).map_or(0, part))
+                };
+                let members = self.0.iter().take(MAX_MEMBERS / groups);
+                let value: Group = members.map(|(uid, marks)| (uid.clone(), numbers(marks))).collect();
+                annotations.insert(key(base, group), serde_json::to_string(&value).unwrap_or_default());
+            }
         }
     }
+}
 
+fn key(base: &str, group: usize) -> String {
+    if group == 0 { base.to_owned() } else { format!("{base}-{}", group + 1) }
+}
+
+impl Progress {
     /// The marks of the kinds that `fleet` would serve.
     fn served(&self, fleet: &Fleet) -> Vec<(&str, Kind, Mark)> {
         let known = self.0.iter().filter(|(uid, _)| fleet.has_member(uid));
         let marks = known.flat_map(|(uid, marks)| Kind::STORED.map(|kind| (uid.as_str(), kind, marks[kind as usize])));
-        marks.filter(|(uid, kind, _)| !fleet.is_unheard(uid, *kind) || fleet.count(uid, *kind) > 0).collect()
+        marks
+            .filter(|(uid, kind, _)| !fleet.member(uid).is_unheard(*kind) || fleet.member(uid).count(*kind) > 0)
+            .collect()
     }
 
     fn behind(&self, fleet: &Fleet) -> Vec<(&str, Kind)> {
@@ -82,7 +105,7 @@ impl Progress {
         let behind = self.behind(fleet);
         for (uid, kind, mark) in self.served(fleet) {
             if !behind.contains(&(uid, kind)) {
-                fleet.raise_last_change(uid, kind, mark.version);
+                fleet.update_cursor(uid, kind, |cursor| cursor.last_change = cursor.last_change.max(mark.version));
             }
         }
         behind
@@ -92,24 +115,24 @@ impl Progress {
 /// A mark goes back only with its member's revision, as after a restore: when a holder that has `caught_up` lists the
 /// member at a lower version.
 pub fn record(annotations: &mut Annotations, fleet: &Fleet, caught_up: bool) {
-    let recorded = Progress::read(annotations);
+    let recorded = <Progress>::read(annotations);
     let marks = fleet.member_uids().map(|uid| {
         let before = recorded.0.get(uid).copied().unwrap_or_default();
-        let mark = |kind: Kind| match (fleet.last_changes(uid)[kind as usize], before[kind as usize]) {
+        let mark = |kind: Kind| match (fleet.member(uid).cursor(kind).last_change, before[kind as usize]) {
             (own, before) if own == 0 || (own < before.version && !caught_up) => before,
             (own, _) => Mark::new(own, fleet, uid, kind),
         };
         (uid.to_owned(), Kind::STORED.map(mark))
     });
     let marks = marks.filter(|(_, marks)| marks.iter().any(|mark| mark.version > 0));
-    Progress(marks.take(MAX_MEMBERS).collect()).write(annotations);
+    Progress(marks.collect()).write(annotations);
 }
 
 /// A kind that is still behind afterwards counts as not heard from.
 pub async fn catch_up(hub: &Hub, previous: &Annotations) {
-    let progress = Progress::read(previous);
+    let progress = <Progress>::read(previous);
     let caught_up = hub.view.until(|fleet| progress.behind(fleet).is_empty().then_some(()));
-    let _ = tokio::time::timeout(PATIENCE, caught_up).await;
+    let _ = tokio::time::timeout(CATCH_UP_TIMEOUT, caught_up).await;
     for (uid, kind) in hub.view.write(|fleet| progress.adopt(fleet)) {
         hub.members.set_behind(uid, kind);
     }
@@ -132,8 +155,8 @@ mod tests {
             let object = json!({"metadata": {"name": format!("p{version}"), "resourceVersion": version.to_string()}});
             fleet.upsert("m", Draft::parse(KIND, &object.to_string()).unwrap());
         }
-        fleet.set_position("m", KIND, listed);
-        fleet.set_last_change("m", KIND, listed);
+        fleet
+            .update_cursor("m", KIND, |cursor| *cursor = crate::view::Cursor { position: listed, last_change: listed });
         fleet
     }
 
@@ -144,8 +167,18 @@ mod tests {
     }
 
     #[test]
+    fn builds_with_more_and_fewer_kinds_read_each_others_lease() {
+        let marks = std::array::from_fn(|kind| Mark { version: kind as u64 + 1, digest: 7 });
+        let mut lease = Annotations::new();
+        Progress::<5>([("m".to_owned(), marks)].into()).write(&mut lease);
+        assert_eq!((&*lease[VERSIONS], &*lease[DIGESTS]), (r#"{"m":[1,2,3]}"#, r#"{"m":[7,7,7]}"#));
+        Progress::<3>::read(&lease).write(&mut lease);
+        assert_eq!(Progress::<6>::read(&lease).0["m"].map(|mark| mark.version), [1, 2, 3, 4, 5, 0]);
+    }
+
+    #[test]
     fn only_a_missed_change_puts_a_replica_behind() {
-        let progress = Progress::read(&lease_of(&replica(90, &[10, 20])));
+        let progress = <Progress>::read(&lease_of(&replica(90, &[10, 20])));
         assert_eq!(progress.behind(&replica(95, &[10])), []);
         assert_eq!(progress.behind(&replica(60, &[10, 20])), []);
         assert_eq!(progress.behind(&Fleet::default()), []);
@@ -164,10 +197,10 @@ mod tests {
         let mut late = replica(40, &[10, 30]);
         assert_eq!(after(&late, false), lease);
         late.set_unheard("m", KIND);
-        assert_eq!((after(&late, true), late.count("m", KIND)), (lease.clone(), 0));
+        assert_eq!((after(&late, true), late.member("m").count(KIND)), (lease.clone(), 0));
 
         let mut early = replica(40, &[10]);
-        assert_eq!(Progress::read(&lease).adopt(&mut early), []);
+        assert_eq!(<Progress>::read(&lease).adopt(&mut early), []);
         assert_eq!(after(&early, true), lease);
 
         let restored = replica(8, &[5]);
@@ -178,11 +211,11 @@ mod tests {
     fn a_replica_with_only_a_part_of_a_list_is_behind() {
         let mut cut_short = replica(0, &[]);
         cut_short.set_unheard("m", KIND);
-        let progress = Progress::read(&lease_of(&replica(90, &[10])));
+        let progress = <Progress>::read(&lease_of(&replica(90, &[10])));
         assert_eq!(progress.behind(&cut_short), []);
         let deleted_since = json!({"metadata": {"name": "p30", "resourceVersion": "30"}});
         cut_short.upsert("m", Draft::parse(KIND, &deleted_since.to_string()).unwrap());
-        assert!(cut_short.is_unheard("m", KIND));
+        assert!(cut_short.member("m").is_unheard(KIND));
         assert_eq!(progress.behind(&cut_short), [("m", KIND)]);
     }
 }

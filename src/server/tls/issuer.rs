@@ -8,16 +8,17 @@ use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
-use kube::api::{Patch, PatchParams, PostParams};
+use kube::api::{PatchParams, PostParams};
 use kube::{Api, Client};
-use serde_json::json;
 use tokio::time::{sleep, timeout};
 use tower::BoxError;
 
 use super::authorities::{Authorities, SecretData};
-use super::{Certificates, certified_key};
+use super::certificates::Certificates;
+use super::pem::certified_key;
 use crate::api::names::{API_SERVICE, SERVER_SERVICE};
 use crate::pki::Leaf;
+use crate::reconcile::field_patch;
 use crate::telemetry::chain;
 
 const SECRET: &str = "airfield-server-ca";
@@ -104,8 +105,8 @@ impl Issuer {
         let Some(api_service) = self.api_services.get_opt(API_SERVICE).await? else { return Ok(String::new()) };
         let found = api_service.spec.and_then(|spec| spec.ca_bundle).unwrap_or_default().0;
         if found != bundle.as_bytes() {
-            let patch = json!({"spec": {"caBundle": ByteString(bundle.into())}});
-            self.api_services.patch(API_SERVICE, &PatchParams::default(), &Patch::Merge(patch)).await?;
+            let patch = field_patch(&["spec", "caBundle"], ByteString(bundle.into()));
+            self.api_services.patch(API_SERVICE, &PatchParams::default(), &patch).await?;
         }
         Ok(String::from_utf8_lossy(&found).into_owned())
     }

@@ -1,67 +1,62 @@
-//! The HTTP side of writes: decode, hand to the router, encode, audit.
+//! The HTTP side of writes: decode, hand to the router, encode.
 
-mod body;
+mod document;
 
 use std::time::Duration;
 
 use axum::body::Body;
 use http::header::{CONTENT_TYPE, USER_AGENT};
-use serde_json::{Value, json};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::DeleteOptions;
+use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
-use self::body::Document;
-pub use self::body::read as read_body;
+use self::document::Document;
 use super::authz::Attributes;
+use super::body::read_body;
+use super::call::Call;
 use super::encode::{Encoder, Payload, accept};
-use super::pipeline::Call;
+use super::read;
 use super::request::{Params, Verb};
 use super::respond::{self, Response};
-use super::{audit, read};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::api::names::{CREATOR, VERSION};
-use crate::hub::router::{self, Caller, MAX_QUEUE_WAIT, Route, Trail, Write};
+use crate::hub::router::{self, Caller, MAX_QUEUE_WAIT, Route, Write, WriteReport};
+use crate::reconcile::manifest::to_json;
 use crate::view::{Key, Object};
 
 const OBJECT_TYPES: &str = "application/json, application/yaml";
 const PATCH_TYPES: &str = "application/json-patch+json, application/merge-patch+json, application/apply-patch+yaml";
 /// How long a create waits for the hub's authorizer to know the project's new administrator.
-const ACCESS_PATIENCE: Duration = Duration::from_secs(5);
+const ACCESS_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub async fn handle(call: Call, body: Body) -> Result<Response, ApiError> {
-    let permit = call.term.run(call.server.limits.writes.acquire(&call.flow, MAX_QUEUE_WAIT)).await;
-    let permit = permit.ok_or_else(|| ApiError::Unavailable("this replica stopped serving".to_owned()))??;
-    // In a task of its own, so that a client that hangs up leaves no write half done or unaudited.
-    let task = tokio::spawn(async move {
-        let (trail, mut dry_run) = (Trail::default(), false);
-        let lost = || {
-            ApiError::Unavailable("this replica stopped serving; the write may or may not have been applied".to_owned())
-        };
-        let outcome = call.term.run(perform(&call, body, &trail, &mut dry_run)).await.unwrap_or_else(|| Err(lost()));
-        let mut response = outcome.unwrap_or_else(|error| respond::failure(&error));
-        let name = trail.name.into_inner().unwrap_or_else(|| call.target.name.clone());
-        audit::record(&call, &name, trail.member.into_inner().as_deref(), response.status().as_u16(), dry_run);
-        trail.warnings.into_inner().iter().for_each(|warning| respond::warn(&mut response, warning));
-        drop(permit);
-        response
-    });
-    task.await.map_err(|error| ApiError::Internal(error.to_string()))
+    let stopped = |consequence: &str| ApiError::Unavailable(format!("this replica stopped serving{consequence}"));
+    let turn = call.term.run(call.server.limits.writes.acquire(&call.flow, MAX_QUEUE_WAIT));
+    let _permit = call.while_connected(turn).await?.ok_or_else(|| stopped(""))??;
+    let outcome = call.term.run(perform(&call, body)).await;
+    let outcome = outcome.unwrap_or_else(|| Err(stopped("; the write may or may not have been applied")));
+    let mut response = outcome.unwrap_or_else(|error| respond::failure(&error));
+    call.report.warnings.lock().iter().for_each(|warning| respond::warn(&mut response, warning));
+    Ok(response)
 }
 
-async fn perform(call: &Call, body: Body, trail: &Trail, dry_run: &mut bool) -> Result<Response, ApiError> {
+async fn perform(call: &Call, body: Body) -> Result<Response, ApiError> {
+    let report = &*call.report;
     let target = &call.target;
     let collection = target.verb == Verb::DeleteCollection;
-    let bytes = body::read(body).await?;
+    let bytes = read_body(body).await?;
     let encoder = Encoder::negotiate(call, if collection { Payload::List } else { Payload::Object })?;
-    let mut write = decode(call, &bytes, trail)?;
+    let mut write = decode(call, &bytes, report)?;
     let options = match &write {
         Write::Delete(_) => Vec::new(),
         _ => call.params.only(&["dryRun", "fieldManager", "fieldValidation", "force"]),
     };
-    *dry_run = match &write {
+    let dry_run = match &write {
         Write::Delete(options) => options["dryRun"].as_array().is_some_and(|modes| !modes.is_empty()),
         _ => call.params.get("dryRun").is_some(),
     };
+    *report.dry_run.lock() = dry_run;
     let hub = &call.server.hub;
     if let Write::Apply { may_create, .. } = &mut write
         && target.subresource.is_none()
@@ -71,8 +66,7 @@ async fn perform(call: &Call, body: Body, trail: &Trail, dry_run: &mut bool) -> 
         *may_create = true;
     }
     let user_agent = call.head.headers.get(USER_AGENT).cloned();
-    let caller =
-        Caller { user: call.user.name.clone(), flow: call.flow.clone(), user_agent, options, dry_run: *dry_run };
+    let caller = Caller { user: call.user.name.clone(), flow: call.flow.clone(), user_agent, options, dry_run };
     let (quotas, kind, subresource) = (&call.server.quotas, target.kind, target.subresource);
     let route = Route {
         hub,
@@ -82,7 +76,7 @@ async fn perform(call: &Call, body: Body, trail: &Trail, dry_run: &mut bool) -> 
         name: &target.name,
         subresource,
         caller: &caller,
-        trail,
+        report,
     };
     let reply = match write {
         Write::Delete(options) if collection => return delete_collection(call, &route, &options, encoder).await,
@@ -92,7 +86,7 @@ async fn perform(call: &Call, body: Body, trail: &Trail, dry_run: &mut bool) -> 
         router::Body::Other(value) => encoder.value(reply.code, value),
         router::Body::Object(object) => {
             if kind == Kind::Project && reply.code == 201 && !caller.dry_run {
-                let _ = timeout(ACCESS_PATIENCE, creator_admitted(call, object)).await;
+                let _ = timeout(ACCESS_TIMEOUT, creator_admitted(call, object)).await;
             }
             encoder.object(reply.code, object)
         }
@@ -134,23 +128,23 @@ async fn creator_admitted(call: &Call, project: &Object) {
     }
 }
 
-fn decode(call: &Call, bytes: &[u8], trail: &Trail) -> Result<Write, ApiError> {
+fn decode(call: &Call, bytes: &[u8], report: &WriteReport) -> Result<Write, ApiError> {
     let media = accept::ranges(call.header(CONTENT_TYPE)).into_iter().next().map(|it| it.media).unwrap_or_default();
-    let checked = |document: Document| check_duplicates(call, document, trail);
+    let checked = |document: Document| check_duplicates(call, document, report);
     let object = || match media.as_str() {
-        "" | "application/json" => body::json(bytes),
-        "application/yaml" => body::yaml(bytes),
+        "" | "application/json" => document::json(bytes),
+        "application/yaml" => document::yaml(bytes),
         _ => Err(ApiError::UnsupportedMediaType(OBJECT_TYPES)),
     };
     Ok(match (call.target.verb, media.as_str()) {
         (Verb::Create, _) => Write::Create(checked(object()?)?),
         (Verb::Update, _) => Write::Replace(checked(object()?)?),
-        (Verb::Patch, "application/merge-patch+json") => Write::MergePatch(checked(body::json(bytes)?)?),
+        (Verb::Patch, "application/merge-patch+json") => Write::MergePatch(checked(document::json(bytes)?)?),
         (Verb::Patch, "application/apply-patch+yaml") => {
-            Write::Apply { config: checked(body::yaml(bytes)?)?, may_create: false }
+            Write::Apply { config: checked(document::yaml(bytes)?)?, may_create: false }
         }
         (Verb::Patch, "application/json-patch+json") => {
-            let patch = serde_json::from_value(body::json(bytes)?.value);
+            let patch = serde_json::from_value(document::json(bytes)?.value);
             Write::JsonPatch(
                 patch.map_err(|error| ApiError::BadRequest(format!("the body is not a JSON patch: {error}")))?,
             )
@@ -167,7 +161,7 @@ fn decode(call: &Call, bytes: &[u8], trail: &Trail) -> Result<Write, ApiError> {
 }
 
 /// The member sees only the decoded document, so repeated fields are judged here.
-fn check_duplicates(call: &Call, document: Document, trail: &Trail) -> Result<Value, ApiError> {
+fn check_duplicates(call: &Call, document: Document, report: &WriteReport) -> Result<Value, ApiError> {
     if !document.value.is_object() {
         return Err(ApiError::BadRequest("the body is not an object".to_owned()));
     }
@@ -180,17 +174,18 @@ fn check_duplicates(call: &Call, document: Document, trail: &Trail) -> Result<Va
             )));
         }
         "Ignore" => {}
-        _ => problems.into_iter().for_each(|problem| trail.warn(problem)),
+        _ => problems.into_iter().for_each(|problem| report.warn(problem)),
     }
     Ok(document.value)
 }
 
 fn delete_options(params: &Params) -> Result<Value, ApiError> {
     let dry_run: Vec<_> = params.only(&["dryRun"]).into_iter().map(|(_, mode)| mode).collect();
-    Ok(json!({
-        "dryRun": dry_run,
-        "propagationPolicy": params.get("propagationPolicy"),
-        "gracePeriodSeconds": params.number("gracePeriodSeconds")?,
-        "orphanDependents": params.switch("orphanDependents"),
+    Ok(to_json(&DeleteOptions {
+        dry_run: Some(dry_run),
+        propagation_policy: params.get("propagationPolicy").map(str::to_owned),
+        grace_period_seconds: params.number("gracePeriodSeconds")?,
+        orphan_dependents: params.switch("orphanDependents"),
+        ..DeleteOptions::default()
     }))
 }

@@ -80,7 +80,7 @@ func (b *bench) delay(ctx context.Context) error {
 		name, path string
 		server     endpoint
 	}{{"member", onMember(allPlanes), b.members[0]}, {"hub", allPlanes, b.hub}}
-	ctx, stop := context.WithTimeout(ctx, rig.Patience)
+	ctx, stop := context.WithTimeout(ctx, rig.Timeout)
 	defer stop()
 	var readers []func(int, func([]byte)) error
 	for _, route := range routes {
@@ -129,7 +129,7 @@ func (b *bench) delay(ctx context.Context) error {
 
 func (b *bench) fanOut(ctx context.Context) error {
 	const changes = 20
-	ctx, stop := context.WithTimeout(ctx, 2*rig.Patience)
+	ctx, stop := context.WithTimeout(ctx, 2*rig.Timeout)
 	defer stop()
 	path := strings.TrimSuffix(b.planePath(0), "/"+planeName(0))
 	side := func(name string, server endpoint, process, cluster string) contender {

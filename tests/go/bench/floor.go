@@ -83,7 +83,7 @@ func (b *bench) withFloor(ctx context.Context, body []byte, encoding string, wor
 	defer func() {
 		err = errors.Join(err, services.Delete(context.WithoutCancel(ctx), floorService, metav1.DeleteOptions{}))
 	}()
-	if err := fleet.Await(ctx, rig.Patience, "the floor", func() error { _, err := b.hub.drain(ctx, floorAPI); return err }); err != nil {
+	if err := fleet.Await(ctx, rig.Timeout, "the floor", func() error { _, err := b.hub.drain(ctx, floorAPI); return err }); err != nil {
 		return err
 	}
 	return work(server.URL)

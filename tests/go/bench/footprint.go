@@ -26,7 +26,7 @@ func (b *bench) restart(ctx context.Context, planes int) (time.Duration, error) 
 	// This returns later than the server is ready, because it also waits for the hub.
 	var starting errgroup.Group
 	starting.Go(func() error { return b.Dev(ctx, "start", "server") })
-	for fleet.Pause(ctx, 10*time.Millisecond) && time.Since(began) < rig.Patience {
+	for fleet.Pause(ctx, 10*time.Millisecond) && time.Since(began) < rig.Timeout {
 		if _, err := b.direct.drain(ctx, "/readyz"); err != nil {
 			continue
 		}
@@ -150,7 +150,7 @@ func (b *bench) idleness(ctx context.Context) (err error) {
 	// The managers rewrite every control plane, so the copies are stored again.
 	defer func() { err = errors.Join(err, b.setManagers(ctx, "stop"), b.store(ctx, 0, b.planes, false)) }()
 	var before map[string]float64
-	if err := fleet.Await(ctx, 3*rig.Patience, "the managers to settle", func() (err error) {
+	if err := fleet.Await(ctx, 3*rig.Timeout, "the managers to settle", func() (err error) {
 		earlier := before
 		fleet.Pause(ctx, 5*time.Second)
 		if before, err = b.writes(ctx); err == nil && !maps.Equal(earlier, before) {

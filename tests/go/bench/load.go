@@ -85,7 +85,7 @@ func (b *bench) load(ctx context.Context) error {
 		return err
 	}
 	// A count comes from etcd, and the peer's cache is well behind it.
-	cached := fleet.Await(ctx, rig.Patience, "the peer's cache", func() error {
+	cached := fleet.Await(ctx, rig.Timeout, "the peer's cache", func() error {
 		_, err := b.peer.drain(ctx, b.planePath(b.planes-1)+"?"+fromCache)
 		return err
 	})
@@ -157,7 +157,7 @@ func (b *bench) ensureProjects(ctx context.Context, total int) (err error) {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	return fleet.Await(ctx, 3*rig.Patience, "the bindings", func() error {
+	return fleet.Await(ctx, 3*rig.Timeout, "the bindings", func() error {
 		bindings, err := count(ctx, b.hub, "/apis/rbac.authorization.k8s.io/v1/rolebindings")
 		if err == nil && bindings < total {
 			fleet.Pause(ctx, 2*time.Second)
@@ -172,7 +172,7 @@ func (b *bench) awaitNamespaces(ctx context.Context) error {
 	if err := b.setManagers(ctx, "start"); err != nil {
 		return err
 	}
-	err := fleet.Await(ctx, rig.Patience, "the projects", func() error {
+	err := fleet.Await(ctx, rig.Timeout, "the projects", func() error {
 		list, err := b.Client("hub").Resource(fleet.Projects).List(ctx, metav1.ListOptions{Limit: int64(b.projects)})
 		if err == nil && slices.ContainsFunc(list.Items, func(project unstructured.Unstructured) bool { return !fleet.IsReady(&project) }) {
 			return errors.New("some are not ready")
@@ -265,7 +265,7 @@ func count(ctx context.Context, server endpoint, path string) (int, error) {
 }
 
 func awaitCount(ctx context.Context, server endpoint, path string, want int) error {
-	return fleet.Await(ctx, 3*rig.Patience, fmt.Sprint(want, " objects at ", server.base, path), func() error {
+	return fleet.Await(ctx, 3*rig.Timeout, fmt.Sprint(want, " objects at ", server.base, path), func() error {
 		got, err := count(ctx, server, path)
 		if err == nil && got != want {
 			return fmt.Errorf("there are %d", got)

@@ -117,7 +117,7 @@ func (b *bench) memberCost(ctx context.Context) (err error) {
 	if err := b.Dev(ctx, "start", "server"); err != nil {
 		return err
 	}
-	if err := fleet.Await(ctx, rig.Patience, "the members", func() error {
+	if err := fleet.Await(ctx, rig.Timeout, "the members", func() error {
 		list, err := b.Client("hub").Resource(fleet.Members).List(ctx, metav1.ListOptions{})
 		if err != nil {
 			return err

@@ -44,7 +44,7 @@ func missedDeletion(ctx context.Context, r *rig.Rig, service *rig.Service, proje
 		func() error { return r.Signal(member, syscall.SIGKILL) },
 		func() error { return errors.Join(r.Dev(ctx, "stop", member), r.Dev(ctx, "start", member)) },
 		func() error {
-			return fleet.Await(ctx, rig.Patience, "the deletion", func() error {
+			return fleet.Await(ctx, rig.Timeout, "the deletion", func() error {
 				err := at(holder).Delete(ctx, doomedName, metav1.DeleteOptions{})
 				if apierrors.IsNotFound(err) {
 					return nil
@@ -65,7 +65,7 @@ func missedDeletion(ctx context.Context, r *rig.Rig, service *rig.Service, proje
 		standby.Thaw,
 		func() error { holder.Stop(syscall.SIGKILL); return nil },
 		func() error {
-			return fleet.Await(ctx, rig.Patience, "the standby to serve", func() error {
+			return fleet.Await(ctx, rig.Timeout, "the standby to serve", func() error {
 				_, err := dynamic.NewForConfigOrDie(r.Direct(standby.Address)).Resource(fleet.Members).Get(ctx, member, metav1.GetOptions{})
 				return err
 			})
@@ -109,7 +109,7 @@ func staysDeleted(ctx context.Context, planes dynamic.ResourceInterface, seen st
 func awaitRenewal(ctx context.Context, r *rig.Rig) error {
 	leases := r.Client("hub").Resource(fleet.Leases).Namespace("airfield-system")
 	var first string
-	return fleet.Await(ctx, rig.Patience, "a renewal", func() error {
+	return fleet.Await(ctx, rig.Timeout, "a renewal", func() error {
 		lease, err := leases.Get(ctx, "airfield-server", metav1.GetOptions{})
 		if err != nil {
 			return err

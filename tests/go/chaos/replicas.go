@@ -107,7 +107,7 @@ func (p *pair) either(ctx context.Context, holder, standby *rig.Replica) error {
 			return err
 		}
 		defer events.Stop()
-		defer time.AfterFunc(rig.Patience, events.Stop).Stop()
+		defer time.AfterFunc(rig.Timeout, events.Stop).Stop()
 		written, err := p.write(ctx, writer)
 		if err != nil {
 			return err
@@ -186,7 +186,7 @@ func (p *pair) takeover(ctx context.Context, standby *rig.Replica, fail func() e
 	config := p.Direct(standby.Address)
 	config.Wrap(withoutRetries)
 	config.Timeout = time.Second
-	if err := fleet.Await(ctx, rig.Patience, "the standby", func() error {
+	if err := fleet.Await(ctx, rig.Timeout, "the standby", func() error {
 		_, err := p.planes(config).Get(ctx, probeName, metav1.GetOptions{})
 		return err
 	}); err != nil {

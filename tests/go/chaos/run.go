@@ -149,7 +149,7 @@ func (r *run) awaitProgress(ctx context.Context) error {
 		return count
 	}
 	goal := served() + calmRequests
-	return fleet.Await(ctx, rig.Patience, "the writers to get on", func() error {
+	return fleet.Await(ctx, rig.Timeout, "the writers to get on", func() error {
 		if missing := goal - served(); missing > 0 {
 			return fmt.Errorf("%d requests to go", missing)
 		}
@@ -160,7 +160,7 @@ func (r *run) awaitProgress(ctx context.Context) error {
 // awaitConvergence records what the members hold. Informers that never agree with it are left to the checker.
 func (r *run) awaitConvergence(ctx context.Context) error {
 	errBehind := errors.New("an informer is behind")
-	err := fleet.Await(ctx, rig.Patience, "the informers", func() error {
+	err := fleet.Await(ctx, rig.Timeout, "the informers", func() error {
 		stored, err := r.stored(ctx)
 		if err != nil {
 			return err

@@ -37,7 +37,7 @@ import (
 	"airfield.dev/tests/fleet"
 )
 
-const patience = 90 * time.Second
+const timeout = 90 * time.Second
 
 // The manager writes to the same objects, so conflicts can outlast client-go's default of five tries.
 var persistent = wait.Backoff{Steps: 100, Duration: 20 * time.Millisecond}
@@ -105,7 +105,7 @@ func (t target) discovery(ctx context.Context) error {
 		return errors.New("OpenAPI v3 has no path for a control plane")
 	}
 	// This parses the hub's whole OpenAPI v2, into which the hub merges Airfield's some time after it is registered.
-	return fleet.Await(ctx, patience, "an extractor for control planes", func() error {
+	return fleet.Await(ctx, timeout, "an extractor for control planes", func() error {
 		client := discovery.NewDiscoveryClientForConfigOrDie(t.config)
 		document, err := client.OpenAPISchema()
 		if err != nil {
@@ -151,7 +151,7 @@ func (t target) dynamic(ctx context.Context) error {
 	if err := planes.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "check=applied"}); err != nil {
 		return err
 	}
-	return fleet.Await(ctx, patience, "the deletion", func() error {
+	return fleet.Await(ctx, timeout, "the deletion", func() error {
 		if _, err := planes.Get(ctx, "dynamic", metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 			return fmt.Errorf("a get gave %v", err)
 		}
@@ -280,7 +280,7 @@ func (t target) informers(ctx context.Context) error {
 		metadatainformer.NewFilteredMetadataInformer(metadata.NewForConfigOrDie(config), fleet.ControlPlanes, t.project, 0, nil, nil).Informer(),
 	}
 	hold := func(name string, want bool) error {
-		return fleet.Await(ctx, patience, "the informers", func() error {
+		return fleet.Await(ctx, timeout, "the informers", func() error {
 			for _, informer := range informers {
 				object, has, _ := informer.GetStore().GetByKey(t.project + "/" + name)
 				if has != want || !informer.HasSynced() {

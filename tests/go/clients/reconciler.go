@@ -65,7 +65,7 @@ func Reconciler(ctx context.Context, flags *flag.FlagSet, args []string) error {
 func live(ctx context.Context, user client.Client, billing *billing, plane *unstructured.Unstructured) error {
 	key := client.ObjectKeyFromObject(plane)
 	billed := func(generation int64) error {
-		return fleet.Await(ctx, patience, "the finalizer and the condition", func() error {
+		return fleet.Await(ctx, timeout, "the finalizer and the condition", func() error {
 			if err := user.Get(ctx, key, plane); err != nil {
 				return err
 			}
@@ -94,7 +94,7 @@ func live(ctx context.Context, user client.Client, billing *billing, plane *unst
 	if err := user.Delete(ctx, plane); err != nil {
 		return err
 	}
-	return fleet.Await(ctx, patience, "the deletion", func() error {
+	return fleet.Await(ctx, timeout, "the deletion", func() error {
 		if err := user.Get(ctx, key, plane); !apierrors.IsNotFound(err) {
 			return fmt.Errorf("held by %v (%v)", plane.GetFinalizers(), err)
 		}

@@ -86,7 +86,7 @@ func (s *Service) Close() error {
 
 // Roles returns the replica that holds the Lease, and the other.
 func (s *Service) Roles(ctx context.Context) (holder, standby *Replica, err error) {
-	err = fleet.Await(ctx, Patience, "a holder", func() error {
+	err = fleet.Await(ctx, Timeout, "a holder", func() error {
 		lease, err := s.rig.Client("hub").Resource(fleet.Leases).Namespace("airfield-system").Get(ctx, "airfield-server", metav1.GetOptions{})
 		if err != nil {
 			return err
@@ -161,7 +161,7 @@ func (r *Replica) Start(ctx context.Context) error {
 	}
 	r.process = process
 	probe := discovery.NewDiscoveryClientForConfigOrDie(r.rig.Direct(r.Address)).RESTClient()
-	err = fleet.Await(ctx, Patience, r.Name, func() error {
+	err = fleet.Await(ctx, Timeout, r.Name, func() error {
 		return probe.Get().AbsPath("/readyz").Timeout(5 * time.Second).MaxRetries(0).Do(ctx).Error()
 	})
 	r.ready.Store(err == nil)

@@ -22,8 +22,8 @@ import (
 	"airfield.dev/tests/fleet"
 )
 
-// Patience is how long anything may take on a busy machine.
-const Patience = 4 * time.Minute
+// Timeout is how long anything may take on a busy machine.
+const Timeout = 4 * time.Minute
 
 // Rig is one fleet.
 type Rig struct {
@@ -158,7 +158,7 @@ func (r *Rig) Direct(address string) *rest.Config {
 // AwaitMembers waits until the hub shows every member of the fleet as Ready.
 func (r *Rig) AwaitMembers(ctx context.Context) error {
 	members := r.Client("hub").Resource(fleet.Members)
-	return fleet.Await(ctx, Patience, "the members", func() error {
+	return fleet.Await(ctx, Timeout, "the members", func() error {
 		for _, name := range r.Members {
 			member, err := members.Get(ctx, name, metav1.GetOptions{})
 			if err != nil {

@@ -10,7 +10,8 @@ use futures::channel::mpsc;
 use futures::stream::BoxStream;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
-use kube::runtime::{controller::Action, watcher};
+use kube::runtime::controller::Action;
+use kube::runtime::watcher;
 use serde_json::json;
 
 use super::kubeconfig_of;

@@ -137,7 +137,7 @@ impl Fleet {
         self.dir.join("clusters/hub/pki").join(file)
     }
 
-    /// The certificate with which the hub vouches for identity headers.
+    /// The certificate over which the hub sends identity headers.
     pub fn front_proxy(&self) -> Caller {
         Caller::Certificate(self.hub_pki("front-proxy-client"))
     }

@@ -23,17 +23,17 @@ mod watch;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout_at};
-
-pub use self::http::{Caller, Http, Response};
 pub use cluster::{Bare, Cluster};
 pub use command::{Cmd, Process, airfield};
 pub use fleet::Fleet;
 pub use lab::Lab;
 pub use metrics::assert_documented_metrics;
 pub use scratch::{scratch_dir, scratch_file};
+use tokio::time::{Instant, sleep, timeout_at};
 pub use tools::{binaries, free_port, go, repository, tool};
 pub use watch::Watch;
+
+pub use self::http::{Caller, Http, Response};
 
 /// How long anything may take. Only a failing test waits this long.
 pub const DEADLINE: Duration = Duration::from_secs(120);

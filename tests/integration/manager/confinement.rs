@@ -51,8 +51,8 @@ async fn the_manager_has_no_power_outside_its_own_namespaces() {
         let metadata = json!({"name": "more", "namespace": project});
         json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": metadata, "rules": [rule]})
     };
-    let footing = binding(&project, "airfield-manager-project");
-    eventually("its footing", async || manager.kubectl("apply -f -").stdin(&footing).run().await).await;
+    let own_binding = binding(&project, "airfield-manager-project");
+    eventually("its own binding", async || manager.kubectl("apply -f -").stdin(&own_binding).run().await).await;
     for (manifest, refusal) in [
         (for_another, "only to itself"),
         (binding(&project, "airfield-manager"), "only its two ClusterRoles"),

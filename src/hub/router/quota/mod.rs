@@ -18,7 +18,7 @@ use super::exchange::Verb;
 use super::{MAX_QUEUE_WAIT, Route};
 use crate::api::error::ApiError;
 use crate::api::kinds::Subresource;
-use crate::hub::claims::NameLocks;
+use crate::hub::locks::NameLocks;
 use crate::hub::members::Link;
 use crate::view::{Draft, Key, Object, Presentation, View, escaping_overhead};
 
@@ -112,10 +112,10 @@ impl<'a> Route<'a> {
         let locked = timeout(MAX_QUEUE_WAIT, quotas.objects.lock(&name)).await;
         let locked = locked.map_err(|_| refuse(Refusal::PendingWrites))?;
         let current = stored();
-        let rehearsed = self.exchange(member, verb, body.to_owned(), true).await?;
+        let dry_run = self.exchange(member, verb, body.to_owned(), true).await?;
         let write = match current.as_deref() {
             Some(current) if self.subresource == Some(Subresource::Scale) => rewrite(current, Effect::KeepsSize),
-            current => exact(current, &self.as_shown(member, &rehearsed.body, current)?),
+            current => exact(current, &self.as_shown(member, &dry_run.body, current)?),
         };
         let mut reservation = quotas.reserve(view, key.project(), write).await.map_err(refuse)?;
         reservation._object = Some(locked);

@@ -50,7 +50,7 @@ impl World {
     }
 
     fn status(&self) -> &BootstrapStatus {
-        super::super::status_of(&self.plane).unwrap()
+        self.plane.bootstrap().unwrap()
     }
 
     fn state(&self, name: &str) -> &ConfigState {
@@ -102,7 +102,7 @@ fn a_removed_entry_runs_again_but_a_dropped_annotation_is_put_back() {
 
 #[test]
 fn a_control_plane_that_serves_is_bootstrapped_unless_a_restore_is_pending() {
-    let condition = |type_, holds: bool, reason| Condition::new(type_, holds, reason, "");
+    let condition = |type_, holds: bool, reason: &str| Condition::new(type_, holds, reason.into(), "");
     let serving = condition(AVAILABLE, true, "Available");
     for (restore_from, conditions, expected) in [
         (None, vec![serving.clone(), condition("Ready", false, "UpgradeWaiting")], Phase::Running),
@@ -125,7 +125,7 @@ fn a_control_plane_that_serves_is_bootstrapped_unless_a_restore_is_pending() {
 fn skipping_a_config_gives_up_its_run() {
     let mut world = World::new(&["a"]);
     world.step();
-    world.end(&["a"], Outcome::Working(Cause::new("Unschedulable", "")));
+    world.end(&["a"], Outcome::Working(Cause::new(Reason::Unschedulable, "")));
     world.annotate(RECORD, "shop/a");
     world.step();
     assert_eq!((world.state("a").phase, world.state("a").run), (Phase::Succeeded, None));
@@ -187,13 +187,13 @@ fn a_failure_is_never_recorded_and_backs_off_until_the_config_is_edited() {
     let mut pauses = Vec::new();
     for _ in 0..10 {
         world.step();
-        world.end(&["a"], Outcome::Failed(Cause::new("JobFailed", "exit 1")));
+        world.end(&["a"], Outcome::Failed(Cause::new(Reason::JobFailed, "exit 1")));
         let retry = world.state("a").retry_time.clone().unwrap().0;
         pauses.push(retry.duration_since(world.now).as_secs());
         world.now = retry;
     }
     assert_eq!((pauses, world.record()), (vec![2, 4, 8, 16, 32, 64, 128, 256, 300, 300], None));
-    world.now -= SignedDuration::from_secs(1);
+    world.now -= jiff::SignedDuration::from_secs(1);
     world.step();
     assert_eq!(bootstrapped(&world.status().configs).unwrap().message, "0 of 1 configs succeeded; shop/a: exit 1");
     world.config("a", json!({"manifests": [{"inline": "fixed"}]}));

@@ -10,6 +10,10 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
 
+pub use child::serve;
+pub use limits::Limits;
+pub use protocol::Object;
+use protocol::{Refusal, Request};
 use rustix::process::Signal;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -19,10 +23,6 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::time::{Instant, timeout_at};
 
 use super::job_spec::JobSpec;
-pub use child::serve;
-pub use limits::Limits;
-pub use protocol::Object;
-use protocol::{Refusal, Request};
 
 /// The hidden subcommand that runs [`serve`].
 pub const SUBCOMMAND: &str = "render";

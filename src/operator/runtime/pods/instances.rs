@@ -1,103 +1,44 @@
 //! What a pod says about itself.
 
-use std::time::Duration;
-
-use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod, PodStatus};
+use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
-use super::manifests::{ETCD_HAS_NO_PEERS, ETCD_IS_EMPTY, REVISION, VERSION_LABEL};
+use super::manifests::{ETCD_HAS_NO_PEERS, ETCD_IS_EMPTY, VERSION_LABEL};
 use crate::api::hosting::{COMPONENT_LABEL, Component};
+use crate::api::reason::Reason;
+use crate::contract::Problem;
 use crate::operator::rejoin::NO_DATA;
-use crate::operator::runtime::{Instance, crashes, last_words};
-use crate::operator::{Problem, Reason};
+use crate::operator::workload::Instance;
+use crate::pods::health;
+use crate::pods::manifests::REVISION;
 use crate::reconcile::is_deleting;
-
-/// A container's exit code is this plus the number of the signal that killed it.
-const KILLED: i32 = 128;
-/// An etcd that has run for this long did not refuse to start, whatever its last run did.
-const REFUSES_WITHIN: Duration = Duration::from_secs(30);
 
 /// `None` for a pod that has finished, or is no component's.
 pub fn of(pod: &Pod) -> Option<Instance> {
-    let status = pod.status.clone().unwrap_or_default();
-    if matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) {
+    if health::has_finished(pod) {
         return None;
     }
-    let ready =
-        status.conditions.iter().flatten().any(|condition| condition.type_ == "Ready" && condition.status == "True");
     Some(Instance {
         component: Component::from_name(pod.labels().get(COMPONENT_LABEL)?)?,
         name: pod.name_any(),
         revision: pod.annotations().get(REVISION).cloned().unwrap_or_default(),
         version: pod.labels().get(VERSION_LABEL).and_then(|version| version.parse().ok()),
-        ready,
+        ready: health::is_ready(pod),
         terminating: is_deleting(pod),
-        trouble: if ready { crash_loop(&status) } else { trouble(&status) },
+        trouble: health::problem(pod, empty_etcd),
     })
 }
 
-fn trouble(status: &PodStatus) -> Option<Problem> {
-    let mut conditions = status.conditions.iter().flatten();
-    if let Some(refused) = conditions.find(|condition| condition.reason.as_deref() == Some("Unschedulable")) {
-        let why = refused.message.as_deref().unwrap_or_default();
-        return Some(Problem::new("Unschedulable", format!("cannot be scheduled: {why}")));
-    }
-    let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
-    let container = containers.find(|container| !container.ready)?;
-    let waiting = container.state.as_ref().and_then(|state| state.waiting.as_ref());
-    match waiting.and_then(|waiting| waiting.reason.as_deref()) {
-        // The kubelet alternates between these, and the status should not.
-        Some("ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName") => {
-            Some(Problem::new("ImagePullFailed", format!("cannot pull the image {}", container.image)))
-        }
-        Some("CreateContainerConfigError" | "CreateContainerError") => {
-            Some(Problem::new("ComponentFailed", format!("does not start: {}", waiting?.message.as_deref()?)))
-        }
-        _ => {
-            let ended = [&container.state, &container.last_state]
-                .into_iter()
-                .flatten()
-                .find_map(|state| state.terminated.as_ref())?;
-            let log = ended.message.as_deref().unwrap_or_default();
-            let is_empty = [ETCD_IS_EMPTY, ETCD_HAS_NO_PEERS, NO_DATA].iter().any(|words| log.contains(words));
-            Some(match is_empty && uptime(container) < REFUSES_WITHIN {
-                true => Reason::DataLost.because(NO_DATA),
-                false => Reason::ComponentFailed.because(ending(ended)),
-            })
-        }
-    }
-}
-
-fn crash_loop(status: &PodStatus) -> Option<Problem> {
-    status.container_statuses.iter().flatten().find_map(|container| {
-        let ended = container.last_state.as_ref()?.terminated.as_ref()?;
-        let last_run = between(ended.started_at.as_ref()?.0, ended.finished_at.as_ref()?.0);
-        crashes::is_looping(container.restart_count.unsigned_abs(), last_run, uptime(container))
-            .then(|| Reason::ComponentFailed.because(crashes::looping(&ending(ended))))
-    })
-}
-
-fn ending(ended: &ContainerStateTerminated) -> String {
-    match (ended.reason.as_deref(), ended.exit_code) {
-        (Some("OOMKilled"), _) => "was killed by SIGKILL: out of memory".to_owned(),
-        (_, code) if code > KILLED && code <= KILLED + 64 => crashes::killed(code - KILLED),
-        (_, code) => format!("exited with code {code}: {}", last_words(ended.message.as_deref().unwrap_or_default())),
-    }
-}
-
-/// Zero unless the container runs.
-fn uptime(container: &ContainerStatus) -> Duration {
-    let started = container.state.as_ref().and_then(|state| state.running.as_ref()?.started_at.as_ref());
-    started.map_or(Duration::ZERO, |started| between(started.0, Timestamp::now()))
-}
-
-fn between(start: Timestamp, end: Timestamp) -> Duration {
-    end.duration_since(start).try_into().unwrap_or_default()
+fn empty_etcd(log: &str) -> Option<Problem> {
+    let is_empty = [ETCD_IS_EMPTY, ETCD_HAS_NO_PEERS, NO_DATA].iter().any(|words| log.contains(words));
+    is_empty.then(|| Problem::new(Reason::DataLost, NO_DATA))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
+    use jiff::Timestamp;
     use serde_json::{Value, json};
 
     use super::*;
@@ -147,9 +88,9 @@ mod tests {
     #[test]
     fn an_etcd_that_got_its_data_back_is_not_taken_for_empty() {
         let refused = || json!({"exitCode": 1, "message": ETCD_IS_EMPTY});
-        assert!(restarted(false, 1, 0, refused()).unwrap().is(Reason::DataLost));
-        assert!(restarted(false, 1, 600, refused()).unwrap().is(Reason::ComponentFailed));
+        assert_eq!(restarted(false, 1, 0, refused()).unwrap().reason, Reason::DataLost);
+        assert_eq!(restarted(false, 1, 600, refused()).unwrap().reason, Reason::ComponentFailed);
         let alone = json!({"exitCode": 1, "message": "cannot fetch cluster info from peer urls: could not retrieve"});
-        assert!(restarted(false, 1, 0, alone).unwrap().is(Reason::DataLost));
+        assert_eq!(restarted(false, 1, 0, alone).unwrap().reason, Reason::DataLost);
     }
 }

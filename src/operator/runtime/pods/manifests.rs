@@ -3,15 +3,14 @@
 use serde_json::{Value, json};
 
 use crate::api::control_plane::ServiceType;
-use crate::api::hosting::{API_SERVER_PORT, COMPONENT_LABEL, Component};
+use crate::api::hosting::{API_SERVER_PORT, Component};
 use crate::api::names::SYSTEM_NAMESPACE;
-use crate::operator::assignment::{MANAGED_BY, ServiceAddress};
-use crate::operator::plan::Workload;
-use crate::operator::policy::Policy;
+use crate::contract::addresses::pods::{etcd_host, port};
+use crate::contract::{Policy, ServiceAddress};
+use crate::operator::workload::Workload;
+use crate::pods::manifests::{from_pod, object, probe, selector, template};
 use crate::reconcile::manifest::secret_data;
 
-/// Annotation of a pod: its workload's revision.
-pub const REVISION: &str = "airfield.dev/revision";
 pub const VERSION_LABEL: &str = "app.kubernetes.io/version";
 pub const ETCD_PEER_PORT: u16 = 2380;
 /// The kubelet has no client certificate, so etcd serves its health here. The NetworkPolicy admits no pod.
@@ -26,30 +25,6 @@ const NO_INITIAL_CLUSTER: &str = "none=https://localhost:2380";
 pub const ETCD_IS_EMPTY: &str = "couldn't find local name";
 /// How an empty member fails that has the list of its peers, if none of them runs.
 pub const ETCD_HAS_NO_PEERS: &str = "cannot fetch cluster info from peer urls";
-const USER: u32 = 65532;
-
-pub fn port(component: Component) -> u16 {
-    match component {
-        Component::Operator => 8080,
-        Component::Etcd => 2379,
-        Component::ApiServer => API_SERVER_PORT,
-        Component::ControllerManager => 10257,
-        Component::Scheduler => 10259,
-    }
-}
-
-pub fn etcd_host(pod: &str, namespace: &str) -> String {
-    format!("{pod}.etcd.{namespace}.svc")
-}
-
-fn selector(namespace: &str, component: Component) -> Value {
-    json!({COMPONENT_LABEL: component.name(), "app.kubernetes.io/instance": namespace})
-}
-
-fn object(api_version: &str, kind: &str, namespace: &str, name: &str, spec: Value) -> Value {
-    let metadata = json!({"name": name, "namespace": namespace, "labels": {MANAGED_BY.0: MANAGED_BY.1}});
-    json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
-}
 
 /// The Service in front of the API servers, at the `former` address if there is one.
 pub fn endpoint(namespace: &str, service_type: ServiceType, former: Option<&ServiceAddress>) -> Value {
@@ -99,8 +74,8 @@ pub fn network(namespace: &str, settings: &Policy) -> Vec<Value> {
 
 /// A hosted cluster's administrator chooses what its API server dials, through webhooks and `nodes/proxy`.
 fn api_server_egress(namespace: &str, policy: &Policy) -> Value {
-    let denied = policy.all_denied_networks().into_iter().map(|network| network.0);
-    let (v6, v4): (Vec<_>, Vec<_>) = denied.partition(|network| network.contains(':'));
+    let denied = policy.all_denied_networks().into_iter();
+    let (v6, v4): (Vec<_>, Vec<_>) = denied.partition(|network| network.0.addr().is_ipv6());
     let egress = json!([
         {"to": [{"podSelector": {}}]},
         // A node's own DNS cache has a link-local address.
@@ -190,6 +165,9 @@ fn component_template(namespace: &str, workload: &Workload, policy: &Policy) -> 
         json!({"name": "PORT", "value": port(component).to_string()}),
         json!({"name": "PEER_PORT", "value": ETCD_PEER_PORT.to_string()}),
     ];
+    env.extend(
+        workload.extra_ports.iter().map(|port| json!({"name": port.variable, "value": port.in_pod.to_string()})),
+    );
     // A member that rejoins needs the list of its peers, and never starts a new cluster anyway.
     if let Some(arg) = args.iter_mut().find(|arg| initial_cluster(arg).is_some() && workload.rejoin.is_none()) {
         *arg = "--initial-cluster=$(INITIAL_CLUSTER)".to_owned();
@@ -210,10 +188,12 @@ fn component_template(namespace: &str, workload: &Workload, policy: &Policy) -> 
     if let Some(version) = workload.version {
         template["metadata"]["labels"][VERSION_LABEL] = json!(version);
     }
-    let preparations = preparations(workload, &template["spec"]["containers"][0]);
+    let main = template["spec"]["containers"][0].take();
+    let preparations = preparations(workload, &main);
     if !preparations.is_empty() {
-        template["spec"]["initContainers"] = json!(preparations);
+        template["spec"]["initContainers"] = preparations.into();
     }
+    template["spec"]["containers"] = containers(workload, main).into();
     let spread = |key| {
         let pods = json!({"matchLabels": selector(namespace, component)});
         json!({"topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": pods})
@@ -225,14 +205,29 @@ fn component_template(namespace: &str, workload: &Workload, policy: &Policy) -> 
     template
 }
 
-/// What Airfield does to etcd's data before each start, in containers that are set up like `etcd`.
+/// A container with the variables, files and security settings of `main`.
+fn container_like(main: &Value, name: &str, image: &str, args: &[String]) -> Value {
+    let mut container = json!({"name": name, "image": image, "args": args});
+    for field in ["env", "volumeMounts", "securityContext", "terminationMessagePolicy"] {
+        container[field] = main[field].clone();
+    }
+    container
+}
+
+/// `main` with all of the workload's ports, then its sidecars.
+fn containers(workload: &Workload, mut main: Value) -> Vec<Value> {
+    let ports = [port(workload.component)].into_iter().chain(workload.extra_ports.iter().map(|port| port.in_pod));
+    main["ports"] = ports.map(|port| json!({"containerPort": port})).collect();
+    let sidecars = workload.sidecars.iter().map(|it| container_like(&main, &it.name, &it.program, &it.args));
+    [main.clone()].into_iter().chain(sidecars).collect()
+}
+
+/// The init containers in which Airfield prepares etcd's data before each start.
 fn preparations(workload: &Workload, etcd: &Value) -> Vec<Value> {
     let container = |name: &str, image: &str, flags: &[String]| {
         let args = [&[format!("{name}-etcd"), format!("--data-dir={DATA}/etcd")], flags].concat();
-        let mut container = json!({"name": name, "image": image, "args": args});
-        for field in ["env", "volumeMounts", "resources", "securityContext", "terminationMessagePolicy"] {
-            container[field] = etcd[field].clone();
-        }
+        let mut container = container_like(etcd, name, image, &args);
+        container["resources"] = etcd["resources"].clone();
         container
     };
     let seed = workload.seed.iter().map(|it| container("seed", &it.program, &[format!("--revision={}", it.revision)]));
@@ -243,81 +238,13 @@ fn preparations(workload: &Workload, etcd: &Value) -> Vec<Value> {
     seed.chain(rejoin).collect()
 }
 
-/// The operator's own Deployment, which the manager applies.
-pub fn operator(namespace: &str, image: &str, args: &[String], revision: &str, policy: &Policy) -> Value {
-    let component = Component::Operator;
-    let container = json!({
-        "image": image,
-        "args": ([args, &[format!("--listen=0.0.0.0:{}", port(component))]].concat()),
-        "env": [from_pod("AIRFIELD_NODE_ADDRESS", "status.hostIP")],
-        "livenessProbe": probe(&json!({"httpGet": {"port": port(component), "path": "/livez"}}), 10, 8),
-    });
-    let mut template = template(namespace, component, revision, policy, container);
-    template["spec"]["serviceAccountName"] = json!(component.name());
-    let pods = json!({"matchLabels": selector(namespace, component)});
-    // Recreate, so that two builds never work on one control plane.
-    let spec = json!({"replicas": 1, "paused": false, "revisionHistoryLimit": 2, "strategy": {"type": "Recreate"}, "selector": pods, "template": template});
-    object("apps/v1", "Deployment", namespace, component.name(), spec)
-}
-
-/// What all pods share: their placement, and what the `restricted` Pod Security level asks for.
-fn template(namespace: &str, component: Component, revision: &str, policy: &Policy, mut container: Value) -> Value {
-    container["name"] = json!(component.name());
-    container["ports"] = json!([{"containerPort": port(component)}]);
-    container["resources"] = json!({"requests": policy.requests(component)});
-    container["terminationMessagePolicy"] = json!("FallbackToLogsOnError");
-    container["securityContext"] =
-        json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}});
-    if component == Component::ApiServer {
-        // Upstream's binary carries this capability, and does not start without it.
-        container["securityContext"]["capabilities"]["add"] = json!(["NET_BIND_SERVICE"]);
-    }
-    let mut labels = selector(namespace, component);
-    labels[MANAGED_BY.0] = json!(MANAGED_BY.1);
-    json!({
-        "metadata": {"labels": labels, "annotations": {REVISION: revision}},
-        "spec": {
-            "containers": [container],
-            // etcd takes ETCD_* variables for flags.
-            "enableServiceLinks": false,
-            "nodeSelector": policy.node_selector,
-            "tolerations": policy.tolerations,
-            "securityContext": {
-                "runAsNonRoot": true,
-                "runAsUser": USER,
-                "runAsGroup": USER,
-                "fsGroup": USER,
-                "fsGroupChangePolicy": "OnRootMismatch",
-                "seccompProfile": {"type": "RuntimeDefault"},
-            },
-        },
-    })
-}
-
-fn probe(action: &Value, period_seconds: u32, failures: u32) -> Value {
-    let mut probe = action.clone();
-    probe["periodSeconds"] = json!(period_seconds);
-    probe["failureThreshold"] = json!(failures);
-    probe["timeoutSeconds"] = json!(10);
-    probe
-}
-
-fn from_pod(name: &str, field: &str) -> Value {
-    json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": field}}})
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::golden::assert_golden as golden;
     use crate::operator::components::workloads;
     use crate::operator::plan::Plan;
-
-    fn golden(name: &str, objects: &[Value]) {
-        let documents: Vec<_> = objects.iter().map(|object| serde_saphyr::to_string(object).unwrap()).collect();
-        insta::with_settings!({prepend_module_to_snapshot => false, omit_expression => true}, {
-            insta::assert_snapshot!(name, documents.join("---\n"));
-        });
-    }
+    use crate::operator::workload::{ExtraPort, Sidecar};
 
     #[test]
     fn manifests_match_their_golden_files() {
@@ -339,9 +266,12 @@ mod tests {
             "network",
             &[vec![endpoint(namespace, ServiceType::ClusterIP, None)], network(namespace, policy)].concat(),
         );
-        golden(
-            "operator",
-            &[operator(namespace, &plan.assignment.programs.operator, &["operator".into()], "REVISION", policy)],
-        );
+
+        let mut scheduler = workloads(&plan).remove(3);
+        scheduler.revision = "REVISION".into();
+        scheduler.extra_ports.push(ExtraPort { variable: "HELPER_PORT", in_pod: 8132 });
+        let args = vec!["--port=$(HELPER_PORT)".into()];
+        scheduler.sidecars.push(Sidecar { name: "helper".into(), program: "images.test/helper:1".into(), args });
+        golden("sidecar", &[&component_template(namespace, &scheduler, policy)["spec"]["containers"]]);
     }
 }

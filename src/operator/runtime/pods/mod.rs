@@ -1,29 +1,32 @@
 //! The `pods` runtime: Deployments and a StatefulSet on the member.
 
-pub mod instances;
-pub mod manifests;
+mod instances;
+mod manifests;
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
-use k8s_openapi::api::core::v1::{Pod, Service};
+use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec, Service};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::api::PatchParams;
 use kube::runtime::watcher;
 use kube::{Api, Client, ResourceExt};
-use serde_json::json;
 
-use super::{Instance, Runtime};
+use super::Runtime;
 use crate::api::control_plane::{ApiEndpoint, ControlPlaneSpec};
 use crate::api::hosting::{API_SERVER_PORT, Component};
-use crate::operator::assignment::{Record, ServiceAddress};
-use crate::operator::plan::{EtcdMember, Site, Workload};
-use crate::operator::policy::Policy;
+use crate::api::reason::Reason;
+use crate::contract::addresses::pods::{etcd_host, port};
+use crate::contract::{Policy, Problem, Record, ServiceAddress};
+use crate::operator::Error;
 use crate::operator::rollout::{Step, in_place};
-use crate::operator::{Error, Problem};
-use crate::reconcile::manifest::{ensure_all, fingerprint};
-use crate::reconcile::{Cache, Key, Queue, Watched, delete_exactly};
+use crate::operator::site::{EtcdMember, Site};
+use crate::operator::workload::{Instance, Workload};
+use crate::pods::manifests::REVISION;
+use crate::reconcile::manifest::{ensure_all, fingerprint, to_json, was_last_applied};
+use crate::reconcile::{Cache, Key, Queue, Watched, delete_exactly, field_patch};
 
 pub struct Pods {
     client: Client,
@@ -115,14 +118,14 @@ impl Runtime for Pods {
         let set = self.sets.get(&key);
         if let Some(claims) = set.as_ref().and_then(|set| set.spec.as_ref()?.volume_claim_templates.as_ref()) {
             // They are immutable: new settings are for new control planes.
-            objects[0]["spec"]["volumeClaimTemplates"] = json!(claims);
+            objects[0]["spec"]["volumeClaimTemplates"] = to_json(claims);
         }
         let generations = [
             self.deployments.get(&key).map(|deployment| (deployment.uid(), deployment.metadata.generation)),
             set.as_ref().map(|set| (set.uid(), set.metadata.generation)),
             self.budgets.get(&key).map(|budget| (budget.uid(), budget.metadata.generation)),
         ];
-        let state = fingerprint(&json!([objects, generations]));
+        let state = fingerprint(&(&objects, generations));
         if self.applied.get(name) != Some(&state) {
             ensure_all(&self.client, &objects).await?;
             self.applied.insert(name, state);
@@ -142,6 +145,37 @@ impl Runtime for Pods {
         Ok(())
     }
 
+    fn changes_template(&self, workload: &Workload, policy: &Policy) -> bool {
+        // A StatefulSet's pods are replaced only by this operator, which goes by their revision.
+        let deployment = self.deployments.get(&Key::new(&self.namespace, workload.component.name()));
+        deployment.is_some_and(|it| !was_last_applied(&*it, &manifests::workload(&self.namespace, workload, policy)[0]))
+    }
+
+    async fn scale(&mut self, workload: &Workload, _: &[Instance]) -> Result<bool, Error> {
+        let (name, key) = (workload.component.name(), Key::new(&self.namespace, workload.component.name()));
+        let (deployment, set) = (self.deployments.get(&key), self.sets.get(&key));
+        let of_deployment = deployment.as_ref().and_then(|it| it.spec.as_ref()).map(|it| (&it.template, it.replicas));
+        let of_set = set.as_ref().and_then(|it| it.spec.as_ref()).map(|it| (&it.template, it.replicas));
+        let Some((_, replicas)) = of_deployment.or(of_set).filter(|(template, _)| has_revision(template, workload))
+        else {
+            return Ok(false);
+        };
+        let wanted = workload.replicas.try_into().ok();
+        if replicas != wanted {
+            let patch = field_patch(&["spec", "replicas"], wanted);
+            let (client, params) = (self.client.clone(), PatchParams::default());
+            match set {
+                Some(_) => {
+                    drop(Api::<StatefulSet>::namespaced(client, &self.namespace).patch(name, &params, &patch).await?)
+                }
+                None => {
+                    drop(Api::<Deployment>::namespaced(client, &self.namespace).patch(name, &params, &patch).await?)
+                }
+            }
+        }
+        Ok(true)
+    }
+
     async fn observe(&mut self, _: bool, _: super::EtcdState) -> Result<Vec<Instance>, Error> {
         let instances = self.pods.all().into_iter().filter_map(|pod| instances::of(&pod));
         Ok(instances.filter(|instance| instance.component != Component::Operator).collect())
@@ -150,9 +184,12 @@ impl Runtime for Pods {
 
 /// Whether a pod that is deleted now comes back as `workload` says.
 fn makes_pods_of(set: &StatefulSet, workload: &Workload) -> bool {
-    let set = json!(set);
-    set["status"]["observedGeneration"] == set["metadata"]["generation"]
-        && set["spec"]["template"]["metadata"]["annotations"][manifests::REVISION] == workload.revision
+    set.status.as_ref().and_then(|status| status.observed_generation) == set.metadata.generation
+        && set.spec.as_ref().is_some_and(|spec| has_revision(&spec.template, workload))
+}
+
+fn has_revision(template: &PodTemplateSpec, workload: &Workload) -> bool {
+    template.metadata.as_ref().and_then(|it| it.annotations.as_ref()?.get(REVISION)) == Some(&workload.revision)
 }
 
 /// A lone etcd's revision leaves out where it runs, so only this replaces one that cannot run there.
@@ -163,7 +200,7 @@ fn is_stuck_on_old_settings(pod: &Pod, set: &StatefulSet) -> bool {
 }
 
 fn site(namespace: &str, spec: &ControlPlaneSpec, service: &Service, node: Option<&String>) -> Result<Site, Problem> {
-    let waiting = |what: &str| Problem::new("WaitingForAddress", format!("The Service has no {what} yet"));
+    let waiting = |what: &str| Problem::new(Reason::WaitingForAddress, format!("The Service has no {what} yet"));
     let declared = service.spec.clone().unwrap_or_default();
     let cluster_ip = declared.cluster_ip.ok_or_else(|| waiting("ClusterIP"))?;
     let node_port = declared.ports.iter().flatten().find_map(|port| port.node_port);
@@ -184,8 +221,8 @@ fn site(namespace: &str, spec: &ControlPlaneSpec, service: &Service, node: Optio
     let node = node.filter(|node| **node == endpoint.host);
     let member = |ordinal| EtcdMember {
         name: format!("etcd-{ordinal}"),
-        host: manifests::etcd_host(&format!("etcd-{ordinal}"), namespace),
-        client_port: manifests::port(Component::Etcd),
+        host: etcd_host(&format!("etcd-{ordinal}"), namespace),
+        client_port: port(Component::Etcd),
         peer_port: manifests::ETCD_PEER_PORT,
     };
     Ok(Site {
@@ -202,6 +239,8 @@ fn site(namespace: &str, spec: &ControlPlaneSpec, service: &Service, node: Optio
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
@@ -220,7 +259,7 @@ mod tests {
             endpoint("LoadBalancer", json!([{"hostname": "lb.test"}])),
             Ok(("https://lb.test:6443".into(), false))
         );
-        assert_eq!(endpoint("LoadBalancer", json!([])), Err("WaitingForAddress".into()));
+        assert_eq!(endpoint("LoadBalancer", json!([])), Err(Reason::WaitingForAddress));
     }
 
     #[test]

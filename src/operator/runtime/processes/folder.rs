@@ -6,31 +6,31 @@
 //! files/COMPONENT/  data/NAME/  run/NAME.pid  logs/NAME.log
 //! ```
 
-use std::fs::{self, DirBuilder};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::{fs, io};
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::api::hosting::Component;
 use crate::api::release::Version;
-use crate::operator::plan::Probe;
+use crate::contract::addresses::processes;
+use crate::operator::workload::{Probe, Sidecar, Workload};
+use crate::process::{read_json, write_private};
 
 /// A log is cut back to `<name>.old` at this size.
 const LOG_LIMIT: u64 = 16 << 20;
 
 #[derive(Clone)]
-pub struct Folder(pub PathBuf);
+pub struct Folder(processes::Folder);
 
-/// Chosen once.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Ports {
-    pub endpoint: u16,
-    pub logs: u16,
-    /// Client and peer port of each member.
-    pub etcd: Vec<[u16; 2]>,
+impl Deref for Folder {
+    type Target = processes::Folder;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
 }
 
 /// An instance exists as long as this does, whether its process runs or not.
@@ -42,47 +42,60 @@ pub struct Launch {
     pub version: Option<Version>,
     pub program: String,
     pub args: Vec<String>,
+    /// PORT and PEER_PORT.
     pub ports: [u16; 2],
+    /// By variable.
+    #[serde(default)]
+    pub extra_ports: BTreeMap<String, u16>,
+    #[serde(default)]
+    pub sidecars: Vec<Sidecar>,
     pub probe: Probe,
     pub ready: bool,
     pub stopping: bool,
 }
 
-impl Folder {
-    pub fn pid_file(&self, name: &str) -> PathBuf {
-        self.0.join(format!("run/{name}.pid"))
+impl Launch {
+    /// It has no name and no ports yet.
+    pub fn of(workload: &Workload) -> Self {
+        let Workload { component, version, revision, program, args, probe, sidecars, .. } = workload.clone();
+        let extra_ports = workload.extra_ports.iter().map(|port| (port.variable.to_owned(), 0)).collect();
+        let (name, ports, ready, stopping) = Default::default();
+        Self { name, component, revision, version, program, args, ports, extra_ports, sidecars, probe, ready, stopping }
     }
 
-    pub fn log(&self, name: &str) -> PathBuf {
-        self.0.join(format!("logs/{name}.log"))
+    pub fn is_of(&self, workload: &Workload) -> bool {
+        self.component == workload.component && self.revision == workload.revision
+    }
+
+    /// The name of each sidecar's process.
+    pub fn sidecar_processes(&self) -> impl Iterator<Item = (String, &Sidecar)> {
+        self.sidecars.iter().map(|sidecar| (format!("{}.{}", self.name, sidecar.name), sidecar))
+    }
+}
+
+impl Folder {
+    pub fn new(path: PathBuf) -> Self {
+        Self(processes::Folder(path))
+    }
+
+    pub fn path(&self) -> &PathBuf {
+        &self.0.0
     }
 
     pub fn files(&self, component: Component) -> PathBuf {
-        self.0.join("files").join(component.name())
-    }
-
-    pub fn instances(&self) -> PathBuf {
-        self.0.join("instances")
+        self.path().join("files").join(component.name())
     }
 
     pub fn data(&self, name: &str) -> PathBuf {
-        self.0.join("data").join(name)
-    }
-
-    pub fn ports(&self) -> io::Result<Option<Ports>> {
-        read(&self.0.join("ports.json"))
-    }
-
-    pub fn set_ports(&self, ports: &Ports) -> io::Result<()> {
-        write(&self.0.join("ports.json"), &serde_json::to_vec(ports)?)
+        self.path().join("data").join(name)
     }
 
     pub fn backends(&self) -> io::Result<Vec<u16>> {
-        read(&self.0.join("backends.json")).map(Option::unwrap_or_default)
+        read_json(&self.path().join("backends.json")).map(Option::unwrap_or_default)
     }
 
     pub fn set_backends(&self, ports: &[u16]) -> io::Result<()> {
-        write(&self.0.join("backends.json"), &serde_json::to_vec(ports)?)
+        write_private(&self.path().join("backends.json"), &serde_json::to_vec(ports)?)
     }
 
     /// Sorted by name.
@@ -91,7 +104,7 @@ impl Folder {
         for entry in fs::read_dir(self.instances()).into_iter().flatten() {
             let path = entry?.path();
             if path.extension().is_some_and(|extension| extension == "json") {
-                launches.extend(read(&path)?);
+                launches.extend(read_json(&path)?);
             }
         }
         launches.sort_by(|a, b| a.name.cmp(&b.name));
@@ -99,7 +112,7 @@ impl Folder {
     }
 
     pub fn save(&self, launch: &Launch) -> io::Result<()> {
-        write(&self.launch_file(&launch.name), &serde_json::to_vec(launch)?)
+        write_private(&self.launch_file(&launch.name), &serde_json::to_vec(launch)?)
     }
 
     pub fn forget(&self, name: &str) -> io::Result<()> {
@@ -119,24 +132,4 @@ impl Folder {
         }
         Ok(())
     }
-}
-
-fn read<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
-    match fs::read(path) {
-        Ok(bytes) => Ok(Some(serde_json::from_slice(&bytes)?)),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(error),
-    }
-}
-
-/// Replaces a file in one step, for its owner alone, unless it holds `bytes` already.
-pub fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    if fs::read(path).is_ok_and(|held| held == bytes) {
-        return Ok(());
-    }
-    let folder = path.parent().unwrap_or(path);
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(bytes)?;
-    file.persist(path).map(drop).map_err(|failed| failed.error)
 }

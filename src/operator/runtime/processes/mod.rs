@@ -6,24 +6,28 @@
 mod folder;
 pub mod gateway;
 mod logs;
+mod sidecars;
 mod supervisor;
+mod variables;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use folder::{Folder, write};
-use folder::{Launch, Ports};
+pub use folder::Folder;
+use folder::Launch;
 use supervisor::Supervisor;
 
-use super::{EtcdState, Instance, Runtime};
+use super::{EtcdState, Runtime};
 use crate::api::control_plane::{ApiEndpoint, ControlPlaneSpec};
 use crate::api::hosting::Component;
-use crate::operator::assignment::Record;
-use crate::operator::plan::{EtcdMember, Site, Workload};
-use crate::operator::policy::Policy;
+use crate::api::reason::Reason;
+use crate::contract::addresses::processes::Ports;
+use crate::contract::{Policy, Problem, Record};
+use crate::operator::Error;
 use crate::operator::rollout::{Step, in_place, surge};
-use crate::operator::{Error, Problem};
+use crate::operator::site::{EtcdMember, Site};
+use crate::operator::workload::{Instance, Workload};
 use crate::process::{self, ports};
 use crate::reconcile::Queue;
 
@@ -39,7 +43,7 @@ pub struct Processes {
 
 impl Processes {
     pub fn new(folder: PathBuf, program: PathBuf) -> Self {
-        Self { folder: Folder(folder), program, supervisors: HashMap::new(), gateway_starts: 0 }
+        Self { folder: Folder::new(folder), program, supervisors: HashMap::new(), gateway_starts: 0 }
     }
 
     async fn revive_gateway(&mut self) -> Result<(), Error> {
@@ -49,7 +53,7 @@ impl Processes {
         } else if self.folder.ports()?.is_some() {
             self.gateway_starts = self.gateway_starts.saturating_add(1);
             let mut command = tokio::process::Command::new(&self.program);
-            command.args([gateway::NAME, "--state-dir"]).arg(&self.folder.0);
+            command.args([gateway::NAME, "--state-dir"]).arg(self.folder.path());
             process::start(command, &pid_file, &self.folder.log(gateway::NAME)).await?;
         }
         Ok(())
@@ -60,29 +64,56 @@ impl Processes {
         Ok(self.folder.set_backends(&serving.map(|server| server.ports[0]).collect::<Vec<_>>())?)
     }
 
+    /// While a rollout is pending, a new instance is a copy of one that runs.
     fn new_launch(&self, workload: &Workload, existing: &[Launch]) -> Result<Launch, Error> {
-        let Workload { component, version, revision, program, args, probe, .. } = workload.clone();
+        let component = workload.component;
         let name = |ordinal| format!("{}-{ordinal}", component.name());
         let ordinal =
             (0..existing.len()).find(|n| existing.iter().all(|one| one.name != name(*n))).unwrap_or(existing.len());
-        let fixed = self
-            .folder
-            .ports()?
-            .filter(|_| component == Component::Etcd)
-            .and_then(|ports| ports.etcd.get(ordinal).copied());
-        let ports = fixed.map_or_else(ports::pick, Ok)?;
-        Ok(Launch {
+        let fixed = self.folder.ports()?.filter(|_| component == Component::Etcd);
+        let ports = fixed.and_then(|ports| ports.etcd.get(ordinal).copied()).map_or_else(ports::pick, Ok)?;
+        let model = existing.iter().find(|one| workload.is_pending && one.is_of(workload));
+        let mut launch = Launch {
             name: name(ordinal),
-            component,
-            revision,
-            version,
-            program,
-            args,
             ports,
-            probe,
             ready: false,
             stopping: false,
-        })
+            ..model.cloned().unwrap_or_else(|| Launch::of(workload))
+        };
+        for port in launch.extra_ports.values_mut() {
+            [*port] = ports::pick()?;
+        }
+        Ok(launch)
+    }
+
+    /// Starts and stops instances until the next step has to wait.
+    async fn converge(&mut self, workload: &Workload, instances: &[Instance]) -> Result<(), Error> {
+        let next_step = if workload.component == Component::Etcd { in_place } else { surge };
+        let mut instances = instances.to_vec();
+        while let Some(step) = next_step(workload, &instances) {
+            let mut launches = self.folder.launches()?;
+            match step {
+                Step::Start => {
+                    let mut launch = self.new_launch(workload, &launches)?;
+                    let seed_revision = workload.seed.as_ref().map(|seed| seed.revision);
+                    self.folder.save(&launch)?;
+                    let supervisor = self.supervisors.entry(launch.name.clone()).or_default();
+                    supervisor
+                        .revive(&self.folder, &mut launch, EtcdState { has_data: workload.has_data, seed_revision })
+                        .await?;
+                    launches.push(launch);
+                }
+                Step::Stop(name) => {
+                    tracing::info!(instance = name, "stopping");
+                    for launch in launches.iter_mut().filter(|launch| launch.name == name) {
+                        launch.stopping = true;
+                        self.folder.save(launch)?;
+                    }
+                }
+            }
+            instances = launches.iter().map(|launch| self.instance(launch)).collect();
+        }
+        Ok(())
     }
 
     fn instance(&self, launch: &Launch) -> Instance {
@@ -91,8 +122,8 @@ impl Processes {
         // An API server that nobody can reach is not ready.
         let cut_off = component == Component::ApiServer && self.gateway_starts > 2;
         if cut_off {
-            let cause = super::last_words(&process::tail(&self.folder.log(gateway::NAME), 5));
-            trouble = Some(Problem::new("EndpointFailed", format!("has no endpoint: {cause}")));
+            let cause = process::fatal_message(&process::tail(&self.folder.log(gateway::NAME), 5));
+            trouble = Some(Problem::new(Reason::EndpointFailed, format!("has no endpoint: {cause}")));
         }
         Instance { component, name, revision, version, ready: ready && !cut_off, terminating: stopping, trouble }
     }
@@ -141,38 +172,24 @@ impl Runtime for Processes {
 
     async fn store_files(&self, workload: &Workload) -> Result<(), Error> {
         for (name, text) in &workload.files {
-            write(&self.folder.files(workload.component).join(name), text.as_bytes())?;
+            process::write_private(&self.folder.files(workload.component).join(name), text.as_bytes())?;
         }
         Ok(())
     }
 
     async fn apply(&mut self, workload: &Workload, _: &Policy, instances: &[Instance]) -> Result<(), Error> {
-        let next_step = if workload.component == Component::Etcd { in_place } else { surge };
-        let mut instances = instances.to_vec();
-        while let Some(step) = next_step(workload, &instances) {
-            let mut launches = self.folder.launches()?;
-            match step {
-                Step::Start => {
-                    let mut launch = self.new_launch(workload, &launches)?;
-                    let seed_revision = workload.seed.as_ref().map(|seed| seed.revision);
-                    self.folder.save(&launch)?;
-                    let supervisor = self.supervisors.entry(launch.name.clone()).or_default();
-                    supervisor
-                        .revive(&self.folder, &mut launch, EtcdState { has_data: workload.has_data, seed_revision })
-                        .await?;
-                    launches.push(launch);
-                }
-                Step::Stop(name) => {
-                    tracing::info!(instance = name, "stopping");
-                    for launch in launches.iter_mut().filter(|launch| launch.name == name) {
-                        launch.stopping = true;
-                        self.folder.save(launch)?;
-                    }
-                }
-            }
-            instances = launches.iter().map(|launch| self.instance(launch)).collect();
+        self.converge(workload, instances).await
+    }
+
+    fn changes_template(&self, _: &Workload, _: &Policy) -> bool {
+        false
+    }
+
+    async fn scale(&mut self, workload: &Workload, instances: &[Instance]) -> Result<bool, Error> {
+        if workload.replicas > 0 && !self.folder.launches()?.iter().any(|launch| launch.is_of(workload)) {
+            return Ok(false);
         }
-        Ok(())
+        self.converge(workload, instances).await.map(|()| true)
     }
 
     async fn observe(&mut self, revive: bool, etcd: EtcdState) -> Result<Vec<Instance>, Error> {

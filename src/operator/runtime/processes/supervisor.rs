@@ -11,17 +11,23 @@ use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::folder::{Folder, Launch};
+use super::sidecars::Sidecars;
+use super::variables::expand_all;
 use crate::api::hosting::Component;
+use crate::api::reason::Reason;
 use crate::assets::old_etcd;
+use crate::backoff::Backoff;
 use crate::backup::seed;
+use crate::contract::Problem;
+use crate::operator::Error;
 use crate::operator::rejoin::{NO_DATA, has_log, rejoin};
-use crate::operator::runtime::last_words::{has_fatal_line, last_words};
-use crate::operator::runtime::{EtcdState, crashes};
-use crate::operator::{Error, Problem, Reason, dial};
-use crate::process::{self, ports};
+use crate::operator::runtime::EtcdState;
+use crate::pki;
+use crate::process::{self, crashes, fatal_message, has_fatal_line, ports};
 use crate::telemetry::chain;
 
 const GRACE: Duration = Duration::from_secs(30);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 const PROBE_INTERVAL: Duration = Duration::from_secs(5);
 /// A ready instance stays so until this many probes in a row have failed.
@@ -49,20 +55,20 @@ pub struct Supervisor {
     failed_probes: u32,
     stopper: Option<AbortOnDropHandle<Result<(), process::Error>>>,
     trouble: Option<Problem>,
+    sidecars: Sidecars,
 }
 
 impl Supervisor {
     pub fn trouble(&self, ready: bool) -> Option<Problem> {
-        let trouble = self.trouble.clone()?;
+        let Some(trouble) = self.trouble.clone() else { return self.sidecars.trouble() };
         Some(if ready { Problem { message: crashes::looping(&trouble.message), ..trouble } } else { trouble })
     }
 
     /// Whether the process has ended. If not, it is on its way.
     pub fn stop(&mut self, folder: &Folder, launch: &Launch) -> bool {
-        let pid_file = folder.pid_file(&launch.name);
-        if !pid_file.exists() {
-            return true;
-        }
+        // Sidecars stop last, because the main program may need them while it drains.
+        let names = [launch.name.clone()].into_iter().chain(launch.sidecar_processes().map(|(name, _)| name));
+        let Some(pid_file) = names.map(|name| folder.pid_file(&name)).find(|file| file.exists()) else { return true };
         if self.stopper.as_ref().is_none_or(|stopper| stopper.is_finished()) {
             let stop = async move { process::stop(&pid_file, GRACE).await };
             self.stopper = Some(AbortOnDropHandle::new(tokio::spawn(stop)));
@@ -82,11 +88,14 @@ impl Supervisor {
                 let log = process::tail(&folder.log(&launch.name), 2000);
                 let this_run =
                     log.rsplit_once(MARK).map_or(&*log, |(_, run)| run.split_once('\n').map_or("", |run| run.1));
-                self.failed(Reason::ComponentFailed.because(ending(status, this_run)));
+                self.failed(Problem::new(Reason::ComponentFailed, ending(status, this_run)));
             }
             return false;
         }
         let uptime = self.started.get_or_insert_with(Instant::now).elapsed();
+        if !self.sidecars.check(folder, launch) {
+            return false;
+        }
         if launch.ready && self.probe_at.is_some_and(|due| Instant::now() < due) {
             return true;
         }
@@ -101,8 +110,13 @@ impl Supervisor {
         launch.ready && self.failed_probes < PROBE_FAILURES
     }
 
-    /// Starts the process if it does not run and has waited long enough.
+    /// Starts the processes that do not run and have waited long enough.
     pub async fn revive(&mut self, folder: &Folder, launch: &mut Launch, etcd: EtcdState) -> Result<(), Error> {
+        self.revive_main(folder, launch, etcd).await?;
+        self.sidecars.revive(folder, launch).await
+    }
+
+    async fn revive_main(&mut self, folder: &Folder, launch: &mut Launch, etcd: EtcdState) -> Result<(), Error> {
         let (pid_file, log) = (folder.pid_file(&launch.name), folder.log(&launch.name));
         let must_wait = self.start_at.is_some_and(|due| Instant::now() < due);
         if self.started.is_some() || must_wait || process::is_running(&pid_file) {
@@ -113,7 +127,7 @@ impl Supervisor {
             self.failed(problem);
             return Ok(());
         }
-        self.trouble.take_if(|trouble| trouble.is(Reason::DataLost));
+        self.trouble.take_if(|trouble| trouble.reason == Reason::DataLost);
         if let Some(revision) = etcd.seed_revision.filter(|_| launch.component == Component::Etcd) {
             seed::plant(&folder.data(&launch.name).join("etcd"), revision)?;
         }
@@ -132,19 +146,22 @@ impl Supervisor {
             command.args(old_etcd::api_server_flag(etcd.program.as_ref()).await);
         }
         // etcd reads ETCD_* variables, and Go reads proxy settings.
-        command.args(args(folder, launch)).env_clear().current_dir(folder.data(&launch.name));
+        command.args(expand_all(&launch.args, folder, launch)).env_clear().current_dir(folder.data(&launch.name));
         command.args(is_etcd_with_data.then_some("--initial-cluster-state=existing"));
         tracing::info!(instance = launch.name, program = launch.program, "starting");
         match process::start(command, &pid_file, &log).await {
             Ok(child) => (self.started, self.child) = (Some(Instant::now()), child),
-            Err(error) => self.failed(Reason::ComponentFailed.because(format!("does not start: {}", chain(&error)))),
+            Err(error) => {
+                self.failed(Problem::new(Reason::ComponentFailed, format!("does not start: {}", chain(&error))))
+            }
         }
         Ok(())
     }
 
     fn failed(&mut self, problem: Problem) {
         tracing::warn!(message = problem.message, "an instance failed");
-        let pause = Duration::from_millis(250 * ((1 << self.failures.min(7)) - 1));
+        // The first restart is immediate.
+        let pause = self.failures.checked_sub(1).map_or(Duration::ZERO, |earlier| BACKOFF.delay(earlier));
         (self.failures, self.start_at) = (self.failures.saturating_add(1), Some(Instant::now() + pause));
         self.trouble = Some(problem);
     }
@@ -154,8 +171,8 @@ impl Supervisor {
 fn ending(status: Option<ExitStatus>, log: &str) -> String {
     match (status, status.and_then(|status| status.signal())) {
         (_, Some(signal)) => crashes::killed(signal),
-        (Some(status), _) if !status.success() => format!("exited: {}", last_words(log)),
-        _ if has_fatal_line(log) => format!("exited: {}", last_words(log)),
+        (Some(status), _) if !status.success() => format!("exited: {}", fatal_message(log)),
+        _ if has_fatal_line(log) => format!("exited: {}", fatal_message(log)),
         _ => "ended with no error in its log, as after a signal".to_owned(),
     }
 }
@@ -172,7 +189,7 @@ async fn data_loss(folder: &Folder, launch: &Launch) -> Result<Option<Problem>, 
     Ok(match timeout(REJOIN_TIMEOUT, rejoin(&data_dir, &files, &peer_url, &others)).await {
         Ok(Ok(())) => None,
         Ok(Err(Error::Blocked(problem))) if !others.is_empty() => Some(problem),
-        _ => Some(Reason::DataLost.because(NO_DATA)),
+        _ => Some(Problem::new(Reason::DataLost, NO_DATA)),
     })
 }
 
@@ -182,38 +199,9 @@ async fn probe(folder: &Folder, launch: &Launch) -> Option<()> {
     let file = |name: &str| fs::read_to_string(folder.files(launch.component).join(name)).ok();
     let identity = launch.probe.identity.as_deref().and_then(file);
     let url = format!("https://127.0.0.1:{}", launch.ports[0]);
-    let client = dial::client(&url, &file("ca.crt")?, identity.as_deref()).ok()?;
+    let client = pki::client(&url, &file("ca.crt")?, identity.as_deref()).ok()?;
     let request = http::Request::get(&launch.probe.path).body(Vec::new().into()).ok()?;
     client.send(request).await.ok()?.status().is_success().then_some(())
-}
-
-fn args(folder: &Folder, launch: &Launch) -> Vec<String> {
-    let loopback = || "127.0.0.1".to_owned();
-    let variables = [
-        ("$(FILES)", folder.files(launch.component).display().to_string()),
-        ("$(DATA)", folder.data(&launch.name).display().to_string()),
-        ("$(NAME)", launch.name.clone()),
-        ("$(HOST)", loopback()),
-        ("$(IP)", loopback()),
-        ("$(BIND)", loopback()),
-        ("$(PORT)", launch.ports[0].to_string()),
-        ("$(PEER_PORT)", launch.ports[1].to_string()),
-        ("$$", "$".to_owned()),
-    ];
-    launch.args.iter().map(|arg| expand(arg, &variables)).collect()
-}
-
-/// One pass from left to right, so that no value is expanded in its turn.
-fn expand(mut text: &str, variables: &[(&str, String)]) -> String {
-    let mut expanded = String::new();
-    while let Some(start) = text.find('$') {
-        let (before, rest) = text.split_at(start);
-        let known = variables.iter().find(|(name, _)| rest.starts_with(name));
-        let (name, value) = known.map_or(("$", "$"), |(name, value)| (name, value));
-        expanded.extend([before, value]);
-        text = &rest[name.len()..];
-    }
-    expanded + text
 }
 
 #[cfg(test)]
@@ -227,11 +215,5 @@ mod tests {
         assert_eq!(ending(Some(1 << 8), "bad flag"), "exited: bad flag");
         assert_eq!(ending(None, "Error: bad flag\nUsage:"), "exited: Error: bad flag");
         assert!(!ending(None, "all is well").contains("well") && !ending(Some(0), "all is well").contains("well"));
-    }
-
-    #[test]
-    fn variables_expand_as_in_a_container() {
-        let variables = [("$(A)", "$(B)".to_owned()), ("$(B)", "b".to_owned()), ("$$", "$".to_owned())];
-        assert_eq!(expand("$(A)/$(B) $$(B) $$$(B) $(C) $", &variables), "$(B)/b $(B) $b $(C) $");
     }
 }

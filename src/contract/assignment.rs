@@ -1,0 +1,77 @@
+//! What the manager asks of the operator.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::config_map::StoredInConfigMap;
+use super::policy::Policy;
+use super::problem::Problem;
+use crate::api::release::Version;
+use crate::reconcile::Key;
+use crate::reconcile::manifest::fingerprint;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Assignment {
+    /// The control plane's UID.
+    pub uid: String,
+    /// The version to run. It follows `spec.version` once the manager has admitted that.
+    pub version: Version,
+    pub programs: Programs,
+    /// When the manager admitted the upgrade to `version`.
+    pub upgrade_started: Option<Timestamp>,
+    /// Why the manager has not done what the spec of that generation asks.
+    pub objection: Option<(i64, Problem)>,
+    #[serde(deserialize_with = "Policy::leniently")]
+    pub policy: Policy,
+    /// Set when the manager replaces the operator and changes nothing else.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handover: Option<Handover>,
+}
+
+impl StoredInConfigMap for Assignment {
+    const NAME: &str = "assignment";
+    const FORMAT: u32 = 1;
+}
+
+impl Assignment {
+    pub fn new(uid: String, version: Version, programs: Programs, policy: Policy) -> Self {
+        Self { uid, version, programs, policy, upgrade_started: None, objection: None, handover: None }
+    }
+
+    /// Changes exactly when the operator of the control plane `key` must be replaced.
+    ///
+    /// It does not cover the operator's whole manifest, which a newer manager may render differently.
+    pub fn operator_revision(&self, key: &Key) -> String {
+        let Self { programs, version, policy, .. } = self;
+        let revision =
+            fingerprint(&(&programs.operator, key.to_string(), version, &policy.node_selector, &policy.tolerations));
+        programs.operator_build.as_ref().map_or(revision.clone(), |build| fingerprint(&(revision, build)))
+    }
+}
+
+/// An image or a path for each program.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Programs {
+    pub operator: String,
+    /// Tells builds apart that have been at the same path.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operator_build: Option<String>,
+    pub etcd: String,
+    pub api_server: String,
+    pub controller_manager: String,
+    pub scheduler: String,
+    /// Always an image, as is `core_dns`: they run on workers.
+    pub kube_proxy: String,
+    pub core_dns: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Handover {
+    pub started: Timestamp,
+    /// The generation that the previous operator had finished rolling out. While the spec still has it, any difference
+    /// between the instances and the new operator's rendering comes from the new build, and can wait.
+    pub settled_generation: Option<i64>,
+}

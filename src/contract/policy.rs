@@ -1,0 +1,258 @@
+//! What a member's administrator decides for all of its control planes.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use jiff::SignedDuration;
+use k8s_openapi::api::core::v1::Toleration;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use crate::api::control_plane::{Flags, ServiceType};
+use crate::api::hosting::Component;
+use crate::api::release::Version;
+use crate::reconcile::manifest::{string_map, to_json};
+
+/// The link-local ranges, and the clouds' metadata services that are outside them.
+const METADATA_NETWORKS: [&str; 6] =
+    ["169.254.0.0/16", "100.100.100.200/32", "168.63.129.16/32", "fe80::/10", "fd00:ec2::254/128", "fd20:ce::254/128"];
+
+/// The `controlPlanes` section of the manager's settings.
+///
+/// Operators of older builds read it too, and skip only top-level fields that they do not know.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Policy {
+    pub max_per_project: usize,
+    pub max_concurrent_upgrades: usize,
+    /// The flags that a control plane's spec may set. A component that is left out has [`usual_flags`].
+    pub allowed_args: PerComponent<Vec<String>>,
+    /// Flags for every control plane, such as OIDC's. `$(FILES)` is the folder of the component's files.
+    pub default_args: PerComponent<Flags>,
+    /// More files for the API servers, by name.
+    pub api_server_files: BTreeMap<String, String>,
+    /// An audit.k8s.io Policy. The audit log goes to `$(DATA)/audit.log`.
+    pub audit_policy: Option<Value>,
+    pub certificate_lifetime: Period,
+    pub compaction_interval: Period,
+    /// etcd is defragmented when this many bytes of its file, and half of it, are unused.
+    pub defragment_above_bytes: u64,
+
+    // The rest concerns images and pods.
+    /// Without a Release, any patch version of these minor versions runs from upstream images.
+    pub versions: Vec<Version>,
+    /// Replaces the registry of upstream images.
+    pub image_registry: Option<String>,
+    pub operator_image: Option<String>,
+    pub service_type: ServiceType,
+    /// The host of NodePort endpoints. The default is the node on which the operator first ran.
+    pub node_address: Option<String>,
+    pub storage_class: Option<String>,
+    pub storage_size: String,
+    pub node_selector: BTreeMap<String, String>,
+    pub tolerations: Vec<Toleration>,
+    pub requests: PerComponent<BTreeMap<String, String>>,
+    /// What API servers may not dial, beside the link-local and metadata addresses.
+    pub denied_networks: Vec<Network>,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            max_per_project: 20,
+            max_concurrent_upgrades: 3,
+            allowed_args: PerComponent::default(),
+            default_args: PerComponent::default(),
+            api_server_files: BTreeMap::new(),
+            audit_policy: None,
+            certificate_lifetime: Period(Duration::from_hours(365 * 24)),
+            compaction_interval: Period(Duration::from_mins(5)),
+            defragment_above_bytes: 64 << 20,
+            versions: vec![Version { major: 1, minor: 33, patch: 4 }, Version { major: 1, minor: 34, patch: 3 }],
+            image_registry: None,
+            operator_image: None,
+            service_type: ServiceType::ClusterIP,
+            node_address: None,
+            storage_class: None,
+            storage_size: "8Gi".into(),
+            node_selector: BTreeMap::new(),
+            tolerations: Vec::new(),
+            requests: PerComponent::default(),
+            denied_networks: Vec::new(),
+        }
+    }
+}
+
+impl Policy {
+    /// Reads what a newer manager wrote.
+    pub fn leniently<'de, D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let (mut fields, known) = (serde_json::Map::deserialize(from)?, to_json(&Self::default()));
+        fields.retain(|name, _| known.get(name).is_some());
+        serde_json::from_value(fields.into()).map_err(serde::de::Error::custom)
+    }
+
+    /// What no tenant may make a component dial.
+    pub fn all_denied_networks(&self) -> Vec<Network> {
+        let always = METADATA_NETWORKS.into_iter().flat_map(str::parse).map(Network);
+        always.chain(self.denied_networks.clone()).collect()
+    }
+
+    pub fn allowed_flags(&self, component: Component) -> Vec<&str> {
+        match self.allowed_args.get(component) {
+            Some(flags) => flags.iter().map(|flag| flag.trim_start_matches('-')).collect(),
+            None => usual_flags(component).to_vec(),
+        }
+    }
+
+    pub fn requests(&self, component: Component) -> BTreeMap<String, String> {
+        let (cpu, memory) = match component {
+            Component::Operator => ("10m", "32Mi"),
+            Component::Etcd => ("50m", "128Mi"),
+            Component::ApiServer => ("100m", "384Mi"),
+            Component::ControllerManager => ("25m", "96Mi"),
+            Component::Scheduler => ("10m", "48Mi"),
+        };
+        self.requests.get(component).cloned().unwrap_or_else(|| string_map([("cpu", cpu), ("memory", memory)]))
+    }
+}
+
+/// Flags that read no file, dial no address and weaken no authentication.
+fn usual_flags(component: Component) -> &'static [&'static str] {
+    match component {
+        Component::ApiServer => &[
+            "default-not-ready-toleration-seconds",
+            "default-unreachable-toleration-seconds",
+            "disable-admission-plugins",
+            "enable-admission-plugins",
+            "event-ttl",
+            "feature-gates",
+            "runtime-config",
+            "service-node-port-range",
+        ],
+        Component::ControllerManager => &[
+            "controllers",
+            "feature-gates",
+            "node-cidr-mask-size",
+            "node-monitor-grace-period",
+            "terminated-pod-gc-threshold",
+        ],
+        Component::Scheduler => &["feature-gates"],
+        Component::Operator | Component::Etcd => &[],
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct PerComponent<T> {
+    etcd: Option<T>,
+    api_server: Option<T>,
+    controller_manager: Option<T>,
+    scheduler: Option<T>,
+}
+
+impl<T> PerComponent<T> {
+    pub fn get(&self, component: Component) -> Option<&T> {
+        match component {
+            Component::Operator => None,
+            Component::Etcd => self.etcd.as_ref(),
+            Component::ApiServer => self.api_server.as_ref(),
+            Component::ControllerManager => self.controller_manager.as_ref(),
+            Component::Scheduler => self.scheduler.as_ref(),
+        }
+    }
+}
+
+/// A duration such as `90s` or `720h`, from one second to ten years.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Period(pub Duration);
+
+impl TryFrom<String> for Period {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let duration = text.parse::<SignedDuration>().ok().and_then(|duration| Duration::try_from(duration).ok());
+        duration
+            .filter(|duration| (Duration::from_secs(1)..=Duration::from_hours(87_600)).contains(duration))
+            .map(Self)
+            .ok_or_else(|| format!("{text:?} is not a duration between 1s and 87600h, such as 90s, 5m or 720h"))
+    }
+}
+
+impl From<Period> for String {
+    fn from(period: Period) -> Self {
+        format!("{}s", period.0.as_secs())
+    }
+}
+
+/// A range of addresses that is less than all of its family, as a NetworkPolicy's `except` must be.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Network(pub IpNet);
+
+impl Network {
+    pub fn contains(&self, address: IpAddr) -> bool {
+        self.0.contains(&address.to_canonical())
+    }
+}
+
+impl TryFrom<String> for Network {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let is_usable =
+            |it: &IpNet| it.prefix_len() > 0 && it.addr() == it.network() && it.addr() == it.addr().to_canonical();
+        let network = text.parse().ok().filter(is_usable).map(Self);
+        network.ok_or_else(|| format!("{text:?} is not a network's first address and length, such as 10.0.0.0/8"))
+    }
+}
+
+impl From<Network> for String {
+    fn from(network: Network) -> Self {
+        network.0.to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_older_operator_reads_a_newer_managers_policy() {
+        let mut newer = json!(Policy { max_per_project: 7, ..Policy::default() });
+        newer["inventedLater"] = json!(true);
+        assert_eq!(Policy::leniently(newer.clone()).unwrap(), Policy { max_per_project: 7, ..Policy::default() });
+        assert!(serde_json::from_value::<Policy>(newer).is_err(), "in a settings file it is a typing mistake");
+    }
+
+    #[test]
+    fn a_network_is_one_that_a_network_policy_takes() {
+        for good in ["10.0.0.0/8", "192.0.2.1/32", "fd00::/8", "fd00::1/128"] {
+            assert_eq!(Network::try_from(good.to_owned()).map(String::from), Ok(good.to_owned()));
+        }
+        for bad in ["10.0.0.1/8", "10.0.0.0", "0.0.0.0/0", "10.0.0.0/33", "::ffff:10.0.0.0/104", "lan/8"] {
+            assert!(Network::try_from(bad.to_owned()).unwrap_err().contains(bad));
+        }
+    }
+
+    #[test]
+    fn periods_are_positive() {
+        assert_eq!(Period::try_from("1h30m".to_owned()), Ok(Period(Duration::from_mins(90))));
+        for bad in ["0s", "-5m", "30", "1y"] {
+            assert!(Period::try_from(bad.to_owned()).unwrap_err().contains(bad));
+        }
+    }
+
+    #[test]
+    fn a_denied_address_is_denied_in_either_family() {
+        let policy = Policy { denied_networks: vec![Network("10.0.0.0/8".parse().unwrap())], ..Policy::default() };
+        let is_denied =
+            |address: &str| policy.all_denied_networks().iter().any(|it| it.contains(address.parse().unwrap()));
+        let addresses = ["10.1.2.3", "::ffff:10.1.2.3", "169.254.0.1", "fe80::1", "192.0.2.1"];
+        assert_eq!(addresses.map(is_denied), [true, true, true, true, false]);
+    }
+}

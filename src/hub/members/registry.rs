@@ -1,0 +1,281 @@
+//! All sources, and which of them names each member.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use super::link::Link;
+use super::manager::ManagerState;
+use super::record::Record;
+use super::roster::Roster;
+use super::source::{Cordons, Health, Source, Sources};
+use super::trouble::Trouble;
+use super::versions::Offered;
+use super::{metrics, write_limit};
+use crate::api::error::ApiError;
+use crate::api::kinds::Kind;
+use crate::hub::foreign::Adapters;
+use crate::multicluster::{Cluster, Connection};
+use crate::view::{Freshness, View};
+
+/// How long a cold start waits for members that have not answered, and for those that are being listed.
+pub(super) const CONNECT_GRACE: Duration = Duration::from_secs(2);
+pub(super) const LIST_GRACE: Duration = Duration::from_secs(30);
+/// How long a cold start waits for a provider that cannot read its sources.
+pub(super) const DISCOVERY_GRACE: Duration = Duration::from_secs(10);
+/// Its lock is taken before the view's, never after.
+pub struct Members {
+    pub(super) view: Arc<View>,
+    pub(super) adapters: Adapters,
+    pub(super) sources: Mutex<Sources>,
+    /// Signals a change of any source's identity, health or cordon. True once discovery is complete.
+    pub(super) changed: watch::Sender<bool>,
+    pub(super) cordons: watch::Sender<Cordons>,
+}
+
+impl Members {
+    pub fn new(view: Arc<View>, adapters: Adapters) -> Self {
+        Self {
+            view,
+            adapters,
+            sources: Mutex::default(),
+            changed: watch::Sender::new(false),
+            cordons: Default::default(),
+        }
+    }
+
+    /// Every member, ready or not.
+    pub fn all(&self) -> Vec<Source> {
+        self.sources.lock().values().filter(|source| !source.duplicate).cloned().collect()
+    }
+
+    pub fn source(&self, uid: &str) -> Option<Source> {
+        self.sources.lock().values().find(|source| source.is_member(uid)).cloned()
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<bool> {
+        self.changed.subscribe()
+    }
+
+    /// The connection to a member, or the 503 that says why there is none.
+    pub fn link(&self, uid: &str) -> Result<Link, ApiError> {
+        let sources = self.sources.lock();
+        let (name, source) = (sources.iter().find(|(_, source)| source.is_member(uid)))
+            .ok_or_else(|| ApiError::Unavailable("the project's member is not registered on this hub".to_owned()))?;
+        // The message may hold the member's address, which is for those who may read Members.
+        let unavailable = |trouble: Trouble| format!("member {name} is unavailable ({})", trouble.reason);
+        source.link().cloned().map_err(|trouble| ApiError::Unavailable(unavailable(trouble)))
+    }
+
+    pub fn set_cordons(&self, cordons: Cordons) {
+        self.cordons.send_replace(cordons);
+        let sources = self.sources.lock();
+        sources.keys().for_each(|name| self.describe(&sources, name));
+        self.changed.send_modify(|_| {});
+    }
+
+    /// Changes the view unless the member is ready. It cannot become ready meanwhile.
+    pub fn unless_ready(&self, uid: &str, change: impl FnOnce(&mut crate::view::Fleet)) {
+        let sources = self.sources.lock();
+        if !sources.values().any(|source| source.is_member(uid) && source.link().is_ok()) {
+            self.view.write(change);
+        }
+    }
+
+    /// Serves nothing of `kind` until it has been listed again. A link that was just cut still looks ready.
+    pub fn set_behind(&self, uid: &str, kind: Kind) {
+        let sources = self.sources.lock();
+        sources.values().filter(|source| source.is_member(uid)).for_each(|source| source.relist.cancel());
+        self.view.write(|fleet| fleet.set_unheard(uid, kind));
+    }
+
+    /// Waits until the first answers are worth giving.
+    pub async fn warm(&self) {
+        let mut changed = self.subscribe();
+        let _ = timeout_at(Instant::now() + DISCOVERY_GRACE, changed.wait_for(|complete| *complete)).await;
+        let started = Instant::now();
+        loop {
+            let grace = |source: &Source| match source.health {
+                Health::Connecting if !source.duplicate => Some(CONNECT_GRACE),
+                Health::Listing => Some(LIST_GRACE),
+                _ => None,
+            };
+            let Some(grace) = self.sources.lock().values().filter_map(grace).max() else { return };
+            if timeout_at(started + grace, changed.changed()).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    pub(super) fn forget_unfound(&self, known: &Roster) {
+        let sources = self.sources.lock();
+        for (_, uid) in known.entries() {
+            if !sources.values().any(|source| source.is_member(uid)) {
+                self.view.write(|fleet| fleet.leave(uid));
+            }
+        }
+    }
+
+    pub(super) fn admit(&self, cluster: &Arc<Cluster>, known_uid: Option<String>) {
+        let (name, mut sources) = (cluster.name(), self.sources.lock());
+        match sources.get_mut(name) {
+            Some(source) if Arc::ptr_eq(&source.cluster, cluster) => return,
+            Some(source) => source.cluster = cluster.clone(),
+            None => {
+                let source = Source {
+                    cluster: cluster.clone(),
+                    uid: None,
+                    duplicate: false,
+                    health: Health::Connecting,
+                    health_since: Timestamp::now(),
+                    last_contact: None,
+                    version: None,
+                    offered: Offered::default(),
+                    manager: ManagerState::default(),
+                    manager_since: None,
+                    record: Arc::default(),
+                    cordons: self.cordons.subscribe(),
+                    relist: CancellationToken::new(),
+                };
+                sources.insert(name.to_owned(), source);
+            }
+        }
+        if let Some(uid) = known_uid
+            && self.bind(&mut sources, name, &uid)
+        {
+            self.view.write(|fleet| fleet.update_freshness(&uid, Freshness::unheard));
+        }
+        self.describe(&sources, name);
+        self.changed.send_modify(|_| {});
+    }
+
+    pub(super) fn remove(&self, name: &str) {
+        let mut sources = self.sources.lock();
+        self.unbind(&mut sources, name);
+        sources.remove(name);
+        self.describe(&sources, name);
+        tracing::info!(member = name, "member removed");
+    }
+
+    /// Records which cluster a source leads to. Returns whether the source names that member.
+    pub(super) fn bind(&self, sources: &mut Sources, name: &str, uid: &str) -> bool {
+        if sources.get(name).is_some_and(|source| source.uid.as_deref() != Some(uid)) {
+            self.unbind(sources, name);
+            let first = sources.iter().find(|(_, source)| source.is_member(uid)).map(|(name, _)| name.clone());
+            if let Some(source) = sources.get_mut(name) {
+                (source.uid, source.duplicate) = (Some(uid.into()), first.is_some());
+            }
+            match &first {
+                Some(first) => self.describe(sources, first),
+                None => self.view.write(|fleet| fleet.join(uid, name)),
+            }
+            self.describe(sources, name);
+            self.changed.send_modify(|_| {});
+        }
+        sources.get(name).is_some_and(|source| source.is_member(uid))
+    }
+
+    /// The cluster's objects stay if another source leads to it.
+    pub(super) fn unbind(&self, sources: &mut Sources, name: &str) {
+        let Some(uid) = sources.get_mut(name).and_then(|source| source.uid.take()) else { return };
+        let others = sources.iter_mut().filter(|(_, source)| source.uid.as_ref() == Some(&uid));
+        match others.min_by_key(|(_, source)| (source.duplicate, matches!(source.health, Health::Troubled(_)))) {
+            Some((successor, source)) => {
+                source.duplicate = false;
+                let successor = successor.clone();
+                self.view.write(|fleet| fleet.join(&uid, &successor));
+                self.mark_stale(source);
+                self.describe(sources, &successor);
+            }
+            None => self.view.write(|fleet| fleet.leave(&uid)),
+        }
+        self.changed.send_modify(|_| {});
+    }
+
+    /// Changes a source, and shows the change in its Member.
+    pub(super) fn update(&self, name: &str, change: impl FnOnce(&mut Source)) {
+        let mut sources = self.sources.lock();
+        if let Some(source) = sources.get_mut(name) {
+            change(source);
+            self.describe(&sources, name);
+        }
+    }
+
+    pub(super) fn report_listing(&self, name: &str, relist: &CancellationToken) {
+        self.update(name, |source| {
+            source.relist = relist.clone();
+            if matches!(source.health, Health::Connecting) {
+                source.set_health(Health::Listing);
+                self.changed.send_modify(|_| {});
+            }
+        });
+    }
+
+    pub(super) fn report_ready(&self, name: &str, uid: &str, connection: &Connection) {
+        self.update(name, |source| {
+            if source.link().is_ok() || source.relist.is_cancelled() {
+                return;
+            }
+            tracing::info!(member = name, "member ready");
+            source.last_contact = Some(Timestamp::now());
+            source.set_health(Health::Ready(Link {
+                name: name.into(),
+                uid: uid.into(),
+                connection: connection.clone(),
+                since: Instant::now(),
+                broken: CancellationToken::new(),
+                relist: source.relist.clone(),
+                writes: write_limit::write_limit(name),
+                lag: metrics::lag_of(name),
+            }));
+            self.view.write(|fleet| {
+                fleet.update_freshness(uid, |_| Freshness::Current);
+            });
+            self.changed.send_modify(|_| {});
+        });
+    }
+
+    pub(super) fn report_trouble(&self, name: &str, trouble: Trouble) {
+        self.update(name, |source| {
+            // The first message of a kind stays, so that retries do not rewrite the Member.
+            let repeated = |known: &Trouble| known.reason == trouble.reason && source.cluster.connection().is_ok();
+            if !matches!(&source.health, Health::Troubled(known) if *known == trouble || repeated(known)) {
+                tracing::warn!(member = name, reason = %trouble.reason, error = trouble.message, "member in trouble");
+                source.set_health(Health::Troubled(trouble));
+                self.changed.send_modify(|_| {});
+            }
+            self.mark_stale(source);
+        });
+    }
+
+    pub(super) fn mark_stale(&self, source: &Source) {
+        let (Some(uid), Health::Troubled(trouble), false) = (&source.uid, &source.health, source.duplicate) else {
+            return;
+        };
+        self.view.write(|fleet| {
+            let member = fleet.member(uid);
+            let has_objects = Kind::STORED.iter().any(|kind| member.count(*kind) > 0);
+            let since = member.freshness().stale_since().or(source.last_contact).unwrap_or(source.health_since);
+            fleet.update_freshness(uid, |it| it.stale(trouble.makes_stale(has_objects).then_some(since)));
+        });
+    }
+}
+
+impl Members {
+    /// Notes what the member's record holds now.
+    pub fn set_record(&self, name: &str, record: Record) {
+        self.update(name, |source| source.record = record.into());
+    }
+
+    /// Whether the member's record, as last read, holds a suspension of this project.
+    pub fn records_suspension(&self, member_uid: &str, project_uid: &str) -> bool {
+        let sources = self.sources.lock();
+        let member = sources.values().find(|source| source.is_member(member_uid));
+        member.is_some_and(|member| member.record.suspensions.contains_key(project_uid))
+    }
+}

@@ -1,0 +1,54 @@
+//! A control plane's own namespace, always read from the member itself.
+
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::Api;
+
+use super::error::Error;
+use crate::api::reason::Reason;
+use crate::contract::StoredInConfigMap;
+use crate::contract::secrets::{CERTIFICATES_SECRET, ETCD_CA, ETCD_CLIENT, Files, KEYS_SECRET, bundle};
+use crate::manager::Context;
+use crate::reconcile::manifest::secret_texts;
+use crate::reconcile::put;
+use crate::{etcd, manager};
+
+pub struct OwnNamespace<'a> {
+    pub cx: &'a Context,
+    pub namespace: String,
+}
+
+impl OwnNamespace<'_> {
+    /// `None` only if it is absent. One that cannot be read is an error.
+    pub async fn read<T: StoredInConfigMap>(&self) -> Result<Option<T>, manager::error::Error> {
+        let stored = Api::<ConfigMap>::namespaced(self.cx.client.clone(), &self.namespace).get_opt(T::NAME).await?;
+        Ok(stored.as_ref().map(T::parse).transpose()?)
+    }
+
+    pub async fn write<T: StoredInConfigMap>(&self, value: &T) -> kube::Result<()> {
+        let api = Api::<ConfigMap>::namespaced(self.cx.client.clone(), &self.namespace);
+        put(&api, &value.replacing(api.get_opt(T::NAME).await?.as_ref())).await.map(drop)
+    }
+
+    pub async fn files(&self, secret: &str) -> kube::Result<Files> {
+        let found = Api::<Secret>::namespaced(self.cx.client.clone(), &self.namespace).get_opt(secret).await?;
+        Ok(found.as_ref().map(secret_texts).unwrap_or_default())
+    }
+
+    /// The first member of the control plane's own etcd that answers, and its revision.
+    pub async fn etcd(&self, members: i32) -> Result<(etcd::Client, i64), Error> {
+        let ca = self.files(KEYS_SECRET).await?.remove(&format!("{ETCD_CA}.crt")).unwrap_or_default();
+        let identity = bundle(&self.files(CERTIFICATES_SECRET).await?, ETCD_CLIENT);
+        let mut failure = Error::refused(Reason::DatastoreFailed, "etcd has not been started");
+        for url in self.cx.runtime.etcd_urls(&self.namespace, members) {
+            let reach = async {
+                let etcd = etcd::Client::new(&url, &ca, &identity).await?;
+                etcd.revision().await.map(|revision| (etcd, revision))
+            };
+            match reach.await {
+                Ok(reached) => return Ok(reached),
+                Err(error) => failure = error.into(),
+            }
+        }
+        Err(failure)
+    }
+}

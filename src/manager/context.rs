@@ -1,0 +1,44 @@
+//! What all controllers share.
+
+use k8s_openapi::api::core::v1::Namespace;
+use kube::runtime::watcher;
+use kube::{Api, Client};
+
+use super::runtime::Runtime;
+use super::settings::Settings;
+use crate::api::control_plane::LocalControlPlane;
+use crate::api::project::LocalProject;
+use crate::reconcile::{Cache, EventRecorder};
+
+/// The default name of the manager, and so of its Lease.
+pub const NAME: &str = "airfield-manager";
+
+/// The caches are synced before any controller starts.
+pub struct Context {
+    pub client: Client,
+    pub settings: Settings,
+    pub runtime: Box<dyn Runtime>,
+    pub events: EventRecorder,
+    pub projects: Cache<LocalProject>,
+    pub control_planes: Cache<LocalControlPlane>,
+    pub namespaces: Cache<Namespace>,
+}
+
+impl Context {
+    /// Starts the watches. A standby keeps them too, so that it takes over at once.
+    pub fn new(client: Client, settings: Settings, runtime: Box<dyn Runtime>) -> Self {
+        Self {
+            events: EventRecorder::new(client.clone(), NAME),
+            projects: Cache::watch(Api::all(client.clone()), watcher::Config::default()),
+            control_planes: Cache::watch(Api::all(client.clone()), watcher::Config::default()),
+            namespaces: Cache::watch(Api::all(client.clone()), watcher::Config::default()),
+            client,
+            settings,
+            runtime,
+        }
+    }
+
+    pub async fn synced(&self) {
+        tokio::join!(self.projects.synced(), self.control_planes.synced(), self.namespaces.synced());
+    }
+}

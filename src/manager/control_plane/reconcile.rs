@@ -1,0 +1,138 @@
+//! One reconcile of one control plane.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use kube::api::{Patch, PatchParams};
+use tokio::time::Instant;
+
+use super::controller::{Controller, FIELD_MANAGER, RESYNC};
+use super::{adoption, rights};
+use crate::api::conditions::{Condition, ConditionStatus, READY};
+use crate::api::control_plane::{AVAILABLE, ControlPlaneStatus, LocalControlPlane, OWN_PROVIDER};
+use crate::api::names::{CONTROL_PLANE_FINALIZER as FINALIZER, OPERATOR_FIELD_MANAGER};
+use crate::api::reason::Reason;
+use crate::contract::{Assignment, OperatorArgs, paused};
+use crate::manager::error::Error;
+use crate::manager::own_namespace;
+use crate::manager::own_role::{ManagerRole, bind_manager_role};
+use crate::reconcile::manifest::ensure_all;
+use crate::reconcile::{Key, Next, StatusPatch, add_finalizer, has_finalizer, is_deleting, is_outdated};
+
+/// How often a control plane that is not Ready is looked at again.
+const RETRY: Duration = Duration::from_secs(3);
+
+impl Controller {
+    pub(super) async fn reconcile(&self, key: Key) -> Result<Next, Error> {
+        let Some(plane) = self.cx.control_planes.get(&key) else {
+            self.granted.lock().remove(&key);
+            self.status_events.forget(&key);
+            self.queues().iter().for_each(|queue| queue.lock().forget(&key));
+            return Ok(Next::OnChange);
+        };
+        if is_deleting(&*plane) {
+            self.queues().iter().for_each(|queue| queue.lock().forget(&key));
+            return self.finalize(&plane).await;
+        }
+        // A replace drops the finalizer, and the member refuses a delete until it is back.
+        let has_run = plane.managed_fields().iter().any(|it| it.manager.as_deref() == Some(OPERATOR_FIELD_MANAGER));
+        if has_run || own_namespace::cached(&self.cx.namespaces, &plane).is_some() {
+            add_finalizer(&self.api(&plane), &*plane, FINALIZER).await?;
+        } else if plane.spec.paused && !has_finalizer(&*plane, FINALIZER) {
+            return self.leave_unstarted(&plane).await;
+        }
+        self.status_events.record_changes(&self.cx.events, &plane).await;
+        let problem = match self.provide(&plane).await {
+            Ok(next) => return Ok(next),
+            Err(error) => error.problem().ok_or(error)?,
+        };
+        let home = own_namespace::cached(&self.cx.namespaces, &plane).filter(|home| !is_deleting(&**home));
+        if home.is_some_and(|home| self.cx.runtime.is_operator_running(&home.name_any())) {
+            // The status is the operator's, and it would only write it back.
+            self.cx.events.warning(&*plane, problem.reason.clone(), &problem.message).await;
+            return Ok(Next::After(RESYNC));
+        }
+        let started = plane.status.as_ref().is_some_and(ControlPlaneStatus::is_initialized);
+        let available = if started { ConditionStatus::Unknown } else { ConditionStatus::False };
+        let conditions = [
+            Condition::new(READY, false, problem.reason.clone(), problem.message),
+            Condition::new(AVAILABLE, available, problem.reason.clone(), "No operator is watching the components"),
+            paused(plane.spec.paused),
+        ];
+        self.report(&plane, &conditions).await?;
+        Ok(Next::After(RETRY))
+    }
+
+    /// A control plane that is paused from birth gets one status, unless it has one, and nothing else.
+    async fn leave_unstarted(&self, plane: &LocalControlPlane) -> Result<Next, Error> {
+        if plane.status.as_ref().is_none_or(|status| *status == ControlPlaneStatus::default()) {
+            let conditions = [Condition::new(READY, false, Reason::Paused, "Paused before it started"), paused(true)];
+            let conditions = conditions.map(|condition| condition.following(&[], None, Timestamp::now()));
+            let (provider, conditions) = (Some(OWN_PROVIDER.to_owned()), conditions.into());
+            let status = ControlPlaneStatus { provider, conditions, ..ControlPlaneStatus::default() };
+            let mut patch = StatusPatch::new::<LocalControlPlane>(&plane.metadata, &status);
+            patch.metadata.resource_version = plane.resource_version();
+            let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
+            match self.api(plane).patch_status(&plane.name_any(), &params, &Patch::Merge(patch)).await {
+                Err(error) if is_outdated(&error) => {}
+                written => drop(written?),
+            }
+        }
+        Ok(Next::OnChange)
+    }
+
+    async fn provide(&self, plane: &LocalControlPlane) -> Result<Next, Error> {
+        let namespace = match own_namespace::cached(&self.cx.namespaces, plane) {
+            Some(namespace) if is_deleting(&*namespace) => return Err(adoption::lost(&namespace.name_any()).into()),
+            Some(namespace) => namespace.name_any(),
+            None if plane.spec.paused => return Ok(Next::OnChange),
+            None => self.establish(plane).await?,
+        };
+        self.grant_rights(plane, &namespace).await?;
+        let assignment = match self.cached::<Assignment>(&namespace) {
+            Some(assignment) if plane.spec.paused => assignment,
+            _ => self.assign(plane, &namespace).await?,
+        };
+        let key = Key::of(plane);
+        let args = OperatorArgs {
+            namespace: namespace.clone(),
+            kubernetes_version: assignment.version,
+            revision: assignment.operator_revision(&key),
+            project: key.namespace,
+            control_plane: key.name,
+        };
+        self.cx.runtime.run_operator(&args, &assignment).await?;
+        self.copy_kubeconfig(plane, &namespace).await?;
+        let ready = plane.is_true(READY);
+        // One that waits for its turn is queued when the turn comes.
+        let idle = plane.spec.paused || plane.spec.replicas == 0 || self.upgrades.lock().is_waiting(&Key::of(plane));
+        Ok(Next::After(if ready || idle { RESYNC } else { RETRY }))
+    }
+
+    async fn grant_rights(&self, plane: &LocalControlPlane, namespace: &str) -> Result<(), Error> {
+        let key = Key::of(plane);
+        if !self.granted.lock().get(&key).is_some_and(|(uid, at)| *uid == plane.uid() && at.elapsed() < RESYNC) {
+            let client = &self.cx.client;
+            tokio::try_join!(
+                bind_manager_role(client, namespace, ManagerRole::Hosting),
+                bind_manager_role(client, &key.namespace, ManagerRole::Project)
+            )?;
+            let names = self.cx.runtime.pull_secrets().await;
+            let (pull_secrets, accounts) =
+                (self.pull_secrets(namespace, &names).await?, rights::accounts(namespace, &names));
+            let grants =
+                rights::inside(namespace, &*self.cx.runtime).into_iter().chain([rights::beside(plane, namespace)]);
+            let (roles, bindings): (Vec<_>, Vec<_>) = grants.unzip();
+            tokio::try_join!(
+                ensure_all(client, &pull_secrets),
+                ensure_all(client, &accounts),
+                ensure_all(client, &roles)
+            )?;
+            // Admission checks a binding against its role, so the roles go first.
+            ensure_all(client, &bindings).await?;
+            self.granted.lock().insert(key, (plane.uid(), Instant::now()));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,19 @@
+//! What one component's own code renders, before the member's settings and the spec's flags are added.
+
+use crate::api::control_plane::Flags;
+use crate::contract::secrets::Files;
+use crate::operator::workload::{ExtraPort, Probe, Sidecar};
+
+#[derive(Default)]
+pub struct Rendered {
+    pub replicas: i32,
+    pub program: String,
+    pub flags: Flags,
+    /// A change to one of these replaces the instances.
+    pub files: Files,
+    /// The program reads these again by itself.
+    pub reloaded_files: Files,
+    pub probe: Probe,
+    pub extra_ports: Vec<ExtraPort>,
+    pub sidecars: Vec<Sidecar>,
+}

@@ -1,0 +1,87 @@
+//! The addresses of a control plane.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use crate::api::control_plane::ApiEndpoint;
+use crate::contract::ServiceAddress;
+
+/// The addresses that a runtime has set aside.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Site {
+    pub endpoint: ApiEndpoint,
+    /// Whether `endpoint` works only inside the member.
+    pub internal: bool,
+    /// How the operator and the other components reach the API servers.
+    pub local_url: String,
+    /// More hosts by which the API servers are reached.
+    pub names: Vec<String>,
+    pub service: Option<ServiceAddress>,
+    pub etcd: Vec<EtcdMember>,
+    pub logs_url: Option<String>,
+    /// How long the endpoint may go on sending connections to an API server that is stopping.
+    pub drain_seconds: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct EtcdMember {
+    pub name: String,
+    pub host: String,
+    pub client_port: u16,
+    pub peer_port: u16,
+}
+
+impl EtcdMember {
+    pub fn client_url(&self) -> String {
+        format!("https://{}:{}", self.host, self.client_port)
+    }
+}
+
+/// The address at `offset` in a range such as 10.96.0.0/16.
+pub fn nth_address(cidr: &str, offset: u32) -> Option<IpAddr> {
+    let (address, prefix) = cidr.split_once('/')?;
+    let prefix: u32 = prefix.parse().ok()?;
+    match address.parse().ok()? {
+        IpAddr::V4(address) => {
+            let hosts = u32::MAX.checked_shr(prefix).filter(|hosts| offset <= *hosts)?;
+            Some(Ipv4Addr::from(address.to_bits() & !hosts | offset).into())
+        }
+        IpAddr::V6(address) => {
+            let hosts = u128::MAX.checked_shr(prefix).filter(|hosts| u128::from(offset) <= *hosts)?;
+            Some(Ipv6Addr::from(address.to_bits() & !hosts | u128::from(offset)).into())
+        }
+    }
+}
+
+#[cfg(test)]
+impl Site {
+    pub fn example() -> Self {
+        Self {
+            endpoint: ApiEndpoint { host: "192.0.2.1".into(), port: 6443 },
+            internal: false,
+            local_url: "https://192.0.2.1:6443".into(),
+            names: Vec::new(),
+            service: None,
+            etcd: vec![EtcdMember {
+                name: "etcd-0".into(),
+                host: "etcd-0.etcd".into(),
+                client_port: 2379,
+                peer_port: 2380,
+            }],
+            logs_url: None,
+            drain_seconds: 5,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_count_from_the_start_of_the_range() {
+        let nth = |cidr, offset| nth_address(cidr, offset).map(|address| address.to_string());
+        assert_eq!(nth("10.96.3.7/16", 10).as_deref(), Some("10.96.0.10"));
+        assert_eq!(nth("fd00::/112", 1).as_deref(), Some("fd00::1"));
+        assert_eq!([nth("10.0.0.0/30", 10), nth("10.0.0.0/32", 1), nth("10.0.0.0", 1)], [None, None, None]);
+    }
+}

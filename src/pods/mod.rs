@@ -1,0 +1,4 @@
+//! What the manager and the operator both need to run pods.
+
+pub mod health;
+pub mod manifests;

@@ -1,0 +1,20 @@
+//! Sends a request on to the replica that holds the Lease, unless this one does.
+
+use axum::middleware::Next;
+
+use super::extensions::{caller, target};
+use crate::api::error::ApiError;
+use crate::server::call::Authenticated;
+use crate::server::replicas::Routed;
+use crate::server::respond::{Request, Response};
+
+pub async fn route_to_holder(request: Request, next: Next) -> Result<Response, ApiError> {
+    let (Authenticated { server, user, .. }, target) = (caller(&request)?.clone(), target(&request)?.clone());
+    match server.replicas.route(request, &user, &target).await? {
+        Routed::Elsewhere(response) => Ok(response),
+        Routed::Here(mut request, serving) => {
+            request.extensions_mut().insert(serving);
+            Ok(next.run(request).await)
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Puts a member's objects in the store under their served names, which makes the events.
+
+use std::sync::Arc;
+
+use super::state::Fleet;
+use crate::api::kinds::Kind;
+use crate::view::{Draft, Key, Object, Presentation};
+
+impl Fleet {
+    /// Renames what a change of the name's holder affects.
+    pub(super) fn refresh_name(&mut self, name: &str) {
+        let affected =
+            self.members.iter().flat_map(|(uid, member)| member.under(name).map(move |object| (uid, object)));
+        self.refresh(affected.map(|(uid, object)| (uid.clone(), object.clone())).collect());
+    }
+
+    pub(super) fn refresh_member(&mut self, member_uid: &str, kinds: &[Kind]) {
+        let uid: Arc<str> = member_uid.into();
+        let objects = kinds.iter().flat_map(|kind| self.member(member_uid).objects(*kind));
+        self.refresh(objects.map(|object| (uid.clone(), object.clone())).collect());
+        let foreign = self.member(member_uid).foreign().keys();
+        let foreign: Vec<_> = foreign.filter(|(kind, _)| kinds.contains(kind)).cloned().collect();
+        foreign.iter().for_each(|place| self.present_foreign(member_uid, place));
+    }
+
+    pub(super) fn refresh(&mut self, mut objects: Vec<(Arc<str>, Arc<Object>)>) {
+        // Every old key is given up first, because another member's object may be about to take it.
+        objects.retain(|(member_uid, object)| {
+            let wanted = self.presentation(member_uid, object.kind, &object.origin);
+            if wanted.key(&object.origin) != object.key {
+                self.hide(member_uid, object.kind, &object.origin);
+            }
+            wanted != object.presentation
+        });
+        for (member_uid, object) in objects {
+            // What the view encoded itself always parses.
+            if let Ok(draft) = object.draft() {
+                self.present(&member_uid, draft);
+            }
+        }
+    }
+
+    pub(super) fn presentation(&self, member_uid: &str, kind: Kind, origin: &Key) -> Presentation {
+        let member = self.members.get(member_uid);
+        let holds = self.names.holder(origin.project()).is_some_and(|holder| **holder == *member_uid);
+        Presentation {
+            member: member.map(|member| member.name.clone()).unwrap_or_default(),
+            read_only: (!holds).then(|| self.names.contest(origin.project()).refusal(member_uid).into()),
+            stale_since: member.and_then(|member| member.freshness.stale_since()).filter(|_| kind == Kind::Project),
+        }
+    }
+
+    pub(super) fn present(&mut self, member_uid: &str, draft: Draft) {
+        let presentation = self.presentation(member_uid, draft.kind, &draft.origin);
+        if let Some(member) = self.members.get_mut(member_uid) {
+            if presentation.read_only.is_some() {
+                member.foreign.hide(&mut self.store, &(draft.kind, draft.origin.clone()));
+            }
+            member.insert(self.store.put(|version| Object::new(draft, presentation, version)));
+        }
+    }
+
+    /// One of Airfield's own objects that has the same qualified name goes first.
+    pub(super) fn present_foreign(&mut self, member_uid: &str, place: &(Kind, Key)) {
+        if let Some(member) = self.members.get_mut(member_uid)
+            && member.get(place.0, &place.1).is_none_or(|own| own.presentation.read_only.is_none())
+        {
+            member.foreign.show(&mut self.store, place, &member.name, member.freshness.stale_since());
+        }
+    }
+
+    pub(super) fn hide(&mut self, member_uid: &str, kind: Kind, origin: &Key) {
+        if let Some(member) = self.members.get_mut(member_uid)
+            && let Some(object) = member.remove(kind, origin)
+        {
+            self.store.remove(kind, &object.key);
+            self.present_foreign(member_uid, &(kind, origin.clone()));
+        }
+    }
+}

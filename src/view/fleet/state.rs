@@ -1,0 +1,71 @@
+//! The three parts of the view: the members, the names and the store.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, LazyLock};
+
+use super::member::Member;
+use super::name_table::Names;
+use crate::view::store::Store;
+
+/// Members are keyed by the UID of their `kube-system` namespace. A change to an unknown one does nothing.
+#[derive(Default)]
+pub struct Fleet {
+    pub(super) store: Store,
+    pub(super) names: Names,
+    pub(super) members: BTreeMap<Arc<str>, Member>,
+}
+
+impl Fleet {
+    pub fn new(hub_uid: String, reserved: BTreeSet<String>) -> Self {
+        Self { names: Names::new(hub_uid, reserved), ..Self::default() }
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn names(&self) -> &Names {
+        &self.names
+    }
+
+    /// An unknown member holds nothing.
+    pub fn member(&self, member_uid: &str) -> &Member {
+        static EMPTY: LazyLock<Member> = LazyLock::new(Member::default);
+        self.members.get(member_uid).unwrap_or(&EMPTY)
+    }
+
+    pub fn member_uids(&self) -> impl Iterator<Item = &str> {
+        self.members.keys().map(|uid| &**uid)
+    }
+
+    pub fn has_member(&self, member_uid: &str) -> bool {
+        self.members.contains_key(member_uid)
+    }
+
+    /// The UID of the member that a served project name or namespace, plain or qualified, points to.
+    pub fn member_of(&self, project: &str) -> Option<&Arc<str>> {
+        match project.split_once('.') {
+            Some((_, name)) => self.members.iter().find(|(_, member)| *member.name == *name).map(|(uid, _)| uid),
+            None => self.names.holder(project),
+        }
+    }
+
+    /// Takes a version that no event has, to place something else on the timeline.
+    pub fn tick(&mut self) -> u64 {
+        self.store.tick()
+    }
+
+    pub fn compact(&mut self, version: u64) {
+        self.store.compact(version);
+    }
+
+    /// Starts a term: all versions are above `floor`, and all earlier ones have expired.
+    pub fn begin_term(&mut self, floor: u64) {
+        self.store.restart_above(floor);
+        for object in self.members.values_mut().flat_map(Member::objects_mut) {
+            if let Some(renumbered) = self.store.get(object.kind, &object.key) {
+                *object = renumbered.clone();
+            }
+        }
+    }
+}
