@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Status, StatusCause, StatusDetails};
+use serde_json::Value;
 
 use super::kinds::Kind;
 use super::names::FLEET_GROUP;
@@ -22,7 +23,7 @@ pub enum ApiError {
     ProjectTerminating { kind: Kind, name: String, namespace: String },
     #[error("{} {name:?} not found", resource(*.kind))]
     NotFound { kind: Kind, name: String },
-    #[error("namespaces {0:?} not found")]
+    #[error("project {0:?} not found: the namespace must be the name of a project; set metadata.namespace, or pass -n")]
     NoSuchProject(String),
     #[error("the server could not find the requested resource")]
     NoSuchPath,
@@ -74,11 +75,18 @@ pub enum ApiError {
 }
 
 /// One mistake in one field.
-#[derive(Clone, Debug, serde::Serialize)]
+#[derive(Clone, Debug)]
 pub struct Cause {
     reason: &'static str,
     message: String,
     field: &'static str,
+}
+
+impl From<&Cause> for StatusCause {
+    fn from(Cause { reason, message, field }: &Cause) -> Self {
+        let field = (!field.is_empty()).then(|| (*field).to_owned());
+        Self { reason: Some((*reason).to_owned()), message: Some(message.clone()), field }
+    }
 }
 
 impl Cause {
@@ -161,42 +169,42 @@ impl ApiError {
         }
     }
 
-    fn details(&self) -> Option<Value> {
-        let about = |kind: &str, name: &str| {
-            let mut details = json!({"group": FLEET_GROUP, "kind": kind});
-            if !name.is_empty() {
-                details["name"] = name.into();
-            }
-            details
+    fn details(&self) -> Option<StatusDetails> {
+        let about = |group: Option<&str>, kind: &str, name: &str| StatusDetails {
+            group: group.map(str::to_owned),
+            kind: Some(kind.to_owned()),
+            name: (!name.is_empty()).then(|| name.to_owned()),
+            ..StatusDetails::default()
         };
-        let caused = |mut details: Value, reason: &str, message: String, field: &str| {
-            details["causes"] = json!([{"reason": reason, "message": message, "field": field}]);
-            details
+        let ours = |kind, name| about(Some(FLEET_GROUP), kind, name);
+        let because = |details, causes: &[Cause]| StatusDetails {
+            causes: Some(causes.iter().map(Into::into).collect()),
+            ..details
         };
+        let retry = |seconds| StatusDetails { retry_after_seconds: Some(seconds), ..StatusDetails::default() };
         Some(match self {
             Self::Forbidden { kind: Some(kind), name, .. }
             | Self::NotFound { kind, name }
             | Self::AlreadyExists { kind, name }
-            | Self::Conflict { kind, name, .. } => about(kind.info().plural, name),
+            | Self::Conflict { kind, name, .. } => ours(kind.info().plural, name),
             Self::ProjectTerminating { kind, name, namespace } => {
                 let message = format!("namespace {namespace} is being terminated");
-                caused(about(kind.info().plural, name), "NamespaceTerminating", message, "metadata.namespace")
+                let cause = Cause { reason: "NamespaceTerminating", message, field: "metadata.namespace" };
+                because(ours(kind.info().plural, name), &[cause])
             }
-            Self::NoSuchProject(name) => json!({"name": name, "kind": "namespaces"}),
+            Self::NoSuchProject(name) => about(None, "namespaces", name),
             Self::Invalid { kind, name, field, why } => {
-                caused(about(kind.info().kind, name), "FieldValueForbidden", format!("Forbidden: {why}"), field)
+                because(ours(kind.info().kind, name), &[Cause::forbidden(field, why)])
             }
-            Self::InvalidListOptions(causes) => {
-                json!({"group": "meta.k8s.io", "kind": "ListOptions", "causes": causes})
-            }
-            Self::VerbNotSupported { kind, .. } => about(kind.info().plural, ""),
-            Self::PreconditionFailed { kind, name, .. } => about(kind.info().kind, name),
-            Self::Unprocessable(_) => json!({}),
-            Self::TooManyRequests(_) => json!({"retryAfterSeconds": 1}),
-            Self::RateLimited { retry_after, .. } => json!({"retryAfterSeconds": retry_after.as_secs()}),
+            Self::InvalidListOptions(causes) => because(about(Some("meta.k8s.io"), "ListOptions", ""), causes),
+            Self::VerbNotSupported { kind, .. } => ours(kind.info().plural, ""),
+            Self::PreconditionFailed { kind, name, .. } => ours(kind.info().kind, name),
+            Self::Unprocessable(_) => StatusDetails::default(),
+            Self::TooManyRequests(_) => retry(1),
+            Self::RateLimited { retry_after, .. } => retry(retry_after.as_secs().try_into().unwrap_or(i32::MAX)),
             Self::VersionTooLarge { .. } => {
-                let cause = json!({"reason": "ResourceVersionTooLarge", "message": "Too large resource version"});
-                json!({"causes": [cause], "retryAfterSeconds": 1})
+                let message = "Too large resource version".to_owned();
+                because(retry(1), &[Cause { reason: "ResourceVersionTooLarge", message, field: "" }])
             }
             _ => return None,
         })
@@ -207,13 +215,14 @@ impl ApiError {
             return status.clone();
         }
         let (code, reason) = self.code_and_reason();
-        let mut status = json!({
-            "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
-            "message": self.to_string(), "reason": reason, "code": code,
-        });
-        if let Some(details) = self.details() {
-            status["details"] = details;
-        }
-        status
+        let status = Status {
+            status: Some("Failure".to_owned()),
+            message: Some(self.to_string()),
+            reason: Some(reason.to_owned()),
+            code: Some(code.into()),
+            details: self.details(),
+            ..Status::default()
+        };
+        serde_json::to_value(status).unwrap_or_default()
     }
 }

@@ -7,7 +7,6 @@ use serde_json::Value;
 
 use super::{bootstrap, control_plane, member, project};
 
-const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/sdk/go/fleet/v1alpha1/zz_generated.go");
 const META: &str = "metav1 \"k8s.io/apimachinery/pkg/apis/meta/v1\"";
 const RUNTIME: &str = "\"k8s.io/apimachinery/pkg/runtime\"";
 
@@ -18,12 +17,7 @@ fn the_go_types_are_current() {
     file.kind::<control_plane::ControlPlaneSpec, control_plane::ControlPlaneStatus>("ControlPlane");
     file.kind::<bootstrap::BootstrapConfigSpec, bootstrap::BootstrapConfigStatus>("BootstrapConfig");
     file.kind::<member::MemberSpec, member::MemberStatus>("Member");
-    let text = file.render();
-    if std::env::var_os("AIRFIELD_GENERATE").is_some() {
-        std::fs::write(FILE, &text).unwrap();
-    }
-    let is_current = std::fs::read_to_string(FILE).is_ok_and(|committed| committed == text);
-    assert!(is_current, "{FILE} is out of date; run hack/generate");
+    crate::golden::assert_generated("sdk/go/fleet/v1alpha1/zz_generated.go", &file.render());
 }
 
 #[derive(Default)]

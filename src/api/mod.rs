@@ -22,6 +22,8 @@ pub mod names;
 pub mod own_control_plane;
 pub mod project;
 pub mod reason;
+#[cfg(test)]
+mod reference;
 pub mod release;
 pub mod selector;
 

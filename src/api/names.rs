@@ -8,6 +8,8 @@ pub const VERSION: &str = "v1alpha1";
 
 /// Where Airfield's own objects live, on hub and members.
 pub const SYSTEM_NAMESPACE: &str = "airfield-system";
+/// The Lease that the replicas of the server compete for.
+pub const SERVER_LEASE: &str = "airfield-server";
 /// The hub's Service in front of the server.
 pub const SERVER_SERVICE: &str = "airfield-server";
 /// The APIService that registers the fleet API.

@@ -1,8 +1,8 @@
 //! Which fields of the control plane `default` belong to its project: those that `spec.controlPlane` names.
 
-use kube::Resource;
+use kube::api::{ApiResource, DynamicObject};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::control_plane::{ControlPlaneSpec, LocalControlPlane};
 use super::project::OWN_CONTROL_PLANE;
@@ -12,13 +12,10 @@ use super::release::canonicalize;
 pub const FIELD_MANAGER: &str = "airfield-project-control-plane";
 
 /// What the project applies to the control plane.
-pub fn manifest(named: &Value) -> Value {
-    let mut spec = json!({});
-    json_patch::merge(&mut spec, named);
-    spec.get_mut("version").map(canonicalize);
-    let (api_version, kind) = (LocalControlPlane::api_version(&()), LocalControlPlane::kind(&()));
+pub fn manifest(named: &Value) -> DynamicObject {
     // No ownerReference: the garbage collector must never delete a control plane.
-    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": OWN_CONTROL_PLANE}, "spec": spec})
+    let resource = ApiResource::erase::<LocalControlPlane>(&());
+    DynamicObject::new(OWN_CONTROL_PLANE, &resource).data(Value::from_iter([("spec", merged(&[named]))]))
 }
 
 /// Whether `named` asks to keep the data, which holds even before it has been applied.
@@ -28,7 +25,7 @@ pub fn keeps_data(named: &Value) -> bool {
 
 /// Whether applying `named` would leave `spec` as it is.
 pub fn agrees(named: &Value, spec: &ControlPlaneSpec) -> bool {
-    let mut applied = json!(spec);
+    let mut applied = serde_json::to_value(spec).unwrap_or_default();
     json_patch::merge(&mut applied, named);
     with_defaults(&applied).as_ref() == Some(spec)
 }
@@ -48,10 +45,14 @@ pub fn contested(named: &Value, before: &Value, after: &Value) -> Option<String>
 
 /// The spec that `layers` merge into, as the member would have it: with defaults, and without nulls or unknown fields.
 fn as_stored(layers: &[&Value]) -> Option<Value> {
-    let mut spec = json!({});
+    serde_json::to_value(with_defaults(&merged(layers))?).ok()
+}
+
+fn merged(layers: &[&Value]) -> Value {
+    let mut spec = Value::Object(Default::default());
     layers.iter().for_each(|layer| json_patch::merge(&mut spec, layer));
     spec.get_mut("version").map(canonicalize);
-    Some(json!(with_defaults(&spec)?))
+    spec
 }
 
 fn with_defaults(spec: &Value) -> Option<ControlPlaneSpec> {
@@ -67,6 +68,8 @@ fn leaves(value: &Value) -> Vec<Vec<&str>> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

@@ -7,7 +7,8 @@ use std::process::Stdio;
 
 use tokio::process::Command;
 
-use super::{Binaries, Error, download, executable, folders};
+use super::binaries::{Binaries, Error, executable, folders};
+use super::download;
 use crate::telemetry::chain;
 
 pub async fn ensure(version: &str, cache: &Path) -> Result<Binaries, Error> {

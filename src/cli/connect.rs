@@ -1,54 +1,34 @@
 //! `airfield kubeconfig` and `airfield logs`: into a control plane, for people who have only the hub.
 
-use std::str::FromStr;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::builder::PossibleValuesParser;
 use http::Request;
 use http_body_util::BodyExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use kube::client::Body;
+use kube::config::Cluster;
 use kube::{Client, Config};
-use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
 use super::cluster::ClusterArgs;
+use super::duration;
+use super::plane::{PlaneArgs, PlaneName};
 use crate::api::hosting::Component;
-use crate::api::names::{FLEET_API_VERSION, is_dns_label};
-
-/// A control plane, as `PROJECT/NAME`.
-#[derive(Clone, Debug)]
-pub struct PlaneName {
-    project: String,
-    name: String,
-}
-
-impl FromStr for PlaneName {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.split_once('/') {
-            Some((project, name)) if project.split('.').chain(name.split('.')).all(is_dns_label) => {
-                Ok(Self { project: project.to_owned(), name: name.to_owned() })
-            }
-            _ => Err("expected PROJECT/NAME, such as shop/staging; a project's own control plane is named default"),
-        }
-    }
-}
-
-impl PlaneName {
-    pub fn path(&self, subresource: &str) -> String {
-        format!("/apis/{FLEET_API_VERSION}/namespaces/{}/controlplanes/{}/{subresource}", self.project, self.name)
-    }
-}
+use crate::api::kubeconfig_request::{self, KubeconfigRequest};
+use crate::api::names::FLEET_API_VERSION;
+use crate::pki::single_context;
+use crate::reconcile::manifest::to_json;
 
 #[derive(clap::Args)]
 pub struct KubeconfigArgs {
-    #[arg(value_name = "PROJECT/NAME")]
-    plane: PlaneName,
+    #[command(flatten)]
+    plane: PlaneArgs,
     /// How long the credential lasts, from 1m to 1h
-    #[arg(long, default_value = "1h")]
-    duration: jiff::SignedDuration,
+    #[arg(long, default_value = "1h", value_parser = duration::within(kubeconfig_request::SECONDS))]
+    duration: Duration,
     /// Go through the hub, with a copy of your own hub credentials [default where there is only a ClusterIP]
     #[arg(long, conflicts_with_all = ["direct", "duration"])]
     proxy: bool,
@@ -61,59 +41,60 @@ pub struct KubeconfigArgs {
 
 impl KubeconfigArgs {
     pub async fn run(self) -> Result<()> {
-        let config = self.hub.config().await?;
+        let (plane, config) = (self.plane.name()?, self.hub.config().await?);
         let client = Client::try_from(config.clone())?;
         let text = if self.proxy {
-            send(&client, Request::get(self.plane.path("proxy/version")).body(Body::empty())?).await?;
-            through_hub(&config, &self.plane)?
+            send(&client, Request::get(plane.path("proxy/version")).body(Body::empty())?).await?;
+            through_hub(&config, &plane)?
         } else {
-            let choice = json!({"spec": {"expirationSeconds": self.duration.as_secs().max(0)}}).to_string();
-            let request = Request::post(self.plane.path("kubeconfig")).header("content-type", "application/json");
-            let answer = send(&client, request.body(choice.into_bytes().into())?).await?.collect_bytes().await?;
-            let status = &serde_json::from_slice::<Value>(&answer)?["status"];
-            if status["internal"] == true && !self.direct {
+            let spec = kubeconfig_request::Spec { expiration_seconds: Some(self.duration.as_secs()) };
+            let (api_version, kind) = (FLEET_API_VERSION.to_owned(), kubeconfig_request::KIND.to_owned());
+            let asked =
+                serde_json::to_vec(&KubeconfigRequest { api_version, kind, spec, ..KubeconfigRequest::default() })?;
+            let request = Request::post(plane.path("kubeconfig")).header("content-type", "application/json");
+            let answer = send(&client, request.body(asked.into())?).await?.collect_bytes().await?;
+            let status = serde_json::from_slice::<Issued>(&answer)?.status;
+            if status.internal && !self.direct {
                 eprintln!(
                     "note: this control plane has only a ClusterIP, so the kubeconfig goes through the hub and holds \
                      your own hub credentials; --direct gives one for use inside the member"
                 );
-                through_hub(&config, &self.plane)?
+                through_hub(&config, &plane)?
             } else {
-                status["kubeconfig"].as_str().context("the answer holds no kubeconfig")?.to_owned()
+                status.kubeconfig.context("the answer holds no kubeconfig")?
             }
         };
         print(text.into_bytes().into()).await
     }
 }
 
+/// Only the part of the answer that is needed, so that a newer server may add fields.
+#[derive(serde::Deserialize)]
+struct Issued {
+    status: kubeconfig_request::Status,
+}
+
 /// The hub's own kubeconfig, with the proxy's path added to the server.
 fn through_hub(hub: &Config, plane: &PlaneName) -> Result<String> {
-    let name = format!("{}/{}", plane.project, plane.name);
-    let mut cluster =
-        json!({"server": hub.cluster_url.to_string().trim_end_matches('/').to_owned() + &plane.path("proxy")});
-    if let Some(roots) = &hub.root_cert {
+    let encode = |roots: &Vec<Vec<u8>>| {
         let roots: Vec<_> = roots.iter().map(|der| pem::Pem::new("CERTIFICATE", der.as_slice())).collect();
-        cluster["certificate-authority-data"] = BASE64_STANDARD.encode(pem::encode_many(&roots)).into();
-    }
-    if let Some(server_name) = &hub.tls_server_name {
-        cluster["tls-server-name"] = server_name.as_str().into();
-    }
-    if hub.accept_invalid_certs {
-        cluster["insecure-skip-tls-verify"] = true.into();
-    }
-    Ok(serde_saphyr::to_string(&json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": name,
-        "contexts": [{"name": name, "context": {"cluster": name, "user": "hub"}}],
-        "clusters": [{"name": name, "cluster": cluster}],
-        "users": [{"name": "hub", "user": hub.auth_info}],
-    }))?)
+        BASE64_STANDARD.encode(pem::encode_many(&roots))
+    };
+    let cluster = Cluster {
+        server: Some(hub.cluster_url.to_string().trim_end_matches('/').to_owned() + &plane.path("proxy")),
+        certificate_authority_data: hub.root_cert.as_ref().map(encode),
+        tls_server_name: hub.tls_server_name.clone(),
+        insecure_skip_tls_verify: hub.accept_invalid_certs.then_some(true),
+        ..Cluster::default()
+    };
+    let name = format!("{}/{}", plane.project, plane.name);
+    Ok(serde_saphyr::to_string(&to_json(&single_context(&name, cluster, hub.auth_info.clone())))?)
 }
 
 #[derive(clap::Args)]
 pub struct LogsArgs {
-    #[arg(value_name = "PROJECT/NAME")]
-    plane: PlaneName,
+    #[command(flatten)]
+    plane: PlaneArgs,
     /// The program whose log to print
     #[arg(short, long, default_value = Component::ApiServer.name())]
     #[arg(value_parser = PossibleValuesParser::new(Component::ALL.map(Component::name)))]
@@ -139,7 +120,7 @@ impl LogsArgs {
         let Self { plane, component, replica, tail, follow, previous, hub } = self;
         let tail = tail.map(|lines| format!("&tailLines={lines}")).unwrap_or_default();
         let log = format!("log?component={component}&replica={replica}&follow={follow}&previous={previous}{tail}");
-        print(send(&hub.client().await?, Request::get(plane.path(&log)).body(Body::empty())?).await?).await
+        print(send(&hub.client().await?, Request::get(plane.name()?.path(&log)).body(Body::empty())?).await?).await
     }
 }
 
@@ -149,8 +130,8 @@ pub async fn send(client: &Client, request: Request<Body>) -> Result<Body> {
     if head.status.is_success() {
         return Ok(body);
     }
-    let status: Value = serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default();
-    match status["message"].as_str() {
+    let status: Status = serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default();
+    match status.message {
         Some(message) => bail!("{message}"),
         None => bail!("the answer was {}; is this cluster an Airfield hub?", head.status),
     }

@@ -3,40 +3,38 @@
 use std::io::Write;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Request;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::config::Kubeconfig;
 use rand::seq::IndexedRandom;
-use serde_json::{Value, json};
 
 use super::cluster::ClusterArgs;
-use super::connect::{PlaneName, send};
+use super::connect::send;
+use super::duration;
+use super::plane::PlaneArgs;
 use crate::api::conditions::whole_seconds;
 use crate::api::hosting::BOOTSTRAP_GROUP;
-use crate::contract::policy::Period;
 use crate::pki::Certificate;
-
-const LONGEST_TTL: Duration = Duration::from_hours(24);
+use crate::reconcile::manifest::{named, string_map};
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[arg(value_name = "PROJECT/NAME")]
-    plane: PlaneName,
+    #[command(flatten)]
+    plane: PlaneArgs,
     /// How long the token lasts, at most 24h
-    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = |text: &str| Period::try_from(text.to_owned()))]
-    ttl: Period,
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = duration::within(1..=24 * 3600))]
+    ttl: Duration,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
 
 impl Args {
     pub async fn run(self) -> anyhow::Result<()> {
-        ensure!(self.ttl.0 <= LONGEST_TTL, "--ttl must be at most 24h");
+        let inside = self.plane.name()?.path("proxy/api/v1");
         let hub = self.cluster.client().await?;
-        let inside = self.plane.path("proxy/api/v1");
 
         let read =
             Request::get(format!("{inside}/namespaces/kube-public/configmaps/cluster-info")).body(Vec::new().into())?;
@@ -44,9 +42,9 @@ impl Args {
         let (address, pins) = discovery(&info).context("the control plane's cluster-info is damaged")?;
 
         let (id, secret) = (random_word(6), random_word(16));
-        let token = token_secret(&id, &secret, Timestamp::now() + self.ttl.0).to_string();
+        let token = serde_json::to_vec(&token_secret(&id, &secret, Timestamp::now() + self.ttl))?;
         let create = Request::post(format!("{inside}/namespaces/kube-system/secrets"));
-        let create = create.header("content-type", "application/json").body(token.into_bytes().into())?;
+        let create = create.header("content-type", "application/json").body(token.into())?;
         send(&hub, create).await.context("cannot create a token")?;
         let line = format!("kubeadm join {address} --token {id}.{secret} --discovery-token-ca-cert-hash {pins}");
         Ok(writeln!(std::io::stdout(), "{line}")?)
@@ -76,23 +74,26 @@ fn random_word(length: usize) -> String {
         .collect()
 }
 
-fn token_secret(id: &str, secret: &str, expiry: Timestamp) -> Value {
-    json!({
-        "metadata": {"name": format!("bootstrap-token-{id}")},
-        "type": "bootstrap.kubernetes.io/token",
-        "stringData": {
-            "token-id": id,
-            "token-secret": secret,
-            "expiration": whole_seconds(expiry),
-            "usage-bootstrap-authentication": "true",
-            "usage-bootstrap-signing": "true",
-            "auth-extra-groups": BOOTSTRAP_GROUP,
-        },
-    })
+fn token_secret(id: &str, secret: &str, expiry: Timestamp) -> Secret {
+    Secret {
+        metadata: named("", &format!("bootstrap-token-{id}")),
+        type_: Some("bootstrap.kubernetes.io/token".to_owned()),
+        string_data: Some(string_map([
+            ("token-id", id),
+            ("token-secret", secret),
+            ("expiration", &whole_seconds(expiry).0.to_string()),
+            ("usage-bootstrap-authentication", "true"),
+            ("usage-bootstrap-signing", "true"),
+            ("auth-extra-groups", BOOTSTRAP_GROUP),
+        ])),
+        ..Secret::default()
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::pki::Authority;
 

@@ -1,13 +1,20 @@
 //! Flags and wiring. Each command has its own file.
 
+use clap::FromArgMatches;
+
 mod cluster;
 mod connect;
 mod dev;
+mod duration;
+mod examples;
 mod join;
 mod manager;
 mod member;
 mod operator;
+mod plane;
 mod recover;
+#[cfg(test)]
+mod reference;
 mod serve;
 mod signal;
 
@@ -42,7 +49,9 @@ enum Command {
     /// Bring a project back from its backups, on the member that --kubeconfig and --context name
     Recover(Box<recover::Args>),
     /// Run one control plane; the manager starts this
+    #[command(hide = true)]
     Operator(Box<operator::Args>),
+    /// Forward connections to the API servers of a control plane that runs as processes
     #[command(hide = true)]
     Gateway(operator::GatewayArgs),
     /// Run a local fleet: no root, no containers
@@ -91,7 +100,8 @@ impl Command {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli =
+        Cli::from_arg_matches(&examples::add(Cli::command(), "").get_matches()).unwrap_or_else(|error| error.exit());
     // Fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let mut runtime = match cli.command {

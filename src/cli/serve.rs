@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::ensure;
 
 use super::cluster::ClusterArgs;
+use super::duration;
 use crate::api::names::SYSTEM_NAMESPACE;
 use crate::manager::settings::read_yaml;
 use crate::server::settings::Settings;
@@ -26,7 +27,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
     tls_private_key_file: Option<PathBuf>,
     /// How long each CA of a self-issued certificate lasts
-    #[arg(long, value_name = "DURATION", default_value = "8760h", value_parser = lifetime, conflicts_with = "tls_cert_file")]
+    #[arg(long, value_name = "DURATION", default_value = "8760h", value_parser = duration::within(30..=876_000 * 3600), conflicts_with = "tls_cert_file")]
     ca_lifetime: Duration,
     /// Tells replicas apart; a restart under the same one retakes the Lease at once [default: random]
     #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
@@ -40,13 +41,6 @@ pub struct Args {
     /// Settings file
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-}
-
-fn lifetime(text: &str) -> Result<Duration, &'static str> {
-    let parsed = text.parse::<jiff::SignedDuration>().ok().filter(|lifetime| lifetime.as_secs() >= 30);
-    parsed
-        .map(|lifetime| lifetime.unsigned_abs())
-        .ok_or("expected at least 30s, in hours, minutes or seconds, such as 720h")
 }
 
 /// `None` is the address that the server turns out to listen on.

@@ -32,3 +32,35 @@ pub use policy::Policy;
 pub use problem::{Problem, paused};
 pub use record::{PendingRollout, Record, ServiceAddress};
 pub use restore::Restore;
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+    use crate::api::control_plane::LocalControlPlane;
+    use crate::api::project::LocalProject;
+
+    fn sample(name: &str) -> Value {
+        let path = format!("{}/tests/samples/format-1/{name}.json", env!("CARGO_MANIFEST_DIR"));
+        serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+    }
+
+    /// Reads `stored`, and fails if writing it back would drop or change a value.
+    fn opened<T: serde::Serialize + serde::de::DeserializeOwned>(stored: &Value) -> T {
+        let value: T = serde_json::from_value(stored.clone()).unwrap();
+        let lost = json_patch::diff(stored, &serde_json::to_value(&value).unwrap()).0.into_iter();
+        assert_eq!(Vec::from_iter(lost.filter(|it| !matches!(it, json_patch::PatchOperation::Add(_)))), []);
+        value
+    }
+
+    #[test]
+    fn what_the_first_release_stored_opens_whole() {
+        let objects = &sample("objects")["items"];
+        opened::<LocalProject>(&objects[0]);
+        let plane: LocalControlPlane = opened(&objects[1]);
+        let (assignment, record): (Assignment, Record) = (opened(&sample("assignment")), opened(&sample("record")));
+        assert_eq!((record.layout, record.version), (Some(Layout::of(&plane.spec)), Some(assignment.version)));
+        assert!(record.unknown.is_empty());
+    }
+}

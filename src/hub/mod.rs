@@ -38,8 +38,6 @@ use crate::leader::Running;
 use crate::multicluster::Clusters;
 use crate::view::{Fleet, View};
 
-/// The Lease that the replicas of the server compete for.
-pub const SERVER_LEASE: &str = "airfield-server";
 /// History is kept for between one and two of these.
 const COMPACT_EVERY: Duration = Duration::from_secs(300);
 

@@ -4,9 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use kube::Config;
-use serde_json::{Value, json};
 
 use super::{Unavailable, kubeconfig};
+use crate::reconcile::manifest::to_json;
 
 /// How to reach a cluster. When a provider reports a different one, the cluster is engaged anew.
 #[derive(Clone, PartialEq)]
@@ -62,7 +62,7 @@ impl PartialEq for Credentials {
         match (self, other) {
             (Self::Untrusted(ours), Self::Untrusted(theirs)) => ours == theirs,
             (Self::Trusted(ours), Self::Trusted(theirs)) => {
-                Arc::ptr_eq(ours, theirs) || (ours.headers == theirs.headers && essence(ours) == essence(theirs))
+                Arc::ptr_eq(ours, theirs) || (ours.headers == theirs.headers && identity(ours) == identity(theirs))
             }
             _ => false,
         }
@@ -70,16 +70,12 @@ impl PartialEq for Credentials {
 }
 
 /// What decides where a client connects and as whom.
-fn essence(config: &Config) -> Value {
-    json!([
-        config.cluster_url.to_string(),
-        config.root_cert,
-        config.root_cert_file.as_ref().map(|path| path.to_string_lossy()),
-        config.accept_invalid_certs,
-        config.tls_server_name,
-        config.auth_info,
-        config.auth_info.exec.as_ref().map(|plugin| &plugin.cluster),
-    ])
+fn identity(config: &Config) -> impl PartialEq + '_ {
+    let Config { cluster_url, root_cert, root_cert_file, accept_invalid_certs, tls_server_name, auth_info, .. } =
+        config;
+    // `AuthInfo` cannot be compared, and its JSON leaves out the cluster of a plugin.
+    let user = to_json(&(auth_info, auth_info.exec.as_ref().map(|plugin| &plugin.cluster)));
+    (cluster_url, root_cert, root_cert_file, accept_invalid_certs, tls_server_name, user)
 }
 
 impl fmt::Debug for Access {

@@ -1,6 +1,5 @@
 //! Connections that have switched protocols.
 
-use futures::StreamExt;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 

@@ -8,13 +8,33 @@ use rustls::pki_types::pem::Error as PemError;
 
 const LONGEST_NAME: usize = 30;
 
-/// As [`super::chain`], for an error that comes straight from a parser of kubeconfigs or keys.
+/// An error with all of its causes, on one line. No cause quotes a credential.
+pub fn chain(error: &dyn Error) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
+        if let Some(safe) = replacement(cause) {
+            let quoting = cause.to_string();
+            return if text.contains(&quoting) { text.replace(&quoting, &safe) } else { format!("{text}: {safe}") };
+        }
+        // kube's wording of a refusal ends in a dump of the whole Status.
+        if let Some(status) = cause.downcast_ref::<Box<kube::core::Status>>() {
+            text = text.replace(&kube::Error::Api(status.clone()).to_string(), &status.to_string());
+        }
+        let cause = cause.to_string();
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}
+
+/// As [`chain`], for an error that comes straight from a parser of kubeconfigs or keys.
 pub fn error(error: &(dyn Error + 'static)) -> String {
-    replacement(error).unwrap_or_else(|| super::chain(error))
+    replacement(error).unwrap_or_else(|| chain(error))
 }
 
 /// What to say in place of `error` and its causes, if a library's own message can quote a credential.
-pub(super) fn replacement(error: &(dyn Error + 'static)) -> Option<String> {
+fn replacement(error: &(dyn Error + 'static)) -> Option<String> {
     const BAD_PEM: &str = "a certificate or key is not valid PEM";
     if let Some(error) = error.downcast_ref::<KubeconfigError>() {
         return match error {

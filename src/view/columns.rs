@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceColumnDefinition;
 use serde_json::Value;
 
-use super::draft::push_json;
+use super::json::push_json;
 use crate::api::kinds::Kind;
 
 /// The cells of one row.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::columns::Cells;
 use super::field_sets::{self, FieldSets};
@@ -89,7 +89,8 @@ impl Draft {
         let uid = metadata.get("uid").map_or(Ok(String::new()), |raw| serde_json::from_str(raw.get()))?;
 
         let created = metadata.get("creationTimestamp").and_then(|raw| serde_json::from_str::<Value>(raw.get()).ok());
-        let mut shown = Map::from_iter([("metadata".to_owned(), json!({"creationTimestamp": created}))]);
+        let age = Value::from_iter([("creationTimestamp", created)]);
+        let mut shown = Map::from_iter([("metadata".to_owned(), age)]);
         let mut body = String::new();
         for (field, raw) in fields.into_iter().filter(|(field, _)| field != "apiVersion" && field != "kind") {
             body.extend([",", &Value::from(field.as_str()).to_string(), ":", raw.get()]);
@@ -151,17 +152,10 @@ fn in_fleet_terms(managed_fields: &str) -> String {
     managed_fields.replace(&ENTRIES[0], &ENTRIES[1])
 }
 
-/// Appends `text` as a JSON string.
-pub fn push_json(out: &mut String, text: &str) {
-    if text.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
-        out.push_str(&Value::from(text).to_string());
-    } else {
-        out.extend(["\"", text, "\""]);
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

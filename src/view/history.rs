@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
-use super::store::Event;
+use super::event::Event;
 
 const MAX_RECENT_BYTES: usize = 32 << 20;
 const MAX_OLDER_BYTES: usize = 16 << 20;

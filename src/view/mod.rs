@@ -2,10 +2,12 @@
 
 pub mod columns;
 mod draft;
+mod event;
 mod field_sets;
 mod fleet;
 mod foreign;
 mod history;
+mod json;
 mod key;
 mod labels;
 #[cfg(test)]
@@ -16,14 +18,16 @@ pub mod query;
 pub mod selector;
 mod store;
 
-pub use draft::{Draft, push_json};
+pub use draft::Draft;
+pub use event::Change;
 pub use fleet::{Cursor, Fleet, Freshness, Gap};
 pub use foreign::{Foreign, ForeignObjects};
+pub use json::push_json;
 pub use key::Key;
 pub use names::Outcome;
 pub use object::{Object, Presentation, escaping_overhead};
 use parking_lot::{RwLock, RwLockReadGuard};
-pub use store::{Change, Expired, Snapshot, Usage};
+pub use store::{Expired, Snapshot, Usage};
 use tokio::sync::watch;
 
 use crate::api::kinds::Kind;

@@ -8,8 +8,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::columns::Cells;
-use super::draft::{Draft, MANAGED_FIELDS, Malformed, push_json};
+use super::draft::{Draft, MANAGED_FIELDS, Malformed};
 use super::field_sets::FieldSets;
+use super::json::push_json;
 use super::key::Key;
 use super::labels::Labels;
 use crate::api::kinds::Kind;

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
 
+use super::event::{Change, Event};
 use super::fleet::{Fleet, Gap};
 use super::key::Key;
 use super::object::Object;
 use super::selector::Selector;
-use super::store::{Change, Event, Expired, Snapshot, Store};
+use super::store::{Expired, Snapshot, Store};
 use crate::api::kinds::Kind;
 
 /// The objects of one kind that a caller may get.

@@ -9,31 +9,7 @@ use super::history::History;
 use super::key::Key;
 use super::object::Object;
 use crate::api::kinds::Kind;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Change {
-    Added,
-    Modified,
-    Deleted,
-}
-
-impl Change {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Added => "ADDED",
-            Self::Modified => "MODIFIED",
-            Self::Deleted => "DELETED",
-        }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Event {
-    pub change: Change,
-    /// Its version is the event's. After a deletion it is the last state.
-    pub object: Arc<Object>,
-    pub previous: Option<Arc<Object>>,
-}
+use crate::view::event::{Change, Event};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("too old resource version: {asked} ({oldest})")]

@@ -89,7 +89,7 @@ impl<'a> Scene<'a> {
         assert_eq!(http.send("POST", &path, Some(&json!({"spec": {"user": "root"}}))).await.code, 400);
         assert!(http.send("POST", &format!("{path}?dryRun=All"), None).await.json["status"]["kubeconfig"].is_null());
         for (words, cause) in
-            [("default --duration 2h", "from 60 to 3600"), ("missing", "not found"), ("", "PROJECT/NAME")]
+            [("default --duration 2h", "expected from 1m to 1h"), ("missing", "not found"), ("", "PROJECT/NAME")]
         {
             let message = self.editor.airfield(&format!("kubeconfig {project}/{words}")).fails().await;
             assert!(message.contains(cause), "{message}");

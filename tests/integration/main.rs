@@ -3,8 +3,10 @@
 mod harness;
 
 mod api;
+mod architecture;
 mod dev;
 mod discovery;
 mod getting_in;
+mod guides;
 mod install;
 mod manager;

@@ -6,7 +6,7 @@ use reqwest::{Certificate, Client, RequestBuilder, Url};
 use rusty_s3::actions::ListObjectsV2;
 use rusty_s3::{Credentials, S3Action, UrlStyle};
 
-use super::{MAX_FILE, REQUEST_LIMIT, StoreError};
+use super::error::{MAX_FILE, REQUEST_LIMIT, StoreError};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 /// Generous, for clocks that differ.

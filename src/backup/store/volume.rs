@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use tokio::fs::{self, File};
 use tokio::io::AsyncWriteExt;
 
-use super::{MAX_FILE, StoreError};
+use super::error::{MAX_FILE, StoreError};
 
 pub struct Volume {
     root: PathBuf,

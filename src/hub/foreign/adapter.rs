@@ -3,13 +3,14 @@
 use http::uri::Authority;
 use jiff::Timestamp;
 use kube::api::DynamicObject;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::api::conditions::{Condition, ConditionStatus, READY, whole_seconds};
 use crate::api::control_plane::{ApiEndpoint, ControlPlaneStatus};
 use crate::api::kinds::Kind;
 use crate::api::names::is_dns_label;
+use crate::reconcile::manifest::to_json;
 use crate::view::columns::find;
 
 const MAX_WORD: usize = 64;
@@ -164,12 +165,10 @@ impl Adapter {
             ..Default::default()
         };
         if self.kind() == Kind::Project {
-            return json!({"metadata": metadata, "spec": {}, "status": {"conditions": [ready]}});
+            let status = ControlPlaneStatus { conditions: vec![ready], ..ControlPlaneStatus::default() };
+            return to_json(&Described { metadata, spec: Spec::default(), status });
         }
-        let mut spec = json!({"version": word(&self.version).unwrap_or_default()});
-        if let Some(replicas) = count(&self.replicas) {
-            spec["replicas"] = replicas.into();
-        }
+        let spec = Spec { version: Some(word(&self.version).unwrap_or_default()), replicas: count(&self.replicas) };
         let address = fact(&self.host).and_then(Value::as_str).and_then(|host| address(host, count(&self.port)));
         let (endpoint, control_plane_endpoint) = address.unzip();
         let status = ControlPlaneStatus {
@@ -183,8 +182,24 @@ impl Adapter {
             conditions: vec![ready],
             ..ControlPlaneStatus::default()
         };
-        json!({"metadata": metadata, "spec": spec, "status": status})
+        to_json(&Described { metadata, spec, status })
     }
+}
+
+/// Only the facts that were found: the fleet's own spec would add its defaults.
+#[derive(Serialize)]
+struct Described {
+    metadata: kube::api::ObjectMeta,
+    spec: Spec,
+    status: ControlPlaneStatus,
+}
+
+#[derive(Default, Serialize)]
+struct Spec {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    version: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    replicas: Option<i32>,
 }
 
 fn is_word(text: &str) -> bool {

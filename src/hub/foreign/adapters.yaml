@@ -1,4 +1,4 @@
-# The adapters that ship. docs/discovery.md explains the fields.
+# The adapters that ship. docs/reference/discovery.md explains the fields.
 - provider: kamaji
   apiVersion: kamaji.clastix.io/v1alpha1
   resource: tenantcontrolplanes

@@ -11,9 +11,8 @@ use kube::core::ObjectList;
 use tokio::time::Instant;
 
 use super::{Trouble, feed};
-use crate::api::names::SYSTEM_NAMESPACE;
+use crate::api::names::{SERVER_LEASE, SYSTEM_NAMESPACE};
 use crate::api::reason::Reason;
-use crate::hub::SERVER_LEASE;
 use crate::leader::LeaseStatus;
 use crate::multicluster::Connection;
 

@@ -19,6 +19,7 @@ use super::versions::Offered;
 use super::{metrics, write_limit};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
+use crate::api::release::Version;
 use crate::hub::foreign::Adapters;
 use crate::multicluster::{Cluster, Connection};
 use crate::view::{Freshness, View};
@@ -277,5 +278,16 @@ impl Members {
         let sources = self.sources.lock();
         let member = sources.values().find(|source| source.is_member(member_uid));
         member.is_some_and(|member| member.record.suspensions.contains_key(project_uid))
+    }
+}
+
+impl Members {
+    /// As [`Offered::check`]. It asks the member before it refuses, so that a Release made a moment ago counts.
+    pub async fn check_version(&self, member: &Link, version: Version) -> Result<(), String> {
+        let known = self.sources.lock().get(&*member.name).map(|source| source.offered.clone()).unwrap_or_default();
+        if known.check(version).is_ok() {
+            return Ok(());
+        }
+        Offered::read(&member.connection).await.unwrap_or(known).check(version)
     }
 }

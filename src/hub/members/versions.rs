@@ -3,8 +3,6 @@
 use serde_json::Value;
 
 use super::feed;
-use super::link::Link;
-use super::registry::Members;
 use crate::api::member::{INFO_MINOR_VERSIONS, MemberStatus};
 use crate::api::names::{MEMBER_INFO, MEMBER_INFO_VERSIONS, SYSTEM_NAMESPACE};
 use crate::api::release::Version;
@@ -56,17 +54,6 @@ impl Offered {
         let patches = self.minor_versions.iter().map(|minor| format!("{minor}.x"));
         let offered = self.versions.iter().flatten().cloned().chain(patches).collect::<Vec<_>>().join(", ");
         Err(format!("does not offer {version} (it offers {})", if offered.is_empty() { "none" } else { &offered }))
-    }
-}
-
-impl Members {
-    /// As [`Offered::check`]. It asks the member before it refuses, so that a Release made a moment ago counts.
-    pub async fn check_version(&self, member: &Link, version: Version) -> Result<(), String> {
-        let known = self.sources.lock().get(&*member.name).map(|source| source.offered.clone()).unwrap_or_default();
-        if known.check(version).is_ok() {
-            return Ok(());
-        }
-        Offered::read(&member.connection).await.unwrap_or(known).check(version)
     }
 }
 

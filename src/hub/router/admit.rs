@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::exchange::APPLY;
+use super::verb::APPLY;
 use super::{Caller, Route, WriteReport, inbound};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
@@ -10,6 +10,7 @@ use crate::api::own_control_plane;
 use crate::api::project::OWN_CONTROL_PLANE;
 use crate::api::release::{Version, check_upgrade};
 use crate::hub::members::Link;
+use crate::reconcile::manifest::to_json;
 
 impl Route<'_> {
     /// `before` is null for a create.
@@ -36,7 +37,7 @@ impl Route<'_> {
         let (caller, report) = (&Caller { options, ..self.caller.clone() }, &WriteReport::default());
         let (kind, namespace, name) = (Kind::ControlPlane, self.name, OWN_CONTROL_PLANE);
         let route = Route { kind, namespace, name, caller, report, ..self.clone() };
-        match route.send(member, &APPLY, &own_control_plane::manifest(named), true).await {
+        match route.send(member, &APPLY, &to_json(&own_control_plane::manifest(named)), true).await {
             Err(refusal) if refusal.code() == 422 => {
                 Err(ApiError::invalid(self.kind, self.name, "spec.controlPlane", refusal.to_string()))
             }

@@ -7,7 +7,7 @@ use kube::{Api, ResourceExt};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use super::exchange::{APPLY, POST, Verb};
+use super::verb::{APPLY, POST, Verb};
 use super::{Reply, Route, has_foreign_namespace, inbound};
 use crate::api::claim::{Claim, HubName};
 use crate::api::error::ApiError;

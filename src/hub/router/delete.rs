@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 
-use super::exchange::DELETE;
+use super::verb::DELETE;
 use super::{Reply, Route, inbound};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;

@@ -17,6 +17,7 @@ use crate::api::error::ApiError;
 use crate::api::kinds::Subresource;
 use crate::api::names::CORE_API_VERSION;
 use crate::hub::members::Link;
+use crate::hub::router::verb::Verb;
 use crate::telemetry::chain;
 use crate::view::{Draft, Fleet, Key, Object, Presentation};
 
@@ -26,16 +27,6 @@ const VIEW_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long a refusal is held back when it shows that the view is behind, so that a retry reads anew.
 const CATCH_UP: Duration = Duration::from_secs(1);
 const MAX_ANSWER: usize = 16 << 20;
-
-/// A way to send a body.
-pub struct Verb(pub Method, &'static str);
-
-pub const POST: Verb = Verb(Method::POST, "application/json");
-pub const PUT: Verb = Verb(Method::PUT, "application/json");
-pub const DELETE: Verb = Verb(Method::DELETE, "application/json");
-pub const MERGE_PATCH: Verb = Verb(Method::PATCH, "application/merge-patch+json");
-pub const JSON_PATCH: Verb = Verb(Method::PATCH, "application/json-patch+json");
-pub const APPLY: Verb = Verb(Method::PATCH, "application/apply-patch+yaml");
 
 pub struct Answer<'a> {
     code: u16,

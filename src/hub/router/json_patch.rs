@@ -1,9 +1,10 @@
 //! JSON patches, as Kubernetes applies them.
 
 use json_patch::{AddOperation, CopyOperation, MoveOperation, Patch, PatchOperation, RemoveOperation, jsonptr};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::api::error::ApiError;
+use crate::reconcile::manifest::to_json;
 
 const MAX_PATCH_OPERATIONS: usize = 10_000;
 /// A copy can double an object, so what a patch copies is bounded by itself.
@@ -101,18 +102,22 @@ fn depth(value: &Value) -> usize {
 
 /// A JSON patch that turns `before` into `after` by its top-level fields.
 pub fn rewrite(before: &Value, after: Value) -> Value {
-    let path = |field: &str| format!("/{}", field.replace('~', "~0").replace('/', "~1"));
-    let add = |field: &str, value: &Value| json!({"op": "add", "path": path(field), "value": value});
+    let path = |field: &str| jsonptr::PointerBuf::from_tokens([field]);
+    let add =
+        |field: &str, value: &Value| PatchOperation::Add(AddOperation { path: path(field), value: value.clone() });
     let dropped = before.as_object().into_iter().flatten().filter(|(field, _)| after.get(field).is_none());
     // Adding first keeps a field that is gone already from failing the patch, which should be a conflict.
     let dropped = dropped.flat_map(|(field, _)| {
-        [add(field, &Value::Object(Default::default())), json!({"op": "remove", "path": path(field)})]
+        [add(field, &Value::Object(Default::default())), PatchOperation::Remove(RemoveOperation { path: path(field) })]
     });
-    dropped.chain(after.as_object().into_iter().flatten().map(|(field, value)| add(field, value))).collect()
+    let kept = after.as_object().into_iter().flatten().map(|(field, value)| add(field, value));
+    to_json(&Patch(dropped.chain(kept).collect()))
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

@@ -10,6 +10,7 @@ mod json_patch;
 mod outbound;
 mod quota;
 mod update;
+mod verb;
 
 use std::sync::Arc;
 use std::time::Duration;

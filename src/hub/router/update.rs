@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::exchange::{APPLY, JSON_PATCH, MERGE_PATCH, PUT, is_outdated};
+use super::exchange::is_outdated;
 use super::json_patch::{patched, rewrite};
+use super::verb::{APPLY, JSON_PATCH, MERGE_PATCH, PUT};
 use super::{Reply, Route, finalizers, inbound, scale_of};
 use crate::api::error::ApiError;
 use crate::api::kinds::{Kind, Subresource};

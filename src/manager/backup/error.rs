@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use crate::api::conditions::Condition;
 use crate::api::reason::Reason;
+use crate::backup;
 use crate::contract::Problem;
+use crate::manager::error::Error as ManagerError;
 use crate::telemetry::chain;
-use crate::{backup, manager};
 
 /// The wait after a failure that the status reports.
 pub const RETRY: Duration = Duration::from_secs(15);
@@ -51,11 +52,11 @@ impl From<crate::etcd::Error> for Error {
     }
 }
 
-impl From<manager::error::Error> for Error {
-    fn from(error: manager::error::Error) -> Self {
+impl From<ManagerError> for Error {
+    fn from(error: ManagerError) -> Self {
         match error {
-            manager::error::Error::Api(error) => Self::Member(error),
-            manager::error::Error::Blocked(problem) => Self::Refused(problem),
+            ManagerError::Api(error) => Self::Member(error),
+            ManagerError::Blocked(problem) => Self::Refused(problem),
             other => Self::refused(Reason::RuntimeFailed, chain(&other)),
         }
     }

@@ -7,10 +7,11 @@ use super::error::Error;
 use crate::api::reason::Reason;
 use crate::contract::StoredInConfigMap;
 use crate::contract::secrets::{CERTIFICATES_SECRET, ETCD_CA, ETCD_CLIENT, Files, KEYS_SECRET, bundle};
+use crate::etcd;
 use crate::manager::Context;
+use crate::manager::error::Error as ManagerError;
 use crate::reconcile::manifest::secret_texts;
 use crate::reconcile::put;
-use crate::{etcd, manager};
 
 pub struct OwnNamespace<'a> {
     pub cx: &'a Context,
@@ -19,7 +20,7 @@ pub struct OwnNamespace<'a> {
 
 impl OwnNamespace<'_> {
     /// `None` only if it is absent. One that cannot be read is an error.
-    pub async fn read<T: StoredInConfigMap>(&self) -> Result<Option<T>, manager::error::Error> {
+    pub async fn read<T: StoredInConfigMap>(&self) -> Result<Option<T>, ManagerError> {
         let stored = Api::<ConfigMap>::namespaced(self.cx.client.clone(), &self.namespace).get_opt(T::NAME).await?;
         Ok(stored.as_ref().map(T::parse).transpose()?)
     }

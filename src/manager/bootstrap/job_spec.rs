@@ -267,6 +267,11 @@ mod tests {
     }
 
     #[test]
+    fn the_job_is_the_golden_one() {
+        crate::golden::assert_golden("bootstrap-job", &[spec(&built(json!({})).unwrap())]);
+    }
+
+    #[test]
     fn the_job_gets_the_kubeconfig_and_no_token() {
         let job = built(json!({"containers": [{"name": "main", "args": ["{{ name }}\n"]}]})).unwrap();
         let pod = &spec(&job)["template"]["spec"];

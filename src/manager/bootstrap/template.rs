@@ -11,10 +11,11 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Serde, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, OutputSpan, OutputSpanKind, UndefinedBehavior};
 use parking_lot::Mutex;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::project::LocalProject;
+use crate::reconcile::manifest::to_json;
 
 /// About as many steps, or 64 bytes for each. It stops most runaway templates with a line number; the renderer's
 /// limits stop the rest.
@@ -37,15 +38,14 @@ pub struct Variables(minijinja::Value);
 
 /// The variables of a control plane, as JSON.
 pub fn variables(plane: &LocalControlPlane, project: &LocalProject) -> Value {
-    let mut spec = json!(plane.spec);
+    let mut spec = plane.spec.clone();
     // While an upgrade waits, manifests go to the version that runs, not to the one that was asked for.
-    if let Some(running) = plane.status.as_ref().and_then(|status| status.version.as_deref()) {
-        spec["version"] = running.into();
+    if let Some(running) = plane.status.as_ref().and_then(|status| status.version.clone()) {
+        spec.version = running;
     }
-    json!({
-        "controlPlane": {"metadata": metadata(plane), "spec": spec, "status": plane.status},
-        "project": {"metadata": metadata(project), "spec": project.spec},
-    })
+    let control_plane = [("metadata", metadata(plane)), ("spec", to_json(&spec)), ("status", to_json(&plane.status))];
+    let project = [("metadata", metadata(project)), ("spec", to_json(&project.spec))];
+    Value::from_iter([("controlPlane", Value::from_iter(control_plane)), ("project", Value::from_iter(project))])
 }
 
 impl Variables {
@@ -92,13 +92,13 @@ impl Variables {
 }
 
 fn metadata(object: &impl ResourceExt) -> Value {
-    json!({
-        "name": object.name_any(),
-        "namespace": object.namespace(),
-        "uid": object.uid(),
-        "labels": object.labels(),
-        "annotations": object.annotations(),
-    })
+    Value::from_iter([
+        ("name", object.name_any().into()),
+        ("namespace", object.namespace().into()),
+        ("uid", object.uid().into()),
+        ("labels", to_json(object.labels())),
+        ("annotations", to_json(object.annotations())),
+    ])
 }
 
 fn environment(source: &str) -> Result<Environment<'static>, TemplateError> {

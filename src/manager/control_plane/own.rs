@@ -77,7 +77,7 @@ async fn provide(cx: &Context, project: &LocalProject, named: &Value) -> kube::R
         Some(plane) if is_deleting(&*plane) => {
             return Ok(not_ready(Reason::Deleting, "A new one follows when this one is gone"));
         }
-        Some(plane) if is_applied(&plane, &wanted["spec"]) => plane,
+        Some(plane) if is_applied(&plane, &wanted.data["spec"]) => plane,
         _ => {
             release_fields(cx, project, |field| GUARDS.contains(&field) && named[field].is_null()).await?;
             let api = Api::<LocalControlPlane>::namespaced(cx.client.clone(), &namespace);

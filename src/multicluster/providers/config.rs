@@ -14,7 +14,7 @@ use super::cluster_profiles::ClusterProfiles;
 use super::kubeconfig_file::FromFile;
 use super::milo::MiloProjects;
 use super::objects::{ObjectProvider, Source};
-use super::projects::{FleetProjects, MemberProjects, expand};
+use super::projects::{FleetProjects, MemberProjects, Mode, expand};
 use super::secrets::{KubeconfigSecrets, MULTICLUSTER_RUNTIME_LABEL};
 use super::selector::{is_key, is_value, malformed_term};
 use super::{Candidate, Provider};
@@ -113,16 +113,6 @@ pub enum ProviderConfig {
         /// Changes to it are followed.
         kubeconfig: Option<PathBuf>,
     },
-}
-
-/// From where project control planes are found and reached.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Mode {
-    /// Watch the backing objects beside the control planes, and connect to each one directly.
-    Internal,
-    /// Watch the Projects of the front API, and connect through it.
-    External,
 }
 
 impl ProviderConfig {

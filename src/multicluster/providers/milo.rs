@@ -5,9 +5,8 @@ use std::sync::Arc;
 use kube::api::DynamicObject;
 use kube::{Config, ResourceExt};
 
-use super::Mode;
 use super::objects::{Source, require_condition};
-use super::projects::{base_url, expand};
+use super::projects::{Mode, base_url, expand};
 use crate::multicluster::follow::{Collection, Objects};
 use crate::multicluster::{Access, Unavailable};
 

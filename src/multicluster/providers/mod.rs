@@ -13,10 +13,11 @@ mod selector;
 
 use std::collections::BTreeMap;
 
-pub use config::{Mode, ProviderConfig};
+pub use config::ProviderConfig;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use jiff::Timestamp;
+pub use projects::Mode;
 
 use super::{Access, Unavailable};
 

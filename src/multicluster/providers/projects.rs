@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use kube::api::DynamicObject;
 use kube::{Config, ResourceExt};
+use serde::Deserialize;
 
 use super::objects::{Source, require_condition, secret_value};
 use crate::api::hosting::{SERVICE_URL_KEY, kubeconfig_secret};
@@ -11,6 +12,16 @@ use crate::api::names::{CORE_GROUP, FLEET_API_VERSION, FLEET_GROUP, READ_ONLY, V
 use crate::api::project::OWN_CONTROL_PLANE;
 use crate::multicluster::follow::{Collection, Objects};
 use crate::multicluster::{Access, Unavailable};
+
+/// From where project control planes are found and reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// Watch the backing objects beside the control planes, and connect to each one directly.
+    Internal,
+    /// Watch the Projects of the front API, and connect through it.
+    External,
+}
 
 const CONTROL_PLANE_READY: &str = "ControlPlaneReady";
 

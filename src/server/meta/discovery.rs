@@ -83,12 +83,18 @@ pub fn version() -> Value {
     })
 }
 
+/// Where the OpenAPI v3 document with this hash is.
+pub fn openapi_index(hash: &str) -> Value {
+    let url = format!("/openapi/v3/apis/{FLEET_API_VERSION}?hash={hash}");
+    json!({"paths": {format!("apis/{FLEET_API_VERSION}"): {"serverRelativeURL": url}}})
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn the_documents_match_their_golden_file() {
-        crate::golden::assert_golden("discovery", &[aggregated("v2"), groups(), resources()]);
+        crate::golden::assert_golden("discovery", &[aggregated("v2"), groups(), resources(), openapi_index("HASH")]);
     }
 }

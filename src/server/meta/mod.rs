@@ -10,7 +10,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use bytes::Bytes;
 use http::header::{ACCEPT, ETAG, IF_NONE_MATCH, VARY};
 use http::{HeaderMap, HeaderValue};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use self::schemas::Dialect;
 use super::encode::accept;
@@ -67,10 +67,7 @@ pub fn respond(path: &str, headers: &HeaderMap) -> Result<Response, ApiError> {
         (_, Some(FLEET_API_VERSION)) => discovery::resources(),
         ("/version", _) => discovery::version(),
         ("/openapi/v2", _) => return Ok(OPENAPI_V2.respond(JSON, headers)),
-        ("/openapi/v3", _) => {
-            let url = format!("/openapi/v3/apis/{FLEET_API_VERSION}?hash={}", OPENAPI_V3.hash);
-            json!({"paths": {format!("apis/{FLEET_API_VERSION}"): {"serverRelativeURL": url}}})
-        }
+        ("/openapi/v3", _) => discovery::openapi_index(&OPENAPI_V3.hash),
         _ if path.strip_prefix("/openapi/v3/apis/") == Some(FLEET_API_VERSION) => {
             return Ok(OPENAPI_V3.respond(JSON, headers));
         }

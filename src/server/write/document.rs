@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 use std::fmt;
 
-use http_body_util::BodyExt;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 use serde_saphyr::DuplicateKeyPolicy;

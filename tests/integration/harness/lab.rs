@@ -16,7 +16,7 @@ use serde_json::json;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::{Mutex, MutexGuard};
 
-use super::{Cluster, Cmd, binaries, repository, scratch_dir, tool};
+use super::{Cluster, Cmd, binaries, repository, scratch_dir, search_path, tool};
 
 /// The image that `deploy/` names.
 pub const IMAGE: &str = concat!("airfield:", env!("CARGO_PKG_VERSION"));
@@ -94,7 +94,7 @@ impl Lab {
         Self { cluster: Cluster::at(dir.join("state/kubeconfig")), dir, installed }
     }
 
-    /// The steps of docs/install.md.
+    /// The steps of docs/guides/admin/install.md.
     pub async fn install(&self) {
         self.guide("namespace").await;
         self.guide("hub").await;
@@ -102,17 +102,13 @@ impl Lab {
         self.guide("manager-ready").await;
     }
 
-    /// Runs the commands that follow `<!-- step: NAME -->` in docs/install.md.
+    /// Runs the commands that follow `<!-- step: NAME -->` in docs/guides/admin/install.md.
     pub async fn guide(&self, step: &str) -> String {
-        let guide = std::fs::read_to_string(repository("docs/install.md")).unwrap();
+        let guide = std::fs::read_to_string(repository("docs/guides/admin/install.md")).unwrap();
         let (_, rest) = guide.split_once(&format!("<!-- step: {step} -->\n```sh\n")).expect(step);
-        let folders = [env!("CARGO_BIN_EXE_airfield").into(), tool("kubectl"), tool("helm")];
-        let folders = folders.iter().filter_map(|program: &PathBuf| program.parent()).filter(|it| it.is_absolute());
-        let inherited: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap()).collect();
-        let path = std::env::join_paths(folders.map(Path::to_owned).chain(inherited)).unwrap();
         let shell = self.command("bash").args(["-euxo", "pipefail", "-c", rest.split("```").next().unwrap()]);
         let shell = shell.env("MEMBER", MEMBER).env("MEMBER_KUBECONFIG", &self.kubeconfig).env("IMAGE", IMAGE);
-        shell.env("PATH", path).current_dir(repository("")).ok().await
+        shell.env("PATH", search_path()).current_dir(repository("")).ok().await
     }
 
     /// Imports an image of `programs`, which runs the first. `lab.test/busybox:1` is there from the start.

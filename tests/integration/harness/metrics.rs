@@ -1,11 +1,11 @@
-//! Keeps docs/operations.md, the alert rules and the processes in step.
+//! Keeps docs/reference/operations.md, the alert rules and the processes in step.
 
 use super::repository;
 
 /// Fails unless `scrape` has a sample of every metric that the docs promise of `process`.
 pub fn assert_documented_metrics(process: &str, scrape: &str) {
     let read = |path| std::fs::read_to_string(repository(path)).unwrap();
-    let docs = read("docs/operations.md");
+    let docs = read("docs/reference/operations.md");
     let table = docs.split_once("| Metric |").unwrap().1.lines().skip(2).take_while(|line| line.starts_with('|'));
     let rows: Vec<Vec<_>> =
         table.map(|row| row.split('|').map(|cell| cell.trim_matches([' ', '`'])).collect()).collect();

@@ -29,6 +29,14 @@ pub fn tool(name: &str) -> PathBuf {
         .unwrap_or_else(|| name.into())
 }
 
+/// A `PATH` on which a guide finds `airfield`, kubectl and Helm.
+pub fn search_path() -> std::ffi::OsString {
+    let programs = [env!("CARGO_BIN_EXE_airfield").into(), tool("kubectl"), tool("helm")];
+    let folders = programs.iter().filter_map(|program: &PathBuf| program.parent()).filter(|it| it.is_absolute());
+    let inherited: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap()).collect();
+    std::env::join_paths(folders.map(Path::to_owned).chain(inherited)).unwrap()
+}
+
 /// Builds the Go program in a folder of the checkout, such as `tests/go`, and returns a command that runs it.
 pub async fn go(folder: &str) -> Cmd {
     static BUILT: tokio::sync::Mutex<Vec<PathBuf>> = tokio::sync::Mutex::const_new(Vec::new());

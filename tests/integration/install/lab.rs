@@ -1,4 +1,4 @@
-//! docs/install.md, on a real kubelet.
+//! docs/guides/admin/install.md, on a real kubelet.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -7,21 +7,36 @@ use std::time::Duration;
 use anyhow::ensure;
 use serde_json::{Value, json};
 
-use crate::harness::lab::MEMBER;
+use crate::harness::lab::{IMAGE, MEMBER};
 use crate::harness::{Cluster, Lab, eventually, repository, tool, unique};
 
 const FLEET: &str = "/apis/fleet.airfield.dev/v1alpha1";
 
-/// The UID and restart counts of each pod of a namespace.
+/// The UID and restart counts of the pod of each component.
 async fn pods(lab: &Lab, namespace: &str) -> BTreeMap<String, Vec<Value>> {
     let pods = lab.get(&format!("pods -n {namespace}")).await.unwrap();
     let pods = pods["items"].as_array().unwrap().iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+    let pods = pods.filter(|pod| !pod["metadata"]["name"].as_str().unwrap().starts_with("operator-"));
     pods.map(|pod| {
         let restarts =
             pod["status"]["containerStatuses"].as_array().unwrap().iter().map(|it| it["restartCount"].clone());
         (pod["metadata"]["uid"].to_string(), restarts.collect())
     })
     .collect()
+}
+
+/// Waits until an operator from `image` has reported, which it does after a whole pass over the components.
+async fn operator_follows(lab: &Lab, namespace: &str, image: &str) {
+    eventually("the operator to follow the manager", async || {
+        let deployment = lab.get(&format!("deployment operator -n {namespace}")).await?;
+        let operator = &deployment["spec"]["template"]["spec"]["containers"][0];
+        let reported = lab.get(&format!("configmap capabilities -n {namespace}")).await?;
+        let reported: Value = serde_json::from_str(reported["data"]["json"].as_str().unwrap())?;
+        let has_reported = operator["env"].as_array().unwrap().iter().any(|it| it["value"] == reported["revision"]);
+        ensure!(operator["image"] == image && has_reported, "{operator}");
+        Ok(())
+    })
+    .await;
 }
 
 /// What an installation runs, as the cluster has stored it.
@@ -103,16 +118,13 @@ async fn a_control_plane_outlasts_upgrading_uninstalling_and_reinstalling() {
     let (namespace, hosted) = control_plane(&lab, &project).await;
     hosted.kubectl("create configmap proof").ok().await;
     let before = pods(&lab, &namespace).await;
-    assert!(before.len() >= 3, "{before:?}");
+    assert!(before.len() == 4, "{before:?}");
 
     tokio::join!(restart(&lab, "airfield-manager"), roll_the_servers(&lab));
     lab.airfield_image("airfield:next");
     lab.airfield(&format!("member add {MEMBER} --image airfield:next --kubeconfig")).arg(&lab.kubeconfig).ok().await;
     lab.guide("manager-ready").await;
-    // A project that becomes ready shows that the new manager leads, and has had its turn at the control plane.
-    let probe = unique("probe");
-    lab.apply(json!({"apiVersion": &FLEET[6..], "kind": "Project", "metadata": {"name": probe}, "spec": {}})).await;
-    lab.kubectl(&format!("wait project/{probe} --for condition=Ready --timeout 3m")).ok().await;
+    operator_follows(&lab, &namespace, "airfield:next").await;
     assert_eq!(pods(&lab, &namespace).await, before);
 
     uninstall(&lab, "uninstall").await;
@@ -121,6 +133,7 @@ async fn a_control_plane_outlasts_upgrading_uninstalling_and_reinstalling() {
     lab.guide("helm").await;
     lab.guide("manager-ready").await;
     assert_eq!(workloads(&lab).await, from_kustomize);
+    operator_follows(&lab, &namespace, IMAGE).await;
     lab.kubectl(&format!("wait controlplane/kept -n {project} --for condition=Ready --timeout 3m")).ok().await;
     assert_eq!(hosted.get("configmap proof").await.unwrap()["metadata"]["labels"]["written"], "uninstalled");
     assert_eq!(pods(&lab, &namespace).await, before);
@@ -128,7 +141,7 @@ async fn a_control_plane_outlasts_upgrading_uninstalling_and_reinstalling() {
     the_hub_provider_gets_in(&lab, &project).await;
 
     // Only a manager that has picked the control plane up again can remove it.
-    lab.kubectl(&format!("delete project {project} {probe} --timeout 5m")).ok().await;
+    lab.kubectl(&format!("delete project {project} --timeout 5m")).ok().await;
     eventually("the control plane's namespace to go", async || {
         ensure!(lab.kubectl("get namespace --ignore-not-found").arg(&namespace).run().await?.is_empty());
         Ok(())

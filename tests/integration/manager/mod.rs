@@ -15,7 +15,7 @@ use anyhow::ensure;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::harness::{Bare, Cluster, Http, Process, airfield, eventually, free_port, unique};
+use crate::harness::{Bare, Cluster, Cmd, Http, Process, airfield, eventually, free_port, unique};
 
 const API_VERSION: &str = "core.airfield.dev/v1alpha1";
 
@@ -112,8 +112,13 @@ impl Member {
     }
 
     async fn manager(&self, flags: &str) -> Manager {
+        self.manager_from(airfield(""), flags).await
+    }
+
+    async fn manager_from(&self, program: Cmd, flags: &str) -> Manager {
         let port = free_port();
-        let process = airfield(&format!("manager --runtime processes --listen 127.0.0.1:{port} {flags}"))
+        let process = program
+            .words(&format!("manager --runtime processes --listen 127.0.0.1:{port} {flags}"))
             .args([Path::new("--kubeconfig"), &self.credential.kubeconfig])
             .args([Path::new("--state-dir"), &self.cluster.dir.join("planes")])
             .spawn();

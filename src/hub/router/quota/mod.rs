@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 pub use self::account::QuotaSettings;
 use self::account::{Account, Cost, Effect, Refusal};
-use super::exchange::Verb;
+use super::verb::Verb;
 use super::{MAX_QUEUE_WAIT, Route};
 use crate::api::error::ApiError;
 use crate::api::kinds::Subresource;

@@ -1,4 +1,4 @@
-//! Takes out of an answer what two servers cannot agree on, and the differences listed in docs/differences.md.
+//! Takes out of an answer what two servers cannot agree on, and the differences listed in docs/reference/differences.md.
 
 use serde_json::{Map, Value, json};
 

@@ -9,7 +9,7 @@
 //! CODE is what kube-apiserver answers, so that a mistake in a case cannot pass as agreement. BODY is YAML, sent
 //! as JSON. In TEXT, `\n` is a new line.
 //!
-//! Two forms of CODE mark a difference that docs/differences.md lists. With `400~`, the messages may differ in their
+//! Two forms of CODE mark a difference that docs/reference/differences.md lists. With `400~`, the messages may differ in their
 //! words. With `500/400`, kube-apiserver answers 500 and the fleet API 400.
 //!
 //! | VERB | Sends |

@@ -6,6 +6,8 @@ mod datastores;
 mod lab;
 mod lifecycle;
 mod limits;
+mod operators;
+mod released;
 mod status;
 mod upgrades;
 

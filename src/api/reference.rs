@@ -1,0 +1,97 @@
+//! Renders the CRDs, and the references of fields and reasons, from the types and their comments.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{JSONSchemaProps, JSONSchemaPropsOrArray};
+use kube::CustomResourceExt;
+
+use super::kinds::Kind;
+use super::release::Release;
+use crate::golden::assert_generated;
+
+#[test]
+fn the_crds_are_current() {
+    let yaml = serde_saphyr::to_string_multiple(&super::crds()).unwrap();
+    let text = format!("# Written by hack/generate from src/api. Do not edit.\n{}\n", yaml.trim_end());
+    assert_generated("deploy/crds/crds.yaml", &text);
+}
+
+#[test]
+fn the_fields_are_current() {
+    let mut text = "# Fields\n\n<!-- Written by hack/generate from src/api. Do not edit. -->\n\n\
+        `kubectl explain` shows the same. A Release is in the group `core.airfield.dev` on a member, and the other kinds\n\
+        are in `fleet.airfield.dev` on the hub. Conditions have Kubernetes' usual fields, and these [reasons](reasons.md).\n"
+        .to_owned();
+    let release = Release::crd().spec.versions.remove(0).schema.and_then(|it| it.open_api_v3_schema).unwrap();
+    let kinds = Kind::ALL.map(|kind| (kind.info().kind, kind.schema()));
+    for (name, schema) in kinds.into_iter().chain([("Release", release)]) {
+        text += &format!("\n## {name}\n\n{}\n\n", one_line(&schema));
+        text += "| Field | Type | Default | Meaning |\n|---|---|---|---|\n";
+        for (section, fields) in schema.properties.iter().flatten() {
+            text += &rows(section, fields);
+        }
+    }
+    assert_generated("docs/reference/fields.md", &text);
+}
+
+fn rows(parent: &str, schema: &JSONSchemaProps) -> String {
+    let mut text = String::new();
+    for (name, field) in schema.properties.iter().flatten() {
+        let path = format!("{parent}.{name}");
+        assert!(field.description.is_some(), "{path} needs a doc comment");
+        let default = match &field.default {
+            Some(default) if !default.0.is_object() => format!("`{}`", default.0).replace('"', ""),
+            _ if schema.required.iter().flatten().any(|it| it == name) && parent.starts_with("spec") => {
+                "required".into()
+            }
+            _ => String::new(),
+        };
+        text += &format!("| `{path}` | {} | {default} | {} |\n", type_of(field), one_line(field));
+        // A project's own control plane has the fields of any other.
+        if !["spec.controlPlane", "status.conditions"].contains(&path.as_str()) {
+            text += &item(field).map_or_else(|| rows(&path, field), |item| rows(&format!("{path}[]"), item));
+        }
+    }
+    text
+}
+
+fn item(list: &JSONSchemaProps) -> Option<&JSONSchemaProps> {
+    match list.items.as_ref()? {
+        JSONSchemaPropsOrArray::Schema(item) => Some(item),
+        JSONSchemaPropsOrArray::Schemas(_) => None,
+    }
+}
+
+fn type_of(field: &JSONSchemaProps) -> String {
+    let choices = field.enum_.iter().flatten().filter(|it| !it.0.is_null());
+    let choices: Vec<_> = choices.map(|it| format!("`{}`", it.0).replace('"', "")).collect();
+    match item(field) {
+        Some(item) => format!("list of {}", type_of(item)),
+        None if !choices.is_empty() => choices.join(", "),
+        None if field.additional_properties.is_some() => "map".to_owned(),
+        None => field.type_.clone().unwrap_or_default(),
+    }
+}
+
+fn one_line(schema: &JSONSchemaProps) -> String {
+    let words: Vec<_> = schema.description.iter().flat_map(|text| text.split_whitespace()).collect();
+    words.join(" ").replace('|', "\\|").replace('<', "&lt;")
+}
+
+#[test]
+fn the_reasons_are_current() {
+    let mut text = "# Reasons\n\n<!-- Written by hack/generate from src/api/reason.rs. Do not edit. -->\n\n\
+        Every reason of a condition or an Event. The message beside it has the details.\n"
+        .to_owned();
+    let variants = include_str!("reason.rs").lines().skip_while(|line| *line != "pub enum Reason {").skip(1);
+    let mut meaning = Vec::new();
+    for line in variants.map(str::trim).take_while(|line| !line.starts_with('#')) {
+        if let Some(sentence) = line.strip_prefix("/// ") {
+            meaning.push(sentence);
+        } else if let Some(title) = line.strip_prefix("// ") {
+            text += &format!("\n## {title}\n\n| Reason | Meaning |\n|---|---|\n");
+        } else if let Some(reason) = line.strip_suffix(',') {
+            assert!(!meaning.is_empty(), "{reason} needs a doc comment");
+            text += &format!("| `{reason}` | {} |\n", std::mem::take(&mut meaning).join(" "));
+        }
+    }
+    assert_generated("docs/reference/reasons.md", &text);
+}
