@@ -19,6 +19,7 @@ use service::Service;
 pub use up::{plain_cluster, up};
 
 use self::progress::progress;
+use crate::manager::crds;
 use crate::process;
 
 /// How long a process gets to end by itself. An API server would wait a minute for its watchers.
@@ -53,7 +54,15 @@ pub async fn stop(folder: &Folder, name: &str) -> Result<()> {
 /// Starts one process if it is down, and returns once it serves.
 pub async fn start(folder: &Folder, name: &str) -> Result<()> {
     let state = folder.state()?;
-    named(folder, &state, name)?.start(&state.kubernetes).await?;
+    let service = named(folder, &state, name)?;
+    // An earlier build may have made the fleet.
+    if let Some(number) = name.strip_prefix("manager-") {
+        let member = cluster::Cluster::new(folder, &state, &format!("member-{number}"))?.client().await?;
+        if matches!(crds::missing_field(&member).await, Ok(Some(_))) {
+            up::install_member(&member).await?;
+        }
+    }
+    service.start(&state.kubernetes).await?;
     if name == components::SERVER {
         components::await_api_service(&cluster::Cluster::new(folder, &state, cluster::HUB)?.client().await?).await?;
     }

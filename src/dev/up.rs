@@ -108,13 +108,18 @@ async fn start_member(folder: &Folder, state: &State, number: usize, port: u16) 
     let name = format!("member-{number}");
     let cluster = Cluster::new(folder, state, &name)?;
     let (client, endpoint) = (cluster.start().await?, cluster.endpoint()?);
-    install::apply(&client, &manifests::member_with(secret_grants::for_manager(&client).await?)).await?;
+    install_member(&client).await?;
 
     let manager = components::manager(folder, number, port);
     write(&folder.credential(&manager.name), &registration::credential(&client, "airfield-manager", &endpoint).await?)?;
     manager.start(&state.kubernetes).await?;
     let credential = registration::credential(&client, registration::HUB_ACCOUNT, &endpoint).await?;
     Ok(registration::member_secret(&name, &credential))
+}
+
+pub(super) async fn install_member(client: &Client) -> Result<()> {
+    install::apply(client, &manifests::member_with(secret_grants::for_manager(client).await?)).await?;
+    Ok(())
 }
 
 async fn await_member(hub: &Client, name: &str) -> Result<()> {

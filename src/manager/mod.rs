@@ -4,6 +4,7 @@ mod backup;
 mod bootstrap;
 mod context;
 mod control_plane;
+pub mod crds;
 mod error;
 mod own_namespace;
 mod own_role;
@@ -43,7 +44,12 @@ pub async fn run(
     plan: Plan,
     shutdown: &CancellationToken,
 ) -> Result<(), ControllerStopped> {
-    if shutdown.run_until_cancelled(cx.synced()).await.is_none() {
+    let ready = async {
+        crds::wait_until_current(&cx.client).await;
+        cx.has_current_crds.cancel();
+        cx.synced().await;
+    };
+    if shutdown.run_until_cancelled(ready).await.is_none() {
         return Ok(());
     }
     let start = |name| match CONTROLLERS.iter().find(|(known, _)| *known == name) {

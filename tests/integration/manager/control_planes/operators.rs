@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::*;
-use crate::harness::Cmd;
+use crate::harness::{Cmd, Http, free_port, repository};
 
 /// The built binary at another path, which a manager takes for another build.
 fn other_build() -> PathBuf {
@@ -93,4 +93,23 @@ async fn a_new_build_replaces_the_operator_and_restarts_nothing_until_it_is_aske
     .await;
     kill_process(operator, Signal::CONT).unwrap();
     plane.ready().await;
+}
+
+#[tokio::test]
+async fn a_manager_waits_for_crds_as_new_as_itself() {
+    let member = Member::new().await;
+    let field = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/newestVersion";
+    let older = member.cluster.kubectl("patch crd localcontrolplanes.core.airfield.dev --type json -p");
+    older.arg(json!([{"op": "remove", "path": field}]).to_string()).ok().await;
+    eventually("the older schema", async || {
+        ensure!(member.cluster.kubectl("explain localcontrolplane.status.newestVersion").run().await.is_err());
+        Ok(())
+    })
+    .await;
+    let port = free_port();
+    let manager = member.credential.airfield(&format!("manager --listen 127.0.0.1:{port}")).spawn();
+    manager.logged("LocalControlPlane.status.newestVersion").await;
+    assert_eq!(Http::plain(port).get("/readyz").await.code, 503);
+    member.cluster.kubectl("apply --server-side --force-conflicts -f").arg(repository("deploy/crds")).ok().await;
+    create_project(&member.cluster, "shop").await;
 }
