@@ -18,12 +18,12 @@ mod hub;
 
 mod view;
 
-#[warn(missing_docs)]
-pub mod multicluster;
-
 mod manager;
 
 mod operator;
+
+#[warn(missing_docs)]
+pub mod multicluster;
 
 mod pods;
 

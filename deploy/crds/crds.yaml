@@ -126,16 +126,16 @@ spec:
                     properties:
                       every:
                         description: >-
-                          The time between scheduled backups, such as 30m, 6h or 1d. Without it, there
-                          are none.
+                          The time between scheduled backups, such as 30m, 6h or 1d; at least 10s.
+                          Without it, there are none.
                         maxLength: 5
                         nullable: true
                         pattern: ^([1-9][0-9]{1,3}s|[1-9][0-9]{0,3}[mhd])$
                         type: string
                       keep:
                         description: |-
-                          How many backups to keep, whatever they were taken for. With a schedule, the default is 7. With neither, the
-                          newest 10 of those taken since are kept, and all that were taken before.
+                          How many backups to keep, whatever they were taken for. With a schedule, the default is 7. With neither this
+                          nor a schedule, the newest 10 are kept, beside all that were taken while one of the two was set.
                         format: int32
                         maximum: 100.0
                         minimum: 1.0
@@ -248,7 +248,7 @@ spec:
                         - message: must be a range such as 10.244.0.0/16
                           rule: isCIDR(self)
                       serviceCIDR:
-                        description: The range of Service addresses. Immutable.
+                        description: The range of Service addresses, in one address family. Immutable.
                         maxLength: 43
                         type: string
                         x-kubernetes-validations:
@@ -608,16 +608,16 @@ spec:
                 properties:
                   every:
                     description: >-
-                      The time between scheduled backups, such as 30m, 6h or 1d. Without it, there
-                      are none.
+                      The time between scheduled backups, such as 30m, 6h or 1d; at least 10s.
+                      Without it, there are none.
                     maxLength: 5
                     nullable: true
                     pattern: ^([1-9][0-9]{1,3}s|[1-9][0-9]{0,3}[mhd])$
                     type: string
                   keep:
                     description: |-
-                      How many backups to keep, whatever they were taken for. With a schedule, the default is 7. With neither, the
-                      newest 10 of those taken since are kept, and all that were taken before.
+                      How many backups to keep, whatever they were taken for. With a schedule, the default is 7. With neither this
+                      nor a schedule, the newest 10 are kept, beside all that were taken while one of the two was set.
                     format: int32
                     maximum: 100.0
                     minimum: 1.0
@@ -743,7 +743,7 @@ spec:
                       rule: isCIDR(self)
                   serviceCIDR:
                     default: 10.96.0.0/16
-                    description: The range of Service addresses. Immutable.
+                    description: The range of Service addresses, in one address family. Immutable.
                     maxLength: 43
                     type: string
                     x-kubernetes-validations:

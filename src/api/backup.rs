@@ -25,12 +25,12 @@ const KEEP_OF_A_SCHEDULE: usize = 7;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BackupPolicy {
-    /// The time between scheduled backups, such as 30m, 6h or 1d. Without it, there are none.
+    /// The time between scheduled backups, such as 30m, 6h or 1d; at least 10s. Without it, there are none.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 5), regex(pattern = r"^([1-9][0-9]{1,3}s|[1-9][0-9]{0,3}[mhd])$"))]
     pub every: Option<String>,
-    /// How many backups to keep, whatever they were taken for. With a schedule, the default is 7. With neither, the
-    /// newest 10 of those taken since are kept, and all that were taken before.
+    /// How many backups to keep, whatever they were taken for. With a schedule, the default is 7. With neither this
+    /// nor a schedule, the newest 10 are kept, beside all that were taken while one of the two was set.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 100))]
     pub keep: Option<i32>,

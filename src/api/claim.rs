@@ -21,7 +21,7 @@ const CLAIM_SUPERSEDES: &str = "fleet.airfield.dev/supersedes";
 const SUSPENDED: &str = "fleet.airfield.dev/suspended";
 /// Annotation (`"true"`) of a claim: an administrator has given it up, so it may be deleted.
 pub const RELEASED: &str = "fleet.airfield.dev/released";
-/// Annotation of a claim without a project: when a create last was sent to the member.
+/// Annotation of a claim without a project: when a create was last sent to the member.
 const ATTEMPTED: &str = "fleet.airfield.dev/attempted";
 
 /// What the hub's Namespace of some name means.

@@ -137,7 +137,7 @@ pub enum ServiceType {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Network {
-    /// The range of Service addresses. Immutable.
+    /// The range of Service addresses, in one address family. Immutable.
     #[serde(rename = "serviceCIDR")]
     #[schemars(length(max = 43), extend("x-kubernetes-validations" = [
         {"rule": "isCIDR(self)", "message": "must be a range such as 10.96.0.0/16"},

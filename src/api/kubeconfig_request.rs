@@ -15,7 +15,8 @@ pub const SECONDS: RangeInclusive<u64> = 60..=3600;
 pub struct KubeconfigRequest {
     pub api_version: String,
     pub kind: String,
-    pub metadata: ObjectMeta,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<ObjectMeta>,
     pub spec: Spec,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<Status>,

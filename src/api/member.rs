@@ -67,10 +67,10 @@ pub struct MemberStatus {
     pub projects: usize,
     /// How many control planes it holds.
     pub control_planes: usize,
-    /// When it last answered. Exact once it is in trouble, else refreshed every 15 seconds.
+    /// When it last answered. Exact while it is not ready, and otherwise refreshed every 15 seconds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_contact_time: Option<Time>,
-    /// Ready, with the reason for any trouble.
+    /// Ready, with the reason if it is not.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
 }

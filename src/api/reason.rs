@@ -19,7 +19,7 @@ pub enum Reason {
     Progressing,
     /// The components are being replaced with those of the new version.
     Upgrading,
-    /// The member has not yet seen the new `spec.version`.
+    /// The member's manager has not yet accepted the new `spec.version`.
     UpgradePending,
     /// The member runs as many upgrades as it may, or `spec.replicas` is 0.
     UpgradeWaiting,

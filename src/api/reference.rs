@@ -67,7 +67,10 @@ fn type_of(field: &JSONSchemaProps) -> String {
         Some(item) => format!("list of {}", type_of(item)),
         None if !choices.is_empty() => choices.join(", "),
         None if field.additional_properties.is_some() => "map".to_owned(),
-        None => field.type_.clone().unwrap_or_default(),
+        None => match (field.minimum, field.maximum) {
+            (Some(least), Some(most)) => format!("{least} to {most}"),
+            _ => field.type_.clone().unwrap_or_default(),
+        },
     }
 }
 

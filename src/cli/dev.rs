@@ -33,15 +33,27 @@ enum Command {
         purge: bool,
     },
     /// Stop one process: member-K (its kube-apiserver), server, manager-K, or any other that status lists
-    Stop { name: String },
+    Stop {
+        /// A process that status lists
+        name: String,
+    },
     /// Start one process again
-    Start { name: String },
+    Start {
+        /// A process that status lists
+        name: String,
+    },
     /// Show what runs, and where
     Status,
     /// Print the log of one process
-    Logs { name: String },
+    Logs {
+        /// A process that status lists
+        name: String,
+    },
     /// Start a plain cluster that is no part of the fleet, for `member add` to install on
-    Cluster { name: String },
+    Cluster {
+        /// Its kubeconfig is written to NAME.kubeconfig in the fleet's folder
+        name: String,
+    },
     /// Print the folder of a Kubernetes version's binaries, after installing them if need be
     Binaries {
         /// [default: the one that a new fleet gets]

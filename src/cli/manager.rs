@@ -37,7 +37,7 @@ pub struct Args {
     /// Name of this manager and of its Lease; replicas share it
     #[arg(long, default_value = manager::NAME)]
     name: String,
-    /// Tells replicas apart; a restart under the same one retakes the Lease at once [default: random]
+    /// Must be unique among the replicas; a restart under the same one retakes the Lease at once [default: random]
     #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     identity: Option<String>,
     /// A LeaderMigrationConfiguration, for moving controllers between managers

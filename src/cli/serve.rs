@@ -29,7 +29,7 @@ pub struct Args {
     /// How long each CA of a self-issued certificate lasts
     #[arg(long, value_name = "DURATION", default_value = "8760h", value_parser = duration::within(30..=876_000 * 3600), conflicts_with = "tls_cert_file")]
     ca_lifetime: Duration,
-    /// Tells replicas apart; a restart under the same one retakes the Lease at once [default: random]
+    /// Must be unique among the replicas; a restart under the same one retakes the Lease at once [default: random]
     #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     identity: Option<String>,
     /// Where other replicas reach this one [default: --listen]

@@ -3,12 +3,14 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::capabilities::MANAGER_FIELDS;
 use super::config_map::StoredInConfigMap;
 use super::policy::Policy;
 use super::problem::Problem;
+use crate::api::control_plane::ControlPlaneSpec;
 use crate::api::release::Version;
 use crate::reconcile::Key;
-use crate::reconcile::manifest::fingerprint;
+use crate::reconcile::manifest::{fingerprint, to_json};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -71,7 +73,16 @@ pub struct Programs {
 #[serde(rename_all = "camelCase")]
 pub struct Handover {
     pub started: Timestamp,
-    /// The generation that the previous operator had finished rolling out. While the spec still has it, any difference
-    /// between the instances and the new operator's rendering comes from the new build, and can wait.
-    pub settled_generation: Option<i64>,
+    /// The [`rendered_fields`] of the spec that the previous operator had finished rolling out. While they are the same,
+    /// any difference between the instances and the new operator's rendering comes from the new build, and can wait.
+    pub settled_spec: Option<String>,
+}
+
+/// A fingerprint of the fields that can change how an instance runs.
+pub fn rendered_fields(spec: &ControlPlaneSpec) -> String {
+    let mut fields = to_json(spec);
+    if let Some(fields) = fields.as_object_mut() {
+        fields.retain(|name, _| !MANAGER_FIELDS.iter().chain(&["paused", "replicas"]).any(|it| it == name));
+    }
+    fingerprint(&fields)
 }

@@ -14,7 +14,7 @@ use crate::api::kinds::Kind;
 use crate::reconcile::manifest::to_json;
 
 /// Only the manager acts on these, so no operator needs to know them.
-const MANAGER_FIELDS: [&str; 3] = ["backup", "deletionPolicy", "deletionProtection"];
+pub(super) const MANAGER_FIELDS: [&str; 3] = ["backup", "deletionPolicy", "deletionProtection"];
 
 static SPEC_SCHEMA: LazyLock<JSONSchemaProps> =
     LazyLock::new(|| Kind::ControlPlane.schema().properties.and_then(|mut it| it.remove("spec")).unwrap_or_default());

@@ -21,11 +21,16 @@ pub trait StoredInConfigMap: Serialize + DeserializeOwned {
     /// The newest format that this build reads, and the one that it writes.
     const FORMAT: u32;
 
+    fn is_from_a_newer_build(stored: &ConfigMap) -> bool {
+        let format = stored.data.as_ref().and_then(|data| data.get(FORMAT_KEY));
+        format.is_some_and(|format| !format.parse().is_ok_and(|format: u32| format <= Self::FORMAT))
+    }
+
     fn parse(from: &ConfigMap) -> Result<Self, Problem> {
         let text = |key| from.data.as_ref().and_then(|data| data.get(key));
         let unreadable =
             |why: &str| Problem::new(Reason::Unreadable, format!("The ConfigMap {} cannot be read: {why}", Self::NAME));
-        if text(FORMAT_KEY).is_some_and(|format| !format.parse().is_ok_and(|format: u32| format <= Self::FORMAT)) {
+        if Self::is_from_a_newer_build(from) {
             return Err(unreadable("a newer build wrote it, in a format that this one does not know"));
         }
         serde_json::from_str(text(JSON_KEY).map_or("", String::as_str)).map_err(|error| {

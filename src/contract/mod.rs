@@ -23,7 +23,7 @@ mod restore;
 pub mod secrets;
 mod v1;
 
-pub use assignment::{Assignment, Handover, Programs};
+pub use assignment::{Assignment, Handover, Programs, rendered_fields};
 pub use capabilities::Capabilities;
 pub use command::{OPERATOR_REVISION, OperatorArgs};
 pub use config_map::{MANAGED_BY, StoredInConfigMap};

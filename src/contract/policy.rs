@@ -93,6 +93,21 @@ impl Policy {
         serde_json::from_value(fields.into()).map_err(serde::de::Error::custom)
     }
 
+    /// Whether the two differ only in what no operator reads.
+    pub fn runs_components_as(&self, other: &Self) -> bool {
+        let Self { max_per_project, max_concurrent_upgrades, versions, image_registry, operator_image, .. } =
+            other.clone();
+        *other
+            == Self {
+                max_per_project,
+                max_concurrent_upgrades,
+                versions,
+                image_registry,
+                operator_image,
+                ..self.clone()
+            }
+    }
+
     /// What no tenant may make a component dial.
     pub fn all_denied_networks(&self) -> Vec<Network> {
         let always = METADATA_NETWORKS.into_iter().flat_map(str::parse).map(Network);

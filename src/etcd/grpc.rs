@@ -29,7 +29,6 @@ use crate::pki;
 
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const MAX_REPLY: usize = 32 << 20;
 /// One message of a watch can hold the events of many revisions.
 const MAX_STREAMED_MESSAGE: usize = 128 << 20;
 const MAX_ERROR_CHARS: usize = 200;
@@ -67,10 +66,17 @@ type Resolver = BoxCloneSyncService<Name, std::vec::IntoIter<SocketAddr>, Infall
 pub struct Channel {
     http: Client<HttpsConnector<HttpConnector<Resolver>>, Full<Bytes>>,
     url: String,
+    max_reply: usize,
 }
 
 impl Channel {
-    pub async fn new(url: &str, ca: &str, identity: &str, may_dial: impl Fn(IpAddr) -> bool) -> Result<Self, Error> {
+    pub async fn new(
+        url: &str,
+        ca: &str,
+        identity: &str,
+        max_reply: usize,
+        may_dial: impl Fn(IpAddr) -> bool,
+    ) -> Result<Self, Error> {
         let config = pki::client_config(url, ca, Some(identity))?;
         let host = config.cluster_url.host().unwrap_or_default().trim_matches(['[', ']']);
         // The connector puts in the URL's port.
@@ -88,14 +94,18 @@ impl Channel {
         tls.alpn_protocols.clear();
         let connector =
             HttpsConnectorBuilder::new().with_tls_config(tls).https_only().enable_http2().wrap_connector(tcp);
-        Ok(Self { http: Client::builder(TokioExecutor::new()).http2_only(true).build(connector), url: url.to_owned() })
+        Ok(Self {
+            http: Client::builder(TokioExecutor::new()).http2_only(true).build(connector),
+            url: url.to_owned(),
+            max_reply,
+        })
     }
 
     /// `method` is such as `KV/Range`.
     pub async fn call<T: Message + Default>(&self, method: &str, request: impl Message) -> Result<T, Error> {
         let exchange = async {
             let (head, body) = self.send(method, request).await?.into_parts();
-            let body = Limited::new(body, MAX_REPLY).collect().await;
+            let body = Limited::new(body, self.max_reply).collect().await;
             let body =
                 body.map_err(|it| if it.is::<LengthLimitError>() { Error::TooLarge } else { Error::Transport(it) })?;
             // A refusal may come with no body, and then has its status in the headers.

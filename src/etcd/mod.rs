@@ -14,6 +14,10 @@ pub use self::grpc::{Error, REQUEST_TIMEOUT};
 use self::messages::*;
 pub use self::messages::{Event, KeyValue, Page, Put};
 
+const MAX_REPLY: usize = 32 << 20;
+/// A reply can take 36 times its size once it is decoded.
+const MAX_UNTRUSTED_REPLY: usize = 4 << 20;
+
 /// Every Kubernetes cluster has this key under its prefix.
 pub const KUBE_SYSTEM: &str = "/namespaces/kube-system";
 
@@ -43,7 +47,7 @@ pub struct Client(Channel);
 impl Client {
     /// `identity` is a client certificate followed by its key.
     pub async fn new(url: &str, ca: &str, identity: &str) -> Result<Self, Error> {
-        Self::restricted(url, ca, identity, |_| true).await
+        Channel::new(url, ca, identity, MAX_REPLY, |_| true).await.map(Self)
     }
 
     /// For a URL that a tenant wrote.
@@ -53,7 +57,7 @@ impl Client {
         identity: &str,
         may_dial: impl Fn(IpAddr) -> bool,
     ) -> Result<Self, Error> {
-        Channel::new(url, ca, identity, may_dial).await.map(Self)
+        Channel::new(url, ca, identity, MAX_UNTRUSTED_REPLY, may_dial).await.map(Self)
     }
 
     /// Revision 0 is the current one.

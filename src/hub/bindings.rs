@@ -7,7 +7,7 @@ use kube::Api;
 use kube::api::{DeleteParams, DynamicObject, PostParams};
 use tokio::time::{Instant, sleep};
 
-use super::rbac::bindings::{Access, Digest, Slot};
+use super::rbac::bindings::{Access, Digest, RbacObject};
 use super::state::Hub;
 
 /// The hub refuses a binding, with 404, until its authorizer knows the new role.
@@ -16,9 +16,9 @@ const ROLE_MAY_LAG: Duration = Duration::from_secs(2);
 pub async fn sync(hub: &Hub, project: &str, access: Option<Access>) -> kube::Result<()> {
     let access = access.as_ref();
     // A namespace that is not a claim is not Airfield's to tidy.
-    let slots = Slot::all().filter(|slot| access.is_some() || !slot.is_namespaced());
+    let slots = RbacObject::all().filter(|slot| access.is_some() || !slot.is_namespaced());
     let (roles, bindings): (Vec<_>, Vec<_>) = slots.partition(|slot| slot.kind == "ClusterRole");
-    let settle = |slot: Slot| async move {
+    let settle = |slot: RbacObject| async move {
         let wanted = access.and_then(|access| slot.render(project, access));
         let found = hub.rbac.digest(project, slot);
         let (api, name) = (slot.api(&hub.client, project), slot.name(project));

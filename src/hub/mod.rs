@@ -9,13 +9,13 @@ mod leader_queue;
 mod locks;
 pub mod members;
 mod placement;
+mod project_controller;
 pub mod rbac;
 mod records;
 mod retry;
 mod roster;
 pub mod router;
 mod state;
-mod upkeep;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

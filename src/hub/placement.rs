@@ -28,8 +28,8 @@ pub struct Candidate<'a> {
     pub name: &'a str,
     pub labels: &'a BTreeMap<String, String>,
     pub cordoned: bool,
-    /// The reason for its trouble, if it is not ready.
-    pub trouble: Option<Reason>,
+    /// The reason for its failure, if it is not ready.
+    pub failure: Option<Reason>,
     /// Its projects and control planes together.
     pub load: usize,
     pub offered: &'a Offered,
@@ -41,7 +41,7 @@ impl<'a> Candidate<'a> {
             name: source.cluster.name(),
             labels: source.cluster.labels(),
             cordoned: source.is_cordoned(),
-            trouble: source.trouble().map(|trouble| trouble.reason),
+            failure: source.failure().map(|failure| failure.reason),
             load,
             offered: &source.offered,
         }
@@ -94,7 +94,7 @@ impl Constraints {
 /// Whether no member can take the project now, but one could if its manager ran.
 pub fn awaits_manager(constraints: &Constraints, candidates: &[Candidate]) -> bool {
     let fitting = || candidates.iter().filter(|it| constraints.considers(it) && constraints.objection(it).is_none());
-    fitting().all(|it| it.trouble.is_some()) && fitting().any(|it| it.trouble == Some(Reason::ManagerNotRunning))
+    fitting().all(|it| it.failure.is_some()) && fitting().any(|it| it.failure == Some(Reason::ManagerNotRunning))
 }
 
 /// Returns the index of the chosen candidate. The error says what spoke against each.
@@ -103,12 +103,12 @@ pub fn place(project: &str, constraints: &Constraints, candidates: &[Candidate])
     let fitting = || considered().filter(|(_, candidate)| constraints.objection(candidate).is_none());
     // A member that has not published its versions yet is the last choice.
     let rank = |it: &Candidate| (constraints.version.is_some() && it.offered.versions.is_none(), it.load);
-    if let Some((index, _)) = fitting().filter(|(_, it)| it.trouble.is_none()).min_by_key(|(_, it)| rank(it)) {
+    if let Some((index, _)) = fitting().filter(|(_, it)| it.failure.is_none()).min_by_key(|(_, it)| rank(it)) {
         return Ok(index);
     }
     let explain = |(_, candidate): (usize, &Candidate)| match constraints.objection(candidate) {
         Some(objection) => format!("{} {objection}", candidate.name),
-        None => format!("{} is not ready ({})", candidate.name, candidate.trouble.clone().unwrap_or_default()),
+        None => format!("{} is not ready ({})", candidate.name, candidate.failure.clone().unwrap_or_default()),
     };
     let reasons = considered().map(explain).collect::<Vec<_>>().join("; ");
     let why = match &constraints.member {
@@ -139,13 +139,13 @@ mod tests {
         let labels = |region: &str| BTreeMap::from([("region".to_owned(), region.to_owned())]);
         let (eu, us, asia) = (labels("eu"), labels("us"), labels("asia"));
         let offered = &Offered::default();
-        let candidate = |name, labels, load| Candidate { name, labels, cordoned: false, trouble: None, load, offered };
+        let candidate = |name, labels, load| Candidate { name, labels, cordoned: false, failure: None, load, offered };
         let names = ["busy", "calm", "closed", "down"];
         let candidates = [
             candidate(names[0], &eu, 9),
             candidate(names[1], &us, 2),
             Candidate { cordoned: true, ..candidate(names[2], &asia, 0) },
-            Candidate { trouble: Some("Unreachable".into()), ..candidate(names[3], &asia, 0) },
+            Candidate { failure: Some("Unreachable".into()), ..candidate(names[3], &asia, 0) },
         ];
         let selector = LabelSelector { match_labels: region.map(labels).unwrap_or_default(), ..Default::default() };
         let chosen =

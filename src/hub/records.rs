@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::members::{Link, Record, Source, Trouble};
+use super::members::{Failure, Link, Record, Source};
 use super::state::Hub;
 use crate::api::claim::Claim;
 use crate::api::kinds::Kind;
@@ -20,7 +20,7 @@ const RESYNC: Duration = Duration::from_secs(30);
 #[derive(Debug, thiserror::Error)]
 enum RecordError {
     #[error("cannot read the member's record")]
-    Read(#[from] Trouble),
+    Read(#[from] Failure),
     #[error("cannot write a cordon or suspension")]
     Write(#[from] kube::Error),
     #[error("no answer in time")]

@@ -19,11 +19,11 @@ pub struct Hub {
     pub members: Arc<Members>,
     pub rbac: Arc<Rbac>,
     pub(super) locks: NameLocks,
-    /// Project names whose claim and access need a look.
+    /// Project names whose claim and access must be reconciled.
     pub(super) queue: LeaderQueue,
-    /// Project names whose outcome a member has yet to be told.
+    /// Project names whose outcome annotation must be written on a member.
     pub(super) outcomes: LeaderQueue,
-    /// UIDs of the members whose record needs a look.
+    /// UIDs of the members whose record must be reconciled.
     pub(super) records: LeaderQueue,
     pub(super) arrivals: placement::Arrivals,
 }

@@ -3,20 +3,20 @@
 use k8s_openapi::api::core::v1::Namespace;
 use kube::runtime::watcher;
 use kube::{Api, Client};
+use tokio::sync::SetOnce;
 
 use super::runtime::Runtime;
 use super::settings::Settings;
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::project::LocalProject;
 use crate::reconcile::{Cache, EventRecorder};
-use tokio_util::sync::CancellationToken;
 
 /// The default name of the manager, and so of its Lease.
 pub const NAME: &str = "airfield-manager";
 
 /// The caches are synced before any controller starts.
 pub struct Context {
-    pub(super) has_current_crds: CancellationToken,
+    pub(super) has_current_crds: SetOnce<()>,
     pub client: Client,
     pub settings: Settings,
     pub runtime: Box<dyn Runtime>,
@@ -30,7 +30,7 @@ impl Context {
     /// Starts the watches. A standby keeps them too, so that it takes over at once.
     pub fn new(client: Client, settings: Settings, runtime: Box<dyn Runtime>) -> Self {
         Self {
-            has_current_crds: CancellationToken::new(),
+            has_current_crds: SetOnce::new(),
             events: EventRecorder::new(client.clone(), NAME),
             projects: Cache::watch(Api::all(client.clone()), watcher::Config::default()),
             control_planes: Cache::watch(Api::all(client.clone()), watcher::Config::default()),
@@ -42,7 +42,7 @@ impl Context {
     }
 
     pub async fn synced(&self) {
-        self.has_current_crds.cancelled().await;
+        self.has_current_crds.wait().await;
         tokio::join!(self.projects.synced(), self.control_planes.synced(), self.namespaces.synced());
     }
 }

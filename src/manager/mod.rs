@@ -46,7 +46,7 @@ pub async fn run(
 ) -> Result<(), ControllerStopped> {
     let ready = async {
         crds::wait_until_current(&cx.client).await;
-        cx.has_current_crds.cancel();
+        let _ = cx.has_current_crds.set(());
         cx.synced().await;
     };
     if shutdown.run_until_cancelled(ready).await.is_none() {

@@ -27,7 +27,7 @@ pub fn control_plane(namespace: &Namespace) -> Option<Key> {
 }
 
 /// The control plane in whose namespace `object` is.
-pub fn control_plane_around(namespaces: &Cache<Namespace>, object: &impl Resource) -> Option<Key> {
+pub fn control_plane_of(namespaces: &Cache<Namespace>, object: &impl Resource) -> Option<Key> {
     control_plane(&*namespaces.get(&Key::cluster(&object.namespace()?))?)
 }
 

@@ -43,6 +43,12 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    #[cfg(test)]
+    pub(crate) fn example(name: &str) -> Arc<Self> {
+        let (labels, annotations, connection) = (BTreeMap::new(), BTreeMap::new(), Err(Unavailable::not_ready("")));
+        Arc::new(Self { name: name.into(), source: name.into(), labels, annotations, created: None, connection })
+    }
+
     /// A name that no other cluster has: a DNS subdomain of at most 63 characters, and so a valid label value.
     pub fn name(&self) -> &str {
         &self.name

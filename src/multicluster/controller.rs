@@ -190,7 +190,7 @@ fn changes<K: Resource<DynamicType = ()> + Clone + 'static>(
     events.map_ok(apply).try_flatten()
 }
 
-/// The current pause of each failing object of one cluster.
+/// How often in a row each object of one cluster has failed.
 struct Retries<K: Resource<DynamicType = ()> + 'static> {
     store: Store<K>,
     failures: Mutex<HashMap<ObjectRef<K>, u32>>,

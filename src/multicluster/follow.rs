@@ -128,16 +128,16 @@ impl Follower {
                 (attempt.failed, attempt.forbidden) = (failed, forbidden);
                 before != (failed, forbidden)
             });
-            let trouble = match listed {
+            let failure = match listed {
                 Ok(Some(api)) => self.watch(&api).await.err(),
                 other => other.err(),
             };
-            let trouble = trouble.map(|trouble| chain(&trouble));
-            if let Some(error) = trouble.as_ref().filter(|_| trouble != reported) {
+            let failure = failure.map(|failure| chain(&failure));
+            if let Some(error) = failure.as_ref().filter(|_| failure != reported) {
                 let (resource, namespace) = (self.collection.name(), &self.collection.namespace);
                 tracing::warn!(resource, namespace, error, "cannot follow; retrying");
             }
-            reported = trouble;
+            reported = failure;
             failures = if started.elapsed() > STABLE_AFTER { 0 } else { failures.saturating_add(1) };
             sleep(BACKOFF.delay(failures)).await;
         }

@@ -12,7 +12,8 @@ use crate::reconcile::manifest::fingerprint;
 /// What one pass knows.
 pub struct Observed<'a> {
     pub handover: Option<&'a Handover>,
-    pub generation: Option<i64>,
+    /// The spec's `rendered_fields`.
+    pub spec: &'a str,
     /// The value of the annotation that asks for a rollout.
     pub request: Option<&'a String>,
     pub workloads: &'a [Workload],
@@ -32,7 +33,7 @@ pub fn next(
     let is_new = |handover: &&Handover| recorded.is_none_or(|it| it.handover != handover.started);
     let mut pending = match seen.handover.filter(is_new) {
         Some(handover) => {
-            let is_settled = handover.settled_generation.is_some_and(|settled| Some(settled) == seen.generation);
+            let is_settled = handover.settled_spec.as_deref() == Some(seen.spec);
             // Instances that were kept before still use the certificates of that time.
             let earlier = recorded.filter(|it| !it.kept.is_empty()).and_then(|it| it.renew_at);
             PendingRollout {
@@ -58,7 +59,9 @@ fn differing(seen: &Observed, changes_template: impl Fn(&Workload) -> bool) -> O
     let mut kept = BTreeMap::new();
     for workload in seen.workloads {
         let mut revisions = live(seen.instances, workload.component).map(|instance| &instance.revision);
-        let Some(running) = revisions.next() else { continue };
+        // The new build may hold the fix for a component that does not run at all.
+        let is_broken = live(seen.instances, workload.component).all(|it| !it.ready && it.failure.is_some());
+        let Some(running) = revisions.next().filter(|_| !is_broken) else { continue };
         if revisions.any(|other| other != running) {
             return None;
         } else if *running != workload.rendered || changes_template(workload) {
@@ -79,6 +82,8 @@ pub fn apply(pending: Option<&PendingRollout>, workloads: &mut [Workload]) {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::LazyLock;
+
     use serde_json::json;
 
     use super::*;
@@ -87,7 +92,8 @@ mod tests {
     use crate::operator::plan::Plan;
     use crate::operator::site::Site;
 
-    const HANDOVER: Handover = Handover { started: Timestamp::UNIX_EPOCH, settled_generation: Some(4) };
+    static HANDOVER: LazyLock<Handover> =
+        LazyLock::new(|| Handover { started: at(0), settled_spec: Some("settled".into()) });
 
     fn at(second: i64) -> Timestamp {
         Timestamp::from_second(second).unwrap()
@@ -102,8 +108,8 @@ mod tests {
     }
 
     fn seen<'a>(workloads: &'a [Workload], instances: &'a [Instance]) -> Observed<'a> {
-        let (handover, generation, renew_at) = (Some(&HANDOVER), Some(4), Some(at(100)));
-        Observed { handover, generation, request: None, workloads, instances, renew_at, now: at(1) }
+        let (handover, spec, renew_at) = (Some(&*HANDOVER), "settled", Some(at(100)));
+        Observed { handover, spec, request: None, workloads, instances, renew_at, now: at(1) }
     }
 
     fn kept(recorded: Option<&PendingRollout>, seen: &Observed) -> Vec<String> {
@@ -123,7 +129,7 @@ mod tests {
     #[test]
     fn a_change_that_somebody_asked_for_is_never_held_back() {
         let (workloads, mut instances) = replaced();
-        assert!(kept(None, &Observed { generation: Some(5), ..seen(&workloads, &instances) }).is_empty());
+        assert!(kept(None, &Observed { spec: "edited", ..seen(&workloads, &instances) }).is_empty());
         assert!(kept(None, &Observed { handover: None, ..seen(&workloads, &instances) }).is_empty());
         instances.push(Instance::example(&workloads[1]));
         assert!(kept(None, &seen(&workloads, &instances)).is_empty(), "a rollout is under way");
@@ -134,10 +140,7 @@ mod tests {
         let (mut workloads, instances) = replaced();
         let pending = next(None, &seen(&workloads, &instances), |_| false);
         let (pending, request) = (pending.as_ref(), "now".to_owned());
-        assert_eq!(
-            kept(pending, &Observed { generation: Some(5), ..seen(&workloads, &instances) }),
-            ["kube-apiserver"]
-        );
+        assert_eq!(kept(pending, &Observed { spec: "edited", ..seen(&workloads, &instances) }), ["kube-apiserver"]);
         assert!(kept(pending, &Observed { request: Some(&request), ..seen(&workloads, &instances) }).is_empty());
         let renewed = next(pending, &Observed { now: at(100), ..seen(&workloads, &instances) }, |_| false);
         assert!(kept(renewed.as_ref(), &seen(&workloads, &instances)).is_empty());
@@ -146,10 +149,19 @@ mod tests {
     }
 
     #[test]
+    fn a_component_that_does_not_run_gets_the_new_rendering_at_once() {
+        let (workloads, mut instances) = replaced();
+        instances[1].ready = false;
+        assert_eq!(kept(None, &seen(&workloads, &instances)), ["kube-apiserver"], "it may only be starting");
+        instances[1].failure = Some(crate::contract::Problem::new(crate::api::reason::Reason::ComponentFailed, ""));
+        assert!(kept(None, &seen(&workloads, &instances)).is_empty());
+    }
+
+    #[test]
     fn a_second_handover_keeps_the_first_renewal_time() {
         let (workloads, instances) = replaced();
         let first = next(None, &seen(&workloads, &instances), |_| false);
-        let second = Handover { started: at(50), ..HANDOVER };
+        let second = Handover { started: at(50), ..HANDOVER.clone() };
         let later = Observed { handover: Some(&second), renew_at: Some(at(900)), ..seen(&workloads, &instances) };
         assert_eq!(next(first.as_ref(), &later, |_| false).unwrap().renew_at, Some(at(100)));
     }

@@ -27,7 +27,7 @@ use crate::api::names::OPERATOR_FIELD_MANAGER;
 use crate::api::reason::Reason;
 use crate::api::release::Version;
 use crate::contract::secrets::{CERTIFICATES_SECRET, ETCD_CLIENT};
-use crate::contract::{Assignment, Capabilities, OperatorArgs, Problem, Record, Restore};
+use crate::contract::{Assignment, Capabilities, OperatorArgs, Problem, Record, Restore, rendered_fields};
 use crate::pki;
 use crate::reconcile::manifest::fingerprint;
 use crate::reconcile::{Cache, Key, Next, Queue, apply_status, is_deleting};
@@ -53,7 +53,7 @@ pub async fn run(client: Client, args: &OperatorArgs, runtime: impl Runtime) {
     let certificates = Certificates(store.files(CERTIFICATES_SECRET).unwrap_or_default());
     let operator = Mutex::new(Operator {
         capabilities: Capabilities::of_this_build(args.revision.clone()),
-        first_renewal: certificates.parsed().map(|certificate| certificate.renew_at()).min(),
+        first_certificates: certificates.parsed().collect(),
         api: Api::namespaced(client, &key.namespace),
         key,
         version: args.kubernetes_version,
@@ -78,8 +78,8 @@ struct Operator<R> {
     key: Key,
     version: Version,
     capabilities: Capabilities,
-    /// When the certificates that this operator found must be renewed.
-    first_renewal: Option<Timestamp>,
+    /// The certificates that this operator found when it started.
+    first_certificates: Vec<pki::Certificate>,
     api: Api<LocalControlPlane>,
     planes: Cache<LocalControlPlane>,
     store: Store,
@@ -181,7 +181,8 @@ impl<R: Runtime> Operator<R> {
         if instances != self.seen.0 {
             self.seen = (instances.clone(), Instant::now());
         }
-        if outcome.is_ok() {
+        let has_plan = outcome.is_ok();
+        if has_plan {
             timeout(STEP_TIMEOUT, self.defer_changes(&plane, &instances, &mut record)).await??;
         }
         if outcome.is_ok() && !plane.spec.paused {
@@ -200,12 +201,16 @@ impl<R: Runtime> Operator<R> {
         };
         let failing = self.inside.lasting_error().map(|error| Problem::new(Reason::ClusterSetupFailed, error));
         let failing = self.datastore.lasting_problem().or(failing);
+        let works = has_plan
+            && !blocked.as_ref().is_some_and(|it| matches!(it.reason, Reason::Refused | Reason::RuntimeFailed));
         let held = blocked.is_some() || plane.spec.paused;
         let gravest = blocked.clone().filter(Problem::stops_serving);
         let problem = gravest.or_else(|| objection(&plane, &assignment)).or(blocked).or(failing);
         timeout(STEP_TIMEOUT, self.report(&plane, &assignment, &record, problem.as_ref(), held)).await??;
         // Last, because the manager takes this as proof that the operator works, and goes on to replace others.
-        timeout(STEP_TIMEOUT, self.store.write(&self.capabilities)).await??;
+        if works || assignment.handover.is_none() {
+            timeout(STEP_TIMEOUT, self.store.write(&self.capabilities)).await??;
+        }
         let mut workloads = self.provided.iter().flat_map(|provided| &provided.workloads);
         let settled = record.version.is_some() && workloads.all(|workload| is_settled(workload, &instances));
         Ok((problem.is_none()).then_some(plane.spec.paused || settled && instances.iter().all(|one| !one.terminating)))
@@ -238,13 +243,18 @@ impl<R: Runtime> Operator<R> {
         let Some(Provided { plan, workloads, .. }) = &mut self.provided else { return Ok(()) };
         if !plane.spec.paused {
             pending::apply(None, workloads);
+            // The operator that is being replaced sees the handover too, and must leave it to its successor.
+            let is_successor = plan.assignment.operator_revision(&self.key) == self.capabilities.revision;
+            // A certificate that ends with its CA is not renewed.
+            let ends = plan.keys.authorities().map(pki::Authority::not_after);
+            let renewed = self.first_certificates.iter().filter(|it| !ends.contains(&it.not_after));
             let seen = pending::Observed {
-                handover: plan.assignment.handover.as_ref(),
-                generation: plane.metadata.generation,
+                handover: plan.assignment.handover.as_ref().filter(|_| is_successor),
+                spec: &rendered_fields(&plane.spec),
                 request: plane.annotations().get(ROLLOUT_REQUEST),
                 workloads,
                 instances,
-                renew_at: self.first_renewal,
+                renew_at: renewed.map(pki::Certificate::renew_at).min(),
                 now: Timestamp::now(),
             };
             let changes_template = |workload: &_| self.runtime.changes_template(workload, &plan.assignment.policy);
@@ -335,7 +345,7 @@ impl<R: Runtime> Operator<R> {
             };
             let is_due = is_allowed && is_due(workload, workloads, instances);
             if workload.is_pending {
-                if is_due && !self.runtime.scale(workload, instances).await? {
+                if is_due && !self.runtime.keep_unchanged(workload, &plan.assignment.policy, instances).await? {
                     let begin = |record: &mut Record| record.pending_rollout.iter_mut().for_each(|it| it.kept.clear());
                     self.store.amend(record, begin).await?;
                 }

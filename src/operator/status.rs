@@ -124,14 +124,14 @@ fn ready(spec: &ControlPlaneSpec, found: &Findings, was_ready: bool) -> Conditio
             _ => no(Reason::ScalingDown, "The components are stopping".into()),
         };
     }
-    let troubled = found.instances.iter().filter(|instance| !instance.terminating);
-    if let Some((instance, trouble)) = troubled
-        .filter_map(|one| Some((one, one.trouble.as_ref()?)))
+    let live_instances = found.instances.iter().filter(|instance| !instance.terminating);
+    if let Some((instance, failure)) = live_instances
+        .filter_map(|one| Some((one, one.failure.as_ref()?)))
         .min_by_key(|(one, _)| (one.component, !found.is_current(one)))
     {
         // The other members still have the data.
-        let reason = if trouble.reason == Reason::DataLost { Reason::ComponentFailed } else { trouble.reason.clone() };
-        return no(reason, format!("{} {}", instance.component.name(), trouble.message));
+        let reason = if failure.reason == Reason::DataLost { Reason::ComponentFailed } else { failure.reason.clone() };
+        return no(reason, format!("{} {}", instance.component.name(), failure.message));
     }
     if found.restoring {
         return no(Reason::Restoring, "Loading the backup".into());
@@ -328,7 +328,7 @@ mod tests {
     fn without_etcd_nothing_is_available_and_its_own_error_shows() {
         let mut world = World::new();
         world.instances[0].ready = false;
-        world.instances[0].trouble = Some(Problem::new(Reason::ComponentFailed, "exited: disk full"));
+        world.instances[0].failure = Some(Problem::new(Reason::ComponentFailed, "exited: disk full"));
         let (status, _) = world.look();
         assert_eq!((status.ready_replicas, status.available_replicas), (Some(2), Some(0)));
         assert_eq!(status.conditions[0].message, "etcd exited: disk full");
@@ -343,7 +343,7 @@ mod tests {
         world.plane.spec.replicas = 0;
         let (status, reason) = world.look();
         assert_eq!((reason.as_str(), conditions::is_true(&status.conditions, READY)), ("Paused", false));
-        world.instances[0].trouble = Some(Problem::new(Reason::DataLost, "has lost its data"));
+        world.instances[0].failure = Some(Problem::new(Reason::DataLost, "has lost its data"));
         assert_eq!(world.look().1, "DataLost");
     }
 

@@ -91,7 +91,7 @@ pub struct Instance {
     pub terminating: bool,
     /// Why it is not ready, if that is more than a matter of time, or why it will not stay so.
     /// The message follows the component's name.
-    pub trouble: Option<Problem>,
+    pub failure: Option<Problem>,
 }
 
 #[cfg(test)]
@@ -106,7 +106,7 @@ impl Instance {
             version,
             ready: true,
             terminating: false,
-            trouble: None,
+            failure: None,
         }
     }
 }

@@ -128,6 +128,10 @@ impl Authority {
         Ok(Identity { cert: params.signed_by(&key, &self.issuer)?.pem(), key: key.serialize_pem() })
     }
 
+    pub fn not_after(&self) -> Timestamp {
+        self.certificate.not_after
+    }
+
     /// Whether `cert` is from this CA, says what `leaf` asks for and is not yet due for renewal.
     pub fn is_current(&self, cert: &str, leaf: &Leaf, now: Timestamp) -> bool {
         Certificate::parse(cert).is_ok_and(|held| {

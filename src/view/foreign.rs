@@ -28,7 +28,7 @@ pub type ForeignObjects = BTreeMap<(Kind, Key), Foreign>;
 pub struct ForeignState {
     pub known: ForeignObjects,
     /// The kinds of which a client may have seen objects that this process has not been able to list.
-    pub unheard: Vec<Kind>,
+    pub unsynced: Vec<Kind>,
     /// The resources that could not be listed, and since when. `None` until all have been tried.
     unlisted: Option<BTreeMap<String, Timestamp>>,
     shown: BTreeMap<(Kind, Key), Key>,
@@ -165,31 +165,31 @@ mod tests {
                 [(Kind::ControlPlane, None), (Kind::ControlPlane, Some("a.m")), (Kind::ControlPlane, Some("shop"))];
             let scopes = scopes.into_iter().chain([(Kind::Project, None), (Kind::BootstrapConfig, None)]);
             let silent = |(kind, namespace)| {
-                Query::everything(kind, namespace).gaps(fleet).iter().any(|gap| gap.freshness.is_unheard())
+                Query::everything(kind, namespace).gaps(fleet).iter().any(|gap| gap.freshness.is_unsynced())
             };
             scopes.map(silent).collect::<Vec<_>>()
         };
-        fleet.miss_foreign("uid");
+        fleet.mark_foreign_unsynced("uid");
         assert_eq!(missing(&fleet), [true, true, false, true, false]);
-        fleet.hear_foreign("uid", &[Kind::ControlPlane]);
+        fleet.mark_foreign_synced("uid", &[Kind::ControlPlane]);
         assert_eq!(missing(&fleet), [true, true, false, false, false]);
-        fleet.hear_foreign("uid", &[]);
-        fleet.hear_foreign("uid", &[Kind::ControlPlane]);
+        fleet.mark_foreign_synced("uid", &[]);
+        fleet.mark_foreign_synced("uid", &[Kind::ControlPlane]);
         assert_eq!(missing(&fleet), [false; 5]);
     }
 
     #[test]
-    fn another_replica_fills_in_only_what_is_unread_here_and_was_heard_there() {
+    fn another_replica_fills_in_only_what_is_unread_here_and_was_synced_there() {
         let theirs = fleet().member("uid").foreign().clone();
-        let taken = |unread: Option<&str>, unheard_there: &[Kind]| {
+        let taken = |unread: Option<&str>, unsynced_there: &[Kind]| {
             let mut fleet = Fleet::default();
             fleet.join("uid", "m");
-            fleet.miss_foreign("uid");
+            fleet.mark_foreign_unsynced("uid");
             unread
                 .iter()
                 .for_each(|resource| fleet.set_foreign("uid", ForeignObjects::new(), &[resource.to_string()], NOW));
-            fleet.take_over_foreign("uid", theirs.clone(), unheard_there);
-            (shown(&fleet).len(), fleet.member("uid").unheard_foreign().to_vec())
+            fleet.take_over_foreign("uid", theirs.clone(), unsynced_there);
+            (shown(&fleet).len(), fleet.member("uid").unsynced_foreign().to_vec())
         };
         assert_eq!(taken(None, &[]), (1, vec![]));
         assert_eq!(taken(Some("things.io"), &[]), (1, vec![]));

@@ -156,18 +156,18 @@ impl Query {
         lost.chain(gained.map(|object| (Change::Added, object.clone()))).collect()
     }
 
-    /// The members in trouble on which the answer depends. It names none that the caller has nothing on.
+    /// The stale or unsynced members on which the answer depends. It names none that the caller has nothing on.
     pub fn gaps(&self, fleet: &Fleet) -> Vec<Gap> {
         if self.kind == Kind::Member {
             return Vec::new();
         }
-        let gaps = fleet.gaps().map(|gap| match fleet.member(&gap.member_uid).is_unheard(self.kind) {
+        let gaps = fleet.gaps().map(|gap| match fleet.member(&gap.member_uid).is_unsynced(self.kind) {
             true => gap,
-            false => Gap { freshness: gap.freshness.heard(), ..gap },
+            false => Gap { freshness: gap.freshness.synced(), ..gap },
         });
         let stale =
             |gap: &Gap| gap.freshness.stale_since().is_some() && fleet.member(&gap.member_uid).has_kind(self.kind);
-        let mut gaps: Vec<Gap> = gaps.filter(|gap| gap.freshness.is_unheard() || stale(gap)).collect();
+        let mut gaps: Vec<Gap> = gaps.filter(|gap| gap.freshness.is_unsynced() || stale(gap)).collect();
         let mut foreign: Vec<Gap> = fleet.foreign_gaps(self.kind).collect();
         if gaps.len() + foreign.len() > 0
             && let Some(projects) = self.projects()

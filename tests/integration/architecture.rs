@@ -3,10 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use regex::Regex;
 
 use crate::harness::repository;
+
+static USE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)^ *(?:pub\S* )?use ([^;]*);").unwrap());
+static PATH: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?-u)\b(crate|super)(::\w+)+").unwrap());
+static MOD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)^(#\[cfg.*\n)?(?:pub\S* )?mod ([a-z0-9_]+);").unwrap());
 
 /// The segments of a path, from the crate's root.
 type Segments = Vec<String>;
@@ -49,15 +54,14 @@ fn read(path: &Path, module: Segments, modules: &mut BTreeMap<Segments, Module>)
     let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
     let code = code.filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n");
     let mut found = Module::default();
-    for tree in Regex::new(r"(?m)^\s*(?:pub\S* )?use ([^;]*);").unwrap().captures_iter(&code) {
+    for tree in USE.captures_iter(&code) {
         for item in flatten(&tree[1]) {
             let path = absolute(item.split(" as ").next().unwrap(), &module);
             found.imported.insert(item.rsplit([':', ' ']).next().unwrap().to_owned(), path.clone());
             found.uses.push(path);
         }
     }
-    let inline = Regex::new(r"\b(crate|super)(::\w+)+").unwrap();
-    found.uses.extend(inline.find_iter(&code).map(|path| absolute(path.as_str(), &module)));
+    found.uses.extend(PATH.find_iter(&code).map(|path| absolute(path.as_str(), &module)));
     for child in children(&code) {
         read(&path.join(&child), [module.clone(), vec![child]].concat(), modules);
     }
@@ -66,8 +70,7 @@ fn read(path: &Path, module: Segments, modules: &mut BTreeMap<Segments, Module>)
 
 /// The modules that `code` declares, but for those that only tests have.
 fn children(code: &str) -> Vec<String> {
-    let declarations = Regex::new(r"(?m)^(#\[cfg.*\n)?(?:pub\S* )?mod (\w+);").unwrap();
-    declarations.captures_iter(code).filter(|it| it.get(1).is_none()).map(|it| it[2].to_owned()).collect()
+    MOD.captures_iter(code).filter(|it| it.get(1).is_none()).map(|it| it[2].to_owned()).collect()
 }
 
 /// The module that defines `path`, which may be another than the one that exports it.

@@ -75,7 +75,7 @@ impl Adapters {
                     }
                     view.write(|fleet| {
                         fleet.set_foreign(member_uid, found.objects, &found.unread, Timestamp::now());
-                        fleet.hear_foreign(member_uid, &found.awaited);
+                        fleet.mark_foreign_synced(member_uid, &found.awaited);
                     });
                     tried.cancel();
                     sleep(DESCRIBE_EVERY).await;

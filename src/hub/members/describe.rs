@@ -28,7 +28,7 @@ impl Members {
         });
         let labels = [("member", name.to_owned())];
         if let Some(source) = source {
-            READINESS.get_or_create(&labels).set(source.trouble().is_none().into());
+            READINESS.get_or_create(&labels).set(source.failure().is_none().into());
             LAST_CONTACT.get_or_create(&labels).set(source.last_contact.map_or(0, Timestamp::as_second));
         } else {
             READINESS.remove(&labels);
@@ -46,8 +46,8 @@ fn member(source: &Source, sources: &Sources, fleet: &Fleet) -> Member {
         other_sources: twins.map(|twin| twin.cluster.source().to_owned()).collect(),
         cordoned: source.is_cordoned(),
     };
-    let ready = match (source.trouble(), source.manager) {
-        (Some(trouble), _) => Condition::new(READY, false, trouble.reason.clone(), trouble.message),
+    let ready = match (source.failure(), source.manager) {
+        (Some(failure), _) => Condition::new(READY, false, failure.reason.clone(), failure.message),
         (None, ManagerState::Unknown) => Condition::new(READY, true, Reason::Connected, OUTDATED_RBAC),
         (None, _) => Condition::new(READY, true, Reason::Connected, ""),
     };

@@ -18,7 +18,7 @@ use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use tokio_util::io::StreamReader;
 use tokio_util::sync::CancellationToken;
 
-use super::Trouble;
+use super::Failure;
 use crate::api::kinds::Kind;
 use crate::api::names::CORE_API_VERSION;
 use crate::multicluster::Connection;
@@ -46,18 +46,18 @@ pub fn version_of(metadata: &Value) -> u64 {
 }
 
 /// `action` reads like "list projects".
-async fn get(connection: &Connection, path: &str, action: &str) -> Result<http::Response<Body>, Trouble> {
+async fn get(connection: &Connection, path: &str, action: &str) -> Result<http::Response<Body>, Failure> {
     let request = http::Request::get(path).header(http::header::ACCEPT, "application/json").body(Body::empty());
-    let request = request.map_err(|error| Trouble::caused_by(&error))?;
-    let response = connection.client().send(request).await.map_err(|error| Trouble::caused_by(&error))?;
+    let request = request.map_err(|error| Failure::caused_by(&error))?;
+    let response = connection.client().send(request).await.map_err(|error| Failure::caused_by(&error))?;
     match response.status().as_u16() {
         200 => Ok(response),
-        code => Err(Trouble::refused(code, action)),
+        code => Err(Failure::refused(code, action)),
     }
 }
 
 /// A small answer that must come quickly.
-pub async fn read(connection: &Connection, path: &str, action: &str) -> Result<Value, Trouble> {
+pub async fn read(connection: &Connection, path: &str, action: &str) -> Result<Value, Failure> {
     Ok(read_with_headers(connection, path, action).await?.1)
 }
 
@@ -65,18 +65,18 @@ pub async fn read_with_headers<T: DeserializeOwned>(
     connection: &Connection,
     path: &str,
     action: &str,
-) -> Result<(http::HeaderMap, T), Trouble> {
+) -> Result<(http::HeaderMap, T), Failure> {
     let answer = async {
         let (head, body) = get(connection, path, action).await?.into_parts();
         let body = serde_json::from_slice(&collect(body, MAX_READ_BYTES).await?);
-        Ok((head.headers, body.map_err(|error| Trouble::caused_by(&error))?))
+        Ok((head.headers, body.map_err(|error| Failure::caused_by(&error))?))
     };
-    let silent = |_| Trouble::unreachable(format!("no answer within {}s", READ_TIMEOUT.as_secs()));
+    let silent = |_| Failure::unreachable(format!("no answer within {}s", READ_TIMEOUT.as_secs()));
     timeout(READ_TIMEOUT, answer).await.map_err(silent)?
 }
 
-async fn collect(body: Body, limit: usize) -> Result<Bytes, Trouble> {
-    Ok(Limited::new(body, limit).collect().await.map_err(|error| Trouble::caused_by(&*error))?.to_bytes())
+async fn collect(body: Body, limit: usize) -> Result<Bytes, Failure> {
+    Ok(Limited::new(body, limit).collect().await.map_err(|error| Failure::caused_by(&*error))?.to_bytes())
 }
 
 #[derive(Deserialize)]
@@ -106,15 +106,15 @@ pub struct Feed<'a> {
 
 impl Feed<'_> {
     /// Makes the view equal to a consistent list. What has not changed gives no event.
-    pub async fn list(&self) -> Result<(), Trouble> {
+    pub async fn list(&self) -> Result<(), Failure> {
         let action = format!("list {}", self.kind.info().plural);
         let (mut listed, mut token) = (HashSet::new(), String::new());
         loop {
             let encoded: String = form_urlencoded::byte_serialize(token.as_bytes()).collect();
             let path = format!("{}?limit={PAGE_SIZE}&continue={encoded}", collection(self.kind));
             let body = async { collect(get(self.connection, &path, &action).await?.into_body(), MAX_PAGE_BYTES).await };
-            let body = timeout(PAGE_TIMEOUT, body).await.map_err(|error| Trouble::caused_by(&error))??;
-            let page: Page = serde_json::from_slice(&body).map_err(|error| Trouble::caused_by(&error))?;
+            let body = timeout(PAGE_TIMEOUT, body).await.map_err(|error| Failure::caused_by(&error))??;
+            let page: Page = serde_json::from_slice(&body).map_err(|error| Failure::caused_by(&error))?;
             // In small steps, so that readers wait neither for the lock nor for this thread.
             for items in page.items.chunks(64) {
                 let drafts: Vec<Draft> = items.iter().filter_map(|item| self.parse(item)).collect();
@@ -137,7 +137,7 @@ impl Feed<'_> {
     }
 
     /// Applies events from where the list ended. Returns when it is time to list again.
-    pub async fn watch(&self, accepted: impl Fn(), recount: impl Fn()) -> Result<(), Trouble> {
+    pub async fn watch(&self, accepted: impl Fn(), recount: impl Fn()) -> Result<(), Failure> {
         let action = format!("watch {}", self.kind.info().plural);
         loop {
             let (from, seconds) = (self.view.read().member(self.uid).cursor(self.kind).position, WATCH_FOR.as_secs());
@@ -156,7 +156,7 @@ impl Feed<'_> {
     }
 
     /// Returns whether the watch can be resumed.
-    async fn apply_all(&self, body: Body, recount: impl Fn()) -> Result<bool, Trouble> {
+    async fn apply_all(&self, body: Body, recount: impl Fn()) -> Result<bool, Failure> {
         let bytes = StreamReader::new(body.into_data_stream().map_err(std::io::Error::other));
         let mut lines =
             FramedRead::new(bytes, AnyDelimiterCodec::new_with_max_length(vec![b'\n'], vec![], MAX_EVENT_BYTES));
@@ -174,7 +174,7 @@ impl Feed<'_> {
         Ok(true)
     }
 
-    fn apply(&self, event: &WatchEvent) -> Result<(), Trouble> {
+    fn apply(&self, event: &WatchEvent) -> Result<(), Failure> {
         let draft = if event.change == "BOOKMARK" { None } else { self.parse(event.object) };
         let version = match &draft {
             Some(draft) => draft.member_version,
@@ -196,7 +196,8 @@ impl Feed<'_> {
         self.check_count(self.view.read().member(self.uid).count(self.kind))
     }
 
-    /// A session that must list again ends only at its next await. Until then it must not make a kind that was dropped look heard.
+    /// A cancelled session runs until its next await. Its writes are dropped, or a kind that was just cleared would count
+    /// as listed.
     pub fn write(&self, change: impl FnOnce(&mut Fleet)) {
         self.view.write(|fleet| {
             if !self.relist.is_cancelled() {
@@ -205,8 +206,8 @@ impl Feed<'_> {
         });
     }
 
-    fn check_count(&self, count: usize) -> Result<(), Trouble> {
-        if count > MAX_OBJECTS { Err(Trouble::too_many(self.kind.info().plural, MAX_OBJECTS)) } else { Ok(()) }
+    fn check_count(&self, count: usize) -> Result<(), Failure> {
+        if count > MAX_OBJECTS { Err(Failure::too_many(self.kind.info().plural, MAX_OBJECTS)) } else { Ok(()) }
     }
 
     fn parse(&self, object: &RawValue) -> Option<Draft> {

@@ -29,7 +29,7 @@ impl Link {
         self.connection.client()
     }
 
-    /// Says that its watches have missed a change. The member is then in trouble until it has been listed again.
+    /// Says that its watches have missed a change. The member is then not ready until it has been listed again.
     pub fn request_relist(&self) {
         self.relist.cancel();
     }

@@ -10,7 +10,7 @@ use kube::ResourceExt;
 use kube::core::ObjectList;
 use tokio::time::Instant;
 
-use super::{Trouble, feed};
+use super::{Failure, feed};
 use crate::api::names::{SERVER_LEASE, SYSTEM_NAMESPACE};
 use crate::api::reason::Reason;
 use crate::leader::LeaseStatus;
@@ -34,13 +34,13 @@ pub enum ManagerState {
 }
 
 impl ManagerState {
-    pub fn trouble(self) -> Option<Trouble> {
+    pub fn failure(self) -> Option<Failure> {
         match self {
             Self::Unknown | Self::Running => None,
             Self::NotRunning(controller) => {
-                Some(Trouble::new(Reason::ManagerNotRunning, format!("no manager runs the controller {controller}")))
+                Some(Failure::new(Reason::ManagerNotRunning, format!("no manager runs the controller {controller}")))
             }
-            Self::CrashLooping => Some(Trouble::new(Reason::ManagerCrashLooping, "its manager keeps restarting")),
+            Self::CrashLooping => Some(Failure::new(Reason::ManagerCrashLooping, "its manager keeps restarting")),
         }
     }
 }
@@ -66,7 +66,7 @@ impl Renewals {
                 let member_time = date.and_then(|date| DateTimeParser::new().parse_timestamp(date.as_bytes()).ok());
                 Some(self.judge(leases.items, member_time, Instant::now()))
             }
-            Err(trouble) => trouble.spares_other_kinds().then_some(ManagerState::Unknown),
+            Err(failure) => failure.spares_other_kinds().then_some(ManagerState::Unknown),
         }
     }
 

@@ -2,6 +2,7 @@
 
 pub(super) mod cordons;
 mod describe;
+mod failure;
 mod feed;
 mod link;
 mod manager;
@@ -12,13 +13,12 @@ pub(super) mod roster;
 mod session;
 mod source;
 mod supervise;
-mod trouble;
 mod versions;
 mod write_limit;
 
+pub use self::failure::Failure;
 pub use self::link::Link;
 pub use self::record::Record;
 pub use self::registry::Members;
 pub use self::source::{Cordons, Source};
-pub use self::trouble::Trouble;
 pub use self::versions::Offered;

@@ -10,7 +10,7 @@ use kube::Api;
 use kube::api::{Patch, PatchParams};
 
 use super::link::Link;
-use super::{Trouble, feed};
+use super::{Failure, feed};
 use crate::api::names::SYSTEM_NAMESPACE;
 use crate::multicluster::Connection;
 use crate::reconcile::manifest::named;
@@ -29,13 +29,13 @@ pub struct Record {
 
 impl Record {
     /// `None` if the hub may not read it, as on a member that has not been upgraded.
-    pub async fn read(connection: &Connection) -> Result<Option<Self>, Trouble> {
+    pub async fn read(connection: &Connection) -> Result<Option<Self>, Failure> {
         let path = format!("/api/v1/namespaces/{SYSTEM_NAMESPACE}/configmaps/{NAME}");
         let mut data = match feed::read_with_headers::<ConfigMap>(connection, &path, "get the hub's record").await {
             Ok((_, stored)) => stored.data.unwrap_or_default(),
-            Err(trouble) if trouble.is_forbidden() => return Ok(None),
-            Err(trouble) if trouble.is_missing_crd() => BTreeMap::new(),
-            Err(trouble) => return Err(trouble),
+            Err(failure) if failure.is_forbidden() => return Ok(None),
+            Err(failure) if failure.is_missing_crd() => BTreeMap::new(),
+            Err(failure) => return Err(failure),
         };
         let cordon = data.remove(CORDON);
         let suspension = |(key, claim): (String, _)| Some((key.strip_prefix(SUSPENSION_PREFIX)?.to_owned(), claim));

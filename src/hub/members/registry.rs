@@ -9,12 +9,12 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
+use super::failure::Failure;
 use super::link::Link;
 use super::manager::ManagerState;
 use super::record::Record;
 use super::roster::Roster;
 use super::source::{Cordons, Health, Source, Sources};
-use super::trouble::Trouble;
 use super::versions::Offered;
 use super::{metrics, write_limit};
 use crate::api::error::ApiError;
@@ -69,8 +69,8 @@ impl Members {
         let (name, source) = (sources.iter().find(|(_, source)| source.is_member(uid)))
             .ok_or_else(|| ApiError::Unavailable("the project's member is not registered on this hub".to_owned()))?;
         // The message may hold the member's address, which is for those who may read Members.
-        let unavailable = |trouble: Trouble| format!("member {name} is unavailable ({})", trouble.reason);
-        source.link().cloned().map_err(|trouble| ApiError::Unavailable(unavailable(trouble)))
+        let unavailable = |failure: Failure| format!("member {name} is unavailable ({})", failure.reason);
+        source.link().cloned().map_err(|failure| ApiError::Unavailable(unavailable(failure)))
     }
 
     pub fn set_cordons(&self, cordons: Cordons) {
@@ -92,7 +92,7 @@ impl Members {
     pub fn set_behind(&self, uid: &str, kind: Kind) {
         let sources = self.sources.lock();
         sources.values().filter(|source| source.is_member(uid)).for_each(|source| source.relist.cancel());
-        self.view.write(|fleet| fleet.set_unheard(uid, kind));
+        self.view.write(|fleet| fleet.mark_unsynced(uid, kind));
     }
 
     /// Waits until the first answers are worth giving.
@@ -149,7 +149,7 @@ impl Members {
         if let Some(uid) = known_uid
             && self.bind(&mut sources, name, &uid)
         {
-            self.view.write(|fleet| fleet.update_freshness(&uid, Freshness::unheard));
+            self.view.write(|fleet| fleet.update_freshness(&uid, Freshness::unsynced));
         }
         self.describe(&sources, name);
         self.changed.send_modify(|_| {});
@@ -185,7 +185,7 @@ impl Members {
     pub(super) fn unbind(&self, sources: &mut Sources, name: &str) {
         let Some(uid) = sources.get_mut(name).and_then(|source| source.uid.take()) else { return };
         let others = sources.iter_mut().filter(|(_, source)| source.uid.as_ref() == Some(&uid));
-        match others.min_by_key(|(_, source)| (source.duplicate, matches!(source.health, Health::Troubled(_)))) {
+        match others.min_by_key(|(_, source)| (source.duplicate, matches!(source.health, Health::NotReady(_)))) {
             Some((successor, source)) => {
                 source.duplicate = false;
                 let successor = successor.clone();
@@ -241,13 +241,13 @@ impl Members {
         });
     }
 
-    pub(super) fn report_trouble(&self, name: &str, trouble: Trouble) {
+    pub(super) fn report_failure(&self, name: &str, failure: Failure) {
         self.update(name, |source| {
             // The first message of a kind stays, so that retries do not rewrite the Member.
-            let repeated = |known: &Trouble| known.reason == trouble.reason && source.cluster.connection().is_ok();
-            if !matches!(&source.health, Health::Troubled(known) if *known == trouble || repeated(known)) {
-                tracing::warn!(member = name, reason = %trouble.reason, error = trouble.message, "member in trouble");
-                source.set_health(Health::Troubled(trouble));
+            let repeated = |known: &Failure| known.reason == failure.reason && source.cluster.connection().is_ok();
+            if !matches!(&source.health, Health::NotReady(known) if *known == failure || repeated(known)) {
+                tracing::warn!(member = name, reason = %failure.reason, error = failure.message, "member not ready");
+                source.set_health(Health::NotReady(failure));
                 self.changed.send_modify(|_| {});
             }
             self.mark_stale(source);
@@ -255,20 +255,18 @@ impl Members {
     }
 
     pub(super) fn mark_stale(&self, source: &Source) {
-        let (Some(uid), Health::Troubled(trouble), false) = (&source.uid, &source.health, source.duplicate) else {
+        let (Some(uid), Health::NotReady(failure), false) = (&source.uid, &source.health, source.duplicate) else {
             return;
         };
         self.view.write(|fleet| {
             let member = fleet.member(uid);
             let has_objects = Kind::STORED.iter().any(|kind| member.count(*kind) > 0);
             let since = member.freshness().stale_since().or(source.last_contact).unwrap_or(source.health_since);
-            fleet.update_freshness(uid, |it| it.stale(trouble.makes_stale(has_objects).then_some(since)));
+            fleet.update_freshness(uid, |it| it.stale(failure.makes_stale(has_objects).then_some(since)));
         });
     }
-}
 
-impl Members {
-    /// Notes what the member's record holds now.
+    /// Stores what the member's record holds now.
     pub fn set_record(&self, name: &str, record: Record) {
         self.update(name, |source| source.record = record.into());
     }
@@ -279,9 +277,7 @@ impl Members {
         let member = sources.values().find(|source| source.is_member(member_uid));
         member.is_some_and(|member| member.record.suspensions.contains_key(project_uid))
     }
-}
 
-impl Members {
     /// As [`Offered::check`]. It asks the member before it refuses, so that a Release made a moment ago counts.
     pub async fn check_version(&self, member: &Link, version: Version) -> Result<(), String> {
         let known = self.sources.lock().get(&*member.name).map(|source| source.offered.clone()).unwrap_or_default();
@@ -289,5 +285,49 @@ impl Members {
             return Ok(());
         }
         Offered::read(&member.connection).await.unwrap_or(known).check(version)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::reason::Reason;
+    use crate::view::Fleet;
+
+    /// Sources that all lead to the cluster `uid`.
+    fn leading_to_one_cluster(names: &[&str]) -> Members {
+        let view = Arc::new(View::new(Fleet::new("hub".into(), Default::default())));
+        let members = Members::new(view, Adapters::new(&[]));
+        names.iter().for_each(|name| members.admit(&Cluster::example(name), Some("uid".into())));
+        members
+    }
+
+    fn name(members: &Members) -> Option<String> {
+        members.source("uid").map(|source| source.cluster.name().to_owned())
+    }
+
+    #[test]
+    fn the_first_source_names_a_member_and_a_working_one_succeeds_it() {
+        let members = leading_to_one_cluster(&["z", "a", "b"]);
+        assert_eq!((name(&members).unwrap(), members.all().len()), ("z".into(), 1));
+        members.report_failure("a", Failure::new(Reason::Unreachable, ""));
+        members.remove("z");
+        assert_eq!(name(&members).unwrap(), "b");
+        members.remove("b");
+        assert!(name(&members).unwrap() == "a" && members.view.read().has_member("uid"));
+        members.remove("a");
+        assert!(name(&members).is_none() && !members.view.read().has_member("uid"));
+    }
+
+    #[test]
+    fn a_member_is_stale_since_its_first_failure_and_not_for_a_duplicates() {
+        let members = leading_to_one_cluster(&["a", "b"]);
+        let stale_since = || members.view.read().member("uid").freshness().stale_since();
+        members.report_failure("b", Failure::new(Reason::Unreachable, ""));
+        assert_eq!(stale_since(), None);
+        members.report_failure("a", Failure::new(Reason::Unreachable, ""));
+        let first = stale_since().unwrap();
+        members.report_failure("a", Failure::new(Reason::Unauthorized, ""));
+        assert_eq!(stale_since(), Some(first));
     }
 }

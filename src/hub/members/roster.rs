@@ -1,4 +1,4 @@
-//! Which members have been heard from, kept on the hub so that a cold start knows whom it is missing.
+//! Which members have ever answered, kept on the hub so that a cold start knows whom it is missing.
 //!
 //! Losing it loses nothing: it is written again as members answer.
 

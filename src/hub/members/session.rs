@@ -16,7 +16,7 @@ use tracing::Instrument;
 use super::feed::{self, Feed, READ_TIMEOUT, read};
 use super::manager::{ManagerState, Renewals};
 use super::registry::Members;
-use super::{Offered, Record, Trouble};
+use super::{Failure, Offered, Record};
 use crate::api::kinds::Kind;
 use crate::api::reason::Reason;
 use crate::backoff::Backoff;
@@ -34,9 +34,9 @@ pub async fn run(members: Arc<Members>, name: String, connection: Connection) {
     loop {
         // A session that just ended would leave its member looking ready for good.
         let outcome = AssertUnwindSafe(attempt(&members, &name, &connection)).catch_unwind().await;
-        let Err(trouble) =
-            outcome.unwrap_or_else(|_| Err(Trouble::unreachable("reading it failed; see the server's log")));
-        members.report_trouble(&name, trouble);
+        let Err(failure) =
+            outcome.unwrap_or_else(|_| Err(Failure::unreachable("reading it failed; see the server's log")));
+        members.report_failure(&name, failure);
         retries.pause().await;
     }
 }
@@ -53,10 +53,10 @@ impl Retries {
     }
 }
 
-async fn attempt(members: &Members, name: &str, connection: &Connection) -> Result<Infallible, Trouble> {
+async fn attempt(members: &Members, name: &str, connection: &Connection) -> Result<Infallible, Failure> {
     let system = read(connection, "/api/v1/namespaces/kube-system", "get the namespace kube-system").await;
-    let not_kubernetes = || Trouble::unreachable("it does not answer as a Kubernetes API server");
-    let system = system.map_err(|trouble| if trouble.is_missing_crd() { not_kubernetes() } else { trouble })?;
+    let not_kubernetes = || Failure::unreachable("it does not answer as a Kubernetes API server");
+    let system = system.map_err(|failure| if failure.is_missing_crd() { not_kubernetes() } else { failure })?;
     let uid =
         system["metadata"]["uid"].as_str().filter(|uid| (1..=64).contains(&uid.len())).ok_or_else(not_kubernetes)?;
     // A duplicate source stands by until the one that names the member is removed.
@@ -81,7 +81,7 @@ async fn attempt(members: &Members, name: &str, connection: &Connection) -> Resu
     let foreign = foreign.instrument(tracing::info_span!("member", name)).map(Ok);
     tokio::select! {
         biased;
-        () = relist.cancelled() => Err(Trouble::new(Reason::Lagging, "its watch has missed a change")),
+        () = relist.cancelled() => Err(Failure::new(Reason::Lagging, "its watch has missed a change")),
         followed = try_join3(feeds, session.probe(renewals), foreign) => followed.map(|(_, never, _)| never),
     }
 }
@@ -92,15 +92,15 @@ struct Session<'a> {
     uid: &'a str,
     connection: &'a Connection,
     /// How listing each kind last went.
-    kinds: Mutex<[Option<Result<(), Trouble>>; Kind::STORED.len()]>,
+    kinds: Mutex<[Option<Result<(), Failure>>; Kind::STORED.len()]>,
     projects_read: CancellationToken,
     foreign_read: CancellationToken,
     relist: &'a CancellationToken,
 }
 
 impl Session<'_> {
-    async fn follow(&self, kind: Kind) -> Result<Infallible, Trouble> {
-        // A kind has not been heard in full without other tools' objects, and projects name their contents.
+    async fn follow(&self, kind: Kind) -> Result<Infallible, Failure> {
+        // A kind is not synced without other tools' objects, and projects name their contents.
         if kind == Kind::Project {
             let _ = timeout(READ_TIMEOUT, self.foreign_read.cancelled()).await;
         } else {
@@ -115,8 +115,8 @@ impl Session<'_> {
             };
             match followed.await {
                 Ok(()) => {}
-                Err(trouble) if trouble.spares_other_kinds() => self.report(kind, Err(trouble)),
-                Err(trouble) => return Err(trouble),
+                Err(failure) if failure.spares_other_kinds() => self.report(kind, Err(failure)),
+                Err(failure) => return Err(failure),
             }
             retries.pause().await;
         }
@@ -127,23 +127,23 @@ impl Session<'_> {
         Feed { view: &members.view, member: name, uid, connection, kind, relist }
     }
 
-    fn report(&self, kind: Kind, outcome: Result<(), Trouble>) {
+    fn report(&self, kind: Kind, outcome: Result<(), Failure>) {
         self.projects_read.cancel();
         let mut kinds = self.kinds.lock();
         kinds[kind as usize] = Some(outcome);
-        let Some(Assessment { is_complete, trouble }) = assess(&*kinds) else { return };
+        let Some(Assessment { is_complete, failure }) = assess(&*kinds) else { return };
         if is_complete {
-            self.feed(kind).write(|fleet| fleet.update_freshness(self.uid, Freshness::heard));
+            self.feed(kind).write(|fleet| fleet.update_freshness(self.uid, Freshness::synced));
         }
-        match trouble {
-            Some(trouble) => self.members.report_trouble(self.name, trouble),
+        match failure {
+            Some(failure) => self.members.report_failure(self.name, failure),
             None => self.members.report_ready(self.name, self.uid, self.connection),
         }
         self.members.update(self.name, |_| {});
     }
 
     /// A quiet watch looks just like a frozen member or one whose revision went back. Asking tells them apart.
-    async fn probe(&self, mut renewals: Renewals) -> Result<Infallible, Trouble> {
+    async fn probe(&self, mut renewals: Renewals) -> Result<Infallible, Failure> {
         let path = format!("{}?fieldSelector=metadata.name%3D-", feed::collection(Kind::Project));
         let mut round = 0u32;
         loop {
@@ -151,12 +151,12 @@ impl Session<'_> {
                 .map(|kind| self.members.view.read().member(self.uid).cursor(kind).position)
                 .into_iter()
                 .max();
-            let following = assess(&*self.kinds.lock()).is_some_and(|it| it.trouble.is_none());
+            let following = assess(&*self.kinds.lock()).is_some_and(|it| it.failure.is_none());
             match read(self.connection, &path, "list projects").await {
                 Ok(list) if following && Some(feed::version_of(&list["metadata"])) < seen => {
-                    return Err(Trouble::new(Reason::RevisionWentBack, "its revision went back, as after a restore"));
+                    return Err(Failure::new(Reason::RevisionWentBack, "its revision went back, as after a restore"));
                 }
-                Err(trouble) if !trouble.spares_other_kinds() => return Err(trouble),
+                Err(failure) if !failure.spares_other_kinds() => return Err(failure),
                 _ => {}
             }
             let answered = Timestamp::now();
@@ -173,7 +173,7 @@ impl Session<'_> {
                 source.set_manager(manager);
             });
             round = round.wrapping_add(1);
-            let awaits_manager = (following || round == 1) && manager.and_then(ManagerState::trouble).is_some();
+            let awaits_manager = (following || round == 1) && manager.and_then(ManagerState::failure).is_some();
             sleep(if awaits_manager { PROBE_FOR_MANAGER_EVERY } else { PROBE_EVERY }).await;
         }
     }
@@ -188,33 +188,33 @@ impl Session<'_> {
 struct Assessment {
     /// Whether the view lacks none of the member's objects.
     is_complete: bool,
-    trouble: Option<Trouble>,
+    failure: Option<Failure>,
 }
 
 /// From how listing each of `Kind::STORED` went. `None` until all have been tried.
-fn assess(kinds: &[Option<Result<(), Trouble>>]) -> Option<Assessment> {
+fn assess(kinds: &[Option<Result<(), Failure>>]) -> Option<Assessment> {
     let (mut is_complete, mut first) = (true, None);
     for (index, outcome) in kinds.iter().enumerate() {
-        let Err(trouble) = outcome.as_ref()? else { continue };
+        let Err(failure) = outcome.as_ref()? else { continue };
         // A member that has not been upgraded has neither the CRD of a later kind nor a rule that lets the hub list it.
-        if index >= Kind::REQUIRED && (trouble.is_missing_crd() || trouble.is_forbidden()) {
+        if index >= Kind::REQUIRED && (failure.is_missing_crd() || failure.is_forbidden()) {
             continue;
         }
-        is_complete &= trouble.is_missing_crd();
-        first.get_or_insert(trouble);
+        is_complete &= failure.is_missing_crd();
+        first.get_or_insert(failure);
     }
-    Some(Assessment { is_complete, trouble: first.cloned() })
+    Some(Assessment { is_complete, failure: first.cloned() })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// Whether it is complete, and the reason of its trouble, if each kind got this status.
+    /// Whether it is complete, and the reason of its failure, if each kind got this status.
     fn assessed(codes: &[u16]) -> (bool, Option<Reason>) {
-        let outcome = |code: &u16| Some(if *code == 200 { Ok(()) } else { Err(Trouble::refused(*code, "list")) });
-        let Assessment { is_complete, trouble } = assess(&Vec::from_iter(codes.iter().map(outcome))).unwrap();
-        (is_complete, trouble.map(|it| it.reason))
+        let outcome = |code: &u16| Some(if *code == 200 { Ok(()) } else { Err(Failure::refused(*code, "list")) });
+        let Assessment { is_complete, failure } = assess(&Vec::from_iter(codes.iter().map(outcome))).unwrap();
+        (is_complete, failure.map(|it| it.reason))
     }
 
     #[test]
@@ -232,8 +232,8 @@ mod tests {
     }
 
     #[test]
-    fn only_a_member_without_crds_and_objects_is_in_trouble_and_still_current() {
-        let [no_crds, down] = [404, 503].map(|code| Trouble::refused(code, "list"));
+    fn only_a_member_without_crds_and_objects_is_not_ready_and_still_current() {
+        let [no_crds, down] = [404, 503].map(|code| Failure::refused(code, "list"));
         assert_eq!(
             [no_crds.makes_stale(false), no_crds.makes_stale(true), down.makes_stale(false)],
             [false, true, true]

@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::failure::Failure;
 use super::link::Link;
 use super::manager::ManagerState;
 use super::record::Record;
-use super::trouble::Trouble;
 use super::versions::Offered;
 use crate::api::reason::Reason;
 use crate::multicluster::Cluster;
@@ -20,7 +20,7 @@ pub(super) enum Health {
     Connecting,
     Listing,
     Ready(Link),
-    Troubled(Trouble),
+    NotReady(Failure),
 }
 
 #[derive(Clone)]
@@ -46,22 +46,22 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn link(&self) -> Result<&Link, Trouble> {
+    pub fn link(&self) -> Result<&Link, Failure> {
         match &self.health {
             Health::Ready(link) => Ok(link),
-            Health::Connecting | Health::Listing => Err(Trouble::new(Reason::Connecting, "it has not been read yet")),
-            Health::Troubled(trouble) => Err(trouble.clone()),
+            Health::Connecting | Health::Listing => Err(Failure::new(Reason::Connecting, "it has not been read yet")),
+            Health::NotReady(failure) => Err(failure.clone()),
         }
     }
 
     /// Why its Member is not Ready. If only its manager is down, it is still followed and takes writes.
-    pub fn trouble(&self) -> Option<Trouble> {
-        self.link().err().or_else(|| self.manager.trouble())
+    pub fn failure(&self) -> Option<Failure> {
+        self.link().err().or_else(|| self.manager.failure())
     }
 
     pub(super) fn set_manager(&mut self, state: Option<ManagerState>) {
         let Some(state) = state else { return };
-        if state.trouble().is_some() != self.manager.trouble().is_some() {
+        if state.failure().is_some() != self.manager.failure().is_some() {
             self.manager_since = Some(Timestamp::now());
         }
         self.manager = state;

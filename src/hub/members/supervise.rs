@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use tokio_util::task::AbortOnDropHandle;
 
+use super::failure::Failure;
 use super::registry::Members;
 use super::roster::Roster;
 use super::session;
 use super::source::Health;
-use super::trouble::Trouble;
 use crate::api::reason::Reason;
 use crate::multicluster::{Clusters, Connection};
 use crate::view::Freshness;
@@ -19,12 +19,12 @@ impl Members {
     pub async fn supervise(self: Arc<Self>, clusters: Clusters, mut known: Roster) {
         let mut inventories = clusters.subscribe();
         let mut sessions: BTreeMap<String, (Connection, AbortOnDropHandle<()>)> = BTreeMap::new();
-        // Until its provider has been read, a known member is unheard from, not absent.
+        // Until its provider has been read, a known member is unsynced from, not absent.
         self.view.write(|fleet| {
             for (name, uid) in known.entries() {
                 fleet.join(uid, name);
-                fleet.update_freshness(uid, Freshness::unheard);
-                fleet.miss_foreign(uid);
+                fleet.update_freshness(uid, Freshness::unsynced);
+                fleet.mark_foreign_unsynced(uid);
             }
         });
         loop {
@@ -50,7 +50,7 @@ impl Members {
                         sessions.insert(name.to_owned(), (connection.clone(), AbortOnDropHandle::new(session)));
                     }
                     Err(cause) if Reason::from(cause.reason()) == Reason::Connecting => {}
-                    Err(cause) => self.report_trouble(name, Trouble::new(cause.reason().into(), cause.to_string())),
+                    Err(cause) => self.report_failure(name, Failure::new(cause.reason().into(), cause.to_string())),
                 }
             }
             if inventory.is_complete() {

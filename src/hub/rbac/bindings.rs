@@ -64,12 +64,12 @@ impl Access {
 
 /// One of the nine objects that a project can have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Slot {
+pub struct RbacObject {
     pub kind: &'static str,
     role: usize,
 }
 
-impl Slot {
+impl RbacObject {
     pub fn all() -> impl Iterator<Item = Self> {
         KINDS.into_iter().flat_map(|kind| (0..ROLES.len()).map(move |role| Self { kind, role }))
     }

@@ -14,7 +14,7 @@ use serde::Serialize;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use self::bindings::{Digest, Slot};
+use self::bindings::{Digest, RbacObject};
 use self::index::Index;
 pub use self::index::Subject;
 use super::leader_queue::LeaderQueue;
@@ -40,7 +40,7 @@ struct State {
     index: Index,
     stamps: HashMap<usize, Stamp>,
     /// What the objects that Airfield manages hold now.
-    managed: HashMap<(String, Slot), Digest>,
+    managed: HashMap<(String, RbacObject), Digest>,
 }
 
 pub struct Rbac {
@@ -54,7 +54,7 @@ pub struct Rbac {
 
 impl Rbac {
     /// What the hub holds in one of a project's slots.
-    pub fn digest(&self, project: &str, slot: Slot) -> Option<Digest> {
+    pub fn digest(&self, project: &str, slot: RbacObject) -> Option<Digest> {
         self.state.read().managed.get(&(project.to_owned(), slot)).copied()
     }
 
@@ -124,7 +124,7 @@ impl Rbac {
                 Seen::Synced => return self.changed.send_modify(|listed| *listed += 1),
             };
             let mut state = self.state.write();
-            if let Some(managed) = Slot::of(&K::kind(&()), &key) {
+            if let Some(managed) = RbacObject::of(&K::kind(&()), &key) {
                 self.queue.push(&managed.0);
                 state.managed.remove(&managed);
                 state.managed.extend(object.as_ref().map(|object| (managed, Digest::of(object))));

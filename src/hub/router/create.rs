@@ -15,7 +15,7 @@ use crate::api::kinds::Kind;
 use crate::api::names::{CLAIM_OUTCOME, CREATOR};
 use crate::hub::members::Link;
 use crate::hub::placement::{self, Arrival, Candidate, Constraints};
-use crate::hub::upkeep::UpkeepError;
+use crate::hub::project_controller::UpkeepError;
 use crate::reconcile::is_outdated;
 use crate::telemetry::chain;
 use crate::view::{Fleet, Key, Outcome};
@@ -172,7 +172,7 @@ impl Route<'_> {
                 Some(HubName::Claimed(claim)) if claim.recorded || claim.terminating => claim,
                 Some(_) => return taken("the hub already has a namespace of this name"),
                 // An earlier project's bindings must not reach this one, even for a moment.
-                None if self.caller.dry_run || self.tidy_name().await? => return Ok(None),
+                None if self.caller.dry_run || self.reconcile_name().await? => return Ok(None),
                 None => {
                     self.catch_up(|fleet| fleet.names().hub_name(name).is_some()).await;
                     continue;
@@ -184,14 +184,14 @@ impl Route<'_> {
                 if claim.project_uid.is_none() {
                     return Ok(Some(claim));
                 }
-                self.tidy_name().await?;
+                self.reconcile_name().await?;
             }
             self.catch_up(|fleet| fleet.names().claim(name) != Some(&claim)).await;
         }
     }
 
     /// Removes what an earlier project left on the hub. `false` if the view was behind, and must be read again.
-    async fn tidy_name(&self) -> Result<bool, ApiError> {
+    async fn reconcile_name(&self) -> Result<bool, ApiError> {
         match self.hub.reconcile(self.name).await {
             Ok(_) => Ok(true),
             Err(UpkeepError::Request(error)) if is_outdated(&error) => Ok(false),
@@ -218,7 +218,7 @@ impl Route<'_> {
             }
             None => error,
         })?;
-        let member = sources[chosen].link().map_err(|trouble| ApiError::Unavailable(trouble.reason.to_string()))?;
+        let member = sources[chosen].link().map_err(|failure| ApiError::Unavailable(failure.reason.to_string()))?;
         arrivals.extend((!self.caller.dry_run).then(|| (self.name.to_owned(), member.uid.clone())));
         Ok(member.clone())
     }

@@ -106,7 +106,7 @@ pub enum Body {
 }
 
 impl Hub {
-    /// The object as the view has it. Where its member has not been heard from, absence is not known: 503.
+    /// The object as the view has it. Where its member is not synced, absence is not known: 503.
     pub fn find(&self, kind: Kind, namespace: &str, name: &str) -> Result<Arc<Object>, ApiError> {
         let (fleet, key) = (self.view.read(), Key::new(namespace, name));
         if let Some(object) = fleet.store().get(kind, &key) {
@@ -114,8 +114,8 @@ impl Hub {
         }
         let scope = Query::everything(kind, Some(key.project()).filter(|_| kind.info().namespaced));
         let visible = Arc::new(Visible { keys: [key.clone()].into(), ..Visible::default() });
-        match (Query { visible, ..scope }).gaps(&fleet).iter().find(|gap| gap.freshness.is_unheard()) {
-            Some(gap) => Err(unheard(&gap.member)),
+        match (Query { visible, ..scope }).gaps(&fleet).iter().find(|gap| gap.freshness.is_unsynced()) {
+            Some(gap) => Err(unsynced(&gap.member)),
             None => Err(ApiError::not_found(kind, name)),
         }
     }
@@ -137,7 +137,7 @@ impl Hub {
     }
 }
 
-pub fn unheard(member: &str) -> ApiError {
+pub fn unsynced(member: &str) -> ApiError {
     ApiError::Unavailable(format!("member {member} has not been read in full since this server started"))
 }
 

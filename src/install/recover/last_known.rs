@@ -13,7 +13,7 @@ use crate::backup::{Inventory, Sibling};
 use crate::reconcile::manifest::{named, to_json};
 use crate::reconcile::{Decoded, is_deleting};
 
-/// `None` if the hub does not know: the member was removed, or not heard from since the server started.
+/// `None` if the hub does not know: the member was removed, or not synced since the server started.
 ///
 /// The project has only its spec, and each bootstrap config only its name.
 pub async fn inventory(hub: &Client, project: &str) -> kube::Result<Option<Inventory>> {

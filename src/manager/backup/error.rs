@@ -33,7 +33,7 @@ impl Error {
         Self::Refused(Problem::new(reason, message))
     }
 
-    /// The false condition that reports it. Trouble with the member is only retried.
+    /// The false condition that reports it. An error of the member is only retried.
     pub fn condition(self, type_: &str) -> kube::Result<Condition> {
         let reason = match self {
             Self::Member(error) => return Err(error),

@@ -25,7 +25,11 @@ impl Controller {
         };
         let record = read_record(self.config_maps.get(&Key::new(namespace, Record::NAME)).as_deref())?;
         let wanted = wanted_version(plane)?;
-        let before = stored.as_ref().and_then(|stored| Assignment::parse(stored).ok());
+        let before = match &stored {
+            Some(stored) if Assignment::is_from_a_newer_build(stored) => Some(Assignment::parse(stored)?),
+            // A damaged one is made again.
+            stored => stored.as_ref().and_then(|stored| Assignment::parse(stored).ok()),
+        };
         let missing_secret = self.supply(plane, namespace, &record).await?;
         let mut next = match (&before, &missing_secret) {
             (Some(before), _) => Assignment { uid: plane.uid().unwrap_or_default(), ..before.clone() },
@@ -132,6 +136,13 @@ impl Controller {
         let is_inadequate = !ignored.is_empty() || !self.cx.runtime.exists(&next.programs.operator);
         match operator_upgrade::step(&next.programs, &wanted, is_inadequate) {
             Step::Keep => return (!ignored.is_empty()).then(|| operator_upgrade::too_old(&wanted.program, &ignored)),
+            // Its next status says whether this generation needs a rollout.
+            Step::ReplaceInTurn
+                if operator_upgrade::is_behind(plane) && self.cx.runtime.is_operator_running(namespace) =>
+            {
+                self.operator_upgrades.lock().finish(&key);
+                return None;
+            }
             Step::ReplaceInTurn if !self.operator_upgrades.lock().start_or_wait(&key, now) => return None,
             Step::ReplaceInTurn | Step::ReplaceNow => wanted.put_in(&mut next.programs),
         }
@@ -181,7 +192,7 @@ impl Controller {
     /// Finds the upgrades that an earlier manager started.
     pub(super) fn resume_upgrades(&self) {
         for stored in self.config_maps.filter(|stored| stored.name_any() == Assignment::NAME) {
-            let key = own_namespace::control_plane_around(&self.cx.namespaces, &*stored);
+            let key = own_namespace::control_plane_of(&self.cx.namespaces, &*stored);
             let key = key.filter(|key| self.cx.control_planes.get(key).is_some_and(|plane| !is_deleting(&*plane)));
             let (Some(key), Some(namespace), Ok(assignment)) = (key, stored.namespace(), Assignment::parse(&stored))
             else {

@@ -98,9 +98,11 @@ impl Controller {
         let name = home.name_any();
         let record = Api::<ConfigMap>::namespaced(self.cx.client.clone(), &name).get_opt(Record::NAME).await?;
         // Adopted data is kept if this spec could never have served it, or if its record cannot be read.
-        let misfits = |record: Record| record.layout.is_some_and(|made_with| made_with != Layout::of(&plane.spec));
+        let has_other_layout =
+            |record: Record| record.layout.is_some_and(|made_with| made_with != Layout::of(&plane.spec));
         let adopted = name != own_namespace::fresh_name(&plane.uid().unwrap_or_default());
-        let is_foreign = adopted && record.is_some_and(|stored| Record::parse(&stored).ok().is_none_or(misfits));
+        let is_foreign =
+            adopted && record.is_some_and(|stored| Record::parse(&stored).ok().is_none_or(has_other_layout));
         let destroy = is_deleting(home) || !(is_foreign || self.keeps_data(plane).await?);
         if !destroy {
             bind_manager_role(&self.cx.client, &name, ManagerRole::Hosting).await?;
@@ -139,7 +141,7 @@ impl Controller {
         match bind_manager_role(&self.cx.client, &Key::of(plane).namespace, ManagerRole::Project).await {
             // The namespace is going, or no longer admits the manager. They go with their owner.
             Err(kube::Error::Api(status)) if matches!(status.code, 403 | 422) => return Ok(()),
-            gained => gained?,
+            outcome => outcome?,
         }
         let (client, (role, binding)) = (&self.cx.client, rights::beside(plane, home));
         delete_if_applied(client, &role).await?;

@@ -33,7 +33,7 @@ pub async fn run(cx: Arc<Context>) {
     queue
         .on(&cx.control_planes, |plane| [Key::of(plane)])
         .on(&cx.namespaces, own_namespace::control_plane)
-        .on(&controller.config_maps, move |map| own_namespace::control_plane_around(&namespaces, map));
+        .on(&controller.config_maps, move |map| own_namespace::control_plane_of(&namespaces, map));
     let reconcile = async |key| {
         let next = controller.reconcile(key).await;
         for waiting in controller.queues().into_iter().filter_map(|it| it.lock().next_in_line(Timestamp::now())) {

@@ -20,7 +20,7 @@ use crate::api::release::{ReleaseSpec, Version};
 use crate::contract::addresses::pods::{etcd_host, port};
 use crate::contract::{Assignment, MANAGED_BY, OperatorArgs, Policy, Problem, Programs};
 use crate::manager::error::Error;
-use crate::manager::own_namespace::control_plane_around;
+use crate::manager::own_namespace::control_plane_of;
 use crate::pods::health;
 use crate::pods::manifests::{self, REVISION};
 use crate::reconcile::manifest::ensure;
@@ -115,8 +115,8 @@ impl Runtime for Pods {
     async fn watch_operators(&self, _: &Cache<LocalControlPlane>, namespaces: &Cache<Namespace>, queue: &Queue) {
         let (first, second) = (namespaces.clone(), namespaces.clone());
         queue
-            .on(&self.deployments, move |one| control_plane_around(&first, one))
-            .on(&self.pods, move |one| control_plane_around(&second, one));
+            .on(&self.deployments, move |one| control_plane_of(&first, one))
+            .on(&self.pods, move |one| control_plane_of(&second, one));
     }
 
     fn is_operator_running(&self, namespace: &str) -> bool {
@@ -185,7 +185,7 @@ fn runs(deployment: &Deployment, image: &str, revision: &str) -> bool {
         && spec.paused != Some(true)
 }
 
-/// A pod on a dead node, or one that was never made, shows no trouble, and the status would stay as it left it.
+/// A pod on a dead node, or one that was never made, shows no failure, and the status would stay as it left it.
 fn absence(deployment: &Deployment, now: Timestamp) -> Option<Problem> {
     let conditions = deployment.status.as_ref()?.conditions.as_ref()?;
     let find = |type_, status| conditions.iter().find(|it| it.type_ == type_ && it.status == status);

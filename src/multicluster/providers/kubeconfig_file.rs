@@ -42,11 +42,11 @@ impl Provider for FromFile {
                 same if same == used => Ok(None),
                 other => build(&config).map(|provider| Some(provider.watch())).inspect(|_| used = other),
             });
-            let trouble = next.as_ref().err().map(|error| chain(error));
-            if let Some(error) = trouble.as_ref().filter(|_| trouble != reported) {
+            let failure = next.as_ref().err().map(|error| chain(error));
+            if let Some(error) = failure.as_ref().filter(|_| failure != reported) {
                 tracing::warn!(error, "keeping the last credentials");
             }
-            reported = trouble;
+            reported = failure;
             next.ok().flatten()
         };
         let mut ticks = interval(READ_EVERY);

@@ -158,7 +158,7 @@ async fn check(
 /// The problem if so many members of the control plane's own etcd are empty that the others cannot refill them.
 pub fn lost_members(spec: &ControlPlaneSpec, instances: &[Instance]) -> Option<Problem> {
     let is_empty =
-        |member: &&Instance| member.trouble.as_ref().is_some_and(|trouble| trouble.reason == Reason::DataLost);
+        |member: &&Instance| member.failure.as_ref().is_some_and(|failure| failure.reason == Reason::DataLost);
     let empty: Vec<_> = live(instances, Component::Etcd).filter(is_empty).map(|member| &*member.name).collect();
     (empty.len() as i32 > spec.datastore.replicas / 2).then(|| {
         let names = empty.join(", ");

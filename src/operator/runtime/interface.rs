@@ -32,8 +32,14 @@ pub(crate) trait Runtime {
     /// Whether `apply` would replace even the instances that have the workload's revision.
     fn changes_template(&self, workload: &Workload, policy: &Policy) -> bool;
 
-    /// Changes only the number of instances, as an earlier operator described them. False if that description is gone.
-    async fn scale(&mut self, workload: &Workload, instances: &[Instance]) -> Result<bool, Error>;
+    /// Keeps the wanted number of instances running as an earlier operator rendered them. False if a part of that
+    /// rendering is gone, so that only a rollout can repair it.
+    async fn keep_unchanged(
+        &mut self,
+        workload: &Workload,
+        policy: &Policy,
+        instances: &[Instance],
+    ) -> Result<bool, Error>;
 
     /// The instances. With `revive`, those that have died are started again as they were.
     async fn observe(&mut self, revive: bool, etcd: EtcdState) -> Result<Vec<Instance>, Error>;

@@ -16,7 +16,7 @@ use crate::server::user::User;
 const VERDICT_TTL: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Default)]
-pub struct Proven {
+pub struct VerifiedPeer {
     pub replica: bool,
     pub front_proxy: bool,
     pub client: Option<Arc<User>>,
@@ -27,7 +27,7 @@ pub struct Peer {
     /// Its address, against which work is counted until its user is known.
     pub(super) flow: Flow,
     chain: Vec<CertificateDer<'static>>,
-    verdict: Mutex<Option<(Proven, Arc<HubTrust>, Instant)>>,
+    verdict: Mutex<Option<(VerifiedPeer, Arc<HubTrust>, Instant)>>,
 }
 
 impl Peer {
@@ -35,15 +35,17 @@ impl Peer {
         Self { flow, chain: chain.to_vec(), verdict: Mutex::default() }
     }
 
-    pub(super) fn proven(&self, hub: &Arc<HubTrust>, replicas: Option<Trust>) -> Proven {
+    pub(super) fn proven(&self, hub: &Arc<HubTrust>, replicas: Option<Trust>) -> VerifiedPeer {
         let mut verdict = self.verdict.lock();
         match &*verdict {
             Some((proven, under, at)) if Arc::ptr_eq(under, hub) && at.elapsed() < VERDICT_TTL => proven.clone(),
-            _ => verdict.insert((self.judge(hub, replicas).unwrap_or_default(), hub.clone(), Instant::now())).0.clone(),
+            _ => {
+                verdict.insert((self.verify(hub, replicas).unwrap_or_default(), hub.clone(), Instant::now())).0.clone()
+            }
         }
     }
 
-    fn judge(&self, hub: &HubTrust, replicas: Option<Trust>) -> Option<Proven> {
+    fn verify(&self, hub: &HubTrust, replicas: Option<Trust>) -> Option<VerifiedPeer> {
         let (leaf, intermediates) = self.chain.split_first()?;
         let trusted = |trust: &Option<Trust>| {
             trust.as_ref().is_some_and(|trust| trust.0.verify_client_cert(leaf, intermediates, UnixTime::now()).is_ok())
@@ -53,7 +55,7 @@ impl Peer {
         // Of several common names Kubernetes takes the last.
         let name = parsed.subject().iter_common_name().last().and_then(text).filter(|name| !name.is_empty())?;
         let groups = parsed.subject().iter_organization().filter_map(text).collect();
-        Some(Proven {
+        Some(VerifiedPeer {
             replica: trusted(&replicas),
             front_proxy: hub.allows_proxy(&name) && trusted(&hub.front_proxy),
             client: trusted(&hub.clients).then(|| Arc::new(User::authenticated(name, groups))),

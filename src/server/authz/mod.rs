@@ -1,4 +1,4 @@
-//! What a caller may do. Every yes is the hub authorizer's, and any error is a no.
+//! What a caller may do. Only the hub's authorizer allows a request, and an error denies it.
 
 mod attributes;
 mod authorizer;

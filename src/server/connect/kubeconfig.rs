@@ -13,7 +13,7 @@ use crate::pki::{self, Certificate};
 use crate::reconcile::manifest::{named, to_json};
 use crate::server::body::read_body;
 use crate::server::call::Call;
-use crate::server::connector::{Location, Plane, credential, inside};
+use crate::server::connector::{Location, Plane, credential, hosted_username};
 use crate::server::respond::{self, JSON, Response};
 
 pub async fn issue(call: &Call, plane: &Plane, location: &Location, body: Body) -> Result<Response, ApiError> {
@@ -24,7 +24,7 @@ pub async fn issue(call: &Call, plane: &Plane, location: &Location, body: Body) 
         let unusable = |error: pki::Error| plane.unreachable("has unusable certificates", &error);
         let identity = credential(access, &call.user.name, Duration::from_secs(seconds)).map_err(unusable)?;
         let expires = Certificate::parse(&identity.cert).map_err(unusable)?.not_after;
-        let user = inside(&call.user.name);
+        let user = hosted_username(&call.user.name);
         status.expiration_timestamp = Some(expires);
         status.kubeconfig =
             Some(pki::kubeconfig(&key.to_string(), &access.endpoint, &access.server_ca, &user, &identity));
@@ -32,7 +32,7 @@ pub async fn issue(call: &Call, plane: &Plane, location: &Location, body: Body) 
     let answer = KubeconfigRequest {
         api_version: FLEET_API_VERSION.to_owned(),
         kind: KIND.to_owned(),
-        metadata: named(key.namespace(), key.name()),
+        metadata: Some(named(key.namespace(), key.name())),
         spec: Spec { expiration_seconds: Some(seconds) },
         status: Some(status),
     };

@@ -25,11 +25,11 @@ pub async fn handle(mut call: Call, body: Body) -> Result<Response, ApiError> {
         // The hub saw only a GET, but exec and port-forward can change anything.
         call.authorize(Verb::Create).await?;
     }
-    let plane = find(&call)?;
-    *call.report.member.lock() = Some(plane.member.name.clone());
     // A proxied request's dryRun is not noted, because exec ignores it.
     *call.report.dry_run.lock() =
         call.target.subresource == Some(Subresource::Kubeconfig) && call.params.get("dryRun").is_some();
+    let plane = find(&call)?;
+    *call.report.member.lock() = Some(plane.member.name.clone());
     enter(&mut call, &plane, body).await
 }
 

@@ -98,12 +98,12 @@ async fn look_up(plane: &Plane) -> Result<Arc<Location>, ApiError> {
 }
 
 /// Who a hub user is inside every control plane.
-pub fn inside(user: &str) -> String {
+pub fn hosted_username(user: &str) -> String {
     format!("airfield:{user}")
 }
 
 pub fn credential(access: &Access, user: &str, lifetime: Duration) -> Result<Identity, crate::pki::Error> {
-    let leaf = Leaf::client(&inside(user), &[ADMIN_GROUP], lifetime);
+    let leaf = Leaf::client(&hosted_username(user), &[ADMIN_GROUP], lifetime);
     Authority::load(&access.client_ca, &access.client_ca_key)?.issue(&leaf)
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use moka::future::Cache;
 
-pub use self::location::{Location, Locations, Plane, credential, inside, pods};
+pub use self::location::{Location, Locations, Plane, credential, hosted_username, pods};
 pub use self::pool::{Pools, url};
 use crate::api::error::ApiError;
 use crate::fairness::{Flow, Limit, Permit, Shares};

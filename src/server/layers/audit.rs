@@ -2,6 +2,7 @@
 
 use axum::middleware::Next;
 use http::header::UPGRADE;
+use tracing::Instrument;
 
 use super::extensions::{audit_id, caller, target};
 use super::observe::answer_panic;
@@ -21,7 +22,7 @@ pub async fn audit(mut request: Request, next: Next) -> Result<Response, ApiErro
     let (report, _connected) = (audited.report.clone(), audited.hung_up.clone().drop_guard());
     request.extensions_mut().insert(audited);
     // In a task of its own, so that a client that hangs up leaves no write half done or unaudited.
-    let task = tokio::spawn(async move {
+    let write = async move {
         let response = next.run(request).await;
         tracing::info!(
             user = user.name,
@@ -38,6 +39,6 @@ pub async fn audit(mut request: Request, next: Next) -> Result<Response, ApiErro
             "audit"
         );
         response
-    });
-    Ok(task.await.unwrap_or_else(|panic| answer_panic(Box::new(panic))))
+    };
+    Ok(tokio::spawn(write.in_current_span()).await.unwrap_or_else(|panic| answer_panic(Box::new(panic))))
 }

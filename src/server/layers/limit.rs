@@ -11,8 +11,8 @@ use crate::api::kinds::Subresource;
 use crate::server::respond::{Request, Response};
 use crate::server::{body, flow};
 
-/// Above the sum of the waits of any one write, each of which has a more exact message.
-const TIMEOUT: Duration = Duration::from_secs(120);
+/// A last resort: each step of a request has a shorter timeout with a more exact message.
+const TIMEOUT: Duration = Duration::from_secs(180);
 
 fn is_proxied(request: &Request) -> bool {
     target(request).is_ok_and(|target| target.subresource == Some(Subresource::Proxy))

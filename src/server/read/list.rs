@@ -6,7 +6,7 @@ use super::options::{self, At, ListOptions};
 use super::token::Token;
 use super::warnings::warn_of;
 use crate::api::error::ApiError;
-use crate::hub::router::unheard;
+use crate::hub::router::unsynced;
 use crate::server::authz::Rights;
 use crate::server::call::Call;
 use crate::server::encode::{Encoder, ListMeta, Payload};
@@ -49,8 +49,8 @@ impl Reading {
 /// The present state, for a client that has seen `seen`. One that has seen any would take missing objects for deleted.
 pub fn present(call: &Call, fleet: &Fleet, gaps: &[Gap], seen: u64) -> Result<Snapshot, ApiError> {
     let current = fleet.store().version();
-    match gaps.iter().find(|gap| gap.freshness.is_unheard() && seen > 0) {
-        Some(gap) => Err(unheard(&gap.member)),
+    match gaps.iter().find(|gap| gap.freshness.is_unsynced() && seen > 0) {
+        Some(gap) => Err(unsynced(&gap.member)),
         None if seen > current => Err(ApiError::VersionTooLarge { asked: seen, current }),
         None => Ok(fleet.store().snapshot(call.target.kind)),
     }
@@ -65,8 +65,8 @@ fn snapshot(call: &Call, fleet: &Fleet, query: &Query, gaps: &[Gap], at: &At) ->
             .and_then(|_| earlier(*version).map_err(|expired| ApiError::Expired(expired.to_string()))),
         At::Continuing(Token { version: None, .. }) => present(call, fleet, gaps, 0),
         At::Continuing(token @ Token { version: Some(version), .. }) => earlier(*version).map_err(|_| {
-            if let Err(unheard) = present(call, fleet, gaps, 1) {
-                return unheard;
+            if let Err(unsynced) = present(call, fleet, gaps, 1) {
+                return unsynced;
             }
             let problem = "The provided continue parameter is too old to display a consistent list result. Start a new \
                 list without it, or go on inconsistently with the continue token in this response.";
@@ -94,8 +94,8 @@ pub async fn select(call: &Call) -> Result<(Vec<Arc<Object>>, ListMeta, Query), 
     let Reading { query, snapshot, .. } =
         Reading::new(call, |fleet, _, _| snapshot(call, fleet, &everything, &[], &options.at)).await?;
     let unfiltered = Query { selector: query.selector.clone(), ..everything };
-    if let Some(gap) = unfiltered.gaps(&call.server.hub.view.read()).iter().find(|gap| gap.freshness.is_unheard()) {
-        return Err(unheard(&gap.member));
+    if let Some(gap) = unfiltered.gaps(&call.server.hub.view.read()).iter().find(|gap| gap.freshness.is_unsynced()) {
+        return Err(unsynced(&gap.member));
     }
     let (items, metadata) = page(&unfiltered, &snapshot, options);
     Ok((items, metadata, query))

@@ -1,4 +1,4 @@
-//! Standing for the Lease, and serving while it is held.
+//! Leader election among the replicas.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -100,7 +100,7 @@ impl Replicas {
         self.closing.cancel();
     }
 
-    /// Stands for election until `shutdown`, then hands over and forwards until `drain` is done.
+    /// Runs leader election until `shutdown`, then hands over and forwards until `drain` is done.
     pub async fn run(&self, shutdown: &CancellationToken, drain: impl Future<Output = ()>) {
         let work = async {
             let warm = async {

@@ -17,7 +17,7 @@ use super::forward::End;
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::hub::Hub;
-use crate::hub::router::unheard;
+use crate::hub::router::unsynced;
 use crate::reconcile::manifest::to_json;
 use crate::server::request::Params;
 use crate::server::respond::{self, Response};
@@ -32,7 +32,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 
 const LAST_CHANGES: http::HeaderName = http::HeaderName::from_static("x-airfield-last-changes");
 /// The kinds whose foreign objects the serving replica lacks too.
-const UNHEARD: http::HeaderName = http::HeaderName::from_static("x-airfield-unheard");
+const UNSYNCED: http::HeaderName = http::HeaderName::from_static("x-airfield-unsynced");
 
 /// One line of the answer. The last is `null`, so that a cut answer is not taken for the whole.
 #[derive(Serialize, Deserialize)]
@@ -50,8 +50,8 @@ struct Line<'a> {
 
 pub fn respond(hub: &Hub, params: &Params) -> Result<Response, ApiError> {
     let (fleet, member) = (hub.view.read(), params.text("member"));
-    if let Some(gap) = fleet.gap(member).filter(|gap| gap.freshness.is_unheard()) {
-        return Err(unheard(&gap.member));
+    if let Some(gap) = fleet.gap(member).filter(|gap| gap.freshness.is_unsynced()) {
+        return Err(unsynced(&gap.member));
     }
     let objects: Vec<_> =
         Kind::STORED.into_iter().flat_map(|kind| fleet.member(member).objects(kind)).cloned().collect();
@@ -84,17 +84,17 @@ pub fn respond(hub: &Hub, params: &Params) -> Result<Response, ApiError> {
     let lines = lines.chain(foreign).chain(["null".to_owned()]).map(|line| Ok::<_, Infallible>(line + "\n"));
     let mut response = respond::with(200, "application/jsonl", Body::from_stream(futures::stream::iter(lines)));
     response.headers_mut().extend(last_changes.parse().ok().map(|value| (LAST_CHANGES, value)));
-    let unheard: Vec<_> = fleet.member(member).unheard_foreign().iter().map(|kind| kind.info().plural).collect();
-    response.headers_mut().extend(unheard.join(",").parse().ok().map(|value| (UNHEARD, value)));
+    let unsynced: Vec<_> = fleet.member(member).unsynced_foreign().iter().map(|kind| kind.info().plural).collect();
+    response.headers_mut().extend(unsynced.join(",").parse().ok().map(|value| (UNSYNCED, value)));
     Ok(response)
 }
 
-/// The members that are unheard, and those of which only other tools' objects are missing.
+/// The members that are unsynced, and those of which only other tools' objects are missing.
 fn missing(fleet: &Fleet) -> Vec<Gap> {
     let foreign = Kind::STORED.into_iter().flat_map(|kind| fleet.foreign_gaps(kind));
     let gaps = foreign
-        .map(|gap| Gap { freshness: gap.freshness.heard(), ..gap })
-        .chain(fleet.gaps().filter(|gap| gap.freshness.is_unheard()));
+        .map(|gap| Gap { freshness: gap.freshness.synced(), ..gap })
+        .chain(fleet.gaps().filter(|gap| gap.freshness.is_unsynced()));
     gaps.map(|gap| (gap.member_uid.clone(), gap)).collect::<HashMap<_, _>>().into_values().collect()
 }
 
@@ -127,8 +127,8 @@ impl Replicas {
             return Err("the serving replica has none either".into());
         }
         let last_changes: Vec<u64> = serde_json::from_str(respond::header(response.headers(), LAST_CHANGES))?;
-        let unheard: Vec<_> =
-            respond::header(response.headers(), UNHEARD).split(',').filter_map(Kind::from_plural).collect();
+        let unsynced: Vec<_> =
+            respond::header(response.headers(), UNSYNCED).split(',').filter_map(Kind::from_plural).collect();
         let bytes = StreamReader::new(response.into_body().into_data_stream().map_err(std::io::Error::other));
         let (mut lines, mut drafts) = (FramedRead::new(bytes, LinesCodec::new()), Vec::new());
         let mut foreign = ForeignObjects::new();
@@ -149,8 +149,8 @@ impl Replicas {
                 line.owner_references,
             )?);
         }
-        self.hub.view.write(|fleet| fleet.take_over_foreign(&gap.member_uid, foreign, &unheard));
-        if !gap.freshness.is_unheard() {
+        self.hub.view.write(|fleet| fleet.take_over_foreign(&gap.member_uid, foreign, &unsynced));
+        if !gap.freshness.is_unsynced() {
             return Ok(());
         }
         self.hub.view.write(|fleet| fleet.take_over(&gap.member_uid, drafts));

@@ -26,13 +26,13 @@ type Group = BTreeMap<String, [u64; KINDS_PER_ANNOTATION]>;
 
 /// How far one kind of one member was followed.
 #[derive(Clone, Copy, Default)]
-struct Mark {
+struct Checkpoint {
     version: u64,
     /// Replicas list at different versions. This tells one that listed earlier that it has missed nothing.
     digest: u32,
 }
 
-impl Mark {
+impl Checkpoint {
     /// The digest covers the version, because a holder of an earlier release updates only the versions.
     fn new(version: u64, fleet: &Fleet, uid: &str, kind: Kind) -> Self {
         Self { version, digest: crc32fast::hash(&version.to_le_bytes()) ^ fleet.member(uid).digest(kind) }
@@ -45,20 +45,25 @@ impl Mark {
 }
 
 /// By the member's UID, a mark for each of `N` kinds.
-struct Progress<const N: usize = { Kind::STORED.len() }>(BTreeMap<String, [Mark; N]>);
+struct Progress<const N: usize = { Kind::STORED.len() }>(BTreeMap<String, [Checkpoint; N]>);
 
 impl<const N: usize> Progress<N> {
     fn read(annotations: &Annotations) -> Self {
-        let mut marks = BTreeMap::<String, [Mark; N]>::new();
+        let mut marks = BTreeMap::<String, [Checkpoint; N]>::new();
         for group in 0..N.div_ceil(KINDS_PER_ANNOTATION) {
             let parse =
                 |base| annotations.get(&key(base, group)).and_then(|text| serde_json::from_str::<Group>(text).ok());
             let digests = parse(DIGESTS).unwrap_or_default();
             for (uid, versions) in parse(VERSIONS).unwrap_or_default() {
                 let parts = versions.into_iter().zip(digests.get(&uid).copied().unwrap_or_default());
-                let slots =
-                    marks.entry(uid).or_insert([Mark::default(); N]).iter_mut().skip(group * KINDS_PER_ANNOTATION);
-                slots.zip(parts).for_each(|(slot, (version, digest))| *slot = Mark { version, digest: digest as u32 });
+                let slots = marks
+                    .entry(uid)
+                    .or_insert([Checkpoint::default(); N])
+                    .iter_mut()
+                    .skip(group * KINDS_PER_ANNOTATION);
+                slots
+                    .zip(parts)
+                    .for_each(|(slot, (version, digest))| *slot = Checkpoint { version, digest: digest as u32 });
             }
         }
         Self(marks)
@@ -67,10 +72,10 @@ impl<const N: usize> Progress<N> {
     fn write(&self, annotations: &mut Annotations) {
         let groups = N.div_ceil(KINDS_PER_ANNOTATION);
         for (base, part) in
-            [(VERSIONS, (|mark| mark.version) as fn(&Mark) -> u64), (DIGESTS, |mark| mark.digest.into())]
+            [(VERSIONS, (|mark| mark.version) as fn(&Checkpoint) -> u64), (DIGESTS, |mark| mark.digest.into())]
         {
             for group in 0..groups {
-                let numbers = |marks: &[Mark]| {
+                let numbers = |marks: &[Checkpoint]| {
                     std::array::from_fn(|at| marks.get(group * KINDS_PER_ANNOTATION + at).map_or(0, part))
                 };
                 let members = self.0.iter().take(MAX_MEMBERS / groups);
@@ -87,11 +92,11 @@ fn key(base: &str, group: usize) -> String {
 
 impl Progress {
     /// The marks of the kinds that `fleet` would serve.
-    fn served(&self, fleet: &Fleet) -> Vec<(&str, Kind, Mark)> {
+    fn served(&self, fleet: &Fleet) -> Vec<(&str, Kind, Checkpoint)> {
         let known = self.0.iter().filter(|(uid, _)| fleet.has_member(uid));
         let marks = known.flat_map(|(uid, marks)| Kind::STORED.map(|kind| (uid.as_str(), kind, marks[kind as usize])));
         marks
-            .filter(|(uid, kind, _)| !fleet.member(uid).is_unheard(*kind) || fleet.member(uid).count(*kind) > 0)
+            .filter(|(uid, kind, _)| !fleet.member(uid).is_unsynced(*kind) || fleet.member(uid).count(*kind) > 0)
             .collect()
     }
 
@@ -120,7 +125,7 @@ pub fn record(annotations: &mut Annotations, fleet: &Fleet, caught_up: bool) {
         let before = recorded.0.get(uid).copied().unwrap_or_default();
         let mark = |kind: Kind| match (fleet.member(uid).cursor(kind).last_change, before[kind as usize]) {
             (own, before) if own == 0 || (own < before.version && !caught_up) => before,
-            (own, _) => Mark::new(own, fleet, uid, kind),
+            (own, _) => Checkpoint::new(own, fleet, uid, kind),
         };
         (uid.to_owned(), Kind::STORED.map(mark))
     });
@@ -128,7 +133,7 @@ pub fn record(annotations: &mut Annotations, fleet: &Fleet, caught_up: bool) {
     Progress(marks.collect()).write(annotations);
 }
 
-/// A kind that is still behind afterwards counts as not heard from.
+/// A kind that is still behind afterwards counts as not synced.
 pub async fn catch_up(hub: &Hub, previous: &Annotations) {
     let progress = <Progress>::read(previous);
     let caught_up = hub.view.until(|fleet| progress.behind(fleet).is_empty().then_some(()));
@@ -168,7 +173,7 @@ mod tests {
 
     #[test]
     fn builds_with_more_and_fewer_kinds_read_each_others_lease() {
-        let marks = std::array::from_fn(|kind| Mark { version: kind as u64 + 1, digest: 7 });
+        let marks = std::array::from_fn(|kind| Checkpoint { version: kind as u64 + 1, digest: 7 });
         let mut lease = Annotations::new();
         Progress::<5>([("m".to_owned(), marks)].into()).write(&mut lease);
         assert_eq!((&*lease[VERSIONS], &*lease[DIGESTS]), (r#"{"m":[1,2,3]}"#, r#"{"m":[7,7,7]}"#));
@@ -196,7 +201,7 @@ mod tests {
         };
         let mut late = replica(40, &[10, 30]);
         assert_eq!(after(&late, false), lease);
-        late.set_unheard("m", KIND);
+        late.mark_unsynced("m", KIND);
         assert_eq!((after(&late, true), late.member("m").count(KIND)), (lease.clone(), 0));
 
         let mut early = replica(40, &[10]);
@@ -210,12 +215,12 @@ mod tests {
     #[test]
     fn a_replica_with_only_a_part_of_a_list_is_behind() {
         let mut cut_short = replica(0, &[]);
-        cut_short.set_unheard("m", KIND);
+        cut_short.mark_unsynced("m", KIND);
         let progress = <Progress>::read(&lease_of(&replica(90, &[10])));
         assert_eq!(progress.behind(&cut_short), []);
         let deleted_since = json!({"metadata": {"name": "p30", "resourceVersion": "30"}});
         cut_short.upsert("m", Draft::parse(KIND, &deleted_since.to_string()).unwrap());
-        assert!(cut_short.member("m").is_unheard(KIND));
+        assert!(cut_short.member("m").is_unsynced(KIND));
         assert_eq!(progress.behind(&cut_short), [("m", KIND)]);
     }
 }

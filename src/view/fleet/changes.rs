@@ -48,10 +48,10 @@ impl Fleet {
     }
 
     /// Forgets what is known of `kind`, as after a cold start. Only for a replica that serves no watch.
-    pub fn set_unheard(&mut self, member_uid: &str, kind: Kind) {
+    pub fn mark_unsynced(&mut self, member_uid: &str, kind: Kind) {
         self.retain(member_uid, kind, &HashSet::new());
         self.update_cursor(member_uid, kind, |cursor| *cursor = Cursor::default());
-        self.update_freshness(member_uid, Freshness::unheard);
+        self.update_freshness(member_uid, Freshness::unsynced);
     }
 
     pub fn set_hub_name(&mut self, name: &str, state: Option<HubName>) {
@@ -90,15 +90,15 @@ impl Fleet {
         }
     }
 
-    /// Fills in an unheard member from what another replica knows. What the member itself has said since takes precedence.
+    /// Fills in an unsynced member from what another replica knows. What the member itself has said since takes precedence.
     pub fn take_over(&mut self, member_uid: &str, drafts: Vec<Draft>) {
         for draft in drafts {
             let member = self.member(member_uid);
-            if member.is_unheard(draft.kind) && member.get(draft.kind, &draft.origin).is_none() {
+            if member.is_unsynced(draft.kind) && member.get(draft.kind, &draft.origin).is_none() {
                 self.upsert(member_uid, draft);
             }
         }
-        self.update_freshness(member_uid, Freshness::heard);
+        self.update_freshness(member_uid, Freshness::synced);
     }
 
     /// Shows or hides the Member object of this name.

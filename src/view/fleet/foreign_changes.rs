@@ -14,23 +14,23 @@ impl Fleet {
     }
 
     /// Until the member's foreign objects have been listed, none of them counts as absent.
-    pub fn miss_foreign(&mut self, member_uid: &str) {
+    pub fn mark_foreign_unsynced(&mut self, member_uid: &str) {
         if let Some(member) = self.members.get_mut(member_uid) {
-            member.foreign.unheard = vec![Kind::Project, Kind::ControlPlane];
+            member.foreign.unsynced = vec![Kind::Project, Kind::ControlPlane];
         }
     }
 
     /// The member's foreign objects have been listed, but for those of the `awaited` kinds.
-    pub fn hear_foreign(&mut self, member_uid: &str, awaited: &[Kind]) {
+    pub fn mark_foreign_synced(&mut self, member_uid: &str, awaited: &[Kind]) {
         if let Some(member) = self.members.get_mut(member_uid) {
-            member.foreign.unheard.retain(|kind| awaited.contains(kind));
+            member.foreign.unsynced.retain(|kind| awaited.contains(kind));
         }
     }
 
-    /// Fills in the resources that could not be listed from another replica, which itself lacks the `unheard` kinds.
-    pub fn take_over_foreign(&mut self, member_uid: &str, objects: ForeignObjects, unheard: &[Kind]) {
+    /// Fills in the resources that could not be listed from another replica, which itself lacks the `unsynced` kinds.
+    pub fn take_over_foreign(&mut self, member_uid: &str, objects: ForeignObjects, unsynced: &[Kind]) {
         let Some(member) = self.members.get_mut(member_uid) else { return };
         member.foreign.fill_in(objects).iter().for_each(|place| self.present_foreign(member_uid, place));
-        self.hear_foreign(member_uid, unheard);
+        self.mark_foreign_synced(member_uid, unsynced);
     }
 }

@@ -12,36 +12,36 @@ pub enum Freshness {
     /// The view has its objects as they were at `since`.
     Stale { since: Timestamp },
     /// It is known from before this process started, and has not been read in full since. Objects may be missing.
-    Unheard { stale_since: Option<Timestamp> },
+    Unsynced { stale_since: Option<Timestamp> },
 }
 
 impl Freshness {
-    pub fn is_unheard(self) -> bool {
-        matches!(self, Self::Unheard { .. })
+    pub fn is_unsynced(self) -> bool {
+        matches!(self, Self::Unsynced { .. })
     }
 
     pub fn stale_since(self) -> Option<Timestamp> {
         match self {
             Self::Current => None,
             Self::Stale { since } => Some(since),
-            Self::Unheard { stale_since } => stale_since,
+            Self::Unsynced { stale_since } => stale_since,
         }
     }
 
     /// Its objects may be missing.
-    pub fn unheard(self) -> Self {
-        Self::Unheard { stale_since: self.stale_since() }
+    pub fn unsynced(self) -> Self {
+        Self::Unsynced { stale_since: self.stale_since() }
     }
 
     /// None of its objects is missing any more.
-    pub fn heard(self) -> Self {
+    pub fn synced(self) -> Self {
         self.stale_since().map_or(Self::Current, |since| Self::Stale { since })
     }
 
     /// It stopped answering at `since`. With `None`, it answers.
     pub fn stale(self, since: Option<Timestamp>) -> Self {
-        let unheard = Self::Unheard { stale_since: since };
-        if self.is_unheard() { unheard } else { unheard.heard() }
+        let unsynced = Self::Unsynced { stale_since: since };
+        if self.is_unsynced() { unsynced } else { unsynced.synced() }
     }
 }
 
@@ -76,11 +76,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_answer_ends_staleness_but_only_a_full_read_ends_being_unheard() {
+    fn an_answer_ends_staleness_but_only_a_full_read_ends_being_unsynced() {
         let since = Timestamp::UNIX_EPOCH;
-        let lost = Freshness::Current.unheard().stale(Some(since));
-        assert_eq!(lost.stale(None), Freshness::Unheard { stale_since: None });
-        assert_eq!(lost.heard(), Freshness::Stale { since });
-        assert_eq!(lost.heard().stale(None), Freshness::Current);
+        let lost = Freshness::Current.unsynced().stale(Some(since));
+        assert_eq!(lost.stale(None), Freshness::Unsynced { stale_since: None });
+        assert_eq!(lost.synced(), Freshness::Stale { since });
+        assert_eq!(lost.synced().stale(None), Freshness::Current);
     }
 }

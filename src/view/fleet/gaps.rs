@@ -39,8 +39,8 @@ impl Fleet {
 
     /// The members whose foreign objects of `kind` the view may lack.
     pub fn foreign_gaps(&self, kind: Kind) -> impl Iterator<Item = Gap> {
-        let missing = self.members.iter().filter(move |(_, member)| member.foreign.unheard.contains(&kind));
-        missing.map(|(uid, member)| gap(uid, member, Freshness::Current.unheard()))
+        let missing = self.members.iter().filter(move |(_, member)| member.foreign.unsynced.contains(&kind));
+        missing.map(|(uid, member)| gap(uid, member, Freshness::Current.unsynced()))
     }
 
     fn unlisted(&self, member_uid: &Arc<str>, place: &(Kind, Key)) -> Option<Gap> {

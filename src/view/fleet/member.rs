@@ -45,8 +45,8 @@ impl Member {
     }
 
     /// Whether it may hold objects of `kind` that the view lacks and a client has seen.
-    pub fn is_unheard(&self, kind: Kind) -> bool {
-        self.freshness.is_unheard() && self.kinds.get(kind as usize).is_some_and(|it| it.cursor.position == 0)
+    pub fn is_unsynced(&self, kind: Kind) -> bool {
+        self.freshness.is_unsynced() && self.kinds.get(kind as usize).is_some_and(|it| it.cursor.position == 0)
     }
 
     /// The same on every replica that has the same versions of the objects of `kind`.
@@ -68,8 +68,8 @@ impl Member {
     }
 
     /// The kinds of which the view may lack other tools' objects.
-    pub fn unheard_foreign(&self) -> &[Kind] {
-        &self.foreign.unheard
+    pub fn unsynced_foreign(&self) -> &[Kind] {
+        &self.foreign.unsynced
     }
 
     /// Whether it has any object of `kind`, its own or another tool's.

@@ -90,11 +90,11 @@ func (in *Backup) DeepCopyInto(out *Backup) {
 func (in *Backup) DeepCopy() *Backup { return clone(in) }
 
 type BackupPolicy struct {
-	// The time between scheduled backups, such as 30m, 6h or 1d. Without it, there are none.
+	// The time between scheduled backups, such as 30m, 6h or 1d; at least 10s. Without it, there are none.
 	Every string `json:"every,omitempty"`
 
-	// How many backups to keep, whatever they were taken for. With a schedule, the default is 7. With neither, the
-	// newest 10 of those taken since are kept, and all that were taken before.
+	// How many backups to keep, whatever they were taken for. With a schedule, the default is 7. With neither this
+	// nor a schedule, the newest 10 are kept, beside all that were taken while one of the two was set.
 	Keep *int32 `json:"keep,omitempty"`
 }
 
@@ -690,13 +690,13 @@ type MemberStatus struct {
 	// The UID of the cluster's kube-system namespace.
 	ClusterUID string `json:"clusterUid,omitempty"`
 
-	// Ready, with the reason for any trouble.
+	// Ready, with the reason if it is not.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
 	// How many control planes it holds.
 	ControlPlanes int64 `json:"controlPlanes"`
 
-	// When it last answered. Exact once it is in trouble, else refreshed every 15 seconds.
+	// When it last answered. Exact while it is not ready, and otherwise refreshed every 15 seconds.
 	LastContactTime *metav1.Time `json:"lastContactTime,omitempty"`
 
 	// The minor versions, such as v1.34, of which every other patch is offered too.
@@ -731,7 +731,7 @@ type Network struct {
 	// The range from which each node gets its pod addresses. Leave it out if the network plugin assigns them.
 	PodCIDR string `json:"podCIDR,omitempty"`
 
-	// The range of Service addresses. Immutable.
+	// The range of Service addresses, in one address family. Immutable.
 	ServiceCIDR string `json:"serviceCIDR,omitempty"`
 }
 

@@ -25,7 +25,7 @@ pub fn of(pod: &Pod) -> Option<Instance> {
         version: pod.labels().get(VERSION_LABEL).and_then(|version| version.parse().ok()),
         ready: health::is_ready(pod),
         terminating: is_deleting(pod),
-        trouble: health::problem(pod, empty_etcd),
+        failure: health::problem(pod, empty_etcd),
     })
 }
 
@@ -50,7 +50,7 @@ mod tests {
 
     #[test]
     fn a_pod_that_will_not_run_is_explained() {
-        let explain = |status| instance(status).unwrap().trouble.map(|problem| problem.message);
+        let explain = |status| instance(status).unwrap().failure.map(|problem| problem.message);
         let container =
             |state, last| json!({"containerStatuses": [{"image": "a:1", "state": state, "lastState": last}]});
         let waiting = |reason| json!({"waiting": {"reason": reason}});
@@ -74,11 +74,11 @@ mod tests {
         let (state, last) = (json!({"running": {"startedAt": ago(uptime)}}), json!({"terminated": ended}));
         let container = json!({"ready": ready, "restartCount": restarts, "state": state, "lastState": last});
         let condition = json!({"type": "Ready", "status": if ready { "True" } else { "False" }});
-        instance(json!({"conditions": [condition], "containerStatuses": [container]})).unwrap().trouble
+        instance(json!({"conditions": [condition], "containerStatuses": [container]})).unwrap().failure
     }
 
     #[test]
-    fn a_ready_pod_that_keeps_crashing_is_in_trouble_and_a_signal_is_named() {
+    fn a_ready_pod_that_keeps_crashing_has_failed_and_a_signal_is_named() {
         let killed = || json!({"exitCode": 137, "message": "all is well"});
         assert_eq!(restarted(false, 1, 0, killed()).unwrap().message, "was killed by SIGKILL");
         assert_eq!(restarted(true, 2, 0, killed()).unwrap().message, "was killed by SIGKILL; it keeps crashing");

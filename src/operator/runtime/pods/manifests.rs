@@ -87,7 +87,7 @@ fn api_server_egress(namespace: &str, policy: &Policy) -> Value {
     object("networking.k8s.io/v1", "NetworkPolicy", namespace, "kube-apiserver-egress", spec)
 }
 
-fn files_secret(component: Component) -> String {
+pub fn files_secret(component: Component) -> String {
     format!("{}-files", component.name())
 }
 

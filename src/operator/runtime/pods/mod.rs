@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
-use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec, Service};
+use k8s_openapi::api::core::v1::{Pod, PodTemplateSpec, Secret, Service};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::PatchParams;
@@ -151,7 +151,7 @@ impl Runtime for Pods {
         deployment.is_some_and(|it| !was_last_applied(&*it, &manifests::workload(&self.namespace, workload, policy)[0]))
     }
 
-    async fn scale(&mut self, workload: &Workload, _: &[Instance]) -> Result<bool, Error> {
+    async fn keep_unchanged(&mut self, workload: &Workload, policy: &Policy, _: &[Instance]) -> Result<bool, Error> {
         let (name, key) = (workload.component.name(), Key::new(&self.namespace, workload.component.name()));
         let (deployment, set) = (self.deployments.get(&key), self.sets.get(&key));
         let of_deployment = deployment.as_ref().and_then(|it| it.spec.as_ref()).map(|it| (&it.template, it.replicas));
@@ -160,6 +160,12 @@ impl Runtime for Pods {
         else {
             return Ok(false);
         };
+        let secrets = Api::<Secret>::namespaced(self.client.clone(), &self.namespace);
+        if secrets.get_metadata_opt(&manifests::files_secret(workload.component)).await?.is_none() {
+            return Ok(false);
+        }
+        // What comes after the Deployment or StatefulSet restarts nothing.
+        ensure_all(&self.client, &manifests::workload(&self.namespace, workload, policy)[1..]).await?;
         let wanted = workload.replicas.try_into().ok();
         if replicas != wanted {
             let patch = field_patch(&["spec", "replicas"], wanted);
@@ -196,7 +202,7 @@ fn has_revision(template: &PodTemplateSpec, workload: &Workload) -> bool {
 fn is_stuck_on_old_settings(pod: &Pod, set: &StatefulSet) -> bool {
     let current = set.status.as_ref().and_then(|status| status.update_revision.as_ref());
     pod.labels().get("controller-revision-hash").zip(current).is_some_and(|(made_from, current)| made_from != current)
-        && instances::of(pod).is_some_and(|one| one.trouble.is_some() && !one.ready && !one.terminating)
+        && instances::of(pod).is_some_and(|one| one.failure.is_some() && !one.ready && !one.terminating)
 }
 
 fn site(namespace: &str, spec: &ControlPlaneSpec, service: &Service, node: Option<&String>) -> Result<Site, Problem> {

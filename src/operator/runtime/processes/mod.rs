@@ -118,14 +118,14 @@ impl Processes {
 
     fn instance(&self, launch: &Launch) -> Instance {
         let Launch { component, name, revision, version, ready, stopping, .. } = launch.clone();
-        let mut trouble = self.supervisors.get(&name).and_then(|supervisor| supervisor.trouble(ready));
+        let mut failure = self.supervisors.get(&name).and_then(|supervisor| supervisor.failure(ready));
         // An API server that nobody can reach is not ready.
         let cut_off = component == Component::ApiServer && self.gateway_starts > 2;
         if cut_off {
             let cause = process::fatal_message(&process::tail(&self.folder.log(gateway::NAME), 5));
-            trouble = Some(Problem::new(Reason::EndpointFailed, format!("has no endpoint: {cause}")));
+            failure = Some(Problem::new(Reason::EndpointFailed, format!("has no endpoint: {cause}")));
         }
-        Instance { component, name, revision, version, ready: ready && !cut_off, terminating: stopping, trouble }
+        Instance { component, name, revision, version, ready: ready && !cut_off, terminating: stopping, failure }
     }
 }
 
@@ -185,7 +185,7 @@ impl Runtime for Processes {
         false
     }
 
-    async fn scale(&mut self, workload: &Workload, instances: &[Instance]) -> Result<bool, Error> {
+    async fn keep_unchanged(&mut self, workload: &Workload, _: &Policy, instances: &[Instance]) -> Result<bool, Error> {
         if workload.replicas > 0 && !self.folder.launches()?.iter().any(|launch| launch.is_of(workload)) {
             return Ok(false);
         }

@@ -13,6 +13,7 @@ use crate::backoff::Backoff;
 use crate::contract::Problem;
 use crate::operator::Error;
 use crate::process;
+use crate::telemetry::chain;
 
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(30));
 /// A sidecar that runs for this long has recovered.
@@ -22,22 +23,22 @@ const STABLE_AFTER: Duration = Duration::from_secs(30);
 pub struct Sidecars {
     /// For each that has not yet run for long: when it last started, and how often before that.
     starts: HashMap<String, (Instant, u32)>,
-    trouble: Option<Problem>,
+    failure: Option<Problem>,
 }
 
 impl Sidecars {
-    pub fn trouble(&self) -> Option<Problem> {
-        self.trouble.clone()
+    pub fn failure(&self) -> Option<Problem> {
+        self.failure.clone()
     }
 
     /// Whether all of them run.
     pub fn check(&mut self, folder: &Folder, launch: &Launch) -> bool {
         let ended = launch.sidecar_processes().find(|(name, _)| !process::is_running(&folder.pid_file(name)));
-        self.trouble = ended.map(|(name, sidecar)| {
+        self.failure = ended.map(|(name, sidecar)| {
             let cause = process::fatal_message(&process::tail(&folder.log(&name), 20));
             Problem::new(Reason::ComponentFailed, format!("has lost its sidecar {}: {cause}", sidecar.name))
         });
-        self.trouble.is_none()
+        self.failure.is_none()
     }
 
     pub async fn revive(&mut self, folder: &Folder, launch: &Launch) -> Result<(), Error> {
@@ -51,7 +52,10 @@ impl Sidecars {
                     .insert(name.clone(), (Instant::now(), last.map_or(0, |(_, earlier)| earlier.saturating_add(1))));
                 let mut command = Command::new(&sidecar.program);
                 command.args(expand_all(&sidecar.args, folder, launch)).env_clear();
-                process::start(command, &folder.pid_file(&name), &folder.log(&name)).await?;
+                // `check` reports it, and the other instances must still be looked after.
+                if let Err(error) = process::start(command, &folder.pid_file(&name), &folder.log(&name)).await {
+                    tracing::warn!(sidecar = name, error = chain(&error), "cannot start");
+                }
             }
         }
         Ok(())
@@ -85,7 +89,7 @@ mod tests {
             assert!(sidecars.check(&folder, &launch));
             process::stop_all(dir.path(), Duration::ZERO).await.unwrap();
             assert!(!sidecars.check(&folder, &launch));
-            assert_eq!(sidecars.trouble().unwrap().message, "has lost its sidecar helper: on 3");
+            assert_eq!(sidecars.failure().unwrap().message, "has lost its sidecar helper: on 3");
         }
     }
 }

@@ -54,14 +54,14 @@ pub struct Supervisor {
     probe_at: Option<Instant>,
     failed_probes: u32,
     stopper: Option<AbortOnDropHandle<Result<(), process::Error>>>,
-    trouble: Option<Problem>,
+    failure: Option<Problem>,
     sidecars: Sidecars,
 }
 
 impl Supervisor {
-    pub fn trouble(&self, ready: bool) -> Option<Problem> {
-        let Some(trouble) = self.trouble.clone() else { return self.sidecars.trouble() };
-        Some(if ready { Problem { message: crashes::looping(&trouble.message), ..trouble } } else { trouble })
+    pub fn failure(&self, ready: bool) -> Option<Problem> {
+        let Some(failure) = self.failure.clone() else { return self.sidecars.failure() };
+        Some(if ready { Problem { message: crashes::looping(&failure.message), ..failure } } else { failure })
     }
 
     /// Whether the process has ended. If not, it is on its way.
@@ -102,7 +102,7 @@ impl Supervisor {
         if timeout(PROBE_TIMEOUT, probe(folder, launch)).await == Ok(Some(())) {
             (self.failed_probes, self.probe_at) = (0, Some(Instant::now() + PROBE_INTERVAL));
             if !crashes::is_looping(self.crashes, self.last_run, uptime) {
-                (self.failures, self.trouble) = (0, None);
+                (self.failures, self.failure) = (0, None);
             }
             return true;
         }
@@ -127,7 +127,7 @@ impl Supervisor {
             self.failed(problem);
             return Ok(());
         }
-        self.trouble.take_if(|trouble| trouble.reason == Reason::DataLost);
+        self.failure.take_if(|failure| failure.reason == Reason::DataLost);
         if let Some(revision) = etcd.seed_revision.filter(|_| launch.component == Component::Etcd) {
             seed::plant(&folder.data(&launch.name).join("etcd"), revision)?;
         }
@@ -163,7 +163,7 @@ impl Supervisor {
         // The first restart is immediate.
         let pause = self.failures.checked_sub(1).map_or(Duration::ZERO, |earlier| BACKOFF.delay(earlier));
         (self.failures, self.start_at) = (self.failures.saturating_add(1), Some(Instant::now() + pause));
-        self.trouble = Some(problem);
+        self.failure = Some(problem);
     }
 }
 

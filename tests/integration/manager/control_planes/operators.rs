@@ -54,9 +54,25 @@ async fn a_new_build_replaces_the_operator_and_restarts_nothing_until_it_is_aske
     let (folder, member) = (own.state_dir().join(&namespace), &plane.member);
     let before = components(&folder);
 
-    // As if the earlier build had rendered the API server differently.
+    // The operator that is being replaced may see the handover first. It must leave that to its successor.
     own.manager.process.signal(Signal::KILL);
     own.manager.process.wait().await;
+    let mut assignment = stored(member, &namespace, "assignment").await.unwrap();
+    let rewrite = async |assignment: &Value| {
+        let patch = json!({"data": {"json": assignment.to_string()}}).to_string();
+        member.kubectl(&format!("patch configmap assignment -n {namespace} -p")).arg(patch).ok().await;
+    };
+    let original = assignment.clone();
+    assignment["programs"]["operatorBuild"] = "next".into();
+    assignment["handover"] = json!({"started": "2026-01-01T00:00:00Z"});
+    assignment["objection"] = json!([1, {"reason": "UpgradeWaiting", "message": "seen"}]);
+    rewrite(&assignment).await;
+    plane.reason("UpgradeWaiting").await;
+    assert_eq!(stored(member, &namespace, "record").await.unwrap()["pendingRollout"], Value::Null);
+    rewrite(&original).await;
+    plane.ready().await;
+
+    // As if the earlier build had rendered the API server differently.
     assert!(kill(&folder, "operator"));
     runs(&folder, &names(&before)).await;
     for file in fs::read_dir(folder.join("instances")).unwrap().flatten().map(|entry| entry.path()) {
@@ -79,12 +95,20 @@ async fn a_new_build_replaces_the_operator_and_restarts_nothing_until_it_is_aske
     let kept: BTreeMap<_, _> = components(&folder).into_iter().filter(|(pid, _)| before.contains_key(pid)).collect();
     assert_eq!(names(&kept), ["etcd", "gateway"]);
 
-    // A Release pins the operator that runs, and that one would ignore a field. Frozen, it cannot say otherwise.
+    // The operator would ignore a field, and cannot say otherwise while it is frozen.
+    let needs_a_newer_operator = async |name: &str| {
+        let operator = pid_of(&folder, "operator").unwrap();
+        kill_process(Pid::from_raw(operator).unwrap(), Signal::STOP).unwrap();
+        forget_extra_sans(member, &folder, stored(member, &namespace, "capabilities").await.unwrap()).await;
+        plane.patch(json!({"apiServer": {"extraSANs": [name]}})).await;
+        operator
+    };
+    // It is replaced at once with the one that a Release pins. That one has to stay.
     member.apply(release(NEW, &program)).await;
-    let operator = Pid::from_raw(pid_of(&folder, "operator").unwrap()).unwrap();
-    kill_process(operator, Signal::STOP).unwrap();
-    forget_extra_sans(member, &folder, stored(member, &namespace, "capabilities").await.unwrap()).await;
-    plane.patch(json!({"apiServer": {"extraSANs": ["api.example.test"]}})).await;
+    let replaced = needs_a_newer_operator("one.example.test").await;
+    plane.ready().await;
+    assert_ne!(pid_of(&folder, "operator"), Some(replaced));
+    let operator = Pid::from_raw(needs_a_newer_operator("two.example.test").await).unwrap();
     eventually("the manager to object", async || {
         let objection = stored(member, &namespace, "assignment").await?["objection"].to_string();
         ensure!(objection.contains("OperatorTooOld") && objection.contains("spec.apiServer.extraSANs"), objection);
@@ -92,7 +116,6 @@ async fn a_new_build_replaces_the_operator_and_restarts_nothing_until_it_is_aske
     })
     .await;
     kill_process(operator, Signal::CONT).unwrap();
-    plane.ready().await;
 }
 
 #[tokio::test]

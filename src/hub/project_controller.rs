@@ -24,7 +24,7 @@ const WORKERS: usize = 8;
 const RECONCILE_TIMEOUT: Duration = Duration::from_secs(30);
 /// A create whose reply was lost may still land. Its claim stays until the member has been
 /// ready for this long since, which is more than the time that a member is given for a write.
-const CREATE_MAY_LAND: Duration = Duration::from_secs(40);
+const CREATE_GRACE_PERIOD: Duration = Duration::from_secs(40);
 /// How long a claim outlives its project while the view still shows contents.
 const CONTENTS_MAY_LAG: Duration = Duration::from_secs(1);
 const RECHECK: Duration = Duration::from_secs(5);
@@ -38,7 +38,7 @@ pub(super) enum UpkeepError {
 }
 
 /// What the view says of one name.
-struct Facts {
+struct NameState {
     claim: Option<Claim>,
     holder: Option<Arc<str>>,
     project: Option<Arc<Object>>,
@@ -48,7 +48,7 @@ struct Facts {
     superseded: Vec<(Arc<str>, String)>,
 }
 
-impl Facts {
+impl NameState {
     fn of(fleet: &Fleet, name: &str) -> Self {
         let (claim, holder) = (fleet.names().claim(name).cloned(), fleet.names().holder(name).cloned());
         let project = fleet.store().get(Kind::Project, &Key::new("", name)).cloned();
@@ -105,15 +105,15 @@ impl Hub {
 
     /// The caller holds the name's lock.
     pub(super) async fn reconcile(&self, name: &str) -> Result<Next, UpkeepError> {
-        let mut facts = Facts::of(&self.view.read(), name);
+        let mut facts = NameState::of(&self.view.read(), name);
         let unrecorded = |claim: &Claim| !claim.terminating && (!claim.recorded || claim.project_uid.is_none());
         if let Some((project, holder)) = facts.project.as_ref().zip(facts.holder.as_ref())
             && facts.claim.as_ref().is_none_or(unrecorded)
         {
-            // The view may be behind while the member is away, so nothing is claimed from it.
+            // The view may be stale while the member is unreachable, so no claim is written until it is ready.
             let Ok(member) = self.members.link(holder) else { return Ok(Next::After(RECHECK)) };
             self.write_claim(name, facts.claim.as_ref(), &member, Some(&project.uid)).await?;
-            facts = Facts::of(&self.view.read(), name);
+            facts = NameState::of(&self.view.read(), name);
         }
         if !facts.wrong_outcomes.is_empty() || !facts.superseded.is_empty() {
             self.outcomes.push(name);
@@ -138,7 +138,7 @@ impl Hub {
 
     /// These writes have workers of their own, so that a slow member holds up nobody's change of access.
     async fn write_outcomes(&self, name: &str) -> Result<Next, UpkeepError> {
-        let (facts, mut next) = (Facts::of(&self.view.read(), name), Next::OnChange);
+        let (facts, mut next) = (NameState::of(&self.view.read(), name), Next::OnChange);
         for (member_uid, project_uid) in &facts.superseded {
             let Ok(member) = self.members.link(member_uid) else { continue };
             let pause = superseded::pause(member.client(), name, project_uid);
@@ -191,7 +191,7 @@ fn projects(member: &Link) -> Api<PartialObjectMeta<LocalProject>> {
 /// For how long a create whose reply was lost may still arrive on a member that has been `ready_for` this long.
 fn time_left_for_create(claim: &Claim, ready_for: Duration, now: Timestamp) -> Option<Duration> {
     let attempted = Duration::try_from(now.duration_since(claim.attempted)).unwrap_or_default();
-    let rest = CREATE_MAY_LAND.saturating_sub(attempted.min(ready_for));
+    let rest = CREATE_GRACE_PERIOD.saturating_sub(attempted.min(ready_for));
     (claim.project_uid.is_none() && !rest.is_zero()).then_some(rest)
 }
 
@@ -204,7 +204,7 @@ mod tests {
     use crate::view::Draft;
 
     /// Members `a` and `b` each have a project `shop`, with these outcomes.
-    fn facts(claim: Claim, outcomes: [&str; 2]) -> Facts {
+    fn facts(claim: Claim, outcomes: [&str; 2]) -> NameState {
         let mut fleet = Fleet::new("hub".into(), Default::default());
         fleet.set_hub_name("shop", Some(HubName::Claimed(claim)));
         for (member, outcome) in ["a", "b"].into_iter().zip(outcomes) {
@@ -213,7 +213,7 @@ mod tests {
             fleet.join(member, member);
             fleet.upsert(member, Draft::parse(Kind::Project, &json!({"metadata": metadata}).to_string()).unwrap());
         }
-        Facts::of(&fleet, "shop")
+        NameState::of(&fleet, "shop")
     }
 
     fn claim(project_uid: Option<&str>) -> Claim {

@@ -8,12 +8,12 @@ const MAX_MESSAGE: usize = 512;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
-pub struct Trouble {
+pub struct Failure {
     pub reason: Reason,
     pub message: String,
 }
 
-impl Trouble {
+impl Failure {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
         let mut message = message.into();
         message.truncate(message.floor_char_boundary(MAX_MESSAGE));
