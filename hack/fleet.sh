@@ -20,7 +20,7 @@ on_fleet() {
     shift
   done
 
-  from_conda go=go
+  alone from_conda go=go
   require go
   local target
   target=$(realpath -m "${CARGO_TARGET_DIR:-target}")

@@ -4,6 +4,16 @@
 readonly TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/airfield/tools
 export PATH=$PATH:$TOOLS/bin:$TOOLS-debian:/usr/sbin:/sbin
 
+# alone COMMAND...: scripts that run side by side install one at a time.
+alone() {
+  mkdir -p "${TOOLS%/*}"
+  (
+    flock 9
+    "$@" 9>&-
+  ) 9>"$TOOLS.lock"
+  hash -r
+}
+
 # lacking PROGRAM=PACKAGE...: prints the packages whose program is missing.
 lacking() {
   local pair
@@ -48,7 +58,6 @@ from_conda() {
     echo "installing ${packages[*]} into $TOOLS" >&2
     if [[ -d $TOOLS/conda-meta ]]; then verb=install; fi
     "$conda" "$verb" --yes --quiet --override-channels --channel conda-forge --prefix "$TOOLS" "${packages[@]}"
-    hash -r
   fi
 }
 
