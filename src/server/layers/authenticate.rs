@@ -42,7 +42,7 @@ pub async fn authenticate(
 
 /// If the hub's client did not ask for gzip, the hub's Go transport does, and inflates the answer again. It writes
 /// that header after the request's own, which are sorted and end with `X-Remote-*`. docs/performance.md has the
-/// source and the gain. A wrong guess costs only time: an answer may always be sent uncompressed.
+/// sources. A wrong guess costs only time: an answer may always be sent uncompressed.
 fn ends_with_accept_encoding(headers: &HeaderMap) -> bool {
     headers.keys().filter(|name| **name != AUDIT_ID).last() == Some(&ACCEPT_ENCODING)
 }
