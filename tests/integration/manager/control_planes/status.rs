@@ -26,9 +26,12 @@ async fn nodes_get_ranges_that_fit_and_a_component_that_keeps_crashing_is_not_re
         assert!(node["spec"]["podCIDR"].as_str().unwrap().ends_with(length), "{node:#}");
     }
 
-    // Each run passes its probe before it ends.
+    // Each run passes its probe before it ends. The first restart is so quick that only a watch is sure to see it.
+    let ready = r#"jsonpath={.status.conditions[?(@.type=="Ready")].message}{"\n"}"#;
+    let mut changes = plane.member.kubectl("get --watch").words(&plane.words()).args(["-o", ready]).spawn();
+    changes.line_with("Every component is ready").await;
     assert!(kill(&folder, "kube-controller-manager"));
-    assert_eq!(plane.reason("ComponentFailed").await, "kube-controller-manager was killed by SIGKILL");
+    assert_eq!(changes.line_with("killed").await.trim_end(), "kube-controller-manager was killed by SIGKILL");
     plane.ready().await;
     assert!(kill(&folder, "kube-controller-manager"));
     plane.reason("ComponentFailed").await;
