@@ -75,8 +75,7 @@ impl Kind {
     }
 
     pub fn schema(self) -> JSONSchemaProps {
-        let versions = (self.info().definition)().spec.versions;
-        versions.into_iter().find_map(|version| version.schema?.open_api_v3_schema).unwrap_or_default()
+        super::schema::of((self.info().definition)())
     }
 
     pub fn info(self) -> &'static KindInfo {

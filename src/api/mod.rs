@@ -25,6 +25,7 @@ pub mod reason;
 #[cfg(test)]
 mod reference;
 pub mod release;
+pub mod schema;
 pub mod selector;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;

@@ -1,10 +1,11 @@
 //! Renders the CRDs, and the references of fields and reasons, from the types and their comments.
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{JSONSchemaProps, JSONSchemaPropsOrArray};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::JSONSchemaProps;
 use kube::CustomResourceExt;
 
 use super::kinds::Kind;
 use super::release::Release;
+use super::schema::item;
 use crate::golden::assert_generated;
 
 #[test]
@@ -20,7 +21,7 @@ fn the_fields_are_current() {
         `kubectl explain` shows the same. A Release is in the group `core.airfield.dev` on a member, and the other kinds\n\
         are in `fleet.airfield.dev` on the hub. Conditions have Kubernetes' usual fields, and these [reasons](reasons.md).\n"
         .to_owned();
-    let release = Release::crd().spec.versions.remove(0).schema.and_then(|it| it.open_api_v3_schema).unwrap();
+    let release = super::schema::of(Release::crd());
     let kinds = Kind::ALL.map(|kind| (kind.info().kind, kind.schema()));
     for (name, schema) in kinds.into_iter().chain([("Release", release)]) {
         text += &format!("\n## {name}\n\n{}\n\n", one_line(&schema));
@@ -51,13 +52,6 @@ fn rows(parent: &str, schema: &JSONSchemaProps) -> String {
         }
     }
     text
-}
-
-fn item(list: &JSONSchemaProps) -> Option<&JSONSchemaProps> {
-    match list.items.as_ref()? {
-        JSONSchemaPropsOrArray::Schema(item) => Some(item),
-        JSONSchemaPropsOrArray::Schemas(_) => None,
-    }
 }
 
 fn type_of(field: &JSONSchemaProps) -> String {

@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use http::Request;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{JSONSchemaProps, JSONSchemaPropsOrArray};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::JSONSchemaProps;
 use kube::Client;
 use serde::Deserialize;
 
-use crate::api::crds;
 use crate::api::names::CORE_API_VERSION;
+use crate::api::{crds, schema};
 use crate::backoff::Backoff;
 use crate::telemetry::chain;
 
@@ -32,10 +32,9 @@ pub async fn missing_field(client: &Client) -> kube::Result<Option<String>> {
     let request = Request::get(format!("/openapi/v3/apis/{CORE_API_VERSION}")).body(Vec::new());
     let served = client.request::<OpenApi>(request.map_err(kube::Error::HttpError)?).await?.components.schemas;
     Ok(crds().into_iter().find_map(|crd| {
-        let kind = crd.spec.names.kind;
-        let wanted = crd.spec.versions.into_iter().find_map(|version| version.schema?.open_api_v3_schema)?;
+        let kind = crd.spec.names.kind.clone();
         let served = served.iter().find(|(name, _)| name.rsplit('.').next() == Some(&kind));
-        first_missing(&kind, &wanted, served.map(|(_, schema)| schema))
+        first_missing(&kind, &schema::of(crd), served.map(|(_, schema)| schema))
     }))
 }
 
@@ -59,12 +58,9 @@ fn first_missing(path: &str, wanted: &JSONSchemaProps, served: Option<&JSONSchem
     })
 }
 
-/// The schema of a list's items, or else `schema` itself.
-fn element(schema: &JSONSchemaProps) -> &JSONSchemaProps {
-    match &schema.items {
-        Some(JSONSchemaPropsOrArray::Schema(item)) => item,
-        _ => schema,
-    }
+/// The schema of a list's items, or else `field` itself.
+fn element(field: &JSONSchemaProps) -> &JSONSchemaProps {
+    schema::item(field).unwrap_or(field)
 }
 
 #[cfg(test)]
