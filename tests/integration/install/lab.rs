@@ -39,6 +39,21 @@ async fn operator_follows(lab: &Lab, namespace: &str, image: &str) {
     .await;
 }
 
+/// Stops the operator, and leaves the scheduler as if an earlier build had rendered it differently.
+async fn render_as_an_earlier_build(lab: &Lab, namespace: &str) {
+    let kubectl = |words: &str| lab.kubectl(words).args(["-n", namespace]);
+    kubectl("scale deployment operator --replicas 0").ok().await;
+    kubectl("wait pods -l app.kubernetes.io/name=operator --for delete --timeout 2m").ok().await;
+    let patch = json!({"spec": {"template": {"metadata": {"annotations": {"airfield.dev/revision": "earlier"}}}}});
+    kubectl("patch deployment kube-scheduler").args(["-p", &patch.to_string()]).ok().await;
+    kubectl("rollout status deployment kube-scheduler --timeout 2m").ok().await;
+}
+
+async fn rolling_out_has_reason(lab: &Lab, project: &str, reason: &str) {
+    let wait = lab.kubectl(&format!("wait controlplane/kept -n {project} --timeout 3m --for"));
+    wait.arg(format!(r#"jsonpath={{.status.conditions[?(@.type=="RollingOut")].reason}}={reason}"#)).ok().await;
+}
+
 /// What an installation runs, as the cluster has stored it.
 async fn workloads(lab: &Lab) -> Vec<Value> {
     let deployments = lab.get("deployments -n airfield-system").await.unwrap();
@@ -129,6 +144,8 @@ async fn a_control_plane_outlasts_upgrading_uninstalling_and_reinstalling() {
 
     uninstall(&lab, "uninstall").await;
     hosted.kubectl("label configmap proof written=uninstalled").ok().await;
+    render_as_an_earlier_build(&lab, &namespace).await;
+    let before = pods(&lab, &namespace).await;
 
     lab.guide("helm").await;
     lab.guide("manager-ready").await;
@@ -136,7 +153,12 @@ async fn a_control_plane_outlasts_upgrading_uninstalling_and_reinstalling() {
     operator_follows(&lab, &namespace, IMAGE).await;
     lab.kubectl(&format!("wait controlplane/kept -n {project} --for condition=Ready --timeout 3m")).ok().await;
     assert_eq!(hosted.get("configmap proof").await.unwrap()["metadata"]["labels"]["written"], "uninstalled");
+    rolling_out_has_reason(&lab, &project, "RolloutPending").await;
     assert_eq!(pods(&lab, &namespace).await, before);
+    lab.kubectl(&format!("annotate controlplane/kept -n {project} airfield.dev/rollout-request=1")).ok().await;
+    rolling_out_has_reason(&lab, &project, "NotRollingOut").await;
+    let after = pods(&lab, &namespace).await;
+    assert_eq!(before.keys().filter(|pod| after.contains_key(*pod)).count(), 3, "only the scheduler is replaced");
 
     the_hub_provider_gets_in(&lab, &project).await;
 

@@ -34,6 +34,7 @@ pub struct Pods {
     /// The address of the node on which the operator runs.
     own_node: Option<String>,
     pods: Cache<Pod>,
+    secrets: Cache<Secret>,
     services: Cache<Service>,
     policies: Cache<NetworkPolicy>,
     deployments: Cache<Deployment>,
@@ -48,6 +49,7 @@ impl Pods {
         let all = watcher::Config::default;
         Self {
             pods: Cache::watch(Api::namespaced(client.clone(), namespace), all()),
+            secrets: Cache::watch(Api::namespaced(client.clone(), namespace), all()),
             services: Cache::watch(Api::namespaced(client.clone(), namespace), all()),
             policies: Cache::watch(Api::namespaced(client.clone(), namespace), all()),
             deployments: Cache::watch(Api::namespaced(client.clone(), namespace), all()),
@@ -58,6 +60,15 @@ impl Pods {
             own_node,
             client,
         }
+    }
+
+    /// Changes when one of a component's objects is edited or replaced.
+    fn generations(&self, key: &Key) -> [Option<(Option<String>, Option<i64>)>; 3] {
+        [
+            self.deployments.get(key).map(|deployment| (deployment.uid(), deployment.metadata.generation)),
+            self.sets.get(key).map(|set| (set.uid(), set.metadata.generation)),
+            self.budgets.get(key).map(|budget| (budget.uid(), budget.metadata.generation)),
+        ]
     }
 }
 
@@ -72,6 +83,7 @@ impl Runtime for Pods {
         }
         tokio::join!(
             follow(queue, &self.pods),
+            follow(queue, &self.secrets),
             follow(queue, &self.services),
             follow(queue, &self.policies),
             follow(queue, &self.deployments),
@@ -120,12 +132,7 @@ impl Runtime for Pods {
             // They are immutable: new settings are for new control planes.
             objects[0]["spec"]["volumeClaimTemplates"] = to_json(claims);
         }
-        let generations = [
-            self.deployments.get(&key).map(|deployment| (deployment.uid(), deployment.metadata.generation)),
-            set.as_ref().map(|set| (set.uid(), set.metadata.generation)),
-            self.budgets.get(&key).map(|budget| (budget.uid(), budget.metadata.generation)),
-        ];
-        let state = fingerprint(&(&objects, generations));
+        let state = fingerprint(&(&objects, self.generations(&key)));
         if self.applied.get(name) != Some(&state) {
             ensure_all(&self.client, &objects).await?;
             self.applied.insert(name, state);
@@ -160,12 +167,16 @@ impl Runtime for Pods {
         else {
             return Ok(false);
         };
-        let secrets = Api::<Secret>::namespaced(self.client.clone(), &self.namespace);
-        if secrets.get_metadata_opt(&manifests::files_secret(workload.component)).await?.is_none() {
+        if self.secrets.get(&Key::new(&self.namespace, &manifests::files_secret(workload.component))).is_none() {
             return Ok(false);
         }
         // What comes after the Deployment or StatefulSet restarts nothing.
-        ensure_all(&self.client, &manifests::workload(&self.namespace, workload, policy)[1..]).await?;
+        let others = manifests::workload(&self.namespace, workload, policy).split_off(1);
+        let state = fingerprint(&(&others, self.generations(&key), workload.replicas));
+        if self.applied.get(name) == Some(&state) {
+            return Ok(true);
+        }
+        ensure_all(&self.client, &others).await?;
         let wanted = workload.replicas.try_into().ok();
         if replicas != wanted {
             let patch = field_patch(&["spec", "replicas"], wanted);
@@ -179,6 +190,7 @@ impl Runtime for Pods {
                 }
             }
         }
+        self.applied.insert(name, state);
         Ok(true)
     }
 
