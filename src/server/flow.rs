@@ -23,7 +23,7 @@ pub fn flow(hub: &Hub, user: &User, target: &Target) -> Flow {
 pub fn caller_parties(hub: &Hub, user: &User, project: &str) -> Vec<Party> {
     let account = user.name.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':'));
     let home = account.map(|(namespace, _)| namespace);
-    let has_role = || !hub.rbac.candidates(&user.subjects(), Kind::ControlPlane, Some(project)).namespaces.is_empty();
+    let has_role = || hub.rbac.has_role_in(&user.subjects(), project);
     let project = Some(project).filter(|project| !project.is_empty() && home != Some(project) && has_role());
     let namespaces = home.into_iter().chain(project).map(|name| Party::Namespace(name.to_owned()));
     std::iter::once(Party::User(user.name.clone())).chain(namespaces).collect()

@@ -133,10 +133,44 @@ impl Index {
         }
         visible
     }
+
+    /// Whether a RoleBinding in `project` lets `subjects` get its control planes. Every request asks this.
+    pub fn has_role_in(&self, subjects: &[Subject], project: &str) -> bool {
+        let in_project = Key::all_in(project);
+        let bindings = subjects.iter().filter_map(|subject| self.by_subject.get(subject));
+        let keys = bindings.flat_map(|keys| keys.range::<Key, _>(&in_project.start..&in_project.end));
+        let mut roles = keys.filter_map(|key| self.roles.get(&self.bindings.get(key)?.role));
+        roles.any(|role| role.readable.contains(&(Kind::ControlPlane, None)))
+    }
 }
 
 fn unlink<K: Eq + Hash>(links: &mut HashMap<K, BTreeSet<Key>>, from: &K, binding: &Key) {
     if links.get_mut(from).is_some_and(|bindings| bindings.remove(binding) && bindings.is_empty()) {
         links.remove(from);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn only_a_binding_in_the_project_that_shows_control_planes_is_a_role_there() {
+        let mut index = Index::default();
+        for (name, resource) in [("viewer", "controlplanes"), ("other", "bootstrapconfigs")] {
+            let rule = json!({"apiGroups": [FLEET_GROUP], "resources": [resource], "verbs": ["get"]});
+            index.set_role(Key::new("", name), Some(Role::new(&[from_value(rule).unwrap()])));
+        }
+        for (namespace, role) in [("", "viewer"), ("shop", "viewer"), ("lab", "other")] {
+            let role = from_value(json!({"apiGroup": "", "kind": "ClusterRole", "name": role})).unwrap();
+            let group = from_value(json!({"kind": "Group", "name": "retail"})).unwrap();
+            index.set_binding(Key::new(namespace, "binding"), Some(Binding::new(namespace, &role, &[group])));
+        }
+        let has_role = |group: &str, project| index.has_role_in(&[Subject::Group(group.into())], project);
+        assert!(has_role("retail", "shop"));
+        assert!(!has_role("finance", "shop"));
+        assert_eq!(["sho", "shop-2", "lab", "binding"].map(|project| has_role("retail", project)), [false; 4]);
     }
 }

@@ -66,6 +66,10 @@ impl Rbac {
         self.state.read().index.candidates(subjects, kind, namespace)
     }
 
+    pub fn has_role_in(&self, subjects: &[Subject], project: &str) -> bool {
+        self.state.read().index.has_role_in(subjects, project)
+    }
+
     pub fn last_change(&self, subjects: &[Subject]) -> Option<Stamp> {
         let state = self.state.read();
         subjects.iter().filter_map(|subject| state.stamps.get(&self.stamp_of(subject))).max().copied()
