@@ -33,7 +33,8 @@ impl Cluster {
 
     /// kubectl, with `words` split at white space.
     pub fn kubectl(&self, words: &str) -> Cmd {
-        self.command(tool("kubectl")).words(words)
+        // It ends too soon to need the garbage collector, which takes a fifth of its time.
+        self.command(tool("kubectl")).env("GOGC", "800").words(words)
     }
 
     /// A program that finds this cluster by `KUBECONFIG`.

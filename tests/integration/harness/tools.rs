@@ -50,7 +50,8 @@ pub async fn go(folder: &str) -> Cmd {
         build.run_blocking().unwrap();
         built.push(program.clone());
     }
-    Cmd::new(program)
+    // These clients look for races, so they get the threads that hack/test denies to other Go programs.
+    Cmd::new(program).env("GOMAXPROCS", "2")
 }
 
 /// A free loopback port, below those that fleets and the kernel hand out.

@@ -272,7 +272,8 @@ async fn a_job_is_confined_and_says_that_it_has_no_node(stage: &Stage) {
     let copy = pod["containers"][0]["envFrom"][0]["secretRef"]["name"].as_str().unwrap();
     assert_eq!(stage.member.get(&format!("secret {copy} -n {}", stage.jobs)).await.unwrap()["data"]["k"], "dg==");
     stage.kubectl("delete localbootstrapconfigs --all").await;
-    gone(&stage.member, &format!("jobs,secrets -n {}", stage.jobs)).await;
+    gone(&stage.member, &format!("jobs -n {}", stage.jobs)).await;
+    gone(&stage.member, &format!("secrets -n {}", stage.jobs)).await;
 }
 
 /// The member has no kubelet, so the test ends the pods. The Job controller is real.

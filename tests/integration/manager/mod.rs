@@ -15,7 +15,7 @@ use anyhow::ensure;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::harness::{Bare, Cluster, Cmd, Http, Process, airfield, eventually, free_port, unique};
+use crate::harness::{Bare, Cluster, Cmd, Http, Process, airfield, eventually, free_port, path_of, unique};
 
 const API_VERSION: &str = "core.airfield.dev/v1alpha1";
 
@@ -36,8 +36,9 @@ fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
 
 /// Waits until `kubectl get WORDS` shows an object of which `holds` is true.
 async fn awaited(cluster: &Cluster, words: &str, holds: impl Fn(&Value) -> bool) -> Value {
+    let (http, path) = (cluster.http().await, path_of(words));
     eventually(words, async || {
-        let object = cluster.get(words).await?;
+        let object = http.fetch(&path).await?;
         ensure!(holds(&object), "{object:#}");
         Ok(object)
     })
@@ -61,9 +62,12 @@ async fn hosted(member: &Cluster, project: &str, name: &str) -> Cluster {
 }
 
 async fn gone(cluster: &Cluster, words: &str) {
+    let (http, path) = (cluster.http().await, path_of(words));
     eventually(&format!("{words} to go"), async || {
-        let left = cluster.kubectl("get --ignore-not-found -o name").words(words).run().await?;
-        ensure!(left.is_empty(), left);
+        let left = http.try_send("GET", &path, None).await?;
+        // An API that is not served is a 404 too, but names no object.
+        let is_missing = left.code == 404 && left.json["details"]["name"].is_string();
+        ensure!(is_missing || left.json["items"] == json!([]), left.text);
         Ok(())
     })
     .await;

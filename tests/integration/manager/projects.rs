@@ -90,7 +90,8 @@ async fn deletion_takes_the_contents_first_and_refuses_creates_meanwhile() {
     assert_eq!(namespace(&member, &name).await["deletionTimestamp"], Value::Null);
 
     patch(&member, &format!("localbootstrapconfig held -n {name}"), json!({"metadata": {"finalizers": null}})).await;
-    gone(&member, &format!("localproject/{name} namespace/{name}")).await;
+    gone(&member, &format!("localproject {name}")).await;
+    gone(&member, &format!("namespace {name}")).await;
 }
 
 #[tokio::test]

@@ -67,6 +67,23 @@ async fn passes(caller: &Http, project: &str, resource: &str, verb: &str) -> boo
     response.status() != 403
 }
 
+/// Asks what `kubectl auth can-i` asks.
+async fn can_i(caller: &Http, project: &str, resource: &str, verb: &str) -> bool {
+    let (plural, sub) = resource.split_once('/').unwrap_or((resource, ""));
+    let named = plural == "projects" && (!sub.is_empty() || ["get", "update", "patch", "delete"].contains(&verb));
+    let attributes = json!({
+        "group": "fleet.airfield.dev",
+        "resource": plural,
+        "subresource": sub,
+        "verb": verb,
+        "name": named.then_some(project),
+        "namespace": (plural != "projects" && plural != "members").then_some(project),
+    });
+    let review = json!({"spec": {"resourceAttributes": attributes}});
+    caller.post("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review).await.ok()["status"]["allowed"]
+        == true
+}
+
 #[tokio::test]
 async fn every_role_does_what_can_i_says_and_what_the_docs_say() {
     let fleet = Fleet::shared().await;
@@ -77,24 +94,15 @@ async fn every_role_does_what_can_i_says_and_what_the_docs_say() {
     }
     let project = shared_project(&hub, 1, json!(["admin", "edit", "view"].map(|role| grant(&user(role), role)))).await;
     for role in ["admin", "edit", "view", "fleet-admin", "fleet-view", "project-creator", "nobody"] {
-        let (cluster, callers) = (
-            fleet.hub.as_user(&user(role), &[]),
-            [through_hub(&fleet, &user(role)).await, past_hub(&fleet, &user(role))],
-        );
+        let callers = [through_hub(&fleet, &user(role)).await, past_hub(&fleet, &user(role))];
+        let words = format!("auth can-i update controlplanes --subresource scale -n {project}");
+        let says_yes = fleet.hub.as_user(&user(role), &[]).kubectl(&words).run().await.is_ok();
+        assert_eq!(says_yes, promised(role, "controlplanes/scale", "update"), "{role}");
         for (resource, verb) in
             RESOURCES.iter().flat_map(|(resource, verbs)| verbs.split(' ').map(move |verb| (*resource, verb)))
         {
-            let (plural, sub) = resource.split_once('/').unwrap_or((resource, ""));
-            let named =
-                plural == "projects" && (!sub.is_empty() || ["get", "update", "patch", "delete"].contains(&verb));
-            let object =
-                format!("{plural}.fleet.airfield.dev{}", if named { format!("/{project}") } else { String::new() });
-            let scope =
-                if plural == "projects" || plural == "members" { "-A".to_owned() } else { format!("-n {project}") };
-            let can_i =
-                cluster.kubectl(&format!("auth can-i {verb} {object} {scope} --subresource={sub}")).run().await.is_ok();
             let answers = [
-                can_i,
+                can_i(&callers[0], &project, resource, verb).await,
                 passes(&callers[0], &project, resource, verb).await,
                 passes(&callers[1], &project, resource, verb).await,
             ];

@@ -113,5 +113,6 @@ async fn configs_write_nothing_to_control_planes_that_have_never_started() {
         (&counted["status"]["matched"], &condition(&counted, "Ready")["reason"]),
         (&json!(31), &json!("Paused"))
     );
-    assert!(stage.member.get(&all).await.unwrap()["items"] == before["items"], "a paused control plane was written");
+    let after = awaited(&stage.member, &all, |_| true).await;
+    assert!(after["items"] == before["items"], "a paused control plane was written");
 }

@@ -72,12 +72,9 @@ async fn as_pods_it_scales_survives_the_loss_of_etcds_pod_and_upgrades() {
     kubectl("rollout pause deployment kube-apiserver").ok().await;
     kubectl("delete service/kube-apiserver networkpolicy/etcd poddisruptionbudget/etcd").ok().await;
     awaited(&lab, &format!("deployment kube-scheduler -n {namespace}"), |it| it["spec"]["replicas"] == 2).await;
-    awaited(
-        &lab,
-        &format!("service/kube-apiserver networkpolicy/etcd poddisruptionbudget/etcd -n {namespace}"),
-        |_| true,
-    )
-    .await;
+    for object in ["service kube-apiserver", "networkpolicies etcd", "poddisruptionbudget etcd"] {
+        awaited(&lab, &format!("{object} -n {namespace}"), |_| true).await;
+    }
     assert_eq!(plane.ready().await["endpoint"], status["endpoint"]);
     recall(&inside, "kept").await;
 

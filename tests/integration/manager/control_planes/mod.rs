@@ -20,7 +20,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::{API_VERSION, Manager, Member, awaited, condition, create_project, gone};
-use crate::harness::{Cluster, eventually, scratch_file};
+use crate::harness::{Cluster, eventually, path_of, scratch_file};
 
 const OLD: &str = "v1.33.4";
 const NEW: &str = "v1.34.3";
@@ -75,9 +75,7 @@ impl Plane {
 
     /// Waits until a status that is up to date with the spec makes `holds` true.
     async fn until(&self, holds: impl Fn(&Value) -> bool) -> Value {
-        let path =
-            format!("/apis/{}/namespaces/{}/{}s/{}", self.kind.0, self.project, self.kind.1.to_lowercase(), self.name);
-        let http = self.api.http().await;
+        let (http, path) = (self.api.http().await, path_of(&self.words()));
         eventually(&self.words(), async || {
             let plane = http.fetch(&path).await?;
             let current = condition(&plane, "Ready")["observedGeneration"] == plane["metadata"]["generation"];
