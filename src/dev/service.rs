@@ -90,8 +90,8 @@ impl Service {
         let mut command = Command::new(program);
         command.args(&self.args).args(flag);
         if !matches!(self.program, Program::Airfield) {
-            // etcd takes settings from variables. Fewer collections make for a faster start.
-            command.env_clear().env("GOGC", "200");
+            // Fewer collections make for a faster start.
+            process::clear_environment(&mut command).env("GOGC", "200");
         }
         process::start(command, &self.pid_file(), &self.log()).await?;
         Ok(())

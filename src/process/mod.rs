@@ -44,6 +44,12 @@ fn file_error(path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |source| Error::File { path: path.to_owned(), source }
 }
 
+/// Hides the environment, from which etcd and Go's HTTP client would take settings, except for `GOMAXPROCS`.
+pub fn clear_environment(command: &mut Command) -> &mut Command {
+    const KEPT: &str = "GOMAXPROCS";
+    command.env_clear().envs(std::env::var_os(KEPT).map(|value| (KEPT, value)))
+}
+
 /// Starts `command` in a session of its own, appending its output to `log`, unless the process of `pid_file`
 /// (whose name must end in `.pid`) runs already. Dropping the child leaves it running.
 pub async fn start(mut command: Command, pid_file: &Path, log: &Path) -> Result<Option<Child>, Error> {

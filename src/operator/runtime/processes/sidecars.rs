@@ -51,7 +51,7 @@ impl Sidecars {
                 self.starts
                     .insert(name.clone(), (Instant::now(), last.map_or(0, |(_, earlier)| earlier.saturating_add(1))));
                 let mut command = Command::new(&sidecar.program);
-                command.args(expand_all(&sidecar.args, folder, launch)).env_clear();
+                process::clear_environment(&mut command).args(expand_all(&sidecar.args, folder, launch));
                 // `check` reports it, and the other instances must still be looked after.
                 if let Err(error) = process::start(command, &folder.pid_file(&name), &folder.log(&name)).await {
                     tracing::warn!(sidecar = name, error = chain(&error), "cannot start");

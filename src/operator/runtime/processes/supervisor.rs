@@ -145,8 +145,8 @@ impl Supervisor {
             // First, so that the spec's own feature gates win.
             command.args(old_etcd::api_server_flag(etcd.program.as_ref()).await);
         }
-        // etcd reads ETCD_* variables, and Go reads proxy settings.
-        command.args(expand_all(&launch.args, folder, launch)).env_clear().current_dir(folder.data(&launch.name));
+        process::clear_environment(&mut command);
+        command.args(expand_all(&launch.args, folder, launch)).current_dir(folder.data(&launch.name));
         command.args(is_etcd_with_data.then_some("--initial-cluster-state=existing"));
         tracing::info!(instance = launch.name, program = launch.program, "starting");
         match process::start(command, &pid_file, &log).await {
