@@ -59,7 +59,13 @@ async fn holder(member: &Member, lease: &str) -> anyhow::Result<String> {
 async fn assert_runs_only_in(member: &Member, active: &Manager, idle: &Manager) {
     let before = (active.reconciles().await, idle.reconciles().await);
     create_project(&member.cluster, &unique("probe")).await;
-    assert!(active.runs().await && active.reconciles().await > before.0);
+    // A reconcile is counted when it ends, which is after it has written the status.
+    eventually("a finished reconcile", async || {
+        ensure!(active.reconciles().await > before.0);
+        Ok(())
+    })
+    .await;
+    assert!(active.runs().await);
     assert!(!idle.runs().await && idle.reconciles().await == before.1);
 }
 
