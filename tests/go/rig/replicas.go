@@ -182,7 +182,7 @@ func (r *Replica) Stop(signal syscall.Signal) {
 // Freeze suspends the replica. Its open connections stay.
 func (r *Replica) Freeze() error {
 	r.ready.Store(false)
-	return r.process.Process.Signal(syscall.SIGSTOP)
+	return send(r.process.Process.Pid, syscall.SIGSTOP)
 }
 
 // Thaw lets it go on.

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -120,8 +121,26 @@ func (r *Rig) Signal(name string, signal syscall.Signal) error {
 	if err != nil {
 		return err
 	}
-	return syscall.Kill(pid, signal)
+	return send(pid, signal)
 }
+
+// send returns from SIGSTOP only when every thread has stopped. Until then, one may still answer a request.
+func send(pid int, signal syscall.Signal) error {
+	if err := syscall.Kill(pid, signal); err != nil || signal != syscall.SIGSTOP {
+		return err
+	}
+	return fleet.Await(context.Background(), Timeout, "a process to stop", func() error {
+		threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))
+		for _, thread := range threads {
+			if status, _ := os.ReadFile(thread); awake.Match(status) {
+				return fmt.Errorf("%s has not stopped", thread)
+			}
+		}
+		return err
+	})
+}
+
+var awake = regexp.MustCompile(`State:\t[RSD]`)
 
 // Kubeconfig is the path of an administrator's kubeconfig.
 func (r *Rig) Kubeconfig(cluster string) string {
