@@ -78,18 +78,25 @@ func (b *bench) load(ctx context.Context) error {
 		return fmt.Errorf("this fleet has %d control planes; use another --dir for fewer", held)
 	}
 	if onPeer, err := count(ctx, b.peer, allPlanes); err == nil && held == b.planes && onPeer == b.planes {
-		return nil
+		return b.awaitPeersCache(ctx)
 	}
 	progress("storing %d control planes on the members and on the peer", b.planes)
 	if err := b.store(ctx, 0, b.planes, true); err != nil {
 		return err
 	}
-	// A count comes from etcd, and the peer's cache is well behind it.
-	cached := fleet.Await(ctx, rig.Timeout, "the peer's cache", func() error {
-		_, err := b.peer.drain(ctx, b.planePath(b.planes-1)+"?"+fromCache)
+	cached := b.awaitPeersCache(ctx)
+	return errors.Join(awaitCount(ctx, b.direct, allPlanes, b.planes), cached)
+}
+
+// A count comes from etcd, and the peer's cache is well behind it. After a start, it refuses lists until it is filled.
+func (b *bench) awaitPeersCache(ctx context.Context) error {
+	return fleet.Await(ctx, rig.Timeout, "the peer's cache", func() error {
+		if _, err := b.peer.drain(ctx, b.planePath(b.planes-1)+"?"+fromCache); err != nil {
+			return err
+		}
+		_, err := b.peer.drain(ctx, allPlanes+"?"+fromCache)
 		return err
 	})
-	return errors.Join(awaitCount(ctx, b.direct, allPlanes, b.planes), cached)
 }
 
 func (b *bench) setManagers(ctx context.Context, verb string) (err error) {

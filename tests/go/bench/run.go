@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"airfield.dev/tests/fleet"
 	"airfield.dev/tests/rig"
 )
 
@@ -116,13 +115,6 @@ func Run(ctx context.Context, flags *flag.FlagSet, args []string) (err error) {
 	}
 	if err := b.load(ctx); err != nil {
 		return fmt.Errorf("loading: %w", err)
-	}
-	// On data that was kept, the peer answers 429 until its watch cache is filled.
-	if err := fleet.Await(ctx, rig.Timeout, "the peer's cache", func() error {
-		_, err := b.peer.drain(ctx, "/apis/fleet.airfield.dev/v1alpha1/controlplanes?"+fromCache)
-		return err
-	}); err != nil {
-		return err
 	}
 	fmt.Printf("%d control planes in %d projects on %d members; %d cores; medians of %d rounds, with their range\n",
 		b.planes, b.projects, len(b.Members), runtime.NumCPU(), b.rounds)
