@@ -144,6 +144,7 @@ async fn a_control_plane_outlasts_upgrading_uninstalling_and_reinstalling() {
 
     uninstall(&lab, "uninstall").await;
     hosted.kubectl("label configmap proof written=uninstalled").ok().await;
+    assert_eq!(pods(&lab, &namespace).await, before);
     render_as_an_earlier_build(&lab, &namespace).await;
     let before = pods(&lab, &namespace).await;
 
