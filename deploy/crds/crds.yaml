@@ -165,6 +165,32 @@ spec:
                         nullable: true
                         type: integer
                     type: object
+                  connectionSecret:
+                    description: >-
+                      A Secret to keep in the project's namespace on the hub, with a short-lived
+                      administrator's credential.
+                    nullable: true
+                    properties:
+                      format:
+                        description: >-
+                          Kubeconfig (the default), under the key value as Flux and Cluster API read it,
+                          or ArgoCD for a cluster Secret.
+                        enum:
+                        - Kubeconfig
+                        - ArgoCD
+                        - null
+                        nullable: true
+                        type: string
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: "must be an object's name: lower-case letters, digits, '-' and '.'"
+                          rule: self.matches(r'^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                    required:
+                    - name
+                    type: object
                   controllerManager:
                     description: Options of kube-controller-manager.
                     properties:
@@ -224,9 +250,7 @@ spec:
                             - message: must be a path with no slash at its end, such as /team
                               rule: self.matches(r'^(/[a-zA-Z0-9][-_.a-zA-Z0-9]*)+$')
                           secretName:
-                            description: >-
-                              A Secret beside the control plane, on its member, with ca.crt, tls.crt and
-                              tls.key.
+                            description: A Secret beside the control plane, with ca.crt, tls.crt and tls.key.
                             maxLength: 253
                             type: string
                             x-kubernetes-validations:
@@ -308,8 +332,8 @@ spec:
                     properties:
                       clusterCA:
                         description: >-
-                          A Secret beside the control plane, on its member, whose tls.crt and tls.key are
-                          the cluster's CA.
+                          A Secret beside the control plane whose tls.crt and tls.key are the cluster's
+                          CA.
                         maxLength: 253
                         nullable: true
                         type: string
@@ -493,11 +517,15 @@ spec:
               message: field is immutable
               rule: "!has(oldSelf.member) || has(self.member)"
           status:
+            default:
+              observedGeneration: -1
             description: What the member's manager last saw.
             nullable: true
             properties:
               conditions:
-                description: Ready, and ControlPlaneReady if spec.controlPlane is set.
+                description: >-
+                  Ready, ControlPlaneReady if spec.controlPlane is set, and Reconciling or
+                  Stalled while one of those holds.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -715,6 +743,32 @@ spec:
                     nullable: true
                     type: integer
                 type: object
+              connectionSecret:
+                description: >-
+                  A Secret to keep in the project's namespace on the hub, with a short-lived
+                  administrator's credential.
+                nullable: true
+                properties:
+                  format:
+                    description: >-
+                      Kubeconfig (the default), under the key value as Flux and Cluster API read it,
+                      or ArgoCD for a cluster Secret.
+                    enum:
+                    - Kubeconfig
+                    - ArgoCD
+                    - null
+                    nullable: true
+                    type: string
+                  name:
+                    description: The Secret's name.
+                    maxLength: 253
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "must be an object's name: lower-case letters, digits, '-' and '.'"
+                      rule: self.matches(r'^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                required:
+                - name
+                type: object
               controllerManager:
                 description: Options of kube-controller-manager.
                 properties:
@@ -779,9 +833,7 @@ spec:
                         - message: must be a path with no slash at its end, such as /team
                           rule: self.matches(r'^(/[a-zA-Z0-9][-_.a-zA-Z0-9]*)+$')
                       secretName:
-                        description: >-
-                          A Secret beside the control plane, on its member, with ca.crt, tls.crt and
-                          tls.key.
+                        description: A Secret beside the control plane, with ca.crt, tls.crt and tls.key.
                         maxLength: 253
                         type: string
                         x-kubernetes-validations:
@@ -872,8 +924,8 @@ spec:
                 properties:
                   clusterCA:
                     description: >-
-                      A Secret beside the control plane, on its member, whose tls.crt and tls.key are
-                      the cluster's CA.
+                      A Secret beside the control plane whose tls.crt and tls.key are the cluster's
+                      CA.
                     maxLength: 253
                     nullable: true
                     type: string
@@ -982,6 +1034,8 @@ spec:
               message: only a new control plane can start from a backup
               rule: "!has(self.restoreFrom) || has(oldSelf.restoreFrom) && self.restoreFrom == oldSelf.restoreFrom"
           status:
+            default:
+              observedGeneration: -1
             description: What is running.
             nullable: true
             properties:
@@ -1037,7 +1091,9 @@ spec:
                       description: The state of one config on one control plane.
                       properties:
                         digest:
-                          description: A digest of the manifests and jobTemplate of that run.
+                          description: >-
+                            A digest of the manifests and jobTemplate of that run, and of a Continuous
+                            config's sources.
                           nullable: true
                           type: string
                         failures:
@@ -1078,9 +1134,9 @@ spec:
                       type: object
                     type: array
                   record:
-                    description: >-
-                      A copy of the annotation airfield.dev/bootstrap-configs, from which it is put
-                      back if a write drops it.
+                    description: |-
+                      The configs that have succeeded. The annotation airfield.dev/bootstrap-configs is put back from it if a write
+                      drops that. A member-wide config counts as done only if it is here.
                     items:
                       type: string
                     type: array
@@ -1102,8 +1158,8 @@ spec:
                 type: string
               conditions:
                 description: >-
-                  Ready, Available, RollingOut, Paused, Deleting, Bootstrapped, BackedUp and
-                  Restored.
+                  Ready, Available, RollingOut, Paused, Deleting, Bootstrapped, BackedUp,
+                  Restored and Stalled.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -1329,14 +1385,24 @@ spec:
           spec:
             description: What to run, and on which control planes.
             properties:
+              deletionPolicy:
+                description: "What deleting the config does with the objects that it made: Retain (the default) or Delete."
+                enum:
+                - Retain
+                - Delete
+                - null
+                nullable: true
+                type: string
               dependsOn:
-                description: "Configs that must succeed first: a name beside this one, or airfield-system/NAME for one of the member's."
+                description: |-
+                  Configs that must succeed first: a name beside this one, airfield-system/NAME for one of the member's, or
+                  airfield-fleet/NAME for a FleetBootstrapConfig.
                 items:
                   maxLength: 269
                   type: string
                   x-kubernetes-validations:
-                  - message: must be a config's name, or airfield-system/NAME
-                    rule: self.matches(r'^(airfield-system/)?[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                  - message: must be a config's name, airfield-system/NAME or airfield-fleet/NAME
+                    rule: self.matches(r'^(airfield-(system|fleet)/)?[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
                 maxItems: 64
                 type: array
               jobTemplate:
@@ -1367,7 +1433,7 @@ spec:
                       nullable: true
                       type: string
                     configMapRef:
-                      description: A ConfigMap on the member, beside this config.
+                      description: A ConfigMap beside this config.
                       nullable: true
                       properties:
                         key:
@@ -1391,7 +1457,7 @@ spec:
                       nullable: true
                       type: string
                     secretRef:
-                      description: A Secret on the member, beside this config.
+                      description: A Secret beside this config.
                       nullable: true
                       properties:
                         key:
@@ -1421,12 +1487,21 @@ spec:
                     rule: "[has(self.inline), has(self.configMapRef), has(self.secretRef)].exists_one(given, given)"
                 maxItems: 64
                 type: array
+              projects:
+                description: Limits a member-wide config to the control planes of these projects.
+                items:
+                  type: string
+                nullable: true
+                type: array
               runPolicy:
                 default: Once
-                description: Once, or OnChange to run again whenever manifests or jobTemplate is edited.
+                description: |-
+                  Once; OnChange to run again whenever manifests or jobTemplate is edited; or Continuous to follow the sources too,
+                  put back what is changed inside, and delete what leaves the manifests.
                 enum:
                 - Once
                 - OnChange
+                - Continuous
                 type: string
               selector:
                 default: {}
@@ -1473,11 +1548,13 @@ spec:
                 x-kubernetes-map-type: atomic
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: How far the config has come.
             nullable: true
             properties:
               conditions:
-                description: "Ready: whether it has succeeded on every control plane that it selects."
+                description: "Ready: whether it has succeeded on every control plane that it selects. Stalled while a failure lasts."
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -1520,6 +1597,29 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              failures:
+                description: Up to 20 of the control planes and members on which it has failed.
+                items:
+                  description: Where and why a config has failed.
+                  properties:
+                    controlPlane:
+                      description: >-
+                        The control plane, as project/name. It is left out if the config has not
+                        reached the member.
+                      nullable: true
+                      type: string
+                    member:
+                      description: The member, in the status of a FleetBootstrapConfig.
+                      nullable: true
+                      type: string
+                    message:
+                      description: Why, for people.
+                      type: string
+                    reason:
+                      description: Why, as one CamelCase word.
+                      type: string
+                  type: object
+                type: array
               matched:
                 description: How many control planes the config selects.
                 format: int32

@@ -34,6 +34,67 @@ rules:
   - apiGroups: [fleet.airfield.dev]
     resources: ["*"]
     verbs: ["*"]
+  # These roles include Secrets. policy.yaml lets the server bind them only in a project's namespace.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [airfield-project-edit, airfield-project-admin, airfield-server-project]
+    verbs: [bind]
+  # The hub does not apply its admission to an aggregated API, so the server does.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources:
+      - validatingadmissionpolicies
+      - validatingadmissionpolicybindings
+      - mutatingwebhookconfigurations
+      - validatingwebhookconfigurations
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [resourcequotas/status]
+    verbs: [patch]
+  - apiGroups: [hub.airfield.dev]
+    resources: [fleetbootstrapconfigs]
+    verbs: [get, list, watch]
+  - apiGroups: [hub.airfield.dev]
+    resources: [fleetbootstrapconfigs/status]
+    verbs: [patch]
+  # A config that went with its CRD stays on the members.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [fleetbootstrapconfigs.hub.airfield.dev]
+    verbs: [get]
+---
+# In a project's namespace: the sources that specs name, and connection Secrets.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: airfield-server-project
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch]
+---
+# What admission policies can have as parameters. For another kind, bind the server to a role like this one.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: airfield-policy-parameters
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: airfield-policy-parameters
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: airfield-policy-parameters}
+subjects:
+  - {kind: ServiceAccount, name: airfield-server, namespace: airfield-system}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -49,7 +110,7 @@ metadata:
   name: airfield-server
   namespace: airfield-system
 rules:
-  # The members' kubeconfigs.
+  # The members' kubeconfigs, and the sources of FleetBootstrapConfigs.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch]

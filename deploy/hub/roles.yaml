@@ -54,8 +54,11 @@ rules:
     resources: [controlplanes/proxy]
     verbs: [get, create, update, patch, delete]
   - apiGroups: [""]
-    resources: [events]
+    resources: [events, resourcequotas]
     verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -78,8 +81,11 @@ rules:
     resources: [controlplanes/proxy]
     verbs: [get, create, update, patch, delete]
   - apiGroups: [""]
-    resources: [events]
+    resources: [events, resourcequotas]
     verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 ---
 # Bound to nobody. Whoever creates a project becomes its admin.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -102,13 +108,16 @@ rules:
   - apiGroups: [fleet.airfield.dev]
     resources: [projects/status, controlplanes/status, controlplanes/scale, controlplanes/log, bootstrapconfigs/status]
     verbs: [get]
+  - apiGroups: [hub.airfield.dev]
+    resources: [fleetbootstrapconfigs]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: airfield-fleet-admin
 rules:
-  - apiGroups: [fleet.airfield.dev]
+  - apiGroups: [fleet.airfield.dev, hub.airfield.dev]
     resources: ["*"]
     verbs: ["*"]
 ---

@@ -84,7 +84,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     namespaceSelector:
-      matchLabels: {kubernetes.io/metadata.name: airfield-system}
+      matchExpressions: [{key: kubernetes.io/metadata.name, operator: In, values: [airfield-system, airfield-fleet]}]
     resourceRules:
       - {apiGroups: [coordination.k8s.io], apiVersions: ["*"], resources: [leases], operations: [CREATE, UPDATE]}
       - {apiGroups: [core.airfield.dev], apiVersions: ["*"], resources: [localbootstrapconfigs], operations: [CREATE, UPDATE]}
@@ -95,8 +95,8 @@ spec:
     - expression: request.resource.resource != 'leases' || object.metadata.name != 'airfield-server'
       message: the manager may not write the server's Lease
       reason: Forbidden
-    # "airfield member add" grants the manager the Secrets that these configs name.
-    - expression: request.resource.resource != 'localbootstrapconfigs'
+    # "airfield member add" grants the manager the Secrets that these configs name. It may write their finalizers.
+    - expression: request.resource.resource != 'localbootstrapconfigs' || (oldObject != null && object.spec == oldObject.spec)
       message: the manager may not write member-wide bootstrap configs
       reason: Forbidden
 ---

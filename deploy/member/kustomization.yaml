@@ -4,6 +4,7 @@ kind: Kustomization
 resources:
   - confinement.yaml
   - hub-access.yaml
+  - hub-copies.yaml
   - hub-protection.yaml
   - manager.yaml
   - policy.yaml

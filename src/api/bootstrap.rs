@@ -1,13 +1,14 @@
 //! Bootstrap configs, and what a control plane's status says of them.
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::CustomResource;
+use kube::{CustomResource, CustomResourceExt};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::conditions::Condition;
 use super::reason::Reason;
-use super::schema::{matching, object_name};
+use super::schema::{matching, object_name, unobserved_at_first};
 use super::selector::LabelSelector;
 
 /// Condition of a control plane that some config selects: whether all of them have succeeded.
@@ -41,17 +42,25 @@ pub struct BootstrapConfigSpec {
     /// The control planes to prepare. An empty selector selects none.
     #[serde(default)]
     pub selector: LabelSelector,
-    /// Configs that must succeed first: a name beside this one, or airfield-system/NAME for one of the member's.
+    /// Limits a member-wide config to the control planes of these projects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub projects: Option<Vec<String>>,
+    /// Configs that must succeed first: a name beside this one, airfield-system/NAME for one of the member's, or
+    /// airfield-fleet/NAME for a FleetBootstrapConfig.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     #[schemars(inner(length(max = 269)), transform = matching(
-        r"^(airfield-system/)?[a-z0-9]([-.a-z0-9]*[a-z0-9])?$",
-        "a config's name, or airfield-system/NAME",
+        r"^(airfield-(system|fleet)/)?[a-z0-9]([-.a-z0-9]*[a-z0-9])?$",
+        "a config's name, airfield-system/NAME or airfield-fleet/NAME",
     ))]
     pub depends_on: Vec<String>,
-    /// Once, or OnChange to run again whenever manifests or jobTemplate is edited.
+    /// Once; OnChange to run again whenever manifests or jobTemplate is edited; or Continuous to follow the sources too,
+    /// put back what is changed inside, and delete what leaves the manifests.
     #[serde(default)]
     pub run_policy: RunPolicy,
+    /// What deleting the config does with the objects that it made: Retain (the default) or Delete.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deletion_policy: Option<ConfigDeletionPolicy>,
     /// Objects to apply to the control plane by server-side apply, each after those that it may depend on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
@@ -61,6 +70,21 @@ pub struct BootstrapConfigSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "job_spec")]
     pub job_template: Option<serde_json::Value>,
+}
+
+/// The CRD.
+pub fn crd() -> CustomResourceDefinition {
+    unobserved_at_first(LocalBootstrapConfig::crd())
+}
+
+impl BootstrapConfigSpec {
+    pub fn is_continuous(&self) -> bool {
+        self.run_policy == RunPolicy::Continuous
+    }
+
+    pub fn deletes_its_objects(&self) -> bool {
+        self.deletion_policy == Some(ConfigDeletionPolicy::Delete)
+    }
 }
 
 /// The member checks the rest when it creates the Job, by the schema of its own version.
@@ -82,6 +106,13 @@ pub enum RunPolicy {
     #[default]
     Once,
     OnChange,
+    Continuous,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum ConfigDeletionPolicy {
+    Retain,
+    Delete,
 }
 
 /// YAML or JSON documents, from exactly one source.
@@ -95,10 +126,10 @@ pub struct Manifest {
     /// The documents themselves.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inline: Option<String>,
-    /// A ConfigMap on the member, beside this config.
+    /// A ConfigMap beside this config.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config_map_ref: Option<SourceRef>,
-    /// A Secret on the member, beside this config.
+    /// A Secret beside this config.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<SourceRef>,
     /// gzip if the source is compressed. An inline text is then base64.
@@ -152,10 +183,35 @@ pub struct BootstrapConfigStatus {
     /// On how many it has failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed: Option<i32>,
-    /// Ready: whether it has succeeded on every control plane that it selects.
+    /// Up to 20 of the control planes and members on which it has failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<ConfigFailure>,
+    /// Ready: whether it has succeeded on every control plane that it selects. Stalled while a failure lasts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+}
+
+/// How many failures a status names.
+pub const MAX_FAILURES: usize = 20;
+
+/// Where and why a config has failed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ConfigFailure {
+    /// The member, in the status of a FleetBootstrapConfig.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub member: Option<String>,
+    /// The control plane, as project/name. It is left out if the config has not reached the member.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub control_plane: Option<String>,
+    /// Why, as one CamelCase word.
+    #[serde(default, skip_serializing_if = "Reason::is_empty")]
+    #[schemars(with = "String")]
+    pub reason: Reason,
+    /// Why, for people.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
 }
 
 /// The bootstrap configs of one control plane.
@@ -163,7 +219,8 @@ pub struct BootstrapConfigStatus {
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct BootstrapStatus {
-    /// A copy of the annotation airfield.dev/bootstrap-configs, from which it is put back if a write drops it.
+    /// The configs that have succeeded. The annotation airfield.dev/bootstrap-configs is put back from it if a write
+    /// drops that. A member-wide config counts as done only if it is here.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub record: Vec<String>,
     /// How many runs have been started.
@@ -192,7 +249,7 @@ pub struct ConfigState {
     /// The number of the latest run, which names its Job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<i64>,
-    /// A digest of the manifests and jobTemplate of that run.
+    /// A digest of the manifests and jobTemplate of that run, and of a Continuous config's sources.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
     /// How many runs in a row have failed.

@@ -6,6 +6,7 @@ use kube::ResourceExt;
 
 use super::bootstrap::{RECORD, WEAVE_BOOTSTRAPPED, WEAVE_RECORD};
 use super::control_plane::LocalControlPlane;
+use super::names::MEMBER_WIDE;
 
 pub struct BootstrapRecord {
     pub entries: BTreeSet<String>,
@@ -16,12 +17,21 @@ pub struct BootstrapRecord {
 
 impl BootstrapRecord {
     /// The annotation decides. Only if it is gone altogether does the copy in the status.
+    ///
+    /// A tenant can write annotations, so they can take a member-wide config out of the record, but not put one in.
     pub fn of(plane: &LocalControlPlane) -> Self {
+        Self::trusting(plane, &[])
+    }
+
+    /// As [`Self::of`], with more member-wide configs that are known to have succeeded.
+    pub fn trusting(plane: &LocalControlPlane, known: &[String]) -> Self {
         let annotations = plane.annotations();
         let annotated = annotations.get(RECORD).map(|text| parse(text));
-        let copy = || plane.bootstrap().iter().flat_map(|status| status.record.iter().cloned()).collect();
+        let copy = plane.bootstrap().map_or(&[][..], |status| &status.record);
+        let mut entries = annotated.clone().unwrap_or_else(|| copy.iter().cloned().collect());
+        entries.retain(|entry| !is_member_wide(entry) || copy.contains(entry) || known.contains(entry));
         Self {
-            entries: annotated.clone().unwrap_or_else(copy),
+            entries,
             annotated: annotated.unwrap_or_default(),
             weave: annotations.get(WEAVE_RECORD).map(|text| parse(text)).unwrap_or_default(),
             weave_bootstrapped: annotations.contains_key(WEAVE_BOOTSTRAPPED),
@@ -29,7 +39,7 @@ impl BootstrapRecord {
     }
 
     pub fn done_by_weave(&self, config: &str) -> bool {
-        self.weave_bootstrapped || self.weave.contains(config)
+        !is_member_wide(config) && (self.weave_bootstrapped || self.weave.contains(config))
     }
 
     pub fn is_done(&self, config: &str) -> bool {
@@ -46,7 +56,12 @@ impl BootstrapRecord {
     }
 }
 
-fn parse(text: &str) -> BTreeSet<String> {
+/// `config` is `namespace/name`.
+pub fn is_member_wide(config: &str) -> bool {
+    config.split_once('/').is_some_and(|(namespace, _)| MEMBER_WIDE.contains(&namespace))
+}
+
+pub fn parse(text: &str) -> BTreeSet<String> {
     let entries = text.split(|c: char| c == ',' || c.is_whitespace());
     entries.filter(|entry| !entry.is_empty()).map(str::to_owned).collect()
 }

@@ -6,11 +6,12 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::names::PROJECT_UID_LABEL;
+use super::namespace_request::{self, NamespaceRequest};
 
 /// Label (`"true"`) of a hub Namespace that claims a project's name.
 pub const CLAIM_LABEL: &str = "fleet.airfield.dev/claim";
 /// Annotation of a claim: the member's name when it was made.
-const CLAIM_MEMBER: &str = "fleet.airfield.dev/member";
+const CLAIM_MEMBER: &str = namespace_request::MEMBER;
 /// Annotation of a claim: the UID of the member's `kube-system` namespace.
 const CLAIM_MEMBER_UID: &str = "fleet.airfield.dev/member-uid";
 /// Annotation of a claim: the project's UID. Absent until the project exists.
@@ -45,6 +46,8 @@ pub struct Claim {
     /// The hub is the project's member, so the namespace also holds its contents.
     pub holds_data: bool,
     pub suspended: bool,
+    /// Whether the Namespace asks for its project. It is then its user's to delete.
+    pub requested: bool,
     pub terminating: bool,
     /// When a create was last sent to the member.
     pub attempted: Timestamp,
@@ -75,6 +78,7 @@ impl HubName {
             recorded: claimed_for.is_some() && (made_for.is_none() || annotation(CLAIM_PROJECT_UID).is_some()),
             holds_data: made_for.is_some(),
             suspended: annotation(SUSPENDED).is_some_and(|value| value == "true"),
+            requested: NamespaceRequest::of(namespace.meta()).is_some(),
             terminating: namespace.meta().deletion_timestamp.is_some(),
             attempted: annotation(ATTEMPTED).and_then(|time| time.parse().ok()).unwrap_or(created),
             namespace_uid: namespace.uid().unwrap_or_default(),

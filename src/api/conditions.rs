@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::reason::Reason;
 
 pub const READY: &str = "Ready";
+/// By these two, kstatus tells that an object is in progress or has failed. They are present only while they hold.
+pub const RECONCILING: &str = "Reconciling";
+pub const STALLED: &str = "Stalled";
 
 /// Longest message kept in a condition, in bytes.
 const MAX_MESSAGE: usize = 2048;
@@ -61,6 +64,11 @@ impl Condition {
             observed_generation: None,
             last_transition_time: None,
         }
+    }
+
+    /// The condition `type_`, which holds for the same reason.
+    pub fn implies(&self, type_: &str) -> Self {
+        Self::new(type_, true, self.reason.clone(), &self.message)
     }
 
     /// Stamps the condition. The transition time moves only when the status differs from `previous`.

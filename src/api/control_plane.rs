@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use kube::CustomResource;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,7 @@ use super::bootstrap::BootstrapStatus;
 use super::conditions::{self, Condition};
 pub use super::control_plane_status::*;
 use super::flags::{self, FlagValues};
-use super::schema::{matching, object_name};
+use super::schema::{matching, object_name, unobserved_at_first};
 
 /// Annotation: each new value starts the rollout that is pending, if there is one.
 pub const ROLLOUT_REQUEST: &str = "airfield.dev/rollout-request";
@@ -105,9 +106,24 @@ pub struct ControlPlaneSpec {
         "a name from status.backups: PROJECT/CONTROL-PLANE/BACKUP",
     ))]
     pub restore_from: Option<String>,
+    /// A Secret to keep in the project's namespace on the hub, with a short-lived administrator's credential.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connection_secret: Option<ConnectionSecret>,
+}
+
+/// The CRD.
+pub fn crd() -> CustomResourceDefinition {
+    unobserved_at_first(LocalControlPlane::crd())
 }
 
 impl ControlPlaneSpec {
+    /// The Secrets that it reads.
+    pub fn secrets(&self) -> impl Iterator<Item = &SecretName> {
+        let of_pki =
+            self.pki.iter().flat_map(|it| [&it.cluster_ca, &it.etcd_ca, &it.front_proxy_ca, &it.service_account_key]);
+        of_pki.flatten().chain(self.datastore.external.iter().map(|external| &external.secret_name))
+    }
+
     /// Whether a value of `extraArgs` is anything but a string.
     pub fn has_flag_lists(&self) -> bool {
         let all = [&self.api_server.extra_args, &self.controller_manager.extra_args, &self.scheduler.extra_args];
@@ -138,6 +154,22 @@ pub enum DeletionPolicy {
     #[default]
     Delete,
     Retain,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ConnectionSecret {
+    /// The Secret's name.
+    pub name: SecretName,
+    /// Kubeconfig (the default), under the key value as Flux and Cluster API read it, or ArgoCD for a cluster Secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub format: Option<ConnectionFormat>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ConnectionFormat {
+    #[default]
+    Kubeconfig,
+    ArgoCD,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -218,7 +250,7 @@ pub struct ExternalEtcd {
         "https://HOST:PORT, with nothing after the port",
     ))]
     pub endpoints: Vec<String>,
-    /// A Secret beside the control plane, on its member, with ca.crt, tls.crt and tls.key.
+    /// A Secret beside the control plane, with ca.crt, tls.crt and tls.key.
     pub secret_name: SecretName,
     /// The prefix of this control plane's keys. The default is one of its own. Immutable.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -231,7 +263,7 @@ pub struct ExternalEtcd {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "field is immutable"}]))]
 pub struct SuppliedPki {
-    /// A Secret beside the control plane, on its member, whose tls.crt and tls.key are the cluster's CA.
+    /// A Secret beside the control plane whose tls.crt and tls.key are the cluster's CA.
     #[serde(rename = "clusterCA", skip_serializing_if = "Option::is_none")]
     pub cluster_ca: Option<SecretName>,
     /// Such a Secret for etcd's CA.

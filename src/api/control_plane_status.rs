@@ -83,7 +83,7 @@ pub struct ControlPlaneStatus {
     /// The backups that are kept, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub backups: Vec<Backup>,
-    /// Ready, Available, RollingOut, Paused, Deleting, Bootstrapped, BackedUp and Restored.
+    /// Ready, Available, RollingOut, Paused, Deleting, Bootstrapped, BackedUp, Restored and Stalled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

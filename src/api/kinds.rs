@@ -110,7 +110,7 @@ static KINDS: [KindInfo; 4] = [
             Subresource::Log,
         ],
         selectable: &["spec.version", "spec.member"],
-        definition: control_plane::LocalControlPlane::crd,
+        definition: control_plane::crd,
     },
     KindInfo {
         kind: "BootstrapConfig",
@@ -121,7 +121,7 @@ static KINDS: [KindInfo; 4] = [
         backing: Some(Backing { kind: "LocalBootstrapConfig", plural: "localbootstrapconfigs" }),
         subresources: &[Subresource::Status],
         selectable: &["spec.member"],
-        definition: bootstrap::LocalBootstrapConfig::crd,
+        definition: bootstrap::crd,
     },
     KindInfo {
         kind: "Member",

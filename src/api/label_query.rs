@@ -135,6 +135,25 @@ pub fn parse(text: &str) -> Result<Vec<(String, Test)>, Error> {
     if tokens.peek().is_empty() { Ok(requirements) } else { Err(tokens.unexpected("',' or 'end of string'")) }
 }
 
+/// A parsed selector, for settings and annotations. The empty one matches everything.
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub struct LabelQuery(Vec<(String, Test)>);
+
+impl TryFrom<String> for LabelQuery {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self, Error> {
+        parse(&text).map(Self)
+    }
+}
+
+impl LabelQuery {
+    pub fn matches(&self, labels: &std::collections::BTreeMap<String, String>) -> bool {
+        self.0.iter().all(|(key, test)| test.passes(labels.get(key).map(String::as_str)))
+    }
+}
+
 pub fn is_label_value(value: &str) -> bool {
     value.is_empty() || is_label_word(value)
 }

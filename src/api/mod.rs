@@ -12,6 +12,7 @@ pub mod control_plane;
 mod control_plane_status;
 pub mod error;
 pub mod flags;
+pub mod fleet_bootstrap;
 pub mod fleet_terms;
 #[cfg(test)]
 mod go_types;
@@ -21,6 +22,7 @@ pub mod kubeconfig_request;
 pub mod label_query;
 pub mod member;
 pub mod names;
+pub mod namespace_request;
 pub mod own_control_plane;
 pub mod project;
 pub mod reason;
@@ -29,18 +31,14 @@ mod reference;
 pub mod release;
 pub mod schema;
 pub mod selector;
+pub mod sources;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
 /// Every CRD that a member needs.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![
-        project::crd(),
-        control_plane::LocalControlPlane::crd(),
-        bootstrap::LocalBootstrapConfig::crd(),
-        release::Release::crd(),
-    ]
+    vec![project::crd(), control_plane::crd(), bootstrap::crd(), release::Release::crd()]
 }
 
 #[cfg(test)]

@@ -8,6 +8,13 @@ pub const VERSION: &str = "v1alpha1";
 
 /// Where Airfield's own objects live, on hub and members.
 pub const SYSTEM_NAMESPACE: &str = "airfield-system";
+/// Where a member has the hub's copies of FleetBootstrapConfigs and of their sources.
+pub const FLEET_NAMESPACE: &str = "airfield-fleet";
+/// The namespaces on a member whose bootstrap configs select across all projects.
+pub const MEMBER_WIDE: [&str; 2] = [SYSTEM_NAMESPACE, FLEET_NAMESPACE];
+/// The server's ServiceAccount on the hub, and the hub's on a member.
+pub const SERVER_ACCOUNT: &str = "airfield-server";
+pub const HUB_ACCOUNT: &str = "airfield-hub";
 /// The Lease that the replicas of the server compete for.
 pub const SERVER_LEASE: &str = "airfield-server";
 /// The hub's Service in front of the server.
@@ -35,6 +42,8 @@ pub const CORDONED: &str = "fleet.airfield.dev/cordoned";
 pub const CLAIM_OUTCOME: &str = "fleet.airfield.dev/claim";
 /// Annotation of a project: the user who made it, and so administers it.
 pub const CREATOR: &str = "fleet.airfield.dev/creator";
+/// Annotation of a project: the labels and annotations, as JSON, that the hub's webhooks gave its own control plane.
+pub const OWN_PLANE_METADATA: &str = "fleet.airfield.dev/control-plane-metadata";
 
 /// Label of a member's namespace that belongs to a project: the project's name.
 pub const PROJECT_LABEL: &str = "airfield.dev/project";
@@ -46,6 +55,8 @@ pub const PROJECT_DELETING_LABEL: &str = "airfield.dev/project-deleting";
 /// The finalizers by which a member's manager removes what a project or a control plane holds.
 pub const PROJECT_FINALIZER: &str = "airfield.dev/project";
 pub const CONTROL_PLANE_FINALIZER: &str = "airfield.dev/control-plane";
+/// On a bootstrap config with `deletionPolicy: Delete`.
+pub const BOOTSTRAP_FINALIZER: &str = "airfield.dev/bootstrap-objects";
 /// Writes a control plane's status. deploy/member/policy.yaml tells by it that one has started.
 pub const OPERATOR_FIELD_MANAGER: &str = "airfield-operator";
 

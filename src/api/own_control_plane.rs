@@ -1,10 +1,11 @@
 //! Which fields of the control plane `default` belong to its project: those that `spec.controlPlane` names.
 
-use kube::api::{ApiResource, DynamicObject};
+use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::control_plane::{ControlPlaneSpec, LocalControlPlane};
+use super::names::OWN_PLANE_METADATA;
 use super::project::OWN_CONTROL_PLANE;
 use super::release::canonicalize;
 
@@ -16,6 +17,15 @@ pub fn manifest(named: &Value) -> DynamicObject {
     // No ownerReference: the garbage collector must never delete a control plane.
     let resource = ApiResource::erase::<LocalControlPlane>(&());
     DynamicObject::new(OWN_CONTROL_PLANE, &resource).data(Value::from_iter([("spec", merged(&[named]))]))
+}
+
+/// As [`manifest`], for a control plane that does not exist yet. `project` is the project's metadata.
+pub fn first_manifest(named: &Value, project: &ObjectMeta) -> DynamicObject {
+    let noted = project.annotations.as_ref().and_then(|annotations| annotations.get(OWN_PLANE_METADATA));
+    let noted: ObjectMeta = noted.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+    let mut plane = manifest(named);
+    (plane.metadata.labels, plane.metadata.annotations) = (noted.labels, noted.annotations);
+    plane
 }
 
 /// Whether `named` asks to keep the data, which holds even before it has been applied.

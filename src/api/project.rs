@@ -12,10 +12,13 @@ use serde_json::Value;
 
 use super::conditions::Condition;
 use super::control_plane::{ControlPlaneSpec, Datastore, Network};
+use super::schema;
 use super::selector::LabelSelector;
 
 /// Name of the control plane that `spec.controlPlane` asks for.
 pub const OWN_CONTROL_PLANE: &str = "default";
+/// Condition of a project that has `spec.controlPlane`.
+pub const CONTROL_PLANE_READY: &str = "ControlPlaneReady";
 
 /// What the project should be.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -67,16 +70,14 @@ pub struct ProjectSpec {
 
 /// The CRD.
 pub fn crd() -> CustomResourceDefinition {
-    let mut crd = LocalProject::crd();
-    let schemas = crd.spec.versions.iter_mut().filter_map(|it| it.schema.as_mut()?.open_api_v3_schema.as_mut());
-    for schema in schemas {
+    let mut crd = schema::unobserved_at_first(LocalProject::crd());
+    if let Some(root) = schema::field_mut(&mut crd, &[]) {
         // A project needs no spec, and kubectl would refuse one without it before the default applies.
-        schema.required = None;
-        let mut path = ["spec", "controlPlane"].into_iter();
-        if let Some(own) = path.try_fold(schema, |schema, field| schema.properties.as_mut()?.get_mut(field)) {
-            remove_defaults(own);
-            own.x_kubernetes_validations.get_or_insert_default().extend(immutable_fields());
-        }
+        root.required = None;
+    }
+    if let Some(own) = schema::field_mut(&mut crd, &["spec", "controlPlane"]) {
+        remove_defaults(own);
+        own.x_kubernetes_validations.get_or_insert_default().extend(immutable_fields());
     }
     crd
 }
@@ -176,7 +177,7 @@ pub struct ProjectStatus {
     /// The minor versions, such as v1.34, of which every other patch is offered too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub offered_minor_versions: Vec<String>,
-    /// Ready, and ControlPlaneReady if spec.controlPlane is set.
+    /// Ready, ControlPlaneReady if spec.controlPlane is set, and Reconciling or Stalled while one of those holds.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -1,6 +1,7 @@
 //! The reasons of conditions and Events. `hack/generate` makes docs/reference/reasons.md from the comments here.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::de::IntoDeserializer;
 use serde::de::value::{Error, StrDeserializer};
@@ -65,7 +66,7 @@ pub enum Reason {
     QuotaExceeded,
     /// It was applied straight to a member, in a namespace that is no project's.
     NotInAProject,
-    /// A Secret that the spec names is not in the project's namespace on the member, or lacks a key.
+    /// A Secret that the spec names is not in the project's namespace, or lacks a key.
     SecretMissing,
     /// A certificate or key that the spec names cannot be used. Correct its Secret.
     InvalidPKI,
@@ -182,7 +183,7 @@ pub enum Reason {
     MissingDependency,
     /// The configs in the message depend on each other.
     DependencyCycle,
-    /// A ConfigMap or Secret that the config names is not on the member, or lacks the key.
+    /// A ConfigMap or Secret that the config names is not beside it, or lacks the key.
     SourceMissing,
     /// The manager may not read a Secret that the config names. The message says how to grant it.
     SourceForbidden,
@@ -202,6 +203,8 @@ pub enum Reason {
     RendererUnavailable,
     /// The member did not answer as expected. The run goes on.
     MemberError,
+    /// A FleetBootstrapConfig has not reached a member yet. If that lasts, `status.failures` says why.
+    NotDelivered,
 
     // Members
     /// The hub follows the member, and its manager runs.
@@ -238,8 +241,16 @@ pub enum Reason {
     Adopted,
     /// The control plane is gone, and its data and keys stay.
     Retained,
-    /// `<name>-kubeconfig` is someone else's Secret, so the kubeconfig is not put there.
+    /// `<name>-kubeconfig` or `spec.connectionSecret` is someone else's Secret, so no credential is put there.
     SecretTaken,
+    /// The member has a Secret or ConfigMap of that name that the hub did not copy. It is used instead of the hub's.
+    SourceClash,
+    /// A Secret or ConfigMap cannot be copied from the hub to the member.
+    CopyFailed,
+    /// The address in the connection Secret works only inside the member. Set `spec.serviceType`.
+    EndpointInternal,
+    /// A Namespace on the hub asks for a project that cannot be made. It is tried again.
+    ProjectRefused,
     /// An upgrade has begun.
     UpgradeRunning,
     /// An upgrade has finished.
@@ -280,6 +291,23 @@ impl Reason {
                 | ScaledToZero
                 | Paused
         )
+    }
+
+    /// How long a control plane may be not Ready for this reason before it needs a person. `None` is for ever.
+    pub fn stalls_after(&self) -> Option<Duration> {
+        use Reason::*;
+        let seconds = match self {
+            Deleting => return None,
+            routine if routine.is_routine() => return None,
+            // A folder's objects arrive in any order.
+            SecretMissing | VersionUnavailable | QuotaExceeded | NotInAProject => 10,
+            ComponentFailed | ClusterSetupFailed | Refused | EndpointFailed | RuntimeFailed | OperatorUnavailable => 30,
+            // Nodes, volumes and load balancers take minutes to come.
+            ImagePullFailed | Unschedulable | WaitingForAddress | DatastoreUnavailable | DatastoreFailed
+            | TargetFailed | NoReadyAPIServer | Other(_) => 300,
+            _ => 0,
+        };
+        Some(Duration::from_secs(seconds))
     }
 
     /// Whether a member that is not Ready for this reason still answers, and its objects are current.

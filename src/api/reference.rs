@@ -16,10 +16,18 @@ fn the_crds_are_current() {
 }
 
 #[test]
+fn the_hubs_crd_is_current() {
+    let yaml = serde_saphyr::to_string(&super::fleet_bootstrap::crd()).unwrap();
+    let text = format!("# Written by hack/generate from src/api. Do not edit.\n{}\n", yaml.trim_end());
+    assert_generated("deploy/hub/crd.yaml", &text);
+}
+
+#[test]
 fn the_fields_are_current() {
     let mut text = "# Fields\n\n<!-- Written by hack/generate from src/api. Do not edit. -->\n\n\
-        `kubectl explain` shows the same. A Release is in the group `core.airfield.dev` on a member, and the other kinds\n\
-        are in `fleet.airfield.dev` on the hub. Conditions have Kubernetes' usual fields, and these [reasons](reasons.md).\n"
+        `kubectl explain` shows the same. A Release is in the group `core.airfield.dev` on a member. On the hub, a\n\
+        [FleetBootstrapConfig](bootstrap.md#a-baseline-for-the-fleet) is in `hub.airfield.dev`, and the other kinds are in\n\
+        `fleet.airfield.dev`. Conditions have Kubernetes' usual fields, and these [reasons](reasons.md).\n"
         .to_owned();
     let release = super::schema::of(Release::crd());
     let kinds = Kind::ALL.map(|kind| (kind.info().kind, kind.schema()));

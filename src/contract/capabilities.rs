@@ -13,8 +13,8 @@ use crate::api::control_plane::ControlPlaneSpec;
 use crate::api::kinds::Kind;
 use crate::reconcile::manifest::to_json;
 
-/// Only the manager acts on these, so no operator needs to know them.
-pub(super) const MANAGER_FIELDS: [&str; 3] = ["backup", "deletionPolicy", "deletionProtection"];
+/// Only the manager or the hub acts on these, so no operator needs to know them.
+pub(super) const MANAGER_FIELDS: [&str; 4] = ["backup", "connectionSecret", "deletionPolicy", "deletionProtection"];
 
 static SPEC_SCHEMA: LazyLock<JSONSchemaProps> =
     LazyLock::new(|| Kind::ControlPlane.schema().properties.and_then(|mut it| it.remove("spec")).unwrap_or_default());

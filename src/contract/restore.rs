@@ -20,6 +20,9 @@ pub struct Restore {
     pub quota_bytes: Option<u64>,
     /// The version that wrote the backup.
     pub version: Option<Version>,
+    /// The member-wide bootstrap configs that had succeeded in it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bootstrapped: Vec<String>,
 }
 
 impl StoredInConfigMap for Restore {

@@ -11,7 +11,7 @@ use super::progress::progress;
 use super::service::wait_for;
 use super::{components, samples};
 use crate::api::member::Member;
-use crate::api::names::is_dns_label;
+use crate::api::names::{HUB_ACCOUNT, is_dns_label};
 use crate::assets;
 use crate::install::{self, manifests, registration, secret_grants};
 use crate::process::ports;
@@ -113,7 +113,7 @@ async fn start_member(folder: &Folder, state: &State, number: usize, port: u16) 
     let manager = components::manager(folder, number, port);
     write(&folder.credential(&manager.name), &registration::credential(&client, "airfield-manager", &endpoint).await?)?;
     manager.start(&state.kubernetes).await?;
-    let credential = registration::credential(&client, registration::HUB_ACCOUNT, &endpoint).await?;
+    let credential = registration::credential(&client, HUB_ACCOUNT, &endpoint).await?;
     Ok(registration::member_secret(&name, &credential))
 }
 

@@ -1,16 +1,14 @@
 //! Copies the Events that reconcilers record on members to the hub, where `kubectl describe` looks.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
-use futures::StreamExt;
-use futures::stream::FuturesUnordered;
 use k8s_openapi::api::core::v1::{Event, ObjectReference};
 use kube::api::{ObjectMeta, Patch, PatchParams};
 use kube::runtime::watcher;
 use kube::{Api, ResourceExt};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::changes;
 use super::members::Link;
 use super::state::Hub;
 use crate::api::fleet_terms::in_fleet_terms;
@@ -30,20 +28,7 @@ const OBJECT_MAY_LAG: Duration = Duration::from_secs(2);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn mirror(hub: &Hub) {
-    let (mut changed, mut mirrors) = (hub.members.subscribe(), FuturesUnordered::new());
-    let mut started = HashMap::new();
-    loop {
-        started.retain(|_, link: &mut Link| !link.broken.is_cancelled());
-        for link in hub.members.all().iter().filter_map(|source| source.link().ok()) {
-            if started.insert(link.uid.clone(), link.clone()).is_none() {
-                mirrors.push(link.broken.clone().run_until_cancelled_owned(mirror_member(hub, link.clone())));
-            }
-        }
-        tokio::select! {
-            _ = changed.changed() => {}
-            Some(_) = mirrors.next() => {}
-        }
-    }
+    changes::of_links(&hub.members, |member| mirror_member(hub, member)).await;
 }
 
 async fn mirror_member(hub: &Hub, member: Link) {

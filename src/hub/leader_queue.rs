@@ -11,8 +11,8 @@ pub struct LeaderQueue(Arc<Mutex<Weak<Queue>>>);
 
 impl LeaderQueue {
     /// Takes keys until the result is dropped. The caller must then queue everything that it may have missed.
-    pub fn open(&self) -> Arc<Queue> {
-        let queue = Arc::new(Queue::new("claims"));
+    pub fn open(&self, controller: &'static str) -> Arc<Queue> {
+        let queue = Arc::new(Queue::new(controller));
         *self.0.lock() = Arc::downgrade(&queue);
         queue
     }

@@ -1,20 +1,31 @@
-//! The hub's logic: following members, claims, placement, RBAC bindings and the write router.
+//! The hub's logic: following members, claims, placement, RBAC bindings, admission and the write router.
 
+mod admission;
+mod baselines;
 mod bindings;
+mod changes;
 mod claims;
+mod connections;
+mod copies;
 mod cordons;
 mod events;
 pub mod foreign;
+mod json_patch;
 mod leader_queue;
+pub mod location;
 mod locks;
 pub mod members;
+mod namespaces;
 mod placement;
 mod project_controller;
 pub mod rbac;
 mod records;
+mod resource_quotas;
 mod retry;
 mod roster;
 pub mod router;
+mod secrets;
+mod settings;
 mod state;
 
 use std::collections::BTreeSet;
@@ -27,15 +38,20 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use self::admission::Admission;
 use self::foreign::Adapters;
 use self::leader_queue::LeaderQueue;
 use self::locks::NameLocks;
 use self::members::Members;
 use self::rbac::Rbac;
+use self::resource_quotas::ResourceQuotas;
 use self::retry::retry_forever;
+pub use self::settings::ArgoCdSettings;
 pub use self::state::Hub;
+use crate::api::names::SERVER_ACCOUNT;
 use crate::leader::Running;
 use crate::multicluster::Clusters;
+use crate::reconcile::EventRecorder;
 use crate::view::{Fleet, View};
 
 /// History is kept for between one and two of these.
@@ -50,12 +66,18 @@ impl Hub {
         reserved: BTreeSet<String>,
         clusters: Clusters,
         adapters: Adapters,
+        argo_cd: Option<ArgoCdSettings>,
     ) -> (Arc<Self>, JoinSet<()>) {
         let namespaces = Api::<Namespace>::all(client.clone());
         let system = retry_forever("read the hub's identity", || namespaces.get("kube-system")).await;
         let view = Arc::new(View::new(Fleet::new(system.uid().unwrap_or_default(), reserved)));
         let queue = LeaderQueue::default();
         let hub = Arc::new(Self {
+            admission: Arc::new(Admission::new(client.clone())),
+            resource_quotas: ResourceQuotas::new(client.clone(), view.clone()),
+            events: EventRecorder::new(client.clone(), SERVER_ACCOUNT),
+            namespaces: Default::default(),
+            argo_cd,
             client,
             namespace: namespace.to_owned(),
             members: Arc::new(Members::new(view.clone(), adapters)),
@@ -65,6 +87,9 @@ impl Hub {
             queue,
             outcomes: LeaderQueue::default(),
             records: LeaderQueue::default(),
+            requests: LeaderQueue::default(),
+            connections: LeaderQueue::default(),
+            copying: NameLocks::default(),
             arrivals: Default::default(),
         });
         let (mut tasks, names_read, cordons_read) =
@@ -72,12 +97,13 @@ impl Hub {
         tasks.spawn(cordons::follow(hub.clone(), cordons_read.clone()));
         tasks.spawn(claims::follow_namespaces(hub.clone(), names_read.clone()));
         tasks.spawn(hub.rbac.clone().follow(hub.client.clone()));
+        tasks.spawn(hub.admission.clone().follow());
         tasks.spawn(compact(hub.view.clone()));
         // Claims come first: they decide the name under which each object is shown.
         let (known, (), ()) = tokio::join!(roster::read(&hub), names_read.cancelled(), cordons_read.cancelled());
         let known = known.unwrap_or_else(|| members::roster::Roster::of_claims(&hub.view));
         tasks.spawn(hub.members.clone().supervise(clusters, known));
-        hub.rbac.synced().await;
+        tokio::join!(hub.rbac.synced(), hub.admission.synced(), hub.resource_quotas.synced());
         (hub, tasks)
     }
 
@@ -89,7 +115,12 @@ impl Hub {
             self.reconcile_records(),
             roster::keep(self),
             cordons::keep(self),
-            events::mirror(self)
+            events::mirror(self),
+            self.resource_quotas.keep_usage(),
+            Box::pin(self.fulfil_requests()),
+            Box::pin(copies::keep(self)),
+            Box::pin(baselines::keep(self)),
+            Box::pin(connections::keep(self)),
         );
     }
 }

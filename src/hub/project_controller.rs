@@ -76,7 +76,7 @@ impl Hub {
         };
         let write =
             |key: reconcile::Key| async move { timeout(RECONCILE_TIMEOUT, self.write_outcomes(&key.name)).await? };
-        let (queue, outcomes) = (self.queue.open(), self.outcomes.open());
+        let (queue, outcomes) = (self.queue.open("claims"), self.outcomes.open("claims"));
         self.rbac.queue_managed();
         tokio::join!(self.queue_changed_projects(), queue.run(WORKERS, reconcile), outcomes.run(WORKERS, write));
     }
@@ -112,7 +112,8 @@ impl Hub {
         {
             // The view may be stale while the member is unreachable, so no claim is written until it is ready.
             let Ok(member) = self.members.link(holder) else { return Ok(Next::After(RECHECK)) };
-            self.write_claim(name, facts.claim.as_ref(), &member, Some(&project.uid)).await?;
+            let version = facts.claim.as_ref().map(|claim| claim.namespace_version.clone());
+            self.write_claim(name, version, &member, Some(&project.uid)).await?;
             facts = NameState::of(&self.view.read(), name);
         }
         if !facts.wrong_outcomes.is_empty() || !facts.superseded.is_empty() {
@@ -161,7 +162,8 @@ impl Hub {
         if claim.suspended {
             bindings::sync(self, name, Some(Access::withdrawn(claim))).await?;
         }
-        if claim.terminating || !claim.recorded {
+        // A Namespace that asked for its project may hold its user's Secrets, so the create is tried again instead.
+        if claim.terminating || !claim.recorded || (claim.requested && claim.project_uid.is_none()) {
             return Ok(Next::OnChange);
         }
         let Ok(member) = self.members.link(&claim.member_uid) else { return Ok(Next::After(RECHECK)) };

@@ -56,7 +56,7 @@ fn plan(fleet: &Fleet, member_uid: &str, recorded: &BTreeMap<String, String>) ->
 
 impl Hub {
     pub(super) async fn reconcile_records(&self) {
-        let queue = self.records.open();
+        let queue = self.records.open("claims");
         let queue_changed_members = async {
             let mut changed = self.members.subscribe();
             // Only what bears on a record, or each member's change would make the hub read them all.

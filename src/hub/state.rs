@@ -4,11 +4,16 @@ use std::sync::Arc;
 
 use kube::Client;
 
+use super::admission::Admission;
 use super::leader_queue::LeaderQueue;
 use super::locks::NameLocks;
 use super::members::Members;
+use super::namespaces::Namespaces;
 use super::placement;
 use super::rbac::Rbac;
+use super::resource_quotas::ResourceQuotas;
+use super::settings::ArgoCdSettings;
+use crate::reconcile::EventRecorder;
 use crate::view::View;
 
 pub struct Hub {
@@ -18,12 +23,23 @@ pub struct Hub {
     pub view: Arc<View>,
     pub members: Arc<Members>,
     pub rbac: Arc<Rbac>,
+    pub(super) admission: Arc<Admission>,
+    pub(super) resource_quotas: ResourceQuotas,
+    pub(super) namespaces: Namespaces,
+    pub(super) events: EventRecorder,
+    pub(super) argo_cd: Option<ArgoCdSettings>,
     pub(super) locks: NameLocks,
+    /// Held while the Secrets and ConfigMaps of one namespace are copied.
+    pub(super) copying: NameLocks,
     /// Project names whose claim and access must be reconciled.
     pub(super) queue: LeaderQueue,
     /// Project names whose outcome annotation must be written on a member.
     pub(super) outcomes: LeaderQueue,
     /// UIDs of the members whose record must be reconciled.
     pub(super) records: LeaderQueue,
+    /// Namespaces that ask for a project.
+    pub(super) requests: LeaderQueue,
+    /// Project names whose connection Secrets must be reconciled.
+    pub(super) connections: LeaderQueue,
     pub(super) arrivals: placement::Arrivals,
 }

@@ -6,12 +6,12 @@ use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret, ServiceAccount};
 use kube::api::{DeleteParams, DynamicObject, ListParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
 
-use super::registration::{self, Endpoint, HUB_ACCOUNT};
+use super::registration::{self, Endpoint};
 use super::{apply, manifests, poll, secret_grants};
 use crate::api::claim::{CLAIM_LABEL, Claim, RELEASED};
 use crate::api::conditions::{self, Condition, ConditionStatus, READY};
 use crate::api::member::Member;
-use crate::api::names::{CORDONED, KUBECONFIG_LABEL, SYSTEM_NAMESPACE, is_dns_label};
+use crate::api::names::{CORDONED, HUB_ACCOUNT, KUBECONFIG_LABEL, SYSTEM_NAMESPACE, is_dns_label};
 use crate::api::reason::Reason;
 use crate::reconcile::MetadataPatch;
 

@@ -13,7 +13,6 @@ use crate::reconcile::manifest;
 use crate::reconcile::manifest::{named, secret_data, string_map};
 
 /// The ServiceAccount that the hub acts as on a member.
-pub const HUB_ACCOUNT: &str = "airfield-hub";
 
 /// How to reach a cluster.
 pub struct Endpoint {

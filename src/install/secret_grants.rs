@@ -13,6 +13,7 @@ use kube::{Api, Client, ResourceExt};
 use super::manifests;
 use crate::api::bootstrap::LocalBootstrapConfig;
 use crate::api::names::{KUBECONFIG_LABEL, SYSTEM_NAMESPACE};
+use crate::api::sources::Source;
 use crate::manager::{self, NAME as MANAGER};
 use crate::reconcile::Decoded;
 use crate::reconcile::manifest::named;
@@ -51,7 +52,8 @@ async fn wanted(client: &Client) -> kube::Result<BTreeSet<String>> {
         listed => listed?.items,
     };
     let specs = configs.into_iter().filter_map(|config| Some(config.object.ok()?.spec));
-    Ok(pull_secrets.chain(specs.flat_map(|spec| manager::secrets_named_by(&spec))).collect())
+    let sources = specs.flat_map(|spec| manager::sources_named_by(&spec));
+    Ok(pull_secrets.chain(sources.filter(|(kind, _)| *kind == Source::Secret).map(|(_, name)| name)).collect())
 }
 
 /// The server's keys, a member's kubeconfig or a ServiceAccount's token.

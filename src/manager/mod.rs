@@ -15,7 +15,7 @@ pub mod settings;
 
 use std::sync::Arc;
 
-pub use bootstrap::{renderer, secrets_named_by};
+pub use bootstrap::{renderer, sources_named_by};
 pub use context::{Context, NAME};
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;

@@ -7,11 +7,13 @@ mod fair;
 mod follow;
 mod key;
 pub mod manifest;
-mod pace;
+pub mod own_role;
+pub mod pace;
 mod patch;
 mod queue;
 pub mod rbac;
 mod slots;
+mod source_watches;
 mod write;
 
 pub use cache::{Cache, Watched};
@@ -22,6 +24,7 @@ pub use key::Key;
 pub use patch::{MetadataPatch, StatusPatch, field_patch};
 pub use queue::{Next, Queue};
 pub use slots::{Slot, Slots};
+pub use source_watches::SourceWatches;
 pub use write::{
     add_finalizer, apply_status, delete_exactly, has_finalizer, is_deleting, is_outdated, is_status_applied, put,
     remove_finalizer,

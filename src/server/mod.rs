@@ -109,7 +109,10 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
     let start = async {
         let clusters = Clusters::discover_with_insecure(providers, settings.insecure_members.clone());
         let adapters = Adapters::new(&settings.adapters);
-        tokio::join!(Hub::start(client, namespace, reserved, clusters, adapters), authenticator.synced())
+        tokio::join!(
+            Hub::start(client, namespace, reserved, clusters, adapters, settings.argo_cd.clone()),
+            authenticator.synced()
+        )
     };
     let Some(((hub, mut tasks), ())) = shutdown.run_until_cancelled(start).await else { return Ok(()) };
     tasks.spawn(async { reload.await.expect("the serving certificate is no longer renewed") });

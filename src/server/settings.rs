@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::authn::IssuerSettings;
 use super::limits::LimitSettings;
+use crate::hub::ArgoCdSettings;
 use crate::hub::foreign::Adapter;
 use crate::hub::router::QuotaSettings;
 use crate::manager::settings::ProjectSettings;
@@ -25,4 +26,7 @@ pub struct Settings {
     pub limits: LimitSettings,
     /// What each project may store and write.
     pub quotas: QuotaSettings,
+    /// Which control planes to register with Argo CD.
+    #[serde(rename = "argoCD")]
+    pub argo_cd: Option<ArgoCdSettings>,
 }

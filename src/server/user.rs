@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderName, HeaderValue};
+use k8s_openapi::api::authentication::v1::UserInfo;
 use serde::{Deserialize, Serialize};
 
 use crate::hub::rbac::Subject;
@@ -27,6 +28,16 @@ impl User {
 
     pub fn subjects(&self) -> Vec<Subject> {
         self.groups.iter().cloned().map(Subject::Group).chain([Subject::User(self.name.clone())]).collect()
+    }
+
+    /// The user as admission sees it.
+    pub fn info(&self) -> UserInfo {
+        UserInfo {
+            username: Some(self.name.clone()),
+            uid: (!self.uid.is_empty()).then(|| self.uid.clone()),
+            groups: Some(self.groups.clone()),
+            extra: (!self.extra.is_empty()).then(|| self.extra.clone()),
+        }
     }
 
     /// Names this user in a request to another replica.

@@ -196,6 +196,11 @@ impl Object {
         out.push_str(&self.text[self.version_at..part.end]);
     }
 
+    /// Whether its JSON holds `text`. It saves parsing the many objects that lack some field.
+    pub fn mentions(&self, text: &str) -> bool {
+        self.text.contains(text)
+    }
+
     /// Null if the object is nested too deeply to parse.
     pub fn value(&self) -> Value {
         serde_json::from_str(&self.json()).unwrap_or_default()

@@ -3,11 +3,13 @@ module airfield.dev/tests
 go 1.26.0
 
 require (
+	github.com/yuin/gopher-lua v1.1.2
 	golang.org/x/sync v0.19.0
 	k8s.io/api v0.36.0
 	k8s.io/apimachinery v0.36.0
 	k8s.io/client-go v0.36.0
 	k8s.io/klog/v2 v2.140.0
+	sigs.k8s.io/cli-utils v0.37.2
 	sigs.k8s.io/controller-runtime v0.24.1
 )
 

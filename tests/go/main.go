@@ -22,6 +22,7 @@ var commands = map[string]func(context.Context, *flag.FlagSet, []string) error{
 	"replicas":   chaos.Replicas,
 	"client-go":  clients.ClientGo,
 	"counter":    clients.Counter,
+	"health":     clients.Health,
 	"informer":   clients.Informer,
 	"reconciler": clients.Reconciler,
 }

@@ -53,14 +53,17 @@ async fn the_guides_work_as_written() {
     for member in ["member-1.kubeconfig", "member-2.kubeconfig"] {
         fs::copy(fleet.dir.join(member), folder.join(member)).unwrap();
     }
+    std::os::unix::fs::symlink(repository("deploy"), folder.join("deploy")).unwrap();
     for name in ["onboard-a-team", "set-up-backups"] {
         follow(&fleet.hub, &folder, &format!("admin/{name}")).await;
     }
     let tenant = fleet.hub.as_user("shop-dev", &["shop-admins"]);
-    for name in ["create", "bootstrap", "upgrade", "back-up-and-restore", "not-ready"] {
+    for name in ["create", "bootstrap", "upgrade", "back-up-and-restore", "not-ready", "helm"] {
         follow(&tenant, &folder, &format!("tenant/{name}")).await;
     }
-    follow(&fleet.hub, &folder, "admin/upgrade-airfield").await;
+    for name in ["upgrade-airfield", "policy-and-quotas", "gitops"] {
+        follow(&fleet.hub, &folder, &format!("admin/{name}")).await;
+    }
     fleet.stop("manager-1").await;
     fleet.stop("member-1").await;
     follow(&fleet.hub, &folder, "admin/recover").await;

@@ -20,28 +20,32 @@ pub async fn follow_namespaces(hub: Arc<Hub>, synced: CancellationToken) {
     let hub_uid = hub.view.read().names().hub_uid().to_owned();
     let api = Api::<PartialObjectMeta<Namespace>>::all(hub.client.clone());
     follow_changes(api, Default::default(), |seen| {
-        let (name, state) = match seen {
-            Seen::Present(namespace) => (namespace.name_any(), Some(HubName::of(&namespace, &hub_uid))),
+        let (name, namespace) = match seen {
+            Seen::Present(namespace) => (namespace.name_any(), Some(namespace)),
             Seen::Gone(key) => (key.name, None),
             Seen::Synced => return synced.cancel(),
         };
+        let state = namespace.as_ref().map(|namespace| HubName::of(namespace, &hub_uid));
+        // First, so that whoever finds a claim in the view finds its labels too.
+        hub.namespaces.set(&name, namespace.map(|namespace| namespace.metadata));
         hub.view.write(|fleet| fleet.set_hub_name(&name, state));
-        hub.queue.push(&name);
+        [&hub.queue, &hub.requests, &hub.connections].into_iter().for_each(|queue| queue.push(&name));
+        hub.namespaces.announce();
     })
     .await;
 }
 
 impl Hub {
-    fn namespaces(&self) -> Api<Namespace> {
+    fn namespace_api(&self) -> Api<Namespace> {
         Api::all(self.client.clone())
     }
 
-    /// Makes the claim, or brings `existing` up to date. Fails with 409 if the Namespace has changed since.
+    /// Makes the claim, or writes it on the Namespace of this `version`. Fails with 409 if that has changed since.
     /// It returns once the view shows the result.
     pub(super) async fn write_claim(
         &self,
         name: &str,
-        existing: Option<&Claim>,
+        version: Option<String>,
         member: &Link,
         project_uid: Option<&str>,
     ) -> kube::Result<()> {
@@ -50,13 +54,16 @@ impl Hub {
         if project_uid.is_some_and(|uid| self.members.records_suspension(&member.uid, uid)) {
             change = change.suspending();
         }
-        let written = match existing {
-            Some(claim) => patch(claim, change).label(CLAIM_LABEL, "true").send(&self.namespaces(), name).await?,
+        let written = match version {
+            Some(_) => {
+                let patch = MetadataPatch::at_version(version).claim(change).label(CLAIM_LABEL, "true");
+                patch.send(&self.namespace_api(), name).await?
+            }
             None => {
                 let (labels, annotations) = (Some(string_map([(CLAIM_LABEL, "true")])), Some(change.annotations()));
                 let namespace =
                     Namespace { metadata: ObjectMeta { labels, annotations, ..named("", name) }, ..Default::default() };
-                self.namespaces().create(&PostParams::default(), &namespace).await?
+                self.namespace_api().create(&PostParams::default(), &namespace).await?
             }
         };
         let version = |text: Option<&str>| text.and_then(|text| text.parse::<u64>().ok());
@@ -69,7 +76,7 @@ impl Hub {
     pub(super) async fn suspend(&self, name: &str, claim: &Claim) -> kube::Result<()> {
         patch(claim, ClaimChange::default().suspending())
             .label(CLAIM_LABEL, "true")
-            .send(&self.namespaces(), name)
+            .send(&self.namespace_api(), name)
             .await
             .map(drop)
     }
@@ -80,13 +87,13 @@ impl Hub {
         if claim.holds_data {
             return patch(claim, ClaimChange::clear())
                 .without_label(CLAIM_LABEL)
-                .send(&self.namespaces(), name)
+                .send(&self.namespace_api(), name)
                 .await
                 .map(drop);
         }
         let (uid, resource_version) = (Some(claim.namespace_uid.clone()), Some(claim.namespace_version.clone()));
         let options = DeleteParams::default().preconditions(Preconditions { uid, resource_version });
-        self.namespaces().delete(name, &options).await.map(drop)
+        self.namespace_api().delete(name, &options).await.map(drop)
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::verb::APPLY;
-use super::{Caller, Route, WriteReport, inbound};
+use super::{Route, WriteReport, inbound};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::api::own_control_plane;
@@ -32,9 +32,8 @@ impl Route<'_> {
         if !own.is_ok_and(|plane| plane.value()["metadata"]["deletionTimestamp"].is_null()) {
             return Ok(());
         }
-        let options = [("fieldManager", own_control_plane::FIELD_MANAGER), ("force", "true")];
-        let options = options.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
-        let (caller, report) = (&Caller { options, ..self.caller.clone() }, &WriteReport::default());
+        let caller = &self.caller.with_options([("fieldManager", own_control_plane::FIELD_MANAGER), ("force", "true")]);
+        let report = &WriteReport::default();
         let (kind, namespace, name) = (Kind::ControlPlane, self.name, OWN_CONTROL_PLANE);
         let route = Route { kind, namespace, name, caller, report, ..self.clone() };
         match route.send(member, &APPLY, &to_json(&own_control_plane::manifest(named)), true).await {

@@ -2,62 +2,116 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Namespace;
-use kube::{Api, ResourceExt};
 use serde_json::Value;
 use tokio::time::timeout;
 
 use super::verb::{APPLY, POST, Verb};
-use super::{Reply, Route, has_foreign_namespace, inbound};
-use crate::api::claim::{Claim, HubName};
+use super::{Reply, Route, has_foreign_namespace, inbound, own_plane};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
-use crate::api::names::{CLAIM_OUTCOME, CREATOR};
+use crate::hub::admission::{Operation, Review};
 use crate::hub::members::Link;
-use crate::hub::placement::{self, Arrival, Candidate, Constraints};
-use crate::hub::project_controller::UpkeepError;
-use crate::reconcile::is_outdated;
-use crate::telemetry::chain;
-use crate::view::{Fleet, Key, Outcome};
+use crate::view::Key;
 
 /// How long a create waits for a new project's namespace on the member.
 const NAMESPACE_TIMEOUT: Duration = Duration::from_secs(20);
-/// How long a create waits for an earlier project's claim to go, and for the hub to take its own.
-const CLAIM_TIMEOUT: Duration = Duration::from_secs(25);
-/// A manager that has just been installed may have to outwait its predecessor's Lease.
-const MANAGER_TIMEOUT: Duration = Duration::from_secs(20);
-const UPKEEP_TIMEOUT: Duration = Duration::from_secs(10);
 const GENERATE_ATTEMPTS: usize = 8;
 
-impl Route<'_> {
-    pub(super) async fn create(&self, mut object: Value, by_apply: bool) -> Result<Reply, ApiError> {
+/// A new object in the member's terms, after the hub's mutating webhooks.
+struct New<'a> {
+    object: Value,
+    review: Option<Review<'a>>,
+    /// What those webhooks added to an apply configuration.
+    added: Vec<Vec<String>>,
+}
+
+fn field(object: &Value, name: &str) -> String {
+    object["metadata"][name].as_str().unwrap_or_default().to_owned()
+}
+
+impl<'a> Route<'a> {
+    pub(super) async fn create(&self, object: Value, by_apply: bool) -> Result<Reply, ApiError> {
         self.check_names(&object)?;
-        let field = |field: &str| object["metadata"][field].as_str().unwrap_or_default().to_owned();
-        let (name, prefix) = (field("name"), field("generateName"));
+        let name = field(&object, "name");
         *self.report.name.lock() = Some(name.clone());
-        inbound::translate(self.kind, &name, &mut object)?;
-        let verb = if by_apply { &APPLY } else { &POST };
+        let route = Route { name: &name, ..self.clone() };
         if self.kind != Kind::Project {
-            let route = Route { name: &name, ..self.clone() };
-            let member = route.home().await?;
-            route.admit(&member, &Value::Null, &object).await?;
-            return route.send_new(&member, verb, &object).await;
+            return route.create_content(object, by_apply).await;
+        } else if by_apply {
+            return route.create_project(object, by_apply).await;
+        } else if let Some(completed) = route.complete(&object).await? {
+            return Ok(completed);
         }
-        let generates = name.is_empty() && !prefix.is_empty();
+        match route.create_project(object.clone(), by_apply).await {
+            // The placeholder may have been made meanwhile.
+            Err(exists @ ApiError::AlreadyExists { .. }) => route.complete(&object).await?.ok_or(exists),
+            outcome => outcome,
+        }
+    }
+
+    async fn new_object(&self, mut object: Value, by_apply: bool) -> Result<New<'a>, ApiError> {
+        let (review, mut added) = (self.review(Operation::Create, None, &Value::Null), Vec::new());
+        if let Some(review) = review.as_ref().filter(|review| review.mutates()) {
+            let changes = self.mutate(review, object.clone()).await?;
+            added.extend(changes.beyond(&object, false).into_iter().filter(|_| by_apply));
+            changes.apply_to(&mut object);
+            // Only an apply has a name in its URL.
+            Route { name: if by_apply { self.name } else { "" }, ..self.clone() }.check_names(&object)?;
+        }
+        inbound::translate(self.kind, self.name, &mut object)?;
+        Ok(New { object, review: review.filter(Review::validates), added })
+    }
+
+    async fn create_content(&self, object: Value, by_apply: bool) -> Result<Reply, ApiError> {
+        let mut _name = None;
+        if self.hub.admission.concerns(self.kind) {
+            // Rules select by the labels of the namespace, so the server must have seen it.
+            self.home().await?;
+            // An apply would otherwise change an object that has come meanwhile, with no rule for updates asked.
+            if !self.name.is_empty() {
+                _name = Some(self.hub.locks.lock(&format!("{:?}/{}/{}", self.kind, self.namespace, self.name)).await);
+            }
+            if by_apply && self.hub.find(self.kind, self.namespace, self.name).is_ok() {
+                return Err(ApiError::AlreadyExists { kind: self.kind, name: self.name.to_owned() });
+            }
+        }
+        let New { mut object, review, added } = self.new_object(object, by_apply).await?;
+        let (member, verb) = (self.home().await?, if by_apply { &APPLY } else { &POST });
+        self.admit(&member, &Value::Null, &object).await?;
+        if let Some(review) = &review {
+            let result = self.preview(&member, verb, &object, None).await?;
+            self.validate(review, &result).await?;
+            // The member would generate another name than the one that was judged.
+            inbound::metadata(&mut object)
+                .into_iter()
+                .for_each(|it| inbound::fill(it, "name", &field(&result, "name")));
+        }
+        let hold = self.hub.resource_quotas.admit(self.kind, self.namespace, self.name).await?;
+        let reply = self.send_new(&member, verb, &object).await?;
+        self.hub.resource_quotas.settle(self.namespace, hold).await;
+        Ok(self.disown(&added, reply).await)
+    }
+
+    pub(super) async fn create_project(&self, mut project: Value, by_apply: bool) -> Result<Reply, ApiError> {
+        own_plane::drop_forged_metadata(&mut project, &Value::Null);
+        let New { object: mut project, review, added } = self.new_object(project, by_apply).await?;
+        let (name, prefix) = (field(&project, "name"), field(&project, "generateName"));
+        let (generates, verb) = (name.is_empty() && !prefix.is_empty(), if by_apply { &APPLY } else { &POST });
         let mut attempts = 1;
         loop {
             let name = if generates { generate_name(&prefix) } else { name.clone() };
-            if generates && let Some(metadata) = inbound::metadata(&mut object) {
+            if generates && let Some(metadata) = inbound::metadata(&mut project) {
                 metadata.insert("name".to_owned(), name.as_str().into());
             }
-            match (Route { name: &name, ..self.clone() }).create_project(verb, object.clone()).await {
+            let route = Route { name: &name, ..self.clone() };
+            match Box::pin(route.claim_and_send(verb, project.clone(), review.as_ref())).await {
                 Err(ApiError::AlreadyExists { .. }) if generates && attempts < GENERATE_ATTEMPTS => attempts += 1,
-                outcome => return outcome,
+                outcome => return Ok(route.disown(&added, outcome?).await),
             }
         }
     }
 
-    async fn send_new(&self, member: &Link, verb: &Verb, object: &Value) -> Result<Reply, ApiError> {
+    pub(super) async fn send_new(&self, member: &Link, verb: &Verb, object: &Value) -> Result<Reply, ApiError> {
         let answer = self.send(member, verb, object, false).await;
         if answer.as_ref().is_err_and(|error| error.reason() == "AlreadyExists") {
             self.catch_up(|fleet| fleet.store().get(self.kind, &Key::new(self.namespace, self.name)).is_some()).await;
@@ -72,6 +126,9 @@ impl Route<'_> {
     /// The member of the project to create in, once the project's namespace is there.
     async fn home(&self) -> Result<Link, ApiError> {
         let namespace = self.namespace;
+        if self.hub.find(Kind::Project, "", namespace).is_err() {
+            Box::pin(self.provide_project()).await?;
+        }
         let wait = async {
             let mut changed = self.hub.view.subscribe(Kind::Project);
             loop {
@@ -99,171 +156,6 @@ impl Route<'_> {
         };
         timeout(NAMESPACE_TIMEOUT, wait).await.map_err(late)?
     }
-
-    async fn create_project(&self, verb: &Verb, mut project: Value) -> Result<Reply, ApiError> {
-        *self.report.name.lock() = Some(self.name.to_owned());
-        let _ = timeout(MANAGER_TIMEOUT, self.await_manager(&Constraints::of(&project))).await;
-        let _name = self.hub.locks.lock(self.name).await;
-        let _arrival = Arrival(&self.hub.arrivals, self.name);
-        let slow =
-            |_| ApiError::conflict(self.kind, self.name, "the hub has not freed or claimed the name yet; try again");
-        let member = timeout(CLAIM_TIMEOUT, self.claim(verb, &mut project)).await.map_err(slow)??;
-        // From here on the claim stays, even on an error: the member may have made the project all the same.
-        let reply = self.send_new(&member, verb, &project).await?;
-        if !self.caller.dry_run && !matches!(timeout(UPKEEP_TIMEOUT, self.hub.reconcile(self.name)).await, Ok(Ok(_))) {
-            self.report.warn("the project's access is not in place yet; it will be shortly".to_owned());
-        }
-        Ok(reply)
-    }
-
-    async fn await_manager(&self, constraints: &Constraints) {
-        let mut changed = self.hub.view.subscribe(Kind::Member);
-        let is_awaited = || {
-            let sources = self.hub.members.all();
-            let candidates: Vec<_> = sources.iter().map(|source| Candidate::of(source, 0)).collect();
-            placement::awaits_manager(constraints, &candidates)
-        };
-        while self.hub.find(self.kind, "", self.name).is_err() && is_awaited() {
-            let _ = changed.changed().await;
-        }
-    }
-
-    /// Chooses the member, has it check the project, and claims the name for it unless this is a dry run.
-    async fn claim(&self, verb: &Verb, project: &mut Value) -> Result<Link, ApiError> {
-        let constraints = Constraints::of(project);
-        loop {
-            let unfinished = self.free_name().await?;
-            let member = self.place(&constraints, unfinished.as_ref())?;
-            let mut placed = project.clone();
-            self.record(&mut placed, &member);
-            self.check_version_is_full(&member, &placed)?;
-            // A project that the member would refuse must not tie its name up.
-            self.send(&member, verb, &placed, true).await?;
-            self.check_namespace_is_free(&member).await?;
-            if !self.caller.dry_run {
-                match self.hub.write_claim(self.name, unfinished.as_ref(), &member, None).await {
-                    Err(error) if is_outdated(&error) => {
-                        self.catch_up(|fleet| {
-                            fleet.names().hub_name(self.name) != unfinished.clone().map(HubName::Claimed).as_ref()
-                        })
-                        .await;
-                        continue;
-                    }
-                    claimed => claimed.map_err(|error| hub_failure("claim the name", &error))?,
-                }
-            }
-            *project = placed;
-            return Ok(member);
-        }
-    }
-
-    /// Waits out the claim of a deleted project. Returns the claim of a create that never finished, if there is one.
-    async fn free_name(&self) -> Result<Option<Claim>, ApiError> {
-        let name = self.name;
-        let taken = |why: &str| Err(ApiError::invalid(self.kind, name, "metadata.name", why));
-        loop {
-            let (reserved, exists, on_hub) = {
-                let fleet = self.hub.view.read();
-                let exists = fleet.store().get(self.kind, &Key::new("", name)).is_some();
-                (fleet.names().is_reserved(name), exists, fleet.names().hub_name(name).cloned())
-            };
-            let claim = match on_hub {
-                _ if reserved => return taken("the name is reserved"),
-                _ if exists => return Err(ApiError::AlreadyExists { kind: self.kind, name: name.to_owned() }),
-                Some(HubName::Claimed(claim)) if claim.recorded || claim.terminating => claim,
-                Some(_) => return taken("the hub already has a namespace of this name"),
-                // An earlier project's bindings must not reach this one, even for a moment.
-                None if self.caller.dry_run || self.reconcile_name().await? => return Ok(None),
-                None => {
-                    self.catch_up(|fleet| fleet.names().hub_name(name).is_some()).await;
-                    continue;
-                }
-            };
-            if !claim.terminating {
-                let claimed = |why| ApiError::Unavailable(format!("the name {name:?} is claimed, and {why}"));
-                self.hub.members.link(&claim.member_uid).map_err(claimed)?;
-                if claim.project_uid.is_none() {
-                    return Ok(Some(claim));
-                }
-                self.reconcile_name().await?;
-            }
-            self.catch_up(|fleet| fleet.names().claim(name) != Some(&claim)).await;
-        }
-    }
-
-    /// Removes what an earlier project left on the hub. `false` if the view was behind, and must be read again.
-    async fn reconcile_name(&self) -> Result<bool, ApiError> {
-        match self.hub.reconcile(self.name).await {
-            Ok(_) => Ok(true),
-            Err(UpkeepError::Request(error)) if is_outdated(&error) => Ok(false),
-            Err(error) => Err(hub_failure("free the name", &error)),
-        }
-    }
-
-    /// After an unfinished create only the same member may be tried, so that no second copy can arise.
-    fn place(&self, constraints: &Constraints, unfinished: Option<&Claim>) -> Result<Link, ApiError> {
-        let mut sources = self.hub.members.all();
-        sources.retain(|source| unfinished.is_none_or(|claim| source.uid.as_deref() == Some(&claim.member_uid)));
-        let (mut arrivals, fleet) = (self.hub.arrivals.lock(), self.hub.view.read());
-        arrivals.remove(self.name);
-        let arriving = |uid: &str| {
-            arrivals.iter().filter(|(name, to)| ***to == *uid && fleet.member(uid).under(name).next().is_none()).count()
-        };
-        let candidates: Vec<Candidate> = (sources.iter())
-            .map(|source| Candidate::of(source, source.uid.as_ref().map_or(0, |uid| load(&fleet, uid) + arriving(uid))))
-            .collect();
-        let chosen = placement::place(self.name, constraints, &candidates).map_err(|error| match unfinished {
-            Some(claim) => {
-                let why = format!("an earlier create may still finish on {}; try again in a minute", claim.member);
-                ApiError::conflict(self.kind, self.name, why)
-            }
-            None => error,
-        })?;
-        let member = sources[chosen].link().map_err(|failure| ApiError::Unavailable(failure.reason.to_string()))?;
-        arrivals.extend((!self.caller.dry_run).then(|| (self.name.to_owned(), member.uid.clone())));
-        Ok(member.clone())
-    }
-
-    /// Writes down the member, the won name and the creator, so that one request stores them with the project.
-    fn record(&self, project: &mut Value, member: &Link) {
-        if let Some(spec) = inbound::section(project, &["spec"]) {
-            inbound::fill(spec, "member", &member.name);
-        }
-        if let Some(annotations) = inbound::section(project, &["metadata", "annotations"]) {
-            let won = Outcome::Won { member_uid: member.uid.to_string() };
-            annotations.insert(CLAIM_OUTCOME.to_owned(), won.to_string().into());
-            // An empty value declines the role.
-            if annotations.get(CREATOR).is_none_or(|creator| creator != "") {
-                annotations.insert(CREATOR.to_owned(), self.caller.user.as_str().into());
-            }
-        }
-    }
-
-    async fn check_namespace_is_free(&self, member: &Link) -> Result<(), ApiError> {
-        let found = Api::<Namespace>::all(member.client()).get_opt(self.name).await;
-        let found = found.map_err(|_| ApiError::Unavailable(format!("member {} cannot be read", member.name)))?;
-        let claim = self.hub.view.read().names().claim(self.name).map(|claim| claim.namespace_uid.clone());
-        match found {
-            Some(namespace) if namespace.uid() != claim && !is_going_with_its_project(&namespace) => {
-                let why = format!("member {} already has a namespace of this name", member.name);
-                Err(ApiError::invalid(self.kind, self.name, "metadata.name", why))
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
-fn is_going_with_its_project(namespace: &Namespace) -> bool {
-    namespace.metadata.deletion_timestamp.is_some()
-        && namespace.labels().contains_key(crate::api::names::PROJECT_UID_LABEL)
-}
-
-fn load(fleet: &Fleet, member_uid: &str) -> usize {
-    fleet.member(member_uid).count(Kind::Project) + fleet.member(member_uid).count(Kind::ControlPlane)
-}
-
-fn hub_failure(action: &str, error: &dyn std::error::Error) -> ApiError {
-    ApiError::Unavailable(format!("cannot {action} on the hub: {}", chain(error)))
 }
 
 /// As Kubernetes does it: five characters that cannot spell a word, within 63 in all.

@@ -4,35 +4,72 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::verb::DELETE;
 use super::{Reply, Route, inbound};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
+use crate::hub::admission::Operation;
 use crate::view::Object;
 use crate::view::query::Query;
 
 const DELETES_AT_ONCE: usize = 8;
 
 impl Route<'_> {
-    pub(super) async fn delete(&self, mut options: Value) -> Result<Reply, ApiError> {
-        let (current, member) = self.current()?;
-        self.check_deletable(&current, &options)?;
-        let preconditions = options.get_mut("preconditions").and_then(Value::as_object_mut);
-        let wanted = preconditions.as_ref().and_then(|it| it.get("resourceVersion")?.as_str()).map(str::to_owned);
-        if let Some(wanted) = wanted.filter(|wanted| *wanted != current.version.to_string()) {
-            let (kind, name) = (self.kind, self.name.to_owned());
-            return Err(ApiError::PreconditionFailed { kind, name, wanted, current: current.version });
+    pub(super) async fn delete(&self, options: Value) -> Result<Reply, ApiError> {
+        let started = Instant::now();
+        loop {
+            let ((current, member), mut may_retry) = (self.current()?, false);
+            let (current, member) = (&*current, &member);
+            self.check_deletable(current, &options, false)?;
+            let wanted = options["preconditions"]["resourceVersion"].as_str().map(str::to_owned);
+            if let Some(wanted) = wanted.filter(|wanted| *wanted != current.version.to_string()) {
+                let (kind, name) = (self.kind, self.name.to_owned());
+                return Err(ApiError::PreconditionFailed { kind, name, wanted, current: current.version });
+            }
+            let is_judged = Box::pin(self.judge_deletion(current, &options)).await?;
+            let mut options = options.clone();
+            // Kubernetes answers 409 for ever to a delete that names a version and drops one of these finalizers.
+            if is_judged && !current.mentions(r#""orphan""#) && !current.mentions(r#""foregroundDeletion""#) {
+                may_retry = inbound::pin(inbound::section(&mut options, &["preconditions"]), current);
+            }
+            let preconditions = options.get_mut("preconditions").and_then(Value::as_object_mut);
+            let pinned = inbound::translate_precondition(preconditions, current)?;
+            let outcome = self.change((current, member), &DELETE, &options, pinned).await;
+            if !(may_retry && self.was_overtaken(&outcome, current, started)) {
+                return outcome;
+            }
         }
-        let pinned = inbound::translate_precondition(preconditions, &current)?;
-        self.change((&current, &member), &DELETE, &options, pinned).await
+    }
+
+    /// Asks the hub's admission about the object, and about the contents that go with a project. Returns whether a
+    /// rule matched the object itself.
+    async fn judge_deletion(&self, current: &Object, options: &Value) -> Result<bool, ApiError> {
+        let is_judged = self.judge_one_deletion(current, options).await?;
+        let contained = [Kind::ControlPlane, Kind::BootstrapConfig].into_iter();
+        for kind in contained.filter(|kind| self.kind == Kind::Project && self.hub.admission.concerns(*kind)) {
+            let all = self.hub.view.read().store().snapshot(kind);
+            let contents: Vec<_> = Query::everything(kind, Some(self.name)).select(&all, None).cloned().collect();
+            for object in contents {
+                let route = Route { kind, namespace: self.name, name: object.key.name(), ..self.clone() };
+                route.judge_one_deletion(&object, &Value::Null).await?;
+            }
+        }
+        Ok(is_judged)
+    }
+
+    async fn judge_one_deletion(&self, object: &Object, options: &Value) -> Result<bool, ApiError> {
+        let Some(review) = self.review(Operation::Delete, Some(object), options) else { return Ok(false) };
+        self.mutate(&review, Value::Null).await?;
+        self.validate(&review, &Value::Null).await.map(|()| true)
     }
 
     /// Deletes all of `objects`, or none if one of them is known to resist.
     pub async fn delete_all(&self, objects: &[Arc<Object>], options: &Value) -> Result<(), ApiError> {
         for object in objects {
             self.hub.member_for(object)?;
-            self.check_deletable(object, options)?;
+            self.check_deletable(object, options, true)?;
         }
         let delete = |object: Arc<Object>| async move {
             match (Route { name: object.key.name(), ..self.clone() }).delete(options.clone()).await {
@@ -44,7 +81,7 @@ impl Route<'_> {
     }
 
     /// The member's admission policy refuses protected objects too. This holds without it, and names them.
-    fn check_deletable(&self, object: &Object, options: &Value) -> Result<(), ApiError> {
+    fn check_deletable(&self, object: &Object, options: &Value, is_one_of_all: bool) -> Result<(), ApiError> {
         let refuse = |why: String| Err(ApiError::forbidden(self.kind, object.key.name(), why));
         let is_protected = |object: &Object| object.value()["spec"]["deletionProtection"] == true;
         if is_protected(object) {
@@ -60,8 +97,16 @@ impl Route<'_> {
             if let Some(plane) = contents.select(&planes, None).find(|plane| is_protected(plane)) {
                 return refuse(format!("its control plane {:?} has spec.deletionProtection set", plane.key.name()));
             }
-        } else if self.hub.view.read().names().claim(project).is_some_and(|claim| claim.terminating) {
-            // Whoever empties a namespace that was deleted by hand must not reach the member.
+        } else if self
+            .hub
+            .view
+            .read()
+            .names()
+            .claim(project)
+            .is_some_and(|claim| claim.terminating && (is_one_of_all || !claim.requested))
+        {
+            // Whoever empties a namespace that was deleted by hand must not reach the member. But Helm deletes a
+            // Namespace that asked for its project first, and then each object by name.
             return refuse(format!(
                 "the hub's namespace {project} is being deleted, which destroys nothing; try again"
             ));

@@ -127,16 +127,19 @@ impl<'a> Route<'a> {
     ) -> Result<Reply, ApiError> {
         match self.send(member, verb, body, false).await {
             Ok(answer) => self.reply(member, answer, Some(current)).await,
-            Err(error) => {
-                if error.code() == 404 || (pinned && is_outdated(&error)) {
-                    let same = |fleet: &Fleet| {
-                        fleet.store().get(self.kind, &current.key).is_some_and(|it| it.version == current.version)
-                    };
-                    self.catch_up(|fleet| !same(fleet)).await;
-                }
-                Err(error)
-            }
+            Err(error) => Err(self.after_catching_up(error, Some(current), pinned).await),
         }
+    }
+
+    /// Holds back a refusal which shows that the view is behind.
+    pub(super) async fn after_catching_up(&self, error: ApiError, current: Option<&Object>, pinned: bool) -> ApiError {
+        if let Some(current) = current.filter(|_| error.code() == 404 || (pinned && is_outdated(&error))) {
+            let same = |fleet: &Fleet| {
+                fleet.store().get(self.kind, &current.key).is_some_and(|it| it.version == current.version)
+            };
+            self.catch_up(|fleet| !same(fleet)).await;
+        }
+        error
     }
 
     pub(super) async fn catch_up(&self, caught_up: impl Fn(&Fleet) -> bool) {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::inbound;
-use crate::api::names::{CONTROL_PLANE_FINALIZER, PROJECT_FINALIZER};
+use crate::api::names::{BOOTSTRAP_FINALIZER, CONTROL_PLANE_FINALIZER, PROJECT_FINALIZER};
 
 /// The write takes this finalizer from an object that is being deleted.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -12,7 +12,7 @@ pub struct StillFinalizing(&'static str);
 
 /// Adds to `document`, which sets the whole list of finalizers, those of the manager's that `current` has.
 pub fn keep(document: &mut Value, current: &Value) -> Result<(), StillFinalizing> {
-    for finalizer in [PROJECT_FINALIZER, CONTROL_PLANE_FINALIZER] {
+    for finalizer in [PROJECT_FINALIZER, CONTROL_PLANE_FINALIZER, BOOTSTRAP_FINALIZER] {
         let has = |object: &Value| {
             object["metadata"]["finalizers"].as_array().is_some_and(|all| all.contains(&finalizer.into()))
         };

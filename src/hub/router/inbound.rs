@@ -85,6 +85,16 @@ pub fn translate_precondition(holder: Option<&mut Map<String, Value>>, current: 
     }
 }
 
+/// Names the version of `current`, unless the client has named one. Returns whether it did.
+pub fn pin(holder: Option<&mut Map<String, Value>>, current: &Object) -> bool {
+    let is_unpinned =
+        |it: &&mut Map<_, Value>| matches!(it.get("resourceVersion").and_then(Value::as_str), None | Some("" | "0"));
+    holder
+        .filter(is_unpinned)
+        .map(|it| it.insert("resourceVersion".to_owned(), current.version.to_string().into()))
+        .is_some()
+}
+
 /// A whole object replaces the member's, so it must carry the owners that the view hides.
 pub fn restore_owners(document: &mut Value, current: &Object) {
     let owners = current.owner_references.as_deref().and_then(|owners| serde_json::from_str(owners).ok());
@@ -130,9 +140,12 @@ pub fn spare_recorded(patch: &mut Value, current: &Value) {
 
 /// The fields that `manager` owns through server-side apply, as `fieldsV1`.
 pub fn applied_by<'a>(object: &'a Value, manager: &str) -> &'a Value {
-    let is_own = |it: &&Value| it["manager"] == manager && it["operation"] == "Apply" && it["subresource"].is_null();
     let mut entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
-    entries.find(is_own).map_or(&Value::Null, |entry| &entry["fieldsV1"])
+    entries.find(|entry| is_applied_by(entry, manager)).map_or(&Value::Null, |entry| &entry["fieldsV1"])
+}
+
+pub fn is_applied_by(entry: &Value, manager: &str) -> bool {
+    entry["manager"] == manager && entry["operation"] == "Apply" && entry["subresource"].is_null()
 }
 
 pub fn metadata(document: &mut Value) -> Option<&mut Map<String, Value>> {

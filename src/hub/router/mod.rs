@@ -1,14 +1,18 @@
 //! Routes each write to the member that holds the object, and returns once the view shows it.
 
+mod admission;
 mod admit;
+mod claim;
 mod create;
 mod delete;
 mod exchange;
 mod finalizers;
 mod inbound;
-mod json_patch;
+mod mutation;
 mod outbound;
+mod own_plane;
 mod quota;
+mod requests;
 mod update;
 mod verb;
 
@@ -16,11 +20,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderValue;
+use k8s_openapi::api::authentication::v1::UserInfo;
 use parking_lot::Mutex;
 use serde_json::Value;
 
 pub use self::outbound::scale_of;
 pub use self::quota::{QuotaSettings, Quotas};
+use self::update::Edit;
 use super::members::Link;
 use super::state::Hub;
 use crate::api::error::ApiError;
@@ -64,13 +70,27 @@ pub struct Route<'a> {
 
 #[derive(Clone)]
 pub struct Caller {
-    pub user: String,
+    pub user: UserInfo,
     pub flow: Flow,
     /// The member derives the default field manager from it.
     pub user_agent: Option<HeaderValue>,
     /// The query parameters that the member gets as they are.
     pub options: Vec<(String, String)>,
     pub dry_run: bool,
+}
+
+impl Caller {
+    fn name(&self) -> &str {
+        self.user.username.as_deref().unwrap_or_default()
+    }
+
+    fn option(&self, name: &str) -> Option<&str> {
+        self.options.iter().find(|(option, _)| option == name).map(|(_, value)| value.as_str())
+    }
+
+    fn with_options<const N: usize>(&self, options: [(&str, &str); N]) -> Self {
+        Self { options: options.map(|(name, value)| (name.to_owned(), value.to_owned())).into(), ..self.clone() }
+    }
 }
 
 /// What a write leaves to report, whether or not it succeeds.
@@ -141,6 +161,10 @@ pub fn unsynced(member: &str) -> ApiError {
     ApiError::Unavailable(format!("member {member} has not been read in full since this server started"))
 }
 
+fn hub_failure(action: &str, error: &dyn std::error::Error) -> ApiError {
+    ApiError::Unavailable(format!("cannot {action} on the hub: {}", crate::telemetry::chain(error)))
+}
+
 fn has_foreign_namespace(project: &Value) -> bool {
     columns::find(project, r#".status.conditions[?(@.type=="Ready")].reason"#).and_then(Value::as_str).map(Reason::from)
         == Some(Reason::NamespaceTaken)
@@ -148,14 +172,27 @@ fn has_foreign_namespace(project: &Value) -> bool {
 
 impl Route<'_> {
     pub async fn write(&self, write: Write) -> Result<Reply, ApiError> {
-        match write {
-            Write::Create(object) => self.create(object, false).await,
-            Write::Replace(object) => self.replace(object).await,
-            Write::MergePatch(patch) => self.merge_patch(patch).await,
-            Write::JsonPatch(patch) => self.json_patch(&patch).await,
-            Write::Apply { config, may_create } => self.apply(config, may_create).await,
-            Write::Delete(options) => self.delete(options).await,
+        if self.kind == Kind::BootstrapConfig && !self.caller.dry_run && !matches!(write, Write::Delete(_)) {
+            Box::pin(self.hub.refresh_copies(&crate::reconcile::Key::cluster(self.namespace))).await;
         }
+        let edit = match write {
+            Write::Create(object) => return Box::pin(self.create(object, false)).await,
+            Write::Delete(options) => return Box::pin(self.delete(options)).await,
+            Write::Replace(object) => self.check_names(&object).map(|()| Edit::Replace(object))?,
+            Write::MergePatch(patch) => Edit::Merge(patch),
+            Write::JsonPatch(patch) => Edit::Json(patch),
+            Write::Apply { config, may_create } => {
+                if may_create && matches!(self.current(), Err(ApiError::NotFound { .. })) {
+                    match Box::pin(self.create(config.clone(), true)).await {
+                        // Someone else's create came first.
+                        Err(ApiError::AlreadyExists { .. }) => {}
+                        created => return created,
+                    }
+                }
+                Edit::Apply(config)
+            }
+        };
+        Box::pin(self.update(&edit)).await
     }
 
     /// The object to change, and its member.

@@ -13,6 +13,7 @@ use super::namespace::OwnNamespace;
 use super::target::archive;
 use crate::api::backup::{RESTORE_GRANT, RESTORED};
 use crate::api::bootstrap::{RECORD, WEAVE_BOOTSTRAPPED, WEAVE_RECORD};
+use crate::api::bootstrap_record::{self, is_member_wide};
 use crate::api::conditions::{Condition, ConditionStatus};
 use crate::api::control_plane::{ControlPlaneSpec, LocalControlPlane, Network};
 use crate::api::names::PROJECT_UID_LABEL;
@@ -131,6 +132,10 @@ async fn prepare(home: &OwnNamespace<'_>, plane: &LocalControlPlane, name: &str)
             loaded: false,
             quota_bytes,
             version: contents.version.parse().ok(),
+            bootstrapped: bootstrap_record::parse(then[RECORD].as_str().unwrap_or_default())
+                .into_iter()
+                .filter(|it| is_member_wide(it))
+                .collect(),
         })
         .await?)
 }

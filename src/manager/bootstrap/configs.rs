@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::api::bootstrap::LocalBootstrapConfig;
 use crate::api::control_plane::LocalControlPlane;
-use crate::api::names::SYSTEM_NAMESPACE;
+use crate::api::names::{FLEET_NAMESPACE, MEMBER_WIDE};
 use crate::reconcile::{Cache, Key, is_deleting};
 
 pub const FIELD_MANAGER: &str = "airfield-bootstrap";
@@ -24,9 +24,9 @@ type Digests = moka::sync::Cache<(String, String), String>;
 /// Configs by `namespace/name`.
 pub type Configs = BTreeMap<String, Arc<LocalBootstrapConfig>>;
 
-/// The configs that can select a control plane in `namespace`: those beside it, and the member's.
+/// The configs that can select a control plane in `namespace`: those beside it, the member's and the fleet's.
 pub fn near(cache: &Cache<LocalBootstrapConfig>, namespace: &str) -> Vec<Arc<LocalBootstrapConfig>> {
-    let configs = [namespace, SYSTEM_NAMESPACE].into_iter().flat_map(|namespace| cache.in_namespace(namespace));
+    let configs = [namespace].into_iter().chain(MEMBER_WIDE).flat_map(|namespace| cache.in_namespace(namespace));
     configs.filter(|config| !is_deleting(&**config)).collect()
 }
 
@@ -39,7 +39,15 @@ pub fn id(config: &LocalBootstrapConfig) -> String {
 }
 
 pub fn selects(config: &LocalBootstrapConfig, plane: &LocalControlPlane) -> bool {
-    !config.spec.selector.is_empty() && config.spec.selector.matches(plane.labels())
+    let is_listed = |projects: &Vec<String>| plane.metadata.namespace.as_ref().is_some_and(|it| projects.contains(it));
+    !selects_nothing(config)
+        && config.spec.selector.matches(plane.labels())
+        && config.spec.projects.as_ref().is_none_or(is_listed)
+}
+
+/// Only for the fleet's configs does an empty selector mean all.
+pub fn selects_nothing(config: &LocalBootstrapConfig) -> bool {
+    config.spec.selector.is_empty() && config.metadata.namespace.as_deref() != Some(FLEET_NAMESPACE)
 }
 
 pub fn dependencies(config: &LocalBootstrapConfig) -> impl Iterator<Item = String> {
@@ -87,11 +95,14 @@ pub fn short_hash(value: &impl Serialize) -> String {
     hex::encode(&digest(&SHA256, &json).as_ref()[..8])
 }
 
-pub fn selected(planes: &Cache<LocalControlPlane>, config: &LocalBootstrapConfig) -> Vec<Arc<LocalControlPlane>> {
-    let mut planes = match config.metadata.namespace.as_deref().unwrap_or_default() {
-        SYSTEM_NAMESPACE => planes.all(),
+/// The control planes that a config in its namespace can select.
+pub fn in_reach(planes: &Cache<LocalControlPlane>, config: &LocalBootstrapConfig) -> Vec<Arc<LocalControlPlane>> {
+    match config.metadata.namespace.as_deref().unwrap_or_default() {
+        namespace if MEMBER_WIDE.contains(&namespace) => planes.all(),
         project => planes.in_namespace(project),
-    };
-    planes.retain(|plane| selects(config, plane));
-    planes
+    }
+}
+
+pub fn selected(planes: &Cache<LocalControlPlane>, config: &LocalBootstrapConfig) -> Vec<Arc<LocalControlPlane>> {
+    in_reach(planes, config).into_iter().filter(|plane| selects(config, plane)).collect()
 }

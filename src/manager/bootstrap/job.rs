@@ -9,12 +9,13 @@ use serde::Serialize;
 
 use super::active_runs::Run;
 use super::configs::FIELD_MANAGER;
-use super::job_spec::{JobSpec, KUBECONFIG_KEY, SERVICE_ACCOUNT, Source, copy_name};
+use super::job_spec::{JobSpec, KUBECONFIG_KEY, SERVICE_ACCOUNT, copy_name};
 use super::outcome::{Cause, Outcome, Stop};
-use super::sources::read_secret;
+use super::sources::{absence, read_secret};
 use crate::api::names::{PROJECT_LABEL, PROJECT_UID_LABEL, job_namespace};
 use crate::api::project::LocalProject;
 use crate::api::reason::Reason;
+use crate::api::sources::Source;
 use crate::manager::own_role::{ManagerRole, bind_manager_role};
 use crate::manager::project::owns;
 use crate::reconcile::manifest::{named, string_map, to_json};
@@ -122,7 +123,7 @@ impl<'a> Jobs<'a> {
                 }
             }
             if secrets.len() + config_maps.len() == copied && !optional {
-                let message = format!("jobTemplate: {source:?} {home}/{name} does not exist on the member");
+                let message = format!("jobTemplate: {source:?} {home}/{name} {}", absence(home));
                 return Err(Stop::failed(Reason::SourceMissing, message));
             }
         }

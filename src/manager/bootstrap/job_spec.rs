@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::configs::short_hash;
 use super::template::Variables;
+use crate::api::sources::Source;
 
 pub const SERVICE_ACCOUNT: &str = "bootstrap";
 pub const KUBECONFIG_KEY: &str = "kubeconfig";
@@ -39,12 +40,6 @@ const FORBIDDEN: [&str; 13] = [
 ];
 const VOLUME_FIELDS: [&str; 6] = ["name", "emptyDir", "downwardAPI", "secret", "configMap", "projected"];
 const PROJECTED_FIELDS: [&str; 3] = ["downwardAPI", "secret", "configMap"];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Source {
-    Secret,
-    ConfigMap,
-}
 
 /// Every place in a pod that names a Secret or ConfigMap: the path to the reference, and its field. `*` is each item.
 const POD_REFERENCES: [(Source, &str, &str); 5] = [

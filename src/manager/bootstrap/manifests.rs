@@ -10,7 +10,7 @@ use kube::{Api, Client, ResourceExt};
 
 use super::outcome::Stop;
 use super::renderer::{self, Object, Renderer, Source};
-use super::sources::read_secret;
+use super::sources::{absence, read_secret};
 use crate::api::bootstrap::{LocalBootstrapConfig, Manifest, SourceRef};
 use crate::api::reason::Reason;
 
@@ -28,7 +28,10 @@ pub async fn load(client: &Client, config: &LocalBootstrapConfig, renderer: &mut
     let mut items = Vec::new();
     for (index, manifest) in config.spec.manifests.iter().enumerate() {
         let secret = manifest.secret_ref.is_some();
-        for (place, bytes) in files(client, &config.namespace().unwrap_or_default(), index, manifest).await? {
+        let (files, if_empty) = files(client, &config.namespace().unwrap_or_default(), index, manifest).await?;
+        // A failed export leaves an empty file, which must not be recorded as a success, or prune everything.
+        let mut is_empty = manifest.inline.is_none() || config.spec.is_continuous();
+        for (place, bytes) in files.into_iter().filter(|(_, bytes)| !bytes.trim_ascii().is_empty()) {
             let Manifest { compression, template, .. } = *manifest;
             let source = Source { bytes: ByteString(bytes), compression, template, secret };
             let objects = renderer.manifest(source).await.map_err(|error| match error {
@@ -38,23 +41,27 @@ pub async fn load(client: &Client, config: &LocalBootstrapConfig, renderer: &mut
                 other => Stop::unrendered(Reason::InvalidManifest, &place, &other),
             })?;
             let place = Arc::<str>::from(place);
-            items.extend(objects.into_iter().map(|object| Item {
+            is_empty &= objects.is_none();
+            items.extend(objects.into_iter().flatten().map(|object| Item {
                 place: place.clone(),
                 secret: secret || object.kind == "Secret",
                 object,
             }));
         }
+        if is_empty {
+            return Err(if_empty);
+        }
     }
     Ok(items)
 }
 
-/// The files of one manifest, each with its place.
+/// The files of one manifest, each with its place, and the failure if none has any text.
 async fn files(
     client: &Client,
     namespace: &str,
     index: usize,
     manifest: &Manifest,
-) -> Result<Vec<(String, Vec<u8>)>, Stop> {
+) -> Result<(Vec<(String, Vec<u8>)>, Stop), Stop> {
     let place = format!("manifests[{index}]");
     let (kind, SourceRef { name, key }, data) = match (&manifest.config_map_ref, &manifest.secret_ref) {
         (Some(source), _) => {
@@ -66,21 +73,24 @@ async fn files(
             let data = |secret: Secret| secret.data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0)).collect();
             ("Secret", source, found.map(data))
         }
-        _ => return Ok(vec![(place.clone(), inline(manifest, &place)?)]),
+        _ => {
+            let if_empty = Stop::failed(Reason::InvalidManifest, format!("{place} is empty"));
+            return Ok((vec![(place.clone(), inline(manifest, &place)?)], if_empty));
+        }
     };
     let missing =
         |problem: &str| Stop::failed(Reason::SourceMissing, format!("{place}: {kind} {namespace}/{name} {problem}"));
-    let mut data = data.ok_or_else(|| missing("does not exist on the member"))?;
+    let mut data = data.ok_or_else(|| missing(&absence(namespace)))?;
     data.retain(|present, _| key.as_ref().is_none_or(|key| key == present));
-    // A failed export leaves an empty file, which must not be recorded as a success.
-    if data.values().all(|bytes| bytes.trim_ascii().is_empty()) {
-        return Err(missing(&match key {
-            None => "is empty".to_owned(),
-            Some(key) if data.is_empty() => format!("has no key {key:?}"),
-            Some(key) => format!("has nothing under the key {key:?}"),
-        }));
-    }
-    Ok(data.into_iter().map(|(key, bytes)| (format!("{place} ({kind} {name}, key {key})"), bytes)).collect())
+    let if_empty = missing(&match key {
+        None => "is empty".to_owned(),
+        Some(key) if data.is_empty() => format!("has no key {key:?}"),
+        Some(key) => format!("has nothing under the key {key:?}"),
+    });
+    Ok((
+        data.into_iter().map(|(key, bytes)| (format!("{place} ({kind} {name}, key {key})"), bytes)).collect(),
+        if_empty,
+    ))
 }
 
 fn inline(manifest: &Manifest, place: &str) -> Result<Vec<u8>, Stop> {

@@ -1,7 +1,5 @@
 //! The order in which objects are applied. It is close to Helm's.
 
-use super::renderer::Object;
-
 /// What pods and other objects may need when they are made, each before those that may need it.
 const FIRST: [&str; 18] = [
     "Namespace",
@@ -36,20 +34,18 @@ pub enum Step {
     AfterWorkloads,
 }
 
-pub fn step(Object { api_version, kind, .. }: &Object) -> Step {
+pub fn step(api_version: &str, kind: &str) -> Step {
     let group = api_version.split_once('/').map_or("", |(group, _)| group);
-    match FIRST.iter().position(|first| first == kind) {
+    match FIRST.iter().position(|first| *first == kind) {
         _ if group.contains('.') && !group.ends_with(".k8s.io") => Step::AfterWorkloads,
         Some(place) => Step::First(place),
-        None if AFTER_WORKLOADS.contains(&kind.as_str()) => Step::AfterWorkloads,
+        None if AFTER_WORKLOADS.contains(&kind) => Step::AfterWorkloads,
         None => Step::Workloads,
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -66,8 +62,7 @@ mod tests {
         let mut sorted = [4, 5, 6, 3, 2, 1, 0].map(|place| wanted[place]);
         sorted.sort_by_key(|words| {
             let (api_version, kind) = words.split_once(' ').unwrap();
-            let object = json!({"api_version": api_version, "kind": kind, "name": "", "document": 1, "body": {}});
-            step(&serde_json::from_str(&object.to_string()).unwrap())
+            step(api_version, kind)
         });
         assert_eq!(sorted, wanted);
     }

@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::configs::{Configs, actions_digest, cycle, dependencies, selects};
+use super::configs::{Configs, cycle, dependencies, selects};
 use super::outcome::{Cause, Outcome};
 use crate::api::backup::RESTORED;
 use crate::api::bootstrap::{BOOTSTRAPPED, BootstrapStatus, ConfigState, LocalBootstrapConfig, Phase, RunPolicy};
 use crate::api::bootstrap_record::BootstrapRecord;
-use crate::api::conditions::{self, Condition, ConditionStatus, whole_seconds};
+use crate::api::conditions::{Condition, ConditionStatus, whole_seconds};
 use crate::api::control_plane::{AVAILABLE, LocalControlPlane};
 use crate::api::reason::Reason;
 use crate::backoff::Backoff;
@@ -26,11 +26,28 @@ pub struct Plan {
     pub status: BootstrapStatus,
 }
 
-/// `outcomes` are by run number.
-pub fn plan(plane: &LocalControlPlane, configs: &Configs, outcomes: &BTreeMap<i64, Outcome>, now: Timestamp) -> Plan {
+/// What the manager knows beside the objects.
+pub struct Known<'a> {
+    /// By run number.
+    pub outcomes: BTreeMap<i64, Outcome>,
+    /// A config without one is left as it is.
+    pub digest: &'a dyn Fn(&LocalBootstrapConfig) -> Option<String>,
+    /// The member-wide configs that had succeeded in the backup that the control plane came from.
+    pub restored: &'a [String],
+}
+
+pub fn plan(plane: &LocalControlPlane, configs: &Configs, known: &Known, now: Timestamp) -> Plan {
+    let Known { outcomes, digest, restored } = known;
     let before = plane.bootstrap().cloned().unwrap_or_default();
     let earlier: BTreeMap<_, _> = before.configs.iter().map(|state| (&state.name, state)).collect();
-    let mut planner = Planner { plane, configs, record: BootstrapRecord::of(plane), runs: before.runs, now };
+    let mut planner = Planner {
+        plane,
+        configs,
+        digest: *digest,
+        record: BootstrapRecord::trusting(plane, restored),
+        runs: before.runs,
+        now,
+    };
     // A run outlasts its config's selection until it has been looked at, because its Job may have succeeded.
     let mut leaving: Vec<ConfigState> = Vec::new();
     for state in before.configs.iter().filter(|state| state.phase == Phase::Running) {
@@ -56,7 +73,8 @@ pub fn plan(plane: &LocalControlPlane, configs: &Configs, outcomes: &BTreeMap<i6
     let configs = settled.into_iter().map(|(config, state)| planner.advance(config, state)).chain(leaving).collect();
     let Planner { record, runs, .. } = planner;
     Plan {
-        annotation: record.annotation(),
+        // A restore writes the annotation before it vouches for the entries.
+        annotation: record.annotation().filter(|_| !is_restoring(plane)),
         status: BootstrapStatus { record: record.entries.into_iter().collect(), runs, configs },
     }
 }
@@ -64,6 +82,7 @@ pub fn plan(plane: &LocalControlPlane, configs: &Configs, outcomes: &BTreeMap<i6
 struct Planner<'a> {
     plane: &'a LocalControlPlane,
     configs: &'a Configs,
+    digest: &'a dyn Fn(&LocalBootstrapConfig) -> Option<String>,
     record: BootstrapRecord,
     runs: i64,
     now: Timestamp,
@@ -72,7 +91,10 @@ struct Planner<'a> {
 impl Planner<'_> {
     /// Takes in the outcome of a run, and edits to the record and the config.
     fn settle(&mut self, config: &LocalBootstrapConfig, state: ConfigState, outcome: Option<&Outcome>) -> ConfigState {
-        let (id, digest) = (state.name.clone(), actions_digest(config));
+        let (id, Some(digest)) = (state.name.clone(), (self.digest)(config)) else { return state };
+        if config.spec.is_continuous() {
+            return self.settle_continuous(state, &digest, outcome);
+        }
         let outcome = outcome.filter(|_| state.phase == Phase::Running);
         if outcome == Some(&Outcome::Succeeded) {
             self.record.entries.insert(id.clone());
@@ -94,12 +116,30 @@ impl Planner<'_> {
             let run = state.run.filter(|_| !cut_short);
             return ConfigState { phase: Phase::Succeeded, run, digest, ..fresh(&id) };
         }
+        self.unfinished(state, outcome, edited)
+    }
+
+    /// Only its own success puts a Continuous config in the record, and a change or a failed check takes it out.
+    fn settle_continuous(&mut self, state: ConfigState, digest: &str, outcome: Option<&Outcome>) -> ConfigState {
+        let (id, is_current) = (state.name.clone(), state.digest.as_deref() == Some(digest));
+        let was_recorded = self.record.entries.remove(&id);
+        match (state.phase, outcome) {
+            (Phase::Succeeded, Some(Outcome::Failed(cause))) if is_current => return self.failed(state, cause),
+            (Phase::Succeeded, _) if is_current && was_recorded => {}
+            (Phase::Running, Some(Outcome::Succeeded)) if is_current => {}
+            _ => return self.unfinished(state, outcome, !is_current),
+        }
+        self.record.entries.insert(id.clone());
+        ConfigState { phase: Phase::Succeeded, run: state.run, digest: state.digest, ..fresh(&id) }
+    }
+
+    fn unfinished(&self, state: ConfigState, outcome: Option<&Outcome>, edited: bool) -> ConfigState {
         match (state.phase, outcome) {
             (Phase::Running, Some(Outcome::Working(cause))) => with(state, Phase::Running, cause),
             (Phase::Running, Some(Outcome::Failed(cause))) if !edited => self.failed(state, cause),
             (Phase::Running, None) => state,
             (Phase::Failed, _) if state.retry_time.is_some() && !edited => state,
-            _ => fresh(&id),
+            _ => fresh(&state.name),
         }
     }
 
@@ -113,9 +153,9 @@ impl Planner<'_> {
     /// Starts a run if one is due and nothing stands in its way.
     fn advance(&mut self, config: &LocalBootstrapConfig, state: ConfigState) -> ConfigState {
         let retry_due = state.retry_time.as_ref().is_some_and(|time| time.0 <= self.now);
-        if state.phase != Phase::Pending && !retry_due {
+        let Some(digest) = (self.digest)(config).filter(|_| state.phase == Phase::Pending || retry_due) else {
             return state;
-        }
+        };
         if let Some((phase, cause)) = self.obstacle(&state.name, config) {
             return with(fresh(&state.name), phase, &cause);
         }
@@ -126,7 +166,7 @@ impl Planner<'_> {
             Cause::new(Reason::Started, "")
         };
         let state = with(state, Phase::Running, &cause);
-        ConfigState { run: Some(self.runs), digest: Some(actions_digest(config)), retry_time: None, ..state }
+        ConfigState { run: Some(self.runs), digest: Some(digest), retry_time: None, ..state }
     }
 
     fn obstacle(&self, id: &str, config: &LocalBootstrapConfig) -> Option<(Phase, Cause)> {
@@ -150,18 +190,20 @@ impl Planner<'_> {
     }
 }
 
-/// Why nothing may be done to the control plane now.
-pub fn unready(plane: &LocalControlPlane) -> Option<Cause> {
-    let reported = plane.conditions();
-    let restoring = match conditions::find(reported, RESTORED) {
+fn is_restoring(plane: &LocalControlPlane) -> bool {
+    match plane.condition(RESTORED) {
         Some(restored) => restored.status != ConditionStatus::True && restored.reason != Reason::DataAdopted,
         None => plane.spec.restore_from.is_some(),
-    };
+    }
+}
+
+/// Why nothing may be done to the control plane now.
+pub fn unready(plane: &LocalControlPlane) -> Option<Cause> {
     if plane.spec.paused {
         Some(Cause::new(Reason::Paused, "the control plane is paused"))
-    } else if restoring {
+    } else if is_restoring(plane) {
         Some(Cause::new(Reason::WaitingForControlPlane, "the control plane's restore has not finished"))
-    } else if plane.spec.replicas == 0 || !conditions::is_true(reported, AVAILABLE) {
+    } else if plane.spec.replicas == 0 || !plane.is_true(AVAILABLE) {
         Some(Cause::new(Reason::WaitingForControlPlane, "the control plane is not Available"))
     } else {
         None

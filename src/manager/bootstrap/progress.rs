@@ -5,18 +5,21 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, ResourceExt};
 
 use super::active_runs::Run;
 use super::configs::FIELD_MANAGER;
 use super::controller::Bootstrap;
-use super::plan::{Plan, bootstrapped, plan};
+use super::outcome::Outcome;
+use super::plan::{Known, Plan, bootstrapped, plan};
 use super::{configs, job};
 use crate::api::bootstrap::{BootstrapStatus, ConfigState, Phase, RECORD};
 use crate::api::conditions::Condition;
 use crate::api::control_plane::{ControlPlaneStatus, LocalControlPlane};
 use crate::api::names::job_namespace;
 use crate::api::reason::Reason;
+use crate::contract::{Restore, StoredInConfigMap};
 use crate::manager::own_namespace;
 use crate::manager::own_role::{ManagerRole, bind_manager_role};
 use crate::reconcile::{Key, MetadataPatch, Next, apply_status, delete_exactly, is_deleting, is_status_applied};
@@ -31,8 +34,14 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
     jobs.retain(|job| job::control_plane_of(job).as_ref() == Some(&key) && !is_deleting(&**job));
 
     let cached = this.cx.control_planes.get(&key).filter(|plane| !is_deleting(&**plane));
+    for state in cached.iter().filter_map(|plane| plane.bootstrap()).flat_map(|status| &status.configs) {
+        if state.phase == Phase::Succeeded && this.config(&state.name).is_some_and(|config| config.spec.is_continuous())
+        {
+            this.checks.push(Key::new(&key.to_string(), &state.name));
+        }
+    }
     let untouched = |plane: &LocalControlPlane| {
-        let plan = plan_for(this, plane);
+        let plan = plan_for(this, plane, &[]);
         let running = plan.status.configs.iter().any(|state| state.phase == Phase::Running);
         let stored = plan.annotation.is_none() && is_status_applied(plane, FIELD_MANAGER, &status(plane, &plan.status));
         (stored && !running && unwanted(&jobs, &runs(plane, &plan.status)).is_empty()).then_some(plan.status)
@@ -46,7 +55,7 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
     let api = Api::<LocalControlPlane>::namespaced(this.cx.client.clone(), &key.namespace);
     let (mut kept, mut going, mut next) = (Vec::new(), Vec::new(), Next::OnChange);
     if let Some(plane) = api.get_opt(&key.name).await?.filter(|plane| !is_deleting(plane)) {
-        let plan = plan_for(this, &plane);
+        let plan = plan_for(this, &plane, &restored(this, &plane).await?);
         store(this, &api, &plane, &plan).await?;
         let running = plan.status.configs.iter().filter(|state| state.phase == Phase::Running);
         going = running.filter_map(|state| Run::of(&plane, state)).collect();
@@ -61,13 +70,27 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
     Ok(next)
 }
 
-fn plan_for(this: &Bootstrap, plane: &LocalControlPlane) -> Plan {
+/// What a restore vouches for. From the first run on, the status has it.
+async fn restored(this: &Bootstrap, plane: &LocalControlPlane) -> kube::Result<Vec<String>> {
+    let is_new = plane.spec.restore_from.is_some() && plane.bootstrap().is_none_or(|status| status.runs == 0);
+    let Some(home) = own_namespace::cached(&this.cx.namespaces, plane).filter(|_| is_new) else {
+        return Ok(Vec::new());
+    };
+    let stored = Api::<ConfigMap>::namespaced(this.cx.client.clone(), &home.name_any()).get_opt(Restore::NAME).await?;
+    Ok(stored.and_then(|stored| Restore::parse(&stored).ok()).map(|restore| restore.bootstrapped).unwrap_or_default())
+}
+
+fn plan_for(this: &Bootstrap, plane: &LocalControlPlane, restored: &[String]) -> Plan {
     // Only control planes with a namespace are few. A state for each config on each of the others would fill etcd.
     let configs = match own_namespace::cached(&this.cx.namespaces, plane) {
         Some(_) => configs::visible(&this.configs, &plane.namespace().unwrap_or_default()),
         None => configs::Configs::new(),
     };
-    plan(plane, &configs, &this.active.outcomes(plane), Timestamp::now())
+    let mut outcomes = this.active.outcomes(plane);
+    let succeeded = plane.bootstrap().into_iter().flat_map(|it| &it.configs).filter(|it| it.phase == Phase::Succeeded);
+    let failed_checks = succeeded.filter_map(|state| this.drift.failure(&Run::of(plane, state)?.key()));
+    outcomes.extend(failed_checks.map(|(run, cause)| (run, Outcome::Failed(cause))));
+    plan(plane, &configs, &Known { outcomes, digest: &|config| this.digests.of(config), restored }, Timestamp::now())
 }
 
 /// The annotation goes first: a status that says Succeeded without its entry means that someone took the entry out.

@@ -1,26 +1,22 @@
 //! One run: the manifests, then the Job. It can be entered again at any point.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, ResourceExt};
 
 use super::active_runs::Run;
-use super::configs::{actions_digest, selects};
+use super::configs::selects;
 use super::controller::Bootstrap;
 use super::job::Jobs;
 use super::outcome::{Cause, Outcome, Stop};
 use super::plan::unready;
 use super::prepare::{Input, Prepared};
 use super::{apply, template};
-use crate::api::bootstrap::{LocalBootstrapConfig, Phase};
+use crate::api::bootstrap::Phase;
 use crate::api::control_plane::LocalControlPlane;
-use crate::api::names::job_namespace;
+use crate::api::names::{BOOTSTRAP_FINALIZER, job_namespace};
 use crate::api::reason::Reason;
-use crate::contract::secrets::{KUBECONFIG_KEY, KUBECONFIG_SECRET};
-use crate::manager::{Context, own_namespace};
-use crate::reconcile::{Key, Next, is_deleting};
+use crate::reconcile::{Key, Next, has_finalizer, is_deleting};
 use crate::telemetry::chain;
 
 /// Pods are not watched: what holds up a Job is looked up this often.
@@ -56,8 +52,10 @@ async fn advance(this: &Bootstrap, run: &Run) -> Result<Option<Outcome>, Stop> {
     let Some(project) = this.project(namespace) else { return Ok(None) };
     // The turn comes first, so that a run that must wait sends no request.
     let has_job = this.jobs.contains(&Key::new(&job_namespace(&project.uid().unwrap_or_default()), &run.job_name()));
-    let (group, mut turns) = (run.plane.to_string(), Vec::new());
-    if !has_job && config_of(this, run).is_some_and(|config| !config.spec.manifests.is_empty()) {
+    let (group, pair, mut turns) = (run.plane.to_string(), run.key().to_string(), Vec::new());
+    // A check for drift may still be applying the manifests as they were.
+    let Some(_alone) = this.active.take_turn(&pair, 1) else { return Ok(None) };
+    if !has_job && this.config(&run.config).is_some_and(|config| !config.spec.manifests.is_empty()) {
         for (group, limit) in [(&group, APPLYING_PER_CONTROL_PLANE), (namespace, APPLYING_PER_PROJECT)] {
             let Some(turn) = this.active.take_turn(group, limit) else { return Ok(None) };
             turns.push(turn);
@@ -76,11 +74,14 @@ async fn advance(this: &Bootstrap, run: &Run) -> Result<Option<Outcome>, Stop> {
     {
         return Ok(Some(outcome));
     }
-    let Some(config) = config_of(this, run).filter(|config| selects(config, &plane)) else {
+    let Some(config) = this.config(&run.config).filter(|config| selects(config, &plane)) else {
         return Ok(Some(Outcome::Superseded));
     };
-    if state.digest != Some(actions_digest(&config)) {
+    let Some(digest) = this.digests.of(&config) else { return Ok(None) };
+    if state.digest != Some(digest) {
         return Ok(Some(Outcome::Superseded));
+    } else if config.spec.deletes_its_objects() && !has_finalizer(&*config, BOOTSTRAP_FINALIZER) {
+        return Ok(None);
     }
     if let Some(job) = existing.as_ref().filter(|job| !super::job::is_suspended(job)) {
         return jobs.progress(job).await.map(Some);
@@ -89,36 +90,28 @@ async fn advance(this: &Bootstrap, run: &Run) -> Result<Option<Outcome>, Stop> {
         return Ok(Some(Outcome::Working(cause)));
     }
 
-    let Some(kubeconfig) = admin_kubeconfig(&this.cx, &plane).await? else {
+    let Some(kubeconfig) = this.admin_kubeconfig(&plane).await? else {
         return Ok(Some(Outcome::Working(Cause::new(Reason::WaitingForControlPlane, "it has no kubeconfig yet"))));
     };
     let variables = template::variables(&plane, &project);
     let input = Input { run, config: &config, variables, with_manifests: existing.is_none() };
     let wanted = || {
         this.active.open(&run.key()).as_ref() == Some(run)
-            && config_of(this, run).is_some_and(|current| current.spec == config.spec)
+            && this.config(&run.config).is_some_and(|current| current.spec == config.spec)
             && this.cx.control_planes.get(&run.plane).is_some_and(|current| !current.spec.paused)
     };
     let Some(Prepared { items, job, room: _room }) = this.preparer.prepare(&input, wanted).await? else {
         return Ok(None);
     };
-    if !items.is_empty() {
-        apply::all(&kubeconfig, &run.config, items).await.map_err(Stop::Failed)?;
+    if config.spec.is_continuous() && input.with_manifests {
+        let settled = apply::all(&kubeconfig, &config, items, &this.drift.settled(&run.key())).await;
+        this.drift.succeed(run.key(), settled.map_err(Stop::Failed)?);
+        this.checks.push(run.key());
+    } else if !items.is_empty() {
+        apply::all(&kubeconfig, &config, items, &Default::default()).await.map_err(Stop::Failed)?;
     }
     drop(turns);
     let Some(job) = job else { return Ok(Some(Outcome::Succeeded)) };
     let job = jobs.start(existing, &job, &config.namespace().unwrap_or_default(), kubeconfig).await?;
     jobs.progress(&job).await.map(Some)
-}
-
-fn config_of(this: &Bootstrap, run: &Run) -> Option<Arc<LocalBootstrapConfig>> {
-    let (namespace, name) = run.config.split_once('/')?;
-    this.configs.get(&Key::new(namespace, name)).filter(|config| !is_deleting(&**config))
-}
-
-/// From the control plane's own namespace. The copy beside it, like its status, may have been written by a tenant.
-async fn admin_kubeconfig(cx: &Context, plane: &LocalControlPlane) -> kube::Result<Option<Vec<u8>>> {
-    let Some(home) = own_namespace::cached(&cx.namespaces, plane) else { return Ok(None) };
-    let secret = Api::<Secret>::namespaced(cx.client.clone(), &home.name_any()).get_opt(KUBECONFIG_SECRET).await?;
-    Ok(secret.and_then(|secret| Some(secret.data?.remove(KUBECONFIG_KEY)?.0)))
 }

@@ -1,18 +1,28 @@
-//! The Secrets that a config names.
+//! The Secrets and ConfigMaps that a config names.
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
 
-use super::job_spec::{self, Source};
+use super::job_spec;
 use super::outcome::Stop;
 use crate::api::bootstrap::BootstrapConfigSpec;
-use crate::api::names::SYSTEM_NAMESPACE;
+use crate::api::names::{FLEET_NAMESPACE, SYSTEM_NAMESPACE};
 use crate::api::reason::Reason;
+use crate::api::sources::{FLEET_SOURCE_LABEL, Source, Sources};
 
-pub fn secrets_named_by(spec: &BootstrapConfigSpec) -> Vec<String> {
-    let of_manifests = spec.manifests.iter().filter_map(|manifest| Some(manifest.secret_ref.as_ref()?.name.clone()));
-    let of_job = spec.job_template.iter().flat_map(job_spec::references);
-    of_manifests.chain(of_job.filter(|(source, _)| *source == Source::Secret).map(|(_, name)| name)).collect()
+pub fn sources_named_by(spec: &BootstrapConfigSpec) -> Sources {
+    let references = spec
+        .manifests
+        .iter()
+        .flat_map(|it| [(Source::Secret, &it.secret_ref), (Source::ConfigMap, &it.config_map_ref)]);
+    let of_manifests = references.filter_map(|(kind, reference)| Some((kind, reference.as_ref()?.name.clone())));
+    of_manifests.chain(spec.job_template.iter().flat_map(job_spec::references)).collect()
+}
+
+/// What to say of a source that is not in `namespace`.
+pub fn absence(namespace: &str) -> String {
+    let advice = format!("; on the hub it belongs in {SYSTEM_NAMESPACE}, with the label {FLEET_SOURCE_LABEL}=true");
+    format!("does not exist on the member{}", if namespace == FLEET_NAMESPACE { &advice } else { "" })
 }
 
 /// The system namespace may hold the server's Secrets too, so there the manager gets only those granted by name.

@@ -10,8 +10,10 @@ use super::configs::{self, Configs, FIELD_MANAGER, selected};
 use super::controller::Bootstrap;
 use super::outcome::Cause;
 use super::plan::unready;
-use crate::api::bootstrap::{BootstrapConfigStatus, ConfigState, LocalBootstrapConfig, Phase};
-use crate::api::conditions::{Condition, READY};
+use crate::api::bootstrap::{
+    BootstrapConfigStatus, ConfigFailure, ConfigState, LocalBootstrapConfig, MAX_FAILURES, Phase, RunPolicy,
+};
+use crate::api::conditions::{Condition, READY, STALLED};
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::reason::Reason;
 use crate::reconcile::{Key, Next, apply_status, is_deleting};
@@ -20,19 +22,39 @@ use crate::reconcile::{Key, Next, apply_status, is_deleting};
 /// A pause in proportion merges the requests.
 const PAUSE_PER_CONTROL_PLANE: Duration = Duration::from_micros(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// A failure needs a person once it has outlasted the arrival of a folder's other objects.
+const STALLS_AFTER_FAILURES: i32 = 3;
+const STALLS_AFTER: Duration = Duration::from_secs(10);
+const MAX_FAILURE_MESSAGE: usize = 512;
 
 pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
     let Some(config) = this.configs.get(&key) else { return Ok(Next::OnChange) };
+    let Some(digest) = this.digests.of(&config) else { return Ok(Next::OnChange) };
     let mut planes = selected(&this.cx.control_planes, &config);
     planes.retain(|plane| !is_deleting(&**plane));
-    let status = summarize(&config, &configs::visible(&this.configs, &key.namespace), &planes, Timestamp::now());
+    let now = Timestamp::now();
+    let is_new = is_new(&config, now);
+    let status = summarize(&config, &digest, &configs::visible(&this.configs, &key.namespace), &planes, now);
     apply_status(&Api::namespaced(this.cx.client.clone(), &key.namespace), &*config, FIELD_MANAGER, &status).await?;
     tokio::time::sleep(LONGEST_PAUSE.min(PAUSE_PER_CONTROL_PLANE.mul_f64(planes.len() as f64))).await;
-    Ok(Next::OnChange)
+    Ok(if is_new && status.conditions.iter().any(lacks_dependency) {
+        Next::After(STALLS_AFTER)
+    } else {
+        Next::OnChange
+    })
+}
+
+fn is_new(config: &LocalBootstrapConfig, now: Timestamp) -> bool {
+    config.metadata.creation_timestamp.as_ref().is_some_and(|created| now < created.0 + STALLS_AFTER)
+}
+
+fn lacks_dependency(ready: &Condition) -> bool {
+    matches!(ready.reason, Reason::MissingDependency | Reason::DependencyCycle)
 }
 
 fn summarize(
     config: &LocalBootstrapConfig,
+    digest: &str,
     others: &Configs,
     planes: &[Arc<LocalControlPlane>],
     now: Timestamp,
@@ -40,6 +62,11 @@ fn summarize(
     let id = configs::id(config);
     let states: Vec<(&LocalControlPlane, &ConfigState)> = (planes.iter())
         .filter_map(|plane| Some((&**plane, plane.bootstrap()?.configs.iter().find(|state| state.name == id)?)))
+        // A state that is about to be replaced says nothing of the config as it stands.
+        .filter(|(_, state)| {
+            let is_final = state.phase == Phase::Succeeded && config.spec.run_policy == RunPolicy::Once;
+            is_final || state.digest.as_ref().is_none_or(|ran| ran == digest)
+        })
         .collect();
     let count = |phase| states.iter().filter(|(_, state)| state.phase == phase).count();
     let first = |phase| states.iter().find(|(_, state)| state.phase == phase && !state.message.is_empty());
@@ -59,11 +86,22 @@ fn summarize(
         broken
     } else if matched > 0 {
         waiting.unwrap_or_else(|| Condition::new(READY, false, Reason::Started, progress))
-    } else if config.spec.selector.is_empty() {
+    } else if configs::selects_nothing(config) {
         Condition::new(READY, false, Reason::NoMatch, "an empty selector selects nothing")
     } else {
         Condition::new(READY, false, Reason::NoMatch, "the selector matches no control plane")
     };
+    // A run that is being tried again has still failed.
+    let failing = states.iter().filter(|(_, state)| state.phase == Phase::Failed || state.failures.is_some());
+    let failures = failing.clone().take(MAX_FAILURES).map(|(plane, state)| ConfigFailure {
+        member: None,
+        control_plane: Some(Key::of(*plane).to_string()),
+        reason: state.reason.clone(),
+        message: state.message[..state.message.floor_char_boundary(MAX_FAILURE_MESSAGE)].to_owned(),
+    });
+    let has_stalled = failing.clone().any(|(_, state)| state.failures >= Some(STALLS_AFTER_FAILURES))
+        || (lacks_dependency(&ready) && !is_new(config, now));
+    let stalled = has_stalled.then(|| ready.implies(STALLED));
     let previous = config.status.as_ref().map_or(&[][..], |status| &status.conditions);
     BootstrapConfigStatus {
         observed_generation: config.metadata.generation,
@@ -71,7 +109,12 @@ fn summarize(
         succeeded: succeeded.try_into().ok(),
         running: count(Phase::Running).try_into().ok(),
         failed: count(Phase::Failed).try_into().ok(),
-        conditions: vec![ready.following(previous, config.metadata.generation, now)],
+        failures: failures.collect(),
+        conditions: [ready]
+            .into_iter()
+            .chain(stalled)
+            .map(|it| it.following(previous, config.metadata.generation, now))
+            .collect(),
     }
 }
 

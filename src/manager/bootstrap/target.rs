@@ -1,4 +1,4 @@
-//! Server-side apply of one object to a hosted control plane.
+//! Reads, applies and deletes single objects in a hosted control plane.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -6,15 +6,17 @@ use std::time::Duration;
 use http::header::CONTENT_TYPE;
 use http::{Method, Request};
 use http_body_util::BodyExt;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResource, APIResourceList};
 use kube::Client;
 use kube::client::Body;
 use kube::core::Status;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::configs::FIELD_MANAGER;
+use super::live::Live;
 use super::renderer::Object;
 
 /// How long the kind of a CRD that was just applied may take to be served.
@@ -34,29 +36,36 @@ pub enum Refusal {
     TooLarge,
     #[error("it is being deleted")]
     Terminating,
+    #[error("the list of its objects takes more than 1 MiB; split the config")]
+    TooManyObjects,
     #[error(transparent)]
     Request(#[from] kube::Error),
 }
 
-#[derive(Deserialize)]
-struct Written {
-    #[serde(default)]
-    metadata: WrittenMetadata,
+/// An object as a manifest names it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Name {
+    pub api_version: String,
+    pub kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    pub name: String,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct WrittenMetadata {
-    deletion_timestamp: Option<String>,
+impl Name {
+    pub fn of(Object { api_version, kind, namespace, name, .. }: &Object) -> Self {
+        Self { api_version: api_version.clone(), kind: kind.clone(), namespace: namespace.clone(), name: name.clone() }
+    }
 }
 
 pub struct Target {
     client: Client,
-    field_manager: String,
+    pub field_manager: String,
     /// By the path of a group version.
     served: HashMap<String, Vec<APIResource>>,
     /// The kinds of the CRDs applied so far.
-    defined: Vec<String>,
+    pub defined: Vec<String>,
 }
 
 impl Target {
@@ -67,7 +76,8 @@ impl Target {
         Self { client, field_manager, served: HashMap::new(), defined: Vec::new() }
     }
 
-    pub async fn apply(&mut self, object: &Object) -> Result<(), Refusal> {
+    /// The path of the object's collection.
+    async fn collection(&mut self, object: &Name) -> Result<String, Refusal> {
         let mut path = match object.api_version.split_once('/') {
             Some((group, version)) => format!("/apis/{}/{}", segment(group)?, segment(version)?),
             None => format!("/api/{}", segment(&object.api_version)?),
@@ -77,20 +87,59 @@ impl Target {
         if resource.namespaced {
             path = format!("{path}/namespaces/{}", segment(object.namespace.as_deref().unwrap_or("default"))?);
         }
-        let reply = self.write(&format!("{path}/{}", segment(&resource.name)?), object).await?;
-        self.defined.extend(object.defines.clone());
-        match serde_json::from_slice::<Written>(&reply).map_err(kube::Error::SerdeError)?.metadata.deletion_timestamp {
-            Some(_) => Err(Refusal::Terminating),
-            None => Ok(()),
-        }
+        Ok(format!("{path}/{}", segment(&resource.name)?))
     }
 
-    async fn write(&self, collection: &str, object: &Object) -> Result<Vec<u8>, Refusal> {
+    /// `None` if there is no such object, or no such kind.
+    pub async fn get(&mut self, object: &Name) -> Result<Option<Vec<u8>>, Refusal> {
+        let collection = match self.collection(object).await {
+            Err(Refusal::UnknownKind(_)) => return Ok(None),
+            found => found?,
+        };
+        self.fetch(&format!("{collection}/{}", segment(&object.name)?)).await
+    }
+
+    pub async fn look(&mut self, object: &Name) -> Result<Option<Live>, Refusal> {
+        self.get(object).await?.map(|json| parse(&json)).transpose()
+    }
+
+    /// The same object in the version that its group prefers, since an upgrade may have removed the one it was made in.
+    pub async fn served_name(&mut self, object: &Name) -> Result<Name, Refusal> {
+        let is_gone = matches!(self.collection(object).await, Err(Refusal::UnknownKind(_)));
+        let Some((group, _)) = object.api_version.split_once('/').filter(|_| is_gone) else {
+            return Ok(object.clone());
+        };
+        let group = self.fetch(&format!("/apis/{}", segment(group)?)).await?;
+        let preferred = group.and_then(|json| serde_json::from_slice::<APIGroup>(&json).ok()?.preferred_version);
+        Ok(Name { api_version: preferred.map_or(object.api_version.clone(), |it| it.group_version), ..object.clone() })
+    }
+
+    pub async fn apply(&mut self, object: &Name, body: &str) -> Result<Live, Refusal> {
+        let collection = self.collection(object).await?;
+        let written = parse(&self.write(&collection, object, body).await?)?;
+        if written.deletion_timestamp.is_some() { Err(Refusal::Terminating) } else { Ok(written) }
+    }
+
+    /// With a `uid`, it spares a later object of the same name.
+    pub async fn delete(&mut self, object: &Name, uid: Option<&str>) -> Result<(), Refusal> {
+        let path = format!("{}/{}", self.collection(object).await?, segment(&object.name)?);
+        let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": uid}}).to_string();
+        let request = Request::delete(path).header(CONTENT_TYPE, "application/json").body(options.into_bytes());
+        unless_missing(exchange(&self.client, request.map_err(kube::Error::HttpError)?).await).map(drop)
+    }
+
+    async fn fetch(&self, path: &str) -> Result<Option<Vec<u8>>, Refusal> {
+        unless_missing(
+            exchange(&self.client, Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?).await,
+        )
+    }
+
+    async fn write(&self, collection: &str, object: &Name, body: &str) -> Result<Vec<u8>, Refusal> {
         let named = format!("{collection}/{}", segment(&object.name)?);
         let send = async |method: Method, path: &str, content_type: &str, more: &str| {
             let uri = format!("{path}?fieldManager={}&fieldValidation=Strict{more}", escape(&self.field_manager));
             let request = Request::builder().method(method).uri(uri).header(CONTENT_TYPE, content_type);
-            exchange(&self.client, request.body(object.body.get().into()).map_err(kube::Error::HttpError)?).await
+            exchange(&self.client, request.body(body.into()).map_err(kube::Error::HttpError)?).await
         };
         match send(Method::PATCH, &named, "application/apply-patch+yaml", "&force=true").await {
             // Charts often repeat a variable in `env`. Kubernetes takes that in any write but a server-side apply.
@@ -106,24 +155,19 @@ impl Target {
         }
     }
 
-    async fn resource(&mut self, path: &str, object: &Object) -> Result<APIResource, Refusal> {
+    async fn resource(&mut self, path: &str, object: &Name) -> Result<APIResource, Refusal> {
         let is_it = |resource: &&APIResource| resource.kind == object.kind && !resource.name.contains('/');
         let find = |served: &HashMap<_, Vec<_>>| served.get(path)?.iter().find(is_it).cloned();
         let deadline = Instant::now() + NEW_KIND_WAIT;
         let mut found = find(&self.served);
         while found.is_none() {
-            let request = Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?;
-            match exchange(&self.client, request).await {
-                Ok(reply) => {
-                    let list: APIResourceList = serde_json::from_slice(&reply).map_err(kube::Error::SerdeError)?;
-                    // The size of the list is bounded, and so must the number of lists be.
-                    if self.served.len() >= MAX_LISTS {
-                        self.served.clear();
-                    }
-                    self.served.insert(path.to_owned(), list.resources);
+            if let Some(reply) = self.fetch(path).await? {
+                let list: APIResourceList = serde_json::from_slice(&reply).map_err(kube::Error::SerdeError)?;
+                // The size of the list is bounded, and so must the number of lists be.
+                if self.served.len() >= MAX_LISTS {
+                    self.served.clear();
                 }
-                Err(Refusal::Request(kube::Error::Api(status))) if status.code == 404 => {}
-                Err(error) => return Err(error),
+                self.served.insert(path.to_owned(), list.resources);
             }
             found = find(&self.served);
             if found.is_some() || Instant::now() > deadline || !self.defined.contains(&object.kind) {
@@ -136,6 +180,17 @@ impl Target {
             self.defined.retain(|kind| *kind != object.kind);
         }
         found.ok_or_else(|| Refusal::UnknownKind(object.api_version.clone()))
+    }
+}
+
+fn parse(json: &[u8]) -> Result<Live, Refusal> {
+    Ok(Live::parse(json).map_err(kube::Error::SerdeError)?)
+}
+
+fn unless_missing(answer: Result<Vec<u8>, Refusal>) -> Result<Option<Vec<u8>>, Refusal> {
+    match answer {
+        Err(Refusal::Request(kube::Error::Api(status))) if status.code == 404 => Ok(None),
+        other => other.map(Some),
     }
 }
 

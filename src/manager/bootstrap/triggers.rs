@@ -14,7 +14,7 @@ use crate::api::project::LocalProject;
 use crate::manager::own_namespace;
 use crate::reconcile::{Key, Queue, is_deleting};
 
-pub fn connect(this: &Bootstrap, summaries: &Queue) {
+pub fn connect(this: &Bootstrap, lifecycles: &Queue) {
     let (in_project, all_planes) = (this.cx.control_planes.clone(), this.cx.control_planes.clone());
     this.progress
         .on(&this.cx.control_planes, |plane| [Key::of(plane)])
@@ -24,7 +24,7 @@ pub fn connect(this: &Bootstrap, summaries: &Queue) {
         .on(&this.jobs, job::control_plane_of);
 
     let (for_planes, for_configs) = (this.configs.clone(), this.configs.clone());
-    summaries
+    this.summaries
         .on_changed(&this.cx.control_planes, same_progress, move |plane| {
             let near = configs::near(&for_planes, &plane.namespace().unwrap_or_default());
             keys(near.into_iter().filter(|config| configs::selects(config, plane)))
@@ -35,6 +35,16 @@ pub fn connect(this: &Bootstrap, summaries: &Queue) {
             keys(near.into_iter().filter(|other| !other.spec.depends_on.is_empty()))
         })
         .on(&this.configs, |config| [Key::of(config)]);
+
+    let configs = this.configs.clone();
+    lifecycles
+        .on_changed(
+            &this.configs,
+            |old, new| same_config(old, new) && old.finalizers() == new.finalizers(),
+            |it| [Key::of(it)],
+        )
+        // The manager may read a project's Secrets only once that has its namespace.
+        .on_changed(&this.cx.projects, same_project, move |project| keys(configs.in_namespace(&project.name_any())));
 }
 
 fn keys<K: Resource>(objects: impl IntoIterator<Item = Arc<K>>) -> Vec<Key> {

@@ -14,6 +14,7 @@ mod reconcile;
 mod releases;
 mod rights;
 mod secrets;
+mod stalled;
 mod upgrades;
 
 use std::sync::Arc;
@@ -46,5 +47,6 @@ pub async fn run(cx: Arc<Context>) {
         queue.run(CONCURRENCY, &reconcile),
         cx.runtime.watch_operators(&cx.control_planes, &cx.namespaces, &queue),
         controller.releases.publish(&cx),
+        stalled::run(&cx),
     );
 }

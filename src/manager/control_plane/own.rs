@@ -13,14 +13,13 @@ use crate::api::conditions::{self, Condition, ConditionStatus, READY};
 use crate::api::control_plane::{AVAILABLE, LocalControlPlane};
 use crate::api::fleet_terms::in_fleet_terms;
 use crate::api::own_control_plane::{self, FIELD_MANAGER};
-use crate::api::project::{LocalProject, OWN_CONTROL_PLANE, ProjectStatus};
+use crate::api::project::{CONTROL_PLANE_READY, LocalProject, OWN_CONTROL_PLANE, ProjectStatus};
 use crate::api::reason::Reason;
 use crate::manager::Context;
 use crate::manager::project::owns;
 use crate::reconcile::{Key, MetadataPatch, Next, Queue, apply_status, is_deleting};
 
 pub const NAME: &str = "project-control-plane";
-const CONTROL_PLANE_READY: &str = "ControlPlaneReady";
 /// Their defaults let a delete destroy the data, so they keep their values when the project stops naming them.
 const GUARDS: [&str; 2] = ["deletionPolicy", "deletionProtection"];
 
@@ -72,8 +71,12 @@ async fn provide(cx: &Context, project: &LocalProject, named: &Value) -> kube::R
     if !cx.namespaces.get(&Key::cluster(&namespace)).is_some_and(|home| owns(project, &home) && !is_deleting(&*home)) {
         return Ok(not_ready(Reason::WaitingForNamespace, "The project has no namespace yet"));
     }
-    let wanted = own_control_plane::manifest(named);
-    let plane = match cx.control_planes.get(&Key::new(&namespace, OWN_CONTROL_PLANE)) {
+    let found = cx.control_planes.get(&Key::new(&namespace, OWN_CONTROL_PLANE));
+    let wanted = match found {
+        Some(_) => own_control_plane::manifest(named),
+        None => own_control_plane::first_manifest(named, &project.metadata),
+    };
+    let plane = match found {
         Some(plane) if is_deleting(&*plane) => {
             return Ok(not_ready(Reason::Deleting, "A new one follows when this one is gone"));
         }
@@ -112,6 +115,9 @@ async fn release_fields(cx: &Context, project: &LocalProject, chosen: impl Fn(&s
     let Some(plane) = cx.control_planes.get(&Key::new(&project.name_any(), OWN_CONTROL_PLANE)) else { return Ok(()) };
     let mut rest = plane.managed_fields().to_vec();
     rest.retain_mut(|entry| {
+        // The project gives its control plane labels and annotations only at first.
+        let all = is_ours(entry).then(|| entry.fields_v1.as_mut()?.0.as_object_mut());
+        all.flatten().map(|fields| fields.remove("f:metadata"));
         let owned = is_ours(entry).then(|| entry.fields_v1.as_mut()?.0.get_mut("f:spec")?.as_object_mut());
         owned.flatten().is_none_or(|fields| {
             fields.retain(|field, _| !chosen(field.trim_start_matches("f:")));

@@ -13,6 +13,7 @@ use crate::api::conditions::{Condition, ConditionStatus, READY};
 use crate::api::control_plane::{AVAILABLE, ControlPlaneStatus, LocalControlPlane, OWN_PROVIDER};
 use crate::api::names::{CONTROL_PLANE_FINALIZER as FINALIZER, OPERATOR_FIELD_MANAGER};
 use crate::api::reason::Reason;
+use crate::api::schema::UNOBSERVED;
 use crate::contract::{Assignment, Capabilities, OperatorArgs, paused};
 use crate::manager::error::Error;
 use crate::manager::own_namespace;
@@ -67,7 +68,8 @@ impl Controller {
 
     /// A control plane that is paused from birth gets one status, unless it has one, and nothing else.
     async fn leave_unstarted(&self, plane: &LocalControlPlane) -> Result<Next, Error> {
-        if plane.status.as_ref().is_none_or(|status| *status == ControlPlaneStatus::default()) {
+        let unobserved = ControlPlaneStatus { observed_generation: Some(UNOBSERVED), ..ControlPlaneStatus::default() };
+        if plane.status.as_ref().is_none_or(|status| [&unobserved, &ControlPlaneStatus::default()].contains(&status)) {
             let conditions = [Condition::new(READY, false, Reason::Paused, "Paused before it started"), paused(true)];
             let conditions = conditions.map(|condition| condition.following(&[], None, Timestamp::now()));
             let (provider, conditions) = (Some(OWN_PROVIDER.to_owned()), conditions.into());

@@ -7,15 +7,11 @@ use kube::{Resource, ResourceExt};
 
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::hosting::{ACCESS_SECRET, Component};
-use crate::api::names::{CORE_GROUP, SYSTEM_NAMESPACE};
+use crate::api::names::{CORE_GROUP, HUB_ACCOUNT, SERVER_ACCOUNT, SYSTEM_NAMESPACE};
 use crate::manager::runtime::Runtime;
 use crate::reconcile::Key;
 use crate::reconcile::manifest::named;
 use crate::reconcile::rbac::{READ, READ_WRITE, role_binding, role_ref, rule, service_account};
-
-const HUB_ACCOUNT: &str = "airfield-hub";
-/// The server uses its own account where the `Hub` provider has made the hub a member.
-const SERVER_ACCOUNT: &str = "airfield-server";
 
 pub fn pull_secret_copy(name: &str) -> String {
     format!("pull-{name}")
@@ -50,6 +46,7 @@ pub fn inside(namespace: &str, runtime: &dyn Runtime) -> [(Role, RoleBinding); 2
     let for_hub = [always, runtime.hub_rules()];
     [
         grant(named(namespace, operator), for_operator.concat(), namespace, &[operator]),
+        // The server uses its own account where the `Hub` provider has made the hub a member.
         grant(named(namespace, HUB_ACCOUNT), for_hub.concat(), SYSTEM_NAMESPACE, &[HUB_ACCOUNT, SERVER_ACCOUNT]),
     ]
 }

@@ -81,7 +81,7 @@ impl Controller {
                 Some(Some(text)) => drop(files.insert(file, text)),
                 _ if !required => {}
                 Some(None) => return missing(format!("has no key {key}")),
-                None => return missing("is not in the project's namespace on the member".to_owned()),
+                None => return missing("is not in the project's namespace".to_owned()),
             }
         }
         let (metadata, data) = (named(namespace, SUPPLIED_SECRET), Some(secret_data(&files)));

@@ -6,11 +6,12 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 
-use crate::api::conditions::{Condition, READY};
+use crate::api::conditions::{self, Condition, READY, RECONCILING, STALLED};
 use crate::api::control_plane::{AVAILABLE, LocalControlPlane};
 use crate::api::member::INFO_MINOR_VERSIONS;
 use crate::api::names::{MEMBER_INFO_VERSIONS, PROJECT_UID_LABEL};
-use crate::api::project::{LocalProject, ProjectStatus};
+use crate::api::own_control_plane::agrees;
+use crate::api::project::{CONTROL_PLANE_READY, LocalProject, OWN_CONTROL_PLANE, ProjectStatus};
 use crate::api::reason::Reason;
 use crate::reconcile::is_deleting;
 
@@ -92,8 +93,35 @@ pub fn of(
         control_planes: count(|_| true),
         ready_control_planes: count(is_serving),
         protected_control_planes: count(is_protected),
-        conditions: vec![state.ready(project).following(previous, project.metadata.generation, now)],
+        conditions: ([state.ready(project)].into_iter().chain(unfinished(project, state, planes, previous)))
+            .map(|condition| condition.following(previous, project.metadata.generation, now))
+            .collect(),
     }
+}
+
+/// Stalled or Reconciling. `Ready` speaks only of the namespace, and GitOps tools must wait for the control plane too.
+fn unfinished(
+    project: &LocalProject,
+    state: &State,
+    planes: &[Arc<LocalControlPlane>],
+    previous: &[Condition],
+) -> Option<Condition> {
+    let named = match state {
+        State::Active => project.spec.control_plane.as_ref()?,
+        State::NamespaceTerminating | State::Emptying(_) => return None,
+        _ => return Some(state.ready(project).implies(STALLED)),
+    };
+    let is_refusal =
+        |it: &&Condition| it.reason == Reason::Refused && it.observed_generation == project.metadata.generation;
+    let own =
+        planes.iter().find(|it| it.name_any() == OWN_CONTROL_PLANE && !is_deleting(&***it) && agrees(named, &it.spec));
+    let holds = |type_| {
+        let is_current = |it: &&Condition| it.observed_generation == own.and_then(|plane| plane.metadata.generation);
+        own.filter(|plane| plane.is_true(type_))?.condition(type_).filter(is_current)
+    };
+    let refused = conditions::find(previous, CONTROL_PLANE_READY).filter(is_refusal).filter(|_| own.is_none());
+    let waiting = || Condition::new(RECONCILING, true, Reason::Progressing, "Waiting for the project's control plane");
+    refused.or(holds(STALLED)).map(|fault| fault.implies(STALLED)).or_else(|| holds(READY).is_none().then(waiting))
 }
 
 /// `Ready` is false while an upgrade waits or runs, though clients are served.

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::objects::{Source, labelled_secrets, secret_value};
+use crate::api::sources::CONNECTION_LABEL;
 use crate::multicluster::follow::{Collection, Objects};
 use crate::multicluster::{Access, Unavailable};
 use crate::pki::single_context;
@@ -24,7 +25,8 @@ impl Source for ArgoCd {
     }
 
     fn objects(&self) -> Collection {
-        labelled_secrets("argocd.argoproj.io/secret-type=cluster".to_owned())
+        // A control plane that Airfield has registered is a tenant's, and must not become a member.
+        labelled_secrets(format!("argocd.argoproj.io/secret-type=cluster,!{CONNECTION_LABEL}"))
     }
 
     fn admits(&self, secret: &DynamicObject) -> bool {

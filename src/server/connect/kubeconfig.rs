@@ -9,11 +9,11 @@ use http::header::CACHE_CONTROL;
 use crate::api::error::ApiError;
 use crate::api::kubeconfig_request::{KIND, KubeconfigRequest, SECONDS, Spec, Status};
 use crate::api::names::FLEET_API_VERSION;
+use crate::hub::location::{Location, Plane, credential, hosted_username};
 use crate::pki::{self, Certificate};
 use crate::reconcile::manifest::{named, to_json};
 use crate::server::body::read_body;
 use crate::server::call::Call;
-use crate::server::connector::{Location, Plane, credential, hosted_username};
 use crate::server::respond::{self, JSON, Response};
 
 pub async fn issue(call: &Call, plane: &Plane, location: &Location, body: Body) -> Result<Response, ApiError> {

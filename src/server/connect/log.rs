@@ -11,9 +11,9 @@ use serde_json::Value;
 use super::stream::Stream;
 use crate::api::error::ApiError;
 use crate::api::hosting::Component;
+use crate::hub::location::{Location, Plane, pods};
 use crate::server::call::Call;
 use crate::server::connector;
-use crate::server::connector::{Location, Plane, pods};
 use crate::server::request::Params;
 use crate::server::respond::{self, Request, Response, TEXT};
 

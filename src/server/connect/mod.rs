@@ -13,12 +13,12 @@ use axum::body::Body;
 use self::stream::Stream;
 use super::authz::Attributes;
 use super::call::Call;
-use super::connector::Plane;
 use super::request::Verb;
 use super::respond::Response;
 use crate::api::error::ApiError;
 use crate::api::kinds::{Kind, Subresource};
 use crate::api::project::OWN_CONTROL_PLANE;
+use crate::hub::location::Plane;
 
 pub async fn handle(mut call: Call, body: Body) -> Result<Response, ApiError> {
     if call.is_upgrade() {

@@ -11,9 +11,9 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use super::sanitize;
 use super::stream::Stream;
 use crate::api::error::ApiError;
+use crate::hub::location::{Location, Plane};
 use crate::server::call::Call;
 use crate::server::connector;
-use crate::server::connector::{Location, Plane};
 use crate::server::respond::{Request, Response};
 use crate::server::upgrade::splice;
 

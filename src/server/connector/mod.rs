@@ -1,6 +1,5 @@
 //! Connections into control planes.
 
-mod location;
 mod pool;
 mod port_forward;
 
@@ -9,10 +8,10 @@ use std::time::Duration;
 
 use moka::future::Cache;
 
-pub use self::location::{Location, Locations, Plane, credential, hosted_username, pods};
 pub use self::pool::{Pools, url};
 use crate::api::error::ApiError;
 use crate::fairness::{Flow, Limit, Permit, Shares};
+use crate::hub::location::Locations;
 
 const PROJECT_LIMITS_TTL: Duration = Duration::from_secs(60 * 60);
 const MAX_PROJECTS: u64 = 4096;

@@ -18,10 +18,10 @@ use tokio::time::{Instant, timeout};
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceExt, service_fn};
 
-use super::location::{Location, Plane, credential};
 use super::port_forward;
 use crate::api::error::ApiError;
 use crate::api::hosting::{Access, SERVER_NAME};
+use crate::hub::location::{Location, Plane, credential};
 use crate::server::respond::Request;
 
 const CERTIFICATE_LIFETIME: Duration = Duration::from_secs(60 * 60);

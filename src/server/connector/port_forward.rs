@@ -16,8 +16,8 @@ use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use tokio_util::io::ReaderStream;
 use tower::BoxError;
 
-use super::location::pods;
 use crate::api::hosting::{API_SERVER_PORT, Component};
+use crate::hub::location::pods;
 use crate::pods::health::is_serving;
 
 const DATA_CHANNEL: u8 = 0;

@@ -66,7 +66,7 @@ async fn perform(call: &Call, body: Body) -> Result<Response, ApiError> {
         *may_create = true;
     }
     let user_agent = call.head.headers.get(USER_AGENT).cloned();
-    let caller = Caller { user: call.user.name.clone(), flow: call.flow.clone(), user_agent, options, dry_run };
+    let caller = Caller { user: call.user.info(), flow: call.flow.clone(), user_agent, options, dry_run };
     let (quotas, kind, subresource) = (&call.server.quotas, target.kind, target.subresource);
     let route = Route {
         hub,

@@ -2,12 +2,16 @@
 
 mod objects;
 mod relay;
+mod rules;
 
 mod access;
+mod admission;
+mod copies;
 mod differential;
 mod discovery;
 mod faults;
 mod front_proxy;
+mod gitops;
 mod go_clients;
 mod kubectl;
 mod limits;

@@ -6,11 +6,20 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use super::copies::{naming, secret};
 use super::go_clients::Informer;
 use super::objects::*;
 use crate::harness::{Cmd, Fleet, Http, airfield, eventually, tool, unique};
 
 const POLICY_BINDINGS: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings";
+
+const BASELINES: &str = "/apis/hub.airfield.dev/v1alpha1/fleetbootstrapconfigs";
+const BASELINE_COPIES: &str = "/apis/core.airfield.dev/v1alpha1/namespaces/airfield-fleet/localbootstrapconfigs";
+
+fn baseline(name: &str) -> Value {
+    let spec = json!({"selector": {"matchLabels": {"env": "none"}}});
+    json!({"apiVersion": "hub.airfield.dev/v1alpha1", "kind": "FleetBootstrapConfig", "metadata": {"name": name}, "spec": spec})
+}
 
 /// Whether the member still holds this very object, and is not deleting it.
 async fn is_intact(member: &Http, path: &str, original: &Value) -> bool {
@@ -110,6 +119,19 @@ async fn a_lost_hub_is_rebuilt_from_its_members() {
     fleet.member(1).apply(local(project("shop", json!({})))).await;
     until(&hub, &format!("{PROJECTS}/shop.member-1"), |loser| !annotation(loser, "claim").is_empty()).await;
 
+    let (member, copy) = (fleet.member(2).http().await, format!("{NAMESPACES}/shop/secrets/addons"));
+    hub.post(&format!("{NAMESPACES}/shop/secrets"), &secret("addons", "text")).await.ok();
+    hub.post(&format!("{FLEET}/namespaces/shop/bootstrapconfigs"), &naming(&["addons"])).await.ok();
+    let copied = until(&member, &copy, |_| true).await;
+    // It reaches a member that joins later, too.
+    let kubeconfig = registration(&hub, "member-2").await;
+    hub.delete(&format!("{SECRETS}/member-2")).await.ok();
+    until_gone(&hub, &format!("{MEMBERS}/member-2")).await;
+    hub.post(BASELINES, &baseline("old")).await.ok();
+    until(&hub, &format!("{BASELINES}/old"), is_ready).await;
+    register(&hub, "member-2", &kubeconfig).await;
+    let delivered = until(&member, &format!("{BASELINE_COPIES}/old"), |_| true).await;
+
     rebuild_hub(&fleet).await;
     // The name must not go to the other project, even if its member is the only one for a while.
     let hub = fleet.hub.http().await;
@@ -122,6 +144,17 @@ async fn a_lost_hub_is_rebuilt_from_its_members() {
     assert_eq!(uid(&until(&reader, &path, |_| true).await), uid(&original));
     reader.delete(&path).await.refused(403);
     hub.merge(&path, labels(json!({"after": "rebuild"}))).await.ok();
+
+    // The same passes that deal with new objects have had their chance to remove the old ones.
+    hub.post(&format!("{NAMESPACES}/shop/secrets"), &secret("new", "text")).await.ok();
+    hub.merge(&format!("{FLEET}/namespaces/shop/bootstrapconfigs/user"), naming(&["addons", "new"])).await.ok();
+    hub.post(BASELINES, &baseline("new")).await.ok();
+    until(&member, &format!("{NAMESPACES}/shop/secrets/new"), |_| true).await;
+    until(&hub, &format!("{BASELINES}/new"), is_ready).await;
+    hub.delete(&format!("{BASELINES}/new")).await.ok();
+    until_gone(&member, &format!("{BASELINE_COPIES}/new")).await;
+    assert!(is_intact(&member, &copy, &copied).await);
+    assert!(is_intact(&member, &format!("{BASELINE_COPIES}/old"), &delivered).await);
 }
 
 #[tokio::test]

@@ -1,3 +1,4 @@
+mod continuous;
 mod hostile;
 mod published;
 mod upgrading;

@@ -162,7 +162,11 @@ func (in *BootstrapConfigList) DeepCopyObject() runtime.Object { return in.DeepC
 
 // What to run, and on which control planes.
 type BootstrapConfigSpec struct {
-	// Configs that must succeed first: a name beside this one, or airfield-system/NAME for one of the member's.
+	// What deleting the config does with the objects that it made: Retain (the default) or Delete.
+	DeletionPolicy ConfigDeletionPolicy `json:"deletionPolicy,omitempty"`
+
+	// Configs that must succeed first: a name beside this one, airfield-system/NAME for one of the member's, or
+	// airfield-fleet/NAME for a FleetBootstrapConfig.
 	DependsOn []string `json:"dependsOn,omitempty"`
 
 	// A Job spec, run on the member after the manifests with KUBECONFIG set. Its strings are templates. The Secrets
@@ -172,7 +176,11 @@ type BootstrapConfigSpec struct {
 	// Objects to apply to the control plane by server-side apply, each after those that it may depend on.
 	Manifests []Manifest `json:"manifests,omitempty"`
 
-	// Once, or OnChange to run again whenever manifests or jobTemplate is edited.
+	// Limits a member-wide config to the control planes of these projects.
+	Projects []string `json:"projects,omitempty"`
+
+	// Once; OnChange to run again whenever manifests or jobTemplate is edited; or Continuous to follow the sources too,
+	// put back what is changed inside, and delete what leaves the manifests.
 	RunPolicy RunPolicy `json:"runPolicy,omitempty"`
 
 	// The control planes to prepare. An empty selector selects none.
@@ -185,6 +193,7 @@ func (in *BootstrapConfigSpec) DeepCopyInto(out *BootstrapConfigSpec) {
 	out.DependsOn = slices.Clone(in.DependsOn)
 	out.JobTemplate = in.JobTemplate.DeepCopy()
 	out.Manifests = cloneEach(in.Manifests)
+	out.Projects = slices.Clone(in.Projects)
 	out.Selector = in.Selector.DeepCopy()
 }
 
@@ -193,11 +202,14 @@ func (in *BootstrapConfigSpec) DeepCopy() *BootstrapConfigSpec { return clone(in
 
 // How far the config has come.
 type BootstrapConfigStatus struct {
-	// Ready: whether it has succeeded on every control plane that it selects.
+	// Ready: whether it has succeeded on every control plane that it selects. Stalled while a failure lasts.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
 	// On how many it has failed.
 	Failed *int32 `json:"failed,omitempty"`
+
+	// Up to 20 of the control planes and members on which it has failed.
+	Failures []ConfigFailure `json:"failures,omitempty"`
 
 	// How many control planes the config selects.
 	Matched *int32 `json:"matched,omitempty"`
@@ -217,6 +229,7 @@ func (in *BootstrapConfigStatus) DeepCopyInto(out *BootstrapConfigStatus) {
 	*out = *in
 	out.Conditions = cloneEach(in.Conditions)
 	out.Failed = clonePointer(in.Failed)
+	out.Failures = cloneEach(in.Failures)
 	out.Matched = clonePointer(in.Matched)
 	out.ObservedGeneration = clonePointer(in.ObservedGeneration)
 	out.Running = clonePointer(in.Running)
@@ -231,7 +244,8 @@ type BootstrapStatus struct {
 	// The state of each config that selects the control plane.
 	Configs []ConfigState `json:"configs,omitempty"`
 
-	// A copy of the annotation airfield.dev/bootstrap-configs, from which it is put back if a write drops it.
+	// The configs that have succeeded. The annotation airfield.dev/bootstrap-configs is put back from it if a write
+	// drops that. A member-wide config counts as done only if it is here.
 	Record []string `json:"record,omitempty"`
 
 	// How many runs have been started.
@@ -252,9 +266,37 @@ type Compression string
 
 const CompressionGzip Compression = "gzip"
 
+type ConfigDeletionPolicy string
+
+const ConfigDeletionPolicyRetain ConfigDeletionPolicy = "Retain"
+const ConfigDeletionPolicyDelete ConfigDeletionPolicy = "Delete"
+
+// Where and why a config has failed.
+type ConfigFailure struct {
+	// The control plane, as project/name. It is left out if the config has not reached the member.
+	ControlPlane string `json:"controlPlane,omitempty"`
+
+	// The member, in the status of a FleetBootstrapConfig.
+	Member string `json:"member,omitempty"`
+
+	// Why, for people.
+	Message string `json:"message,omitempty"`
+
+	// Why, as one CamelCase word.
+	Reason string `json:"reason,omitempty"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *ConfigFailure) DeepCopyInto(out *ConfigFailure) {
+	*out = *in
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *ConfigFailure) DeepCopy() *ConfigFailure { return clone(in) }
+
 // The state of one config on one control plane.
 type ConfigState struct {
-	// A digest of the manifests and jobTemplate of that run.
+	// A digest of the manifests and jobTemplate of that run, and of a Continuous config's sources.
 	Digest string `json:"digest,omitempty"`
 
 	// How many runs in a row have failed.
@@ -289,6 +331,27 @@ func (in *ConfigState) DeepCopyInto(out *ConfigState) {
 
 // DeepCopy returns a copy that shares nothing with the receiver.
 func (in *ConfigState) DeepCopy() *ConfigState { return clone(in) }
+
+type ConnectionFormat string
+
+const ConnectionFormatKubeconfig ConnectionFormat = "Kubeconfig"
+const ConnectionFormatArgoCD ConnectionFormat = "ArgoCD"
+
+type ConnectionSecret struct {
+	// Kubeconfig (the default), under the key value as Flux and Cluster API read it, or ArgoCD for a cluster Secret.
+	Format ConnectionFormat `json:"format,omitempty"`
+
+	// The Secret's name.
+	Name string `json:"name"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *ConnectionSecret) DeepCopyInto(out *ConnectionSecret) {
+	*out = *in
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *ConnectionSecret) DeepCopy() *ConnectionSecret { return clone(in) }
 
 // ControlPlane is a kind of the fleet API.
 type ControlPlane struct {
@@ -348,6 +411,9 @@ type ControlPlaneSpec struct {
 	// When to take backups, and how many to keep. The member's administrator says where.
 	Backup *BackupPolicy `json:"backup,omitempty"`
 
+	// A Secret to keep in the project's namespace on the hub, with a short-lived administrator's credential.
+	ConnectionSecret *ConnectionSecret `json:"connectionSecret,omitempty"`
+
 	// Options of kube-controller-manager.
 	ControllerManager *Controller `json:"controllerManager,omitempty"`
 
@@ -391,6 +457,7 @@ func (in *ControlPlaneSpec) DeepCopyInto(out *ControlPlaneSpec) {
 	out.Addons = in.Addons.DeepCopy()
 	out.APIServer = in.APIServer.DeepCopy()
 	out.Backup = in.Backup.DeepCopy()
+	out.ConnectionSecret = in.ConnectionSecret.DeepCopy()
 	out.ControllerManager = in.ControllerManager.DeepCopy()
 	out.Datastore = in.Datastore.DeepCopy()
 	out.Network = in.Network.DeepCopy()
@@ -419,7 +486,7 @@ type ControlPlaneStatus struct {
 	// The version of the first start, or of the last upgrade that finished.
 	CompletedVersion string `json:"completedVersion,omitempty"`
 
-	// Ready, Available, RollingOut, Paused, Deleting, Bootstrapped, BackedUp and Restored.
+	// Ready, Available, RollingOut, Paused, Deleting, Bootstrapped, BackedUp, Restored and Stalled.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
 	// The same address, as host and port.
@@ -546,7 +613,7 @@ type ExternalEtcd struct {
 	// The prefix of this control plane's keys. The default is one of its own. Immutable.
 	Prefix string `json:"prefix,omitempty"`
 
-	// A Secret beside the control plane, on its member, with ca.crt, tls.crt and tls.key.
+	// A Secret beside the control plane, with ca.crt, tls.crt and tls.key.
 	SecretName string `json:"secretName"`
 }
 
@@ -600,13 +667,13 @@ type Manifest struct {
 	// gzip if the source is compressed. An inline text is then base64.
 	Compression Compression `json:"compression,omitempty"`
 
-	// A ConfigMap on the member, beside this config.
+	// A ConfigMap beside this config.
 	ConfigMapRef *SourceRef `json:"configMapRef,omitempty"`
 
 	// The documents themselves.
 	Inline string `json:"inline,omitempty"`
 
-	// A Secret on the member, beside this config.
+	// A Secret beside this config.
 	SecretRef *SourceRef `json:"secretRef,omitempty"`
 
 	// Whether the text is a template over controlPlane and project, as it is by default. Turn it off for text that
@@ -836,7 +903,7 @@ func (in *ProjectSpec) DeepCopy() *ProjectSpec { return clone(in) }
 
 // What the member's manager last saw.
 type ProjectStatus struct {
-	// Ready, and ControlPlaneReady if spec.controlPlane is set.
+	// Ready, ControlPlaneReady if spec.controlPlane is set, and Reconciling or Stalled while one of those holds.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
 	// How many control planes the project holds.
@@ -886,6 +953,7 @@ type RunPolicy string
 
 const RunPolicyOnce RunPolicy = "Once"
 const RunPolicyOnChange RunPolicy = "OnChange"
+const RunPolicyContinuous RunPolicy = "Continuous"
 
 type ServiceType string
 
@@ -916,7 +984,7 @@ const SubjectKindGroup SubjectKind = "Group"
 const SubjectKindServiceAccount SubjectKind = "ServiceAccount"
 
 type SuppliedPKI struct {
-	// A Secret beside the control plane, on its member, whose tls.crt and tls.key are the cluster's CA.
+	// A Secret beside the control plane whose tls.crt and tls.key are the cluster's CA.
 	ClusterCA string `json:"clusterCA,omitempty"`
 
 	// Such a Secret for etcd's CA.

@@ -123,7 +123,7 @@ impl<'a> Route<'a> {
     }
 
     /// A member's answer in the form of `current`, so that their sizes compare.
-    fn as_shown(&self, member: &Link, answer: &[u8], current: Option<&Object>) -> Result<Object, ApiError> {
+    pub(super) fn as_shown(&self, member: &Link, answer: &[u8], current: Option<&Object>) -> Result<Object, ApiError> {
         let draft = Draft::parse(self.kind, &String::from_utf8_lossy(answer))
             .map_err(|error| ApiError::Internal(format!("member {} answered: {error}", member.name)))?;
         Ok(match current {

@@ -5,13 +5,16 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::api::bootstrap::RECORD;
+use crate::api::bootstrap::{RECORD, WEAVE_BOOTSTRAPPED};
+use crate::manager::bootstrap::configs::actions_digest;
 
 struct World {
     plane: LocalControlPlane,
     configs: Configs,
     outcomes: BTreeMap<i64, Outcome>,
     now: Timestamp,
+    /// Stands for the versions of all sources.
+    sources: &'static str,
 }
 
 impl World {
@@ -22,7 +25,8 @@ impl World {
             "status": {"conditions": [{"type": "Available", "status": "True"}]},
         });
         let plane = serde_json::from_value(plane).unwrap();
-        let mut world = Self { plane, configs: Configs::new(), outcomes: BTreeMap::new(), now: Timestamp::UNIX_EPOCH };
+        let mut world =
+            Self { plane, configs: Configs::new(), outcomes: BTreeMap::new(), now: Timestamp::UNIX_EPOCH, sources: "" };
         names.iter().for_each(|name| world.config(name, json!({})));
         world
     }
@@ -39,7 +43,13 @@ impl World {
 
     /// The first of a reconcile's two writes.
     fn write_annotation(&mut self) -> BootstrapStatus {
-        let plan = plan(&self.plane, &self.configs, &self.outcomes, self.now);
+        let digest = &|config: &_| Some(actions_digest(config) + self.sources);
+        let plan = plan(
+            &self.plane,
+            &self.configs,
+            &Known { outcomes: self.outcomes.clone(), digest, restored: &[] },
+            self.now,
+        );
         plan.annotation.iter().for_each(|text| self.annotate(RECORD, text));
         plan.status
     }
@@ -223,4 +233,52 @@ proptest! {
         }
         prop_assert_eq!((world.record(), world.status().runs), (Some("shop/a,shop/b,shop/c"), 3));
     }
+}
+
+#[test]
+fn no_annotation_passes_for_a_run_of_a_member_wide_or_continuous_config() {
+    for (id, spec) in [
+        ("airfield-fleet/base", json!({})),
+        ("airfield-system/base", json!({"selector": {"matchLabels": {"env": "staging"}}})),
+        ("shop/base", json!({"selector": {"matchLabels": {"env": "staging"}}, "runPolicy": "Continuous"})),
+    ] {
+        let (mut world, (namespace, name)) = (World::new(&[]), id.split_once('/').unwrap());
+        let config = json!({"metadata": {"namespace": namespace, "name": name}, "spec": spec});
+        world.configs.insert(id.to_owned(), Arc::new(serde_json::from_value(config).unwrap()));
+        world.annotate(WEAVE_BOOTSTRAPPED, "yes");
+        for _ in 0..2 {
+            world.annotate(RECORD, id);
+            world.step();
+            assert_eq!((world.status().configs[0].phase, world.status().record.len()), (Phase::Running, 0), "{id}");
+        }
+        world.outcomes.insert(1, Outcome::Succeeded);
+        for _ in 0..2 {
+            world.step();
+            assert_eq!(
+                (world.status().configs[0].phase, &world.status().record[..]),
+                (Phase::Succeeded, &[id.to_owned()][..])
+            );
+        }
+    }
+}
+
+#[test]
+fn a_continuous_config_runs_again_for_its_sources_and_fails_with_its_check() {
+    let mut world = World::new(&[]);
+    world.config("a", json!({"runPolicy": "Continuous"}));
+    let mut seen = Vec::new();
+    let failure = Outcome::Failed(Cause::new(Reason::ApplyFailed, ""));
+    for (sources, outcome) in [
+        ("", None),
+        ("", Some((1, Outcome::Succeeded))),
+        ("new", None),
+        ("new", Some((2, Outcome::Succeeded))),
+        ("new", Some((2, failure))),
+    ] {
+        world.sources = sources;
+        world.outcomes.extend(outcome);
+        world.step();
+        seen.push(format!("{:?} {} {}", world.state("a").phase, world.status().runs, world.status().record.len()));
+    }
+    assert_eq!(seen, ["Running 1 0", "Succeeded 1 1", "Running 2 0", "Succeeded 2 1", "Failed 2 0"]);
 }

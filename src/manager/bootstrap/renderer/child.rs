@@ -55,14 +55,15 @@ fn reply(result: Result<impl Serialize, Refusal>) -> io::Result<()> {
     out.flush()
 }
 
-fn manifest(source: Source, limit: usize, variables: &Variables) -> io::Result<Result<Vec<Object>, Refusal>> {
+fn manifest(source: Source, limit: usize, variables: &Variables) -> io::Result<Result<Option<Vec<Object>>, Refusal>> {
     let Source { bytes, compression, template, secret } = source;
     let text = match unpack::text(bytes.0, compression, limit) {
+        Ok(text) if text.trim().is_empty() => return Ok(Ok(None)),
         Ok(text) => text,
         Err(error) => return Ok(Err(Refusal(error.to_string()))),
     };
     match documents::read(&text, template.then_some(variables)) {
-        Ok(objects) => Ok(Ok(objects.into_iter().map(encode).collect::<Result<_, _>>()?)),
+        Ok(objects) => Ok(Ok(Some(objects.into_iter().map(encode).collect::<Result<_, _>>()?))),
         Err(mut broken) => {
             if secret {
                 broken.problem = "not a valid manifest (what a Secret holds is not quoted here)".to_owned();

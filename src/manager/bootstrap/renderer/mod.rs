@@ -73,7 +73,8 @@ impl Renderer {
         }
     }
 
-    pub async fn manifest(&mut self, source: Source) -> Result<Vec<Object>, Error> {
+    /// `None` for a file without any text.
+    pub async fn manifest(&mut self, source: Source) -> Result<Option<Vec<Object>>, Error> {
         self.ask(&Request::Manifest { source, limit: self.limits.output }).await
     }
 

@@ -10,7 +10,7 @@ use crate::api::bootstrap::Compression;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
-    /// Answered with a list of [`Object`]s. It may expand to `limit` bytes.
+    /// Answered with a list of [`Object`]s, or null for an empty file. It may expand to `limit` bytes.
     Manifest { source: Source, limit: usize },
     /// Answered with a `JobSpec`. The template is JSON text.
     Job { template: String, name: String, user: Option<u32> },

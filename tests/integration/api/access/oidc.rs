@@ -1,21 +1,15 @@
 //! Tokens of an OIDC issuer, verified by a standby that forwards the caller to the serving replica.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use hyper_util::rt::TokioIo;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use parking_lot::Mutex;
 use rcgen::KeyPair;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio::net::TcpListener;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::*;
-use crate::harness::{Caller, airfield, scratch_file};
+use crate::harness::{Caller, Https, airfield, scratch_file};
 
 struct Signer {
     id: String,
@@ -45,39 +39,22 @@ struct Issuer {
     url: String,
     key: Arc<Mutex<Value>>,
     key_fetches: Arc<AtomicUsize>,
-    _serving: AbortOnDropHandle<()>,
+    _server: Https,
 }
 
 impl Issuer {
     async fn start(fleet: &Fleet, key: Value) -> Self {
-        let chain = vec![CertificateDer::from_pem_file(fleet.hub_pki("airfield-server.crt")).unwrap()];
-        let tls = rustls::ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
-        let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-        let tls = tls
-            .with_single_cert(chain, PrivateKeyDer::from_pem_file(fleet.hub_pki("airfield-server.key")).unwrap())
-            .unwrap();
-        let (tls, listener) =
-            (tokio_rustls::TlsAcceptor::from(Arc::new(tls)), TcpListener::bind("127.0.0.1:0").await.unwrap());
-        let url = format!("https://{}", listener.local_addr().unwrap());
         let (key, key_fetches) = (Arc::new(Mutex::new(key)), Arc::new(AtomicUsize::new(0)));
-        let state = (url.clone(), key.clone(), key_fetches.clone());
-        let service = hyper::service::service_fn(move |request: http::Request<_>| {
-            let (url, key, key_fetches) = &state;
-            let document = if request.uri().path() == "/keys" {
-                key_fetches.fetch_add(1, Ordering::Relaxed);
-                json!({"keys": [{"kty": "future"}, *key.lock()]})
-            } else {
-                json!({"issuer": url, "jwks_uri": format!("{url}/keys")})
-            };
-            std::future::ready(Ok::<_, Infallible>(http::Response::new(document.to_string())))
-        });
-        let serving = tokio::spawn(async move {
-            while let Ok((stream, _)) = listener.accept().await {
-                let stream = TokioIo::new(tls.accept(stream).await.unwrap());
-                tokio::spawn(hyper::server::conn::http1::Builder::new().serve_connection(stream, service.clone()));
+        let (served_key, fetches) = (key.clone(), key_fetches.clone());
+        let document = move |url: &str, path: &str, _| {
+            if path != "/keys" {
+                return json!({"issuer": url, "jwks_uri": format!("{url}/keys")});
             }
-        });
-        Self { url, key, key_fetches, _serving: AbortOnDropHandle::new(serving) }
+            fetches.fetch_add(1, Ordering::Relaxed);
+            json!({"keys": [{"kty": "future"}, *served_key.lock()]})
+        };
+        let server = Https::start(fleet, document).await;
+        Self { url: server.url.clone(), key, key_fetches, _server: server }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The same requests go to the fleet API and to a plain CRD with the same names and schema, and must fare the same.
 
+mod admission;
 mod normal;
 mod random;
 mod script;
@@ -10,11 +11,11 @@ use std::ops::Range;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use self::normal::{Normalizer, differences, without_wording};
+use self::normal::{Normalizer, differences, without_owners, without_wording};
 use self::script::{Case, Expect};
 use self::side::{Side, Subject};
 use super::objects::{APPLY_PATCH, CRDS, FLEET, each, join, merged, name, new_project, until, version};
-use crate::harness::{Fleet, Http, unique};
+use crate::harness::{Fleet, Http, eventually, unique};
 
 const NAMESPACED: &str = include_str!("cases/namespaced.txt");
 const CONTROL_PLANES: &str = include_str!("cases/controlplanes.txt");
@@ -69,6 +70,12 @@ async fn the_fleet_api_answers_as_a_plain_crd_does() {
         for server in &servers {
             remove_objects(server, subject).await;
         }
+        if subject.kind == "ControlPlane" {
+            failures.extend(admission::compare_under_rules(&fleet, &servers, subject).await);
+            for server in &servers {
+                remove_objects(server, subject).await;
+            }
+        }
         servers[1].delete(&definition).await.ok();
     }
     renewing.abort();
@@ -111,14 +118,16 @@ async fn compare(servers: &[Http; 2], subject: &Subject, cases: &[Case]) -> Vec<
     for case in cases {
         let name = unique("case");
         let mut sides = servers.each_ref().map(|server| (Side::new(server, subject, &name), Normalizer::default()));
-        let mut found = Vec::new();
+        let (mut found, owners_differ) = (Vec::new(), case.title.ends_with("[owners differ]"));
         for step in &case.steps {
             let [ours, theirs] = &mut sides;
             let (fleet, plain) = tokio::join!(ours.0.run(&step.line), theirs.0.run(&step.line));
             if step.expect.plain_code().is_some_and(|code| code != plain.code) {
                 found.push(format!("    the case is wrong: kube-apiserver said {} {:.300}", plain.code, plain.text));
             }
-            let [fleet, plain] = comparable(step.expect, [ours.1.reply(&fleet), theirs.1.reply(&plain)]);
+            let answers = [ours.1.reply(&fleet), theirs.1.reply(&plain)];
+            let [fleet, plain] =
+                comparable(step.expect, if owners_differ { answers.map(without_owners) } else { answers });
             found.extend(differences("", &fleet, &plain));
             if !found.is_empty() {
                 found.insert(0, format!("  {}", step.line));
@@ -126,7 +135,7 @@ async fn compare(servers: &[Http; 2], subject: &Subject, cases: &[Case]) -> Vec<
             }
         }
         let starts = std::mem::replace(&mut points, now(servers, subject).await);
-        if found.is_empty() {
+        if found.is_empty() && !owners_differ {
             let [ours, theirs] = &mut sides;
             let (fleet, plain) = tokio::join!(
                 events(&servers[0], subject, &name, starts[0]..points[0], &mut ours.1),
@@ -174,7 +183,13 @@ async fn remove_objects(server: &Http, subject: &Subject) {
     let list = server.get(&subject.collection()).await.ok();
     for object in each(&list["items"]).filter(|object| name(object).starts_with("case-") || name(object) == "marker") {
         let path = format!("{}/{}", subject.collection(), name(object));
-        server.delete(&path).await.ok();
+        // A policy that was just removed may still refuse.
+        eventually("a delete", async || {
+            let answer = server.delete(&path).await;
+            anyhow::ensure!(answer.code == 200, answer.text);
+            Ok(())
+        })
+        .await;
         if object["metadata"]["finalizers"].is_array() {
             server.merge(&path, json!({"metadata": {"finalizers": null}})).await.ok();
         }

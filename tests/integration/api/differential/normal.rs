@@ -114,6 +114,11 @@ pub fn without_wording(mut reply: Value) -> Value {
     reply
 }
 
+pub fn without_owners(mut reply: Value) -> Value {
+    blank(&mut reply["body"]["metadata"], &["managedFields", "resourceVersion"]);
+    reply
+}
+
 fn blank(object: &mut Value, fields: &[&str]) {
     for field in fields {
         if let Some(value) = object.get_mut(field).filter(|value| **value != "") {

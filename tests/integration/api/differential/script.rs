@@ -10,7 +10,8 @@
 //! as JSON. In TEXT, `\n` is a new line.
 //!
 //! Two forms of CODE mark a difference that docs/reference/differences.md lists. With `400~`, the messages may differ in their
-//! words. With `500/400`, kube-apiserver answers 500 and the fleet API 400.
+//! words. With `500/400`, kube-apiserver answers 500 and the fleet API 400. A name that ends
+//! in `[owners differ]` marks a case in which a webhook changes fields, so owners, versions and events are not compared.
 //!
 //! | VERB | Sends |
 //! |---|---|

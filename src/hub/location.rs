@@ -84,7 +84,7 @@ impl Locations {
 }
 
 /// A tenant may be able to write the status, so it is only a hint of where to look.
-async fn look_up(plane: &Plane) -> Result<Arc<Location>, ApiError> {
+pub async fn look_up(plane: &Plane) -> Result<Arc<Location>, ApiError> {
     let unprovisioned = || plane.unavailable("has not been provisioned");
     let object = plane.object.value();
     let name = object["status"]["namespace"].as_str().filter(|name| is_dns_label(name)).ok_or_else(unprovisioned)?;

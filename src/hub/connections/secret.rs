@@ -1,0 +1,97 @@
+//! What a connection Secret holds, and when it is due. No I/O.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde_json::{Value, json};
+
+use crate::api::control_plane::ConnectionFormat;
+use crate::api::hosting::Access;
+use crate::api::sources::{CONNECTION_LABEL, Source};
+use crate::hub::location::{credential, hosted_username};
+use crate::pki;
+use crate::reconcile::manifest::{fingerprint, secret_data, string_map};
+use crate::view::Object;
+
+const LIFETIME: Duration = Duration::from_mins(60);
+/// So a credential outlasts a hub or a member that is away for half an hour.
+const RENEW_BEFORE: Duration = Duration::from_mins(40);
+
+const CONTROL_PLANE: &str = "fleet.airfield.dev/control-plane";
+const EXPIRES: &str = "fleet.airfield.dev/expires";
+/// Of what the Secret was made from and of what it holds, so that an edit of either shows.
+const FINGERPRINT: &str = "fleet.airfield.dev/fingerprint";
+
+pub struct Wanted {
+    pub plane: Arc<Object>,
+    pub name: String,
+    pub format: ConnectionFormat,
+    /// Who the credential is for.
+    pub user: String,
+}
+
+impl Wanted {
+    pub fn by_argo_cd(plane: &Arc<Object>) -> Self {
+        let name = format!("airfield.{}", cluster_name(plane));
+        Self { plane: plane.clone(), name, format: ConnectionFormat::ArgoCD, user: "argocd".to_owned() }
+    }
+
+    pub fn has_endpoint(&self) -> bool {
+        self.plane.value()["status"]["endpoint"].is_string()
+    }
+
+    pub fn owns(&self, secret: &DynamicObject) -> bool {
+        secret.name_any() == self.name
+            && secret.labels().get(CONTROL_PLANE).is_some_and(|it| it == self.plane.key.name())
+    }
+
+    pub fn is_met_by(&self, secret: &DynamicObject, now: Timestamp) -> bool {
+        let expires = secret.annotations().get(EXPIRES).and_then(|time| time.parse::<Timestamp>().ok());
+        expires.is_some_and(|expires| now + RENEW_BEFORE < expires && expires <= now + LIFETIME)
+            && secret.annotations().get(FINGERPRINT) == Some(&self.fingerprint(&secret.data["data"]))
+    }
+
+    fn fingerprint(&self, data: &Value) -> String {
+        fingerprint(&(&*self.plane.uid, &self.plane.value()["status"]["endpoint"], self.format, data))
+    }
+
+    pub fn render(&self, access: &Access, now: Timestamp) -> Result<DynamicObject, pki::Error> {
+        let (key, identity) = (&self.plane.key, credential(access, &self.user, LIFETIME)?);
+        let (type_, label, texts) = match self.format {
+            ConnectionFormat::Kubeconfig => {
+                let user = hosted_username(&self.user);
+                let text = pki::kubeconfig(&key.to_string(), &access.endpoint, &access.server_ca, &user, &identity);
+                (
+                    "cluster.x-k8s.io/secret",
+                    ("cluster.x-k8s.io/cluster-name", key.name()),
+                    string_map([("value", &text)]),
+                )
+            }
+            ConnectionFormat::ArgoCD => {
+                let [ca, cert, private] =
+                    [&access.server_ca, &identity.cert, &identity.key].map(|pem| BASE64_STANDARD.encode(pem));
+                let config =
+                    json!({"tlsClientConfig": {"caData": ca, "certData": cert, "keyData": private}}).to_string();
+                let texts = [("name", &*cluster_name(&self.plane)), ("server", &access.endpoint), ("config", &config)];
+                ("Opaque", ("argocd.argoproj.io/secret-type", "cluster"), string_map(texts))
+            }
+        };
+        let content = json!({"type": type_, "data": secret_data(&texts)});
+        let notes = [(EXPIRES, &*format!("{:.0}", now + LIFETIME)), (FINGERPRINT, &self.fingerprint(&content["data"]))];
+        let annotations = Some(string_map(notes));
+        let mut secret = DynamicObject::new(&self.name, &Source::Secret.resource()).data(content);
+        secret.metadata.labels =
+            Some(string_map([label, (CONNECTION_LABEL, key.namespace()), (CONTROL_PLANE, key.name())]));
+        secret.metadata.annotations = annotations;
+        Ok(secret)
+    }
+}
+
+/// A project's name has no dot, so no two control planes share this.
+fn cluster_name(plane: &Object) -> String {
+    format!("{}.{}", plane.key.name(), plane.key.namespace())
+}

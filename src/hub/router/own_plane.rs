@@ -1,0 +1,95 @@
+//! The hub's admission for the control plane that a project's `spec.controlPlane` makes. The member's manager writes
+//! that one, so it is judged when the project is written, as the project's user.
+
+use serde_json::{Value, json};
+
+use super::mutation::{Changes, with_defaults};
+use super::verb::APPLY;
+use super::{Route, WriteReport, inbound};
+use crate::api::error::ApiError;
+use crate::api::kinds::Kind;
+use crate::api::names::{FLEET_API_VERSION, MEMBER_LABEL, OWN_PLANE_METADATA};
+use crate::api::own_control_plane::{self, FIELD_MANAGER};
+use crate::api::project::OWN_CONTROL_PLANE;
+use crate::hub::admission::Operation;
+use crate::hub::members::Link;
+use crate::hub::resource_quotas::Hold;
+use crate::reconcile::manifest::to_json;
+
+impl Route<'_> {
+    pub(super) fn judges_own_plane(&self) -> bool {
+        self.kind == Kind::Project
+            && self.subresource.is_none()
+            && (self.hub.admission.concerns(Kind::ControlPlane)
+                || self.hub.resource_quotas.limits(Kind::ControlPlane, self.name))
+    }
+
+    /// Returns what webhooks change, as changes to the project. `before` is null for a create.
+    pub(super) async fn admit_own_plane(
+        &self,
+        member: &Link,
+        before: &Value,
+        after: &Value,
+    ) -> Result<(Changes, Hold), ApiError> {
+        let mut named = after["spec"]["controlPlane"].clone();
+        if !named.is_object() || named == before["spec"]["controlPlane"] {
+            return Ok(Default::default());
+        }
+        let (kind, namespace, name) = (Kind::ControlPlane, self.name, OWN_CONTROL_PLANE);
+        let caller = &self.caller.with_options([("fieldManager", FIELD_MANAGER), ("force", "true")]);
+        let route = Route { kind, namespace, name, caller, ..self.clone() };
+        let quiet = Route { report: &WriteReport::default(), ..route.clone() };
+        let current = self.hub.find(kind, namespace, name).ok();
+        let current = current.filter(|plane| plane.value()["metadata"]["deletionTimestamp"].is_null());
+        let result = async |named: &Value, metadata: &Value| {
+            let mut manifest = to_json(&own_control_plane::manifest(named));
+            if current.is_some() {
+                return quiet.preview(member, &APPLY, &manifest, current.as_deref()).await;
+            }
+            // The project's namespace may not exist yet, so the member cannot be asked.
+            let own =
+                json!({"name": name, "namespace": namespace, "generation": 1, "labels": {MEMBER_LABEL: &*member.name}});
+            json_patch::merge(&mut manifest, &json!({"metadata": metadata}));
+            json_patch::merge(
+                &mut manifest,
+                &json!({"apiVersion": FLEET_API_VERSION, "kind": kind.info().kind, "metadata": own}),
+            );
+            Ok(with_defaults(kind, manifest))
+        };
+
+        let operation = if current.is_some() { Operation::Update } else { Operation::Create };
+        let (mut changed, mut metadata) = (after.clone(), json!({}));
+        if let Some(review) = route.review(operation, current.as_deref(), &Value::Null) {
+            if review.mutates() {
+                let changes = Value::from(route.mutate(&review, result(&named, &metadata).await?).await?.0);
+                changes.get("spec").into_iter().for_each(|spec| json_patch::merge(&mut named, spec));
+                let given = &changes["metadata"];
+                json_patch::merge(
+                    &mut metadata,
+                    &json!({"labels": given["labels"], "annotations": given["annotations"]}),
+                );
+                changed["spec"]["controlPlane"] = named.clone();
+            }
+            if review.validates() {
+                route.validate(&review, &result(&named, &metadata).await?).await?;
+            }
+        }
+        if current.is_none()
+            && metadata != json!({})
+            && let Some(annotations) = inbound::section(&mut changed, &["metadata", "annotations"])
+        {
+            annotations.insert(OWN_PLANE_METADATA.to_owned(), metadata.to_string().into());
+        }
+        let is_new = current.is_none() && before["spec"]["controlPlane"].is_null();
+        let hold = if is_new { self.hub.resource_quotas.admit(kind, namespace, name).await? } else { None };
+        Ok((Changes::between(after, &changed), hold))
+    }
+}
+
+/// Only webhooks may give that control plane labels and annotations, so a client's own value is dropped.
+pub fn drop_forged_metadata(document: &mut Value, current: &Value) {
+    let recorded = &current["metadata"]["annotations"][OWN_PLANE_METADATA];
+    if let Some(Value::Object(annotations)) = document.pointer_mut("/metadata/annotations") {
+        annotations.retain(|key, value| key != OWN_PLANE_METADATA || value == recorded);
+    }
+}
