@@ -34,7 +34,7 @@ rules:
   - apiGroups: [fleet.airfield.dev]
     resources: ["*"]
     verbs: ["*"]
-  # These roles include Secrets. policy.yaml lets the server bind them only in a project's namespace.
+  # These roles include Secrets. confinement.yaml lets the server bind them only in a project's namespace.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
     resourceNames: [airfield-project-edit, airfield-project-admin, airfield-server-project]

@@ -1,10 +1,4 @@
 # Where the hub may put its copies of Secrets, ConfigMaps and FleetBootstrapConfigs.
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: airfield-fleet
-  annotations: {helm.sh/resource-policy: keep}
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

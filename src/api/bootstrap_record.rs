@@ -7,12 +7,15 @@ use kube::ResourceExt;
 use super::bootstrap::{RECORD, WEAVE_BOOTSTRAPPED, WEAVE_RECORD};
 use super::control_plane::LocalControlPlane;
 use super::names::MEMBER_WIDE;
+use super::reason::Reason;
 
 pub struct BootstrapRecord {
     pub entries: BTreeSet<String>,
     annotated: BTreeSet<String>,
     weave: BTreeSet<String>,
     weave_bootstrapped: bool,
+    /// The configs that the status already shows as done by Weave.
+    taken_from_weave: BTreeSet<String>,
 }
 
 impl BootstrapRecord {
@@ -35,11 +38,16 @@ impl BootstrapRecord {
             annotated: annotated.unwrap_or_default(),
             weave: annotations.get(WEAVE_RECORD).map(|text| parse(text)).unwrap_or_default(),
             weave_bootstrapped: annotations.contains_key(WEAVE_BOOTSTRAPPED),
+            taken_from_weave: (plane.bootstrap().into_iter().flat_map(|status| &status.configs))
+                .filter(|state| state.reason == Reason::RecordedByWeave)
+                .map(|state| state.name.clone())
+                .collect(),
         }
     }
 
     pub fn done_by_weave(&self, config: &str) -> bool {
-        !is_member_wide(config) && (self.weave_bootstrapped || self.weave.contains(config))
+        (!is_member_wide(config) || self.taken_from_weave.contains(config))
+            && (self.weave_bootstrapped || self.weave.contains(config))
     }
 
     pub fn is_done(&self, config: &str) -> bool {

@@ -243,6 +243,8 @@ pub enum Reason {
     Retained,
     /// `<name>-kubeconfig` or `spec.connectionSecret` is someone else's Secret, so no credential is put there.
     SecretTaken,
+    /// The hub refuses a connection Secret, for a quota, a policy or a missing right. The message quotes it.
+    SecretRefused,
     /// The member has a Secret or ConfigMap of that name that the hub did not copy. It is used instead of the hub's.
     SourceClash,
     /// A Secret or ConfigMap cannot be copied from the hub to the member.

@@ -7,7 +7,7 @@ use kube::api::DynamicObject;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::api::names::SYSTEM_NAMESPACE;
+use crate::api::names::{MEMBER_WIDE, SYSTEM_NAMESPACE};
 use crate::reconcile::manifest::named;
 
 static HUB: Dir = include_dir!("$CARGO_MANIFEST_DIR/deploy/hub");
@@ -22,12 +22,12 @@ const SET_APART: [&str; 3] = ["kustomization.yaml", "server.yaml", "manager.yaml
 
 /// The hub side, without the server's pods.
 pub fn hub() -> Vec<DynamicObject> {
-    in_order(read(&HUB).chain(read(&API_SERVICE)).chain([system_namespace()]))
+    in_order(read(&HUB).chain(read(&API_SERVICE)).chain([namespace(SYSTEM_NAMESPACE)]))
 }
 
 /// The member side, without the manager's pods. The `grants` come before the Role that an upgrade narrows.
 pub fn member_with(grants: [DynamicObject; 2]) -> Vec<DynamicObject> {
-    in_order(crate::api::crds().iter().map(object).chain(grants).chain(read(&MEMBER)).chain([system_namespace()]))
+    in_order(crate::api::crds().iter().map(object).chain(grants).chain(read(&MEMBER)).chain(MEMBER_WIDE.map(namespace)))
 }
 
 /// The manager's pods, with `config` as their settings file.
@@ -60,8 +60,8 @@ pub fn object(manifest: &impl Serialize) -> DynamicObject {
     serde_json::to_value(manifest).and_then(serde_json::from_value).expect("a manifest has metadata")
 }
 
-fn system_namespace() -> DynamicObject {
-    object(&Namespace { metadata: named("", SYSTEM_NAMESPACE), ..Namespace::default() })
+fn namespace(name: &str) -> DynamicObject {
+    object(&Namespace { metadata: named("", name), ..Namespace::default() })
 }
 
 fn read(folder: &'static Dir) -> impl Iterator<Item = DynamicObject> {

@@ -12,8 +12,6 @@ use crate::pki;
 use crate::reconcile::manifest;
 use crate::reconcile::manifest::{named, secret_data, string_map};
 
-/// The ServiceAccount that the hub acts as on a member.
-
 /// How to reach a cluster.
 pub struct Endpoint {
     pub server: String,

@@ -64,7 +64,11 @@ impl Params {
         let discover =
             async { pinned_kind(&self.hub, &name).await.map(|(resource, offered)| (resource, offered.scope)) };
         let (resource, scope) =
-            self.kinds.try_get_with(name.clone(), Box::pin(discover)).await.map_err(|_| no_such_kind())?;
+            self.kinds.try_get_with(name.clone(), Box::pin(discover)).await.map_err(|error| match &*error {
+                kube::Error::Api(status) if status.code == 404 => no_such_kind(),
+                kube::Error::Discovery(_) => no_such_kind(),
+                _ => Error::Unavailable,
+            })?;
         let api: Api<DynamicObject> = match (scope, reference.namespace.as_str(), namespace) {
             (Scope::Cluster, "", _) => Api::all_with(self.hub.clone(), &resource),
             (Scope::Cluster, ..) => return Err(Error::NotNamespaced),

@@ -1,14 +1,17 @@
 //! Keeps one member's copies of the FleetBootstrapConfigs.
 //!
-//! A copy names the CRD under which its config was stored. Only a hub with that very CRD removes the copy for lack of
-//! the config, so neither a rebuilt hub nor an uninstall removes any.
+//! A copy is removed only for a config that this hub knows to have delivered, under the same CRD. So a rebuilt hub, one
+//! restored from an older snapshot, and an uninstall remove none.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use jiff::Timestamp;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{ObjectMeta, Patch, PatchParams};
 use kube::{Api, CustomResourceExt, ResourceExt};
 
+use super::ledger;
 use crate::api::bootstrap::{BootstrapConfigSpec, LocalBootstrapConfig};
 use crate::api::fleet_bootstrap::FleetBootstrapConfig;
 use crate::api::kinds::Kind;
@@ -16,16 +19,19 @@ use crate::api::names::FLEET_NAMESPACE;
 use crate::hub::members::Link;
 use crate::hub::state::Hub;
 use crate::reconcile::manifest::{named, string_map};
-use crate::reconcile::{Cache, Key, delete_exactly, is_deleting};
+use crate::reconcile::{Cache, Key, delete_exactly, field_patch, is_deleting};
 
 /// Labels of a copy: the UIDs of its config and of the CRD.
 const CONFIG_UID: &str = "fleet.airfield.dev/config-uid";
 const CRD_UID: &str = "fleet.airfield.dev/crd-uid";
 
-/// The copies on a member as the view has them, by name.
-pub fn copies(hub: &Hub, member_uid: &str) -> BTreeMap<String, LocalBootstrapConfig> {
+/// A copy that a sleeping control plane keeps from finishing its deletion must not hold up its successor for ever.
+const PREDECESSOR_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A member's copies as the view has them, of those that are `chosen` by name.
+pub fn copies(hub: &Hub, member_uid: &str, chosen: impl Fn(&str) -> bool) -> BTreeMap<String, LocalBootstrapConfig> {
     let objects: Vec<_> = hub.view.read().member(member_uid).under(FLEET_NAMESPACE).cloned().collect();
-    let configs = objects.iter().filter(|object| object.kind == Kind::BootstrapConfig);
+    let configs = objects.iter().filter(|it| it.kind == Kind::BootstrapConfig && chosen(it.origin.name()));
     configs.filter_map(|it| Some((it.origin.name().to_owned(), serde_json::from_str(&it.json()).ok()?))).collect()
 }
 
@@ -50,26 +56,35 @@ fn spec_for(hub: &Hub, config: &FleetBootstrapConfig, member_uid: &str) -> Boots
     BootstrapConfigSpec { projects, ..config.spec.config.clone() }
 }
 
-/// Returns the configs that the member refuses, with its words.
-pub async fn run(
-    hub: &Hub,
-    configs: &Cache<FleetBootstrapConfig>,
-    member: &Link,
-) -> kube::Result<BTreeMap<String, String>> {
+#[derive(Default)]
+pub struct Outcome {
+    /// The configs that the member refuses, with its words.
+    pub refused: BTreeMap<String, String>,
+    pub awaits_a_deletion: bool,
+}
+
+pub async fn run(hub: &Hub, configs: &Cache<FleetBootstrapConfig>, member: &Link) -> kube::Result<Outcome> {
     let api = Api::<LocalBootstrapConfig>::namespaced(member.client(), FLEET_NAMESPACE);
-    let (copies, mut refused) = (copies(hub, &member.uid), BTreeMap::new());
+    let (copies, mut outcome) = (copies(hub, &member.uid, |_| true), Outcome::default());
     for config in configs.all() {
         let name = config.name_any();
-        if copies.get(&name).is_some_and(|copy| is_deleting(copy) || is_current(hub, copy, &config, &member.uid)) {
+        if let Some(since) = copies.get(&name).and_then(|copy| copy.metadata.deletion_timestamp.as_ref()) {
+            outcome.awaits_a_deletion = true;
+            if since.0 + PREDECESSOR_TIMEOUT < Timestamp::now() {
+                api.patch(&name, &PatchParams::default(), &field_patch(&["spec", "deletionPolicy"], "Retain")).await?;
+            }
+            continue;
+        } else if copies.get(&name).is_some_and(|copy| is_current(hub, copy, &config, &member.uid)) {
             continue;
         }
+        ledger::note(hub, &config).await?;
         let Some(crd_uid) = crd_uid(hub).await? else { break };
         hub.refresh_copies(&Key::new(FLEET_NAMESPACE, &member.uid)).await;
         let labels = Some(string_map([(CONFIG_UID, &config.uid().unwrap_or_default()), (CRD_UID, &crd_uid)]));
         let metadata = ObjectMeta { labels, ..named(FLEET_NAMESPACE, &name) };
         let copy = LocalBootstrapConfig { metadata, spec: spec_for(hub, &config, &member.uid), status: None };
         match api.patch(&name, &PatchParams::apply("airfield").force().validation_strict(), &Patch::Apply(copy)).await {
-            Err(kube::Error::Api(status)) => drop(refused.insert(name, status.message)),
+            Err(kube::Error::Api(status)) => drop(outcome.refused.insert(name, status.message)),
             applied => drop(applied?),
         }
     }
@@ -79,11 +94,12 @@ pub async fn run(
         // In this order, so that a config that went with its CRD is seen to have done so.
         if Api::<FleetBootstrapConfig>::all(hub.client.clone()).get_metadata_opt(name).await?.is_none()
             && crd_uid(hub).await?.is_some_and(|uid| copy.labels().get(CRD_UID) == Some(&uid))
+            && ledger::has(hub, copy.labels().get(CONFIG_UID).map_or("", String::as_str)).await?
         {
             delete_exactly(&api, copy).await?;
         }
     }
-    Ok(refused)
+    Ok(outcome)
 }
 
 /// `None` if the CRD is gone or going.

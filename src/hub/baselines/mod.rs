@@ -1,6 +1,7 @@
 //! Delivers each FleetBootstrapConfig to every member, and sums up what the members say of it.
 
 mod delivery;
+mod ledger;
 mod status;
 
 use std::collections::BTreeMap;
@@ -62,8 +63,8 @@ pub async fn keep(hub: &Hub) {
     let deliver = async |key: Key| {
         let Ok(member) = hub.members.link(&key.name) else { return Ok(Next::OnChange) };
         let delivered = member.broken.run_until_cancelled(delivery::run(hub, &configs, &member)).await;
-        let refused = delivered.transpose()?.unwrap_or_default();
-        let next = if refused.is_empty() { Next::OnChange } else { Next::After(RETRY) };
+        let delivery::Outcome { refused, awaits_a_deletion } = delivered.transpose()?.unwrap_or_default();
+        let next = if refused.is_empty() && !awaits_a_deletion { Next::OnChange } else { Next::After(RETRY) };
         if refusals.lock().insert(member.uid.clone(), refused.clone()).unwrap_or_default() != refused {
             changed.push(anything());
         }
@@ -91,7 +92,7 @@ fn reports(hub: &Hub, config: &FleetBootstrapConfig, refusals: &Refusals) -> Vec
         if failure.as_ref().is_some_and(|failure| failure.reason == Reason::CRDsMissing) {
             continue;
         }
-        let copy = delivery::copies(hub, uid).remove(&config.name_any());
+        let copy = delivery::copies(hub, uid, |name| name == config.name_any()).into_values().next();
         reports.push(MemberReport {
             name: source.cluster.name().to_owned(),
             failure: failure.map(|failure| failure.reason),

@@ -33,6 +33,7 @@ use crate::view::query::Query;
 const WORKERS: usize = 8;
 /// Far below the time for which a credential is due before it expires.
 const RESYNC: Duration = Duration::from_secs(300);
+const AFTER_REFUSAL: Duration = Duration::from_secs(30);
 const RECHECK: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
@@ -126,27 +127,27 @@ impl Connections<'_> {
         if !places[0].1.is_empty() {
             ON_HUB.bind(&hub.client, project).await?;
         }
-        let mut is_complete = true;
+        let mut next = RESYNC;
         for (namespace, wanted) in &places {
             self.watches.set(&key, namespace, &wanted.iter().map(|it| (Source::Secret, it.name.clone())).collect());
-            is_complete &= self.sync(project, namespace, wanted, member.as_ref()).await?;
+            next = next.min(self.sync(project, namespace, wanted, member.as_ref()).await?);
         }
         if is_idle {
             self.served.lock().remove(project);
             return Ok(Next::OnChange);
         }
-        Ok(Next::After(if is_complete { RESYNC } else { RECHECK }))
+        Ok(Next::After(next))
     }
 
-    /// Returns false if a Secret could not be written yet.
+    /// Returns when to look again.
     async fn sync(
         &self,
         project: &str,
         namespace: &str,
         wanted: &[Wanted],
         member: Option<&Link>,
-    ) -> Result<bool, Error> {
-        let (api, mut is_complete) = (self.api(namespace), true);
+    ) -> Result<Duration, Error> {
+        let (api, mut next) = (self.api(namespace), RESYNC);
         let present = secrets::written(&api, &format!("{CONNECTION_LABEL}={project}")).await?;
         for unwanted in present.iter().filter(|secret| !wanted.iter().any(|wanted| wanted.owns(secret))) {
             secrets::remove(&api, unwanted).await?;
@@ -157,12 +158,23 @@ impl Connections<'_> {
                 continue;
             }
             // One control plane's trouble must not let the others' credentials expire.
-            if let Err(error) = self.write(&api, wanted, ours, member).await {
-                tracing::warn!(control_plane = %wanted.plane.key, error = chain(&error), "cannot write a connection Secret");
-                is_complete = false;
+            match self.write(&api, wanted, ours, member).await {
+                Ok(()) => {}
+                Err(Error::Hub(kube::Error::Api(status))) if status.is_forbidden() => {
+                    let message = format!("The hub refuses Secret {namespace}/{}: {}", wanted.name, status.message);
+                    self.hub
+                        .events
+                        .warning_about_any(&secrets::reference(&wanted.plane), Reason::SecretRefused, &message)
+                        .await;
+                    next = next.min(AFTER_REFUSAL);
+                }
+                Err(error) => {
+                    tracing::warn!(control_plane = %wanted.plane.key, error = chain(&error), "cannot write a connection Secret");
+                    next = RECHECK;
+                }
             }
         }
-        Ok(is_complete)
+        Ok(next)
     }
 
     async fn write(

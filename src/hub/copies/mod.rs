@@ -4,8 +4,11 @@ mod plan;
 mod scope;
 mod sync;
 
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
 use self::scope::{Scope, named_by};
@@ -15,6 +18,7 @@ use super::secrets::ON_MEMBER;
 use super::state::Hub;
 use crate::api::kinds::Kind;
 use crate::api::names::FLEET_NAMESPACE;
+use crate::api::sources::Sources;
 use crate::reconcile::{Key, Next, Queue, SourceWatches};
 use crate::telemetry::chain;
 use crate::view::Object;
@@ -40,14 +44,20 @@ pub async fn keep(hub: &Hub) {
         let members = hub.members.all().into_iter().filter(|source| source.cluster.name() == object.member());
         members.filter_map(|source| source.uid).for_each(|uid| queue.push(Key::new(FLEET_NAMESPACE, &uid)));
     };
+    let seen = Mutex::new(HashMap::<Key, Arc<Mutex<Sources>>>::new());
     let reconcile = async |key: Key| {
         let Some(scope) = Scope::of(hub, &key) else {
             watches.set(&key, scope::on_hub(hub, &key), &Default::default());
             let is_awaited = key.namespace.is_empty() && scope::is_unsettled(hub, &key.name);
+            if !is_awaited && key.namespace.is_empty() {
+                seen.lock().remove(&key);
+            }
             return Ok(if is_awaited { Next::After(RECHECK) } else { Next::OnChange });
         };
         let watch = |named: &_| watches.set(&key, &scope.from, named);
-        let outcome = scope.member.broken.run_until_cancelled(sync::run(hub, &scope, &watch)).await.transpose()?;
+        let seen = seen.lock().entry(key.clone()).or_default().clone();
+        let outcome =
+            scope.member.broken.run_until_cancelled(sync::run(hub, &scope, &watch, &seen)).await.transpose()?;
         Ok::<_, kube::Error>(match outcome {
             Some(sync::Outcome::NothingNamed) => Next::OnChange,
             Some(sync::Outcome::Current) => Next::After(RESYNC),
@@ -78,7 +88,7 @@ impl Hub {
     /// Brings the copies up to date before a config is written, so that it does not run with what they held before.
     pub(super) async fn refresh_copies(&self, key: &Key) {
         if let Some(scope) = Scope::of(self, key).filter(|scope| !scope.named(self).objects.is_empty()) {
-            let _ = timeout(REFRESH_TIMEOUT, sync::run(self, &scope, &|_| {})).await;
+            let _ = timeout(REFRESH_TIMEOUT, sync::run(self, &scope, &|_| {}, &Mutex::default())).await;
         }
     }
 }

@@ -7,6 +7,7 @@ use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::DynamicObject;
 use kube::{Api, Client, ResourceExt};
+use parking_lot::Mutex;
 
 use super::plan::{COPIED_FROM, Step, step};
 use super::scope::{Named, Scope};
@@ -32,13 +33,20 @@ fn api(client: Client, namespace: &str, kind: Source) -> Api<DynamicObject> {
     Api::namespaced_with(client, namespace, &kind.resource())
 }
 
-/// `watch` is told what is named, before that is read.
-pub async fn run(hub: &Hub, scope: &Scope, watch: &(dyn Fn(&Sources) + Sync)) -> kube::Result<Outcome> {
+/// `watch` is told what is named, before that is read. `seen` holds the originals that this term has found. Only those
+/// can have been deleted: a hub that is restored from an older snapshot lacks others too, and starts a new term.
+pub async fn run(
+    hub: &Hub,
+    scope: &Scope,
+    watch: &(dyn Fn(&Sources) + Sync),
+    seen: &Mutex<Sources>,
+) -> kube::Result<Outcome> {
     let _turn = hub.copying.lock(&format!("{}/{}", scope.to, scope.member.uid)).await;
     let Named { objects: named, is_partial } = scope.named(hub);
     if !named.is_empty() && !scope.is_fleets() {
         ON_HUB.bind(&hub.client, &scope.from).await?;
     }
+    seen.lock().retain(|source| is_partial || named.contains_key(source));
     watch(&named.keys().cloned().collect());
     let on_member = |kind| api(scope.member.client(), &scope.to, kind);
     let mut copies = BTreeMap::new();
@@ -58,12 +66,15 @@ pub async fn run(hub: &Hub, scope: &Scope, watch: &(dyn Fn(&Sources) + Sync)) ->
     let (mut originals, mut count, mut bytes) = (stream::iter(named).map(read).buffered(READS_AT_ONCE), 0, 0);
     while let Some((source, users, original)) = originals.next().await {
         let is_marked = |it: &DynamicObject| it.labels().get(FLEET_SOURCE_LABEL).is_some_and(|value| value == "true");
-        let original = original?.filter(|original| !scope.is_fleets() || is_marked(original));
+        let original = original?;
+        seen.lock().extend(original.is_some().then(|| source.clone()));
+        let original = original.filter(|original| !scope.is_fleets() || is_marked(original));
         let size = original.as_ref().map_or(0, |original| original.data.to_string().len());
         (count, bytes) = (count + usize::from(original.is_some()), bytes + size);
         let ((kind, name), copy) = (&source, copies.get(&source));
         let problem = match step(*kind, original.as_ref(), copy, &scope.origin) {
             Step::Keep => continue,
+            Step::RemoveIfDeleted if !seen.lock().contains(&source) => continue,
             Step::RemoveIfDeleted => {
                 // A namespace that is being deleted loses its objects without anyone's asking.
                 let home = Api::<Namespace>::all(hub.client.clone()).get_opt(&scope.from).await?;

@@ -7,6 +7,7 @@ use kube::{Api, ResourceExt};
 use serde_json::Value;
 use tokio::time::timeout;
 
+use super::mutation::Changes;
 use super::verb::Verb;
 use super::{Reply, Route, hub_failure, inbound};
 use crate::api::claim::{Claim, HubName};
@@ -46,25 +47,27 @@ impl Vacancy {
 }
 
 impl Route<'_> {
+    /// Also returns what webhooks changed for the sake of the project's own control plane.
     pub(super) async fn claim_and_send(
         &self,
         verb: &Verb,
         mut project: Value,
         review: Option<&Review<'_>>,
-    ) -> Result<Reply, ApiError> {
+    ) -> Result<(Reply, Changes), ApiError> {
         *self.report.name.lock() = Some(self.name.to_owned());
         let _ = timeout(MANAGER_TIMEOUT, self.await_manager(&Constraints::of(&project))).await;
         let _name = self.hub.locks.lock(self.name).await;
         let _arrival = Arrival(&self.hub.arrivals, self.name);
         let slow =
             |_| ApiError::conflict(self.kind, self.name, "the hub has not freed or claimed the name yet; try again");
-        let (member, _hold) = timeout(CLAIM_TIMEOUT, self.claim(verb, &mut project, review)).await.map_err(slow)??;
+        let (member, changes, _hold) =
+            timeout(CLAIM_TIMEOUT, self.claim(verb, &mut project, review)).await.map_err(slow)??;
         // From here on the claim stays, even on an error: the member may have made the project all the same.
         let reply = self.send_new(&member, verb, &project).await?;
         if !self.caller.dry_run && !matches!(timeout(UPKEEP_TIMEOUT, self.hub.reconcile(self.name)).await, Ok(Ok(_))) {
             self.report.warn("the project's access is not in place yet; it will be shortly".to_owned());
         }
-        Ok(reply)
+        Ok((reply, changes))
     }
 
     async fn await_manager(&self, constraints: &Constraints) {
@@ -85,16 +88,15 @@ impl Route<'_> {
         verb: &Verb,
         project: &mut Value,
         review: Option<&Review<'_>>,
-    ) -> Result<(Link, Hold), ApiError> {
+    ) -> Result<(Link, Changes, Hold), ApiError> {
         let constraints = Constraints::of(project);
         loop {
             let (seen, vacancy) = (self.hub.namespaces.get(self.name), self.free_name().await?);
             let member = self.place(&constraints, &vacancy)?;
-            let (mut placed, mut hold) = (project.clone(), None);
+            let (mut placed, mut changes, mut hold) = (project.clone(), Changes::default(), None);
             self.record(&mut placed, &member);
             self.check_version_is_full(&member, &placed)?;
             if self.judges_own_plane() {
-                let changes;
                 (changes, hold) = Box::pin(self.admit_own_plane(&member, &Value::Null, &placed)).await?;
                 changes.apply_to(&mut placed);
             }
@@ -119,7 +121,7 @@ impl Route<'_> {
                 }
             }
             *project = placed;
-            return Ok((member, hold));
+            return Ok((member, changes, hold));
         }
     }
 

@@ -52,7 +52,9 @@ impl<'a> Route<'a> {
     async fn new_object(&self, mut object: Value, by_apply: bool) -> Result<New<'a>, ApiError> {
         let (review, mut added) = (self.review(Operation::Create, None, &Value::Null), Vec::new());
         if let Some(review) = review.as_ref().filter(|review| review.mutates()) {
-            let changes = self.mutate(review, object.clone()).await?;
+            let mut changes = self.mutate(review, object.clone()).await?;
+            // A placeholder is known by its bare spec. The write that completes it gets these changes.
+            changes.0.retain(|section, _| section != "spec" || !self.caller.is_server());
             added.extend(changes.beyond(&object, false).into_iter().filter(|_| by_apply));
             changes.apply_to(&mut object);
             // Only an apply has a name in its URL.
@@ -106,7 +108,11 @@ impl<'a> Route<'a> {
             let route = Route { name: &name, ..self.clone() };
             match Box::pin(route.claim_and_send(verb, project.clone(), review.as_ref())).await {
                 Err(ApiError::AlreadyExists { .. }) if generates && attempts < GENERATE_ATTEMPTS => attempts += 1,
-                outcome => return Ok(route.disown(&added, outcome?).await),
+                outcome => {
+                    let (reply, for_own_plane) = outcome?;
+                    let for_own_plane = for_own_plane.beyond(&project, false).into_iter().filter(|_| by_apply);
+                    return Ok(route.disown(&Vec::from_iter(for_own_plane.chain(added)), reply).await);
+                }
             }
         }
     }
@@ -138,7 +144,9 @@ impl<'a> Route<'a> {
                     other => other,
                 })?;
                 let project = project.value();
-                if !project["metadata"]["deletionTimestamp"].is_null() {
+                // A Namespace that is going has lost its quotas.
+                let is_going = self.hub.view.read().names().claim(namespace).is_some_and(|claim| claim.terminating);
+                if is_going || !project["metadata"]["deletionTimestamp"].is_null() {
                     let (name, namespace) = (self.name.to_owned(), namespace.to_owned());
                     return Err(ApiError::ProjectTerminating { kind: self.kind, name, namespace });
                 } else if has_foreign_namespace(&project) {

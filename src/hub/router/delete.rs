@@ -29,6 +29,7 @@ impl Route<'_> {
                 return Err(ApiError::PreconditionFailed { kind, name, wanted, current: current.version });
             }
             let is_judged = Box::pin(self.judge_deletion(current, &options)).await?;
+            Box::pin(self.judge_replacement(member)).await?;
             let mut options = options.clone();
             // Kubernetes answers 409 for ever to a delete that names a version and drops one of these finalizers.
             if is_judged && !current.mentions(r#""orphan""#) && !current.mentions(r#""foregroundDeletion""#) {

@@ -9,7 +9,7 @@ use super::{Route, WriteReport, inbound};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::api::names::{FLEET_API_VERSION, MEMBER_LABEL, OWN_PLANE_METADATA};
-use crate::api::own_control_plane::{self, FIELD_MANAGER};
+use crate::api::own_control_plane::{self, FIELD_MANAGER, GUARDS};
 use crate::api::project::OWN_CONTROL_PLANE;
 use crate::hub::admission::Operation;
 use crate::hub::members::Link;
@@ -41,20 +41,9 @@ impl Route<'_> {
         let quiet = Route { report: &WriteReport::default(), ..route.clone() };
         let current = self.hub.find(kind, namespace, name).ok();
         let current = current.filter(|plane| plane.value()["metadata"]["deletionTimestamp"].is_null());
-        let result = async |named: &Value, metadata: &Value| {
-            let mut manifest = to_json(&own_control_plane::manifest(named));
-            if current.is_some() {
-                return quiet.preview(member, &APPLY, &manifest, current.as_deref()).await;
-            }
-            // The project's namespace may not exist yet, so the member cannot be asked.
-            let own =
-                json!({"name": name, "namespace": namespace, "generation": 1, "labels": {MEMBER_LABEL: &*member.name}});
-            json_patch::merge(&mut manifest, &json!({"metadata": metadata}));
-            json_patch::merge(
-                &mut manifest,
-                &json!({"apiVersion": FLEET_API_VERSION, "kind": kind.info().kind, "metadata": own}),
-            );
-            Ok(with_defaults(kind, manifest))
+        let result = async |named: &Value, metadata: &Value| match &current {
+            Some(plane) => quiet.preview(member, &APPLY, &as_applied(named, &plane.value()), Some(plane)).await,
+            None => Ok(route.as_first_made(member, named, metadata)),
         };
 
         let operation = if current.is_some() { Operation::Update } else { Operation::Create };
@@ -84,6 +73,48 @@ impl Route<'_> {
         let hold = if is_new { self.hub.resource_quotas.admit(kind, namespace, name).await? } else { None };
         Ok((Changes::between(after, &changed), hold))
     }
+
+    /// Deleting that control plane has the manager make a new one, which must pass as the deleting user's.
+    pub(super) async fn judge_replacement(&self, member: &Link) -> Result<(), ApiError> {
+        let is_own = self.kind == Kind::ControlPlane && self.name == OWN_CONTROL_PLANE;
+        let review = is_own.then(|| self.review(Operation::Create, None, &Value::Null)).flatten();
+        let (Some(review), Ok(project)) = (review, self.hub.find(Kind::Project, "", self.namespace)) else {
+            return Ok(());
+        };
+        let project = project.value();
+        let (named, metadata) = (&project["spec"]["controlPlane"], &project["metadata"]);
+        if !named.is_object() || !metadata["deletionTimestamp"].is_null() {
+            return Ok(());
+        }
+        let noted =
+            metadata["annotations"][OWN_PLANE_METADATA].as_str().and_then(|json| serde_json::from_str(json).ok());
+        self.validate(&review, &self.as_first_made(member, named, &noted.unwrap_or(json!({})))).await
+    }
+
+    /// The project's namespace may not exist yet, so the member cannot be asked.
+    fn as_first_made(&self, member: &Link, named: &Value, metadata: &Value) -> Value {
+        let mut plane = to_json(&own_control_plane::manifest(named));
+        let own = json!({"namespace": self.namespace, "generation": 1, "labels": {MEMBER_LABEL: &*member.name}});
+        json_patch::merge(&mut plane, &json!({"metadata": metadata}));
+        json_patch::merge(
+            &mut plane,
+            &json!({"apiVersion": FLEET_API_VERSION, "kind": self.kind.info().kind, "metadata": own}),
+        );
+        with_defaults(self.kind, plane)
+    }
+}
+
+/// The manager's apply, with the fields that it gives up first so that they keep their values.
+fn as_applied(named: &Value, plane: &Value) -> Value {
+    let mut kept =
+        json!({"metadata": {"labels": plane["metadata"]["labels"], "annotations": plane["metadata"]["annotations"]}});
+    GUARDS
+        .into_iter()
+        .filter(|field| named[field].is_null())
+        .for_each(|field| kept["spec"][field] = plane["spec"][field].clone());
+    let mut manifest = to_json(&own_control_plane::manifest(named));
+    json_patch::merge(&mut manifest, &kept);
+    manifest
 }
 
 /// Only webhooks may give that control plane labels and annotations, so a client's own value is dropped.

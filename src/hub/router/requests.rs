@@ -123,7 +123,6 @@ impl Route<'_> {
             return Ok(None);
         }
         let mut patch = project.clone();
-        self.record_creator(&mut patch);
         if let Some(metadata) = inbound::metadata(&mut patch) {
             metadata.retain(|field, _| {
                 ["name", "labels", "annotations", "finalizers", "ownerReferences"].contains(&&**field)

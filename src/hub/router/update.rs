@@ -74,7 +74,9 @@ impl Route<'_> {
             let mut pin = || inbound::pin(inbound::section(&mut document, &["metadata"]), &current);
             // Whether the version that the member gets is the server's choice, and not the client's.
             let may_retry = match edit {
-                Edit::Json(_) => pin() || document["metadata"]["resourceVersion"] == current.version.to_string(),
+                Edit::Json(_) => {
+                    pin() || document["metadata"]["resourceVersion"].as_str() == Some(&current.version.to_string())
+                }
                 Edit::Complete(_) => pin(),
                 // The member refuses it unless it names a version itself.
                 Edit::Replace(_) if !self.is_scale() => false,
@@ -110,6 +112,7 @@ impl Route<'_> {
             own_plane::drop_forged_metadata(&mut document, &project);
             if is_placeholder(&project) {
                 self.check_placement(current, &document)?;
+                self.record_creator(&mut document);
             } else if matches!(edit, Edit::Complete(_)) {
                 return Err(ApiError::AlreadyExists { kind: self.kind, name: self.name.to_owned() });
             }

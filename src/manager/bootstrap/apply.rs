@@ -50,11 +50,11 @@ pub async fn all(
     items.reverse();
     items.sort_by_key(|Item { object, .. }| order::step(&object.api_version, &object.kind));
 
-    let mut pass = Pass::start(kubeconfig, &configs::id(config)).await?;
-    let (due, absent) = pass.compare(items, settled).await?;
+    let mut pass = Pass::start(kubeconfig, config, &wanted).await?;
+    let due = pass.compare(items, settled).await?;
     // Noted before they are made, so that a crash loses none.
     pass.store_inventory().await?;
-    let mut outcome = pass.apply(due, &absent, wanted.len()).await;
+    let mut outcome = pass.apply(due, wanted.len()).await;
     if outcome.is_ok() && config.spec.is_continuous() {
         outcome = pass.prune(&wanted).await;
     }
@@ -62,17 +62,19 @@ pub async fn all(
 }
 
 /// Deletes the objects that `config` has made.
-pub async fn remove_all(kubeconfig: &[u8], config: &str) -> Result<(), Cause> {
-    let mut pass = Pass::start(kubeconfig, config).await?;
+pub async fn remove_all(kubeconfig: &[u8], config: &LocalBootstrapConfig) -> Result<(), Cause> {
+    let mut pass = Pass::start(kubeconfig, config, &BTreeSet::new()).await?;
     pass.prune(&BTreeSet::new()).await.and(pass.store_inventory().await)
 }
 
 impl Pass {
-    async fn start(kubeconfig: &[u8], config: &str) -> Result<Self, Cause> {
+    async fn start(kubeconfig: &[u8], config: &LocalBootstrapConfig, wanted: &BTreeSet<Name>) -> Result<Self, Cause> {
         let access = crate::multicluster::parse_kubeconfig(kubeconfig).map_err(|error| failed(chain(&error)))?;
-        let mut target = Target::new(Client::try_from(access).map_err(|error| failed(chain(&error)))?, config);
+        let mut target =
+            Target::new(Client::try_from(access).map_err(|error| failed(chain(&error)))?, &configs::id(config));
         let deadline = Instant::now() + TIME_LIMIT;
-        let inventory = within(deadline, false, Inventory::read(&mut target, config)).await.map_err(about_inventory)?;
+        let inventory =
+            within(deadline, false, Inventory::read(&mut target, config, wanted)).await.map_err(about_inventory)?;
         Ok(Self { target, inventory, deadline, settled: Settled::new(), present: HashMap::new() })
     }
 
@@ -80,35 +82,44 @@ impl Pass {
         within(self.deadline, false, self.inventory.store(&mut self.target)).await.map_err(about_inventory)
     }
 
-    /// Returns the items to apply, and the names that join the inventory because no such object exists yet.
-    async fn compare(&mut self, items: Vec<Item>, settled: &Settled) -> Result<(Vec<Item>, BTreeSet<Name>), Cause> {
-        let (mut due, mut absent) = (Vec::new(), BTreeSet::new());
+    /// Returns the items to apply. Those that do not exist yet join the inventory.
+    async fn compare(&mut self, items: Vec<Item>, settled: &Settled) -> Result<Vec<Item>, Cause> {
+        let mut due = Vec::new();
         for item in items {
             let name = Name::of(&item.object);
             match within(self.deadline, item.secret, self.target.look(&name)).await {
-                Ok(Some(live)) => {
-                    self.inventory.made.extend(live.was_made_by(&self.target.field_manager).then(|| name.clone()));
-                    if settled.contains(&hash(&item, &live)) {
-                        self.note(&item, live);
-                        continue;
-                    }
+                Ok(Some(live)) if settled.contains(&hash(&item, &live)) => {
+                    self.note(&item, live);
+                    continue;
                 }
-                Ok(None) => absent.extend(self.inventory.made.insert(name.clone()).then_some(name)),
+                Ok(Some(live)) => self.note_owner(name, &live),
+                Ok(None) => drop(self.inventory.made.insert(name, None)),
                 Err(Problem { text, is_last: true }) => return Err(failed(format!("{}: {text}", subject(&item)))),
                 // The apply says what is wrong.
                 Err(_) => {}
             }
             due.push(item);
         }
-        Ok((due, absent))
+        Ok(due)
+    }
+
+    fn note_owner(&mut self, name: Name, live: &Live) {
+        let noted = self.inventory.made.remove(&name);
+        if live.is_own(&self.target.field_manager, noted.as_ref()) {
+            self.inventory.made.insert(name, Some(live.uid.clone()));
+        } else if live.is_applied_by_another_config(&self.target.field_manager) {
+            // With a UID that no object has, it is this config's only once the other has handed it over.
+            self.inventory.made.insert(name, Some(String::new()));
+        }
     }
 
     fn note(&mut self, item: &Item, live: Live) {
+        self.note_owner(Name::of(&item.object), &live);
         self.settled.insert(hash(item, &live));
         self.present.insert(live.uid, Name::of(&item.object));
     }
 
-    async fn apply(&mut self, mut items: Vec<Item>, absent: &BTreeSet<Name>, objects: usize) -> Result<(), Cause> {
+    async fn apply(&mut self, mut items: Vec<Item>, objects: usize) -> Result<(), Cause> {
         // An object may need one that the order does not know of, so those that failed get more turns while others succeed.
         loop {
             let (tried, mut failures) = (items.len(), Vec::new());
@@ -132,17 +143,13 @@ impl Pass {
             if items.is_empty() {
                 return Ok(());
             } else if items.len() == tried {
-                // Whoever makes these later, it was not this run.
-                for name in items.iter().map(|item| Name::of(&item.object)).filter(|name| absent.contains(name)) {
-                    self.inventory.made.remove(&name);
-                }
                 return Err(failed(failures::message(&failures, objects)));
             }
         }
     }
 
     async fn prune(&mut self, wanted: &BTreeSet<Name>) -> Result<(), Cause> {
-        let mut left: Vec<_> = self.inventory.made.difference(wanted).cloned().collect();
+        let mut left: Vec<_> = self.inventory.made.keys().filter(|it| !wanted.contains(it)).cloned().collect();
         left.sort_by_key(|object| std::cmp::Reverse(order::step(&object.api_version, &object.kind)));
         let mut failures = Vec::new();
         for object in &left {
@@ -159,13 +166,18 @@ impl Pass {
         if failures.is_empty() { Ok(()) } else { Err(failed(failures::message(&failures, left.len()))) }
     }
 
-    async fn prune_one(&mut self, object: &Name) -> Result<(), Refusal> {
-        let object = &self.target.served_name(object).await?;
-        let Some(live) = self.target.look(object).await? else { return Ok(()) };
+    async fn prune_one(&mut self, noted_as: &Name) -> Result<(), Refusal> {
+        let (object, manager) = (&self.target.served_name(noted_as).await?, self.target.field_manager.clone());
+        let found = self.target.look(object).await?.filter(|live| live.deletion_timestamp.is_none());
+        let Some(live) = found.filter(|live| live.is_own(&manager, self.inventory.made.get(noted_as))) else {
+            return Ok(());
+        };
         if let Some(renamed) = self.present.get(&live.uid) {
             // The manifests still have it, in another version or with its namespace spelt out.
-            self.inventory.made.insert(renamed.clone());
-        } else if live.deletion_timestamp.is_none() && live.may_be_pruned(&object.kind, &self.target.field_manager) {
+            self.inventory.made.insert(renamed.clone(), Some(live.uid));
+        } else if live.may_be_pruned(&object.kind) && live.is_applied_by_another_config(&manager) {
+            self.target.hand_over(object, &live.uid).await?;
+        } else if live.may_be_pruned(&object.kind) {
             self.target.delete(object, Some(&live.uid)).await?;
         }
         Ok(())

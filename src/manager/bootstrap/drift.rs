@@ -6,10 +6,9 @@ use super::active_runs::Run;
 use super::controller::Bootstrap;
 use super::drift_records::PERIOD;
 use super::outcome::Stop;
-use super::plan::unready;
+use super::plan::{is_checked, unready};
 use super::prepare::Input;
 use super::{apply, template};
-use crate::api::bootstrap::Phase;
 use crate::reconcile::{Key, Next, is_deleting};
 
 const NEXT_TURN: Duration = Duration::from_secs(1);
@@ -25,8 +24,8 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> Result<Next, Stop> {
         this.drift.forget(&key);
         return Ok(Next::OnChange);
     };
-    let is_current = || state.phase == Phase::Succeeded && state.digest == this.digests.of(&config);
-    let Some(run) = Run::of(plane, state).filter(|_| is_current() && unready(plane).is_none()) else {
+    let is_current = || is_checked(state) && state.digest == this.digests.of(&config);
+    let Some(run) = Run::of(plane, state).filter(|_| is_current() && unready(plane, &key.name).is_none()) else {
         return Ok(Next::After(PERIOD));
     };
     let (left, pair) = (this.drift.time_left(&key), key.to_string());
@@ -44,11 +43,9 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> Result<Next, Stop> {
         Err(other) => return Err(other),
     };
     match outcome {
-        Ok(settled) => this.drift.succeed(key.clone(), settled),
-        Err(cause) => {
-            this.drift.fail(key.clone(), run.number, cause);
-            this.progress.push(run.plane);
-        }
+        Ok(settled) => this.drift.succeed(&run, settled),
+        Err(cause) => this.drift.fail(&run, cause),
     }
+    this.progress.push(run.plane);
     Ok(Next::After(this.drift.time_left(&key)))
 }

@@ -7,8 +7,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::active_runs::Run;
 use super::apply::Settled;
-use super::outcome::Cause;
+use super::outcome::{Cause, Outcome};
 use crate::reconcile::Key;
 
 /// How often the objects are compared with the manifests.
@@ -19,9 +20,9 @@ const SECOND_TRY: Duration = Duration::from_secs(3);
 struct Record {
     settled: Settled,
     due: Instant,
-    failures: u32,
-    /// The number of the run whose objects could not be put back, and why.
-    failure: Option<(i64, Cause)>,
+    has_failed: bool,
+    /// The number of the run that was last checked, and what came of it.
+    outcome: Option<(i64, Outcome)>,
 }
 
 /// By `Run::key`.
@@ -37,19 +38,22 @@ impl DriftRecords {
         self.0.lock().get(key).map_or(Duration::ZERO, |record| record.due.saturating_duration_since(Instant::now()))
     }
 
-    pub fn succeed(&self, key: Key, settled: Settled) {
-        self.0.lock().insert(key, Record { settled, due: Instant::now() + PERIOD, failures: 0, failure: None });
+    pub fn succeed(&self, run: &Run, settled: Settled) {
+        let outcome = Some((run.number, Outcome::Succeeded));
+        self.0.lock().insert(run.key(), Record { settled, due: Instant::now() + PERIOD, has_failed: false, outcome });
     }
 
-    pub fn fail(&self, key: Key, run: i64, cause: Cause) {
+    pub fn fail(&self, run: &Run, cause: Cause) {
         let mut all = self.0.lock();
-        let failures = all.get(&key).map_or(1, |record| record.failures + 1);
-        let (due, failure) = (Instant::now() + SECOND_TRY, (failures > 1).then_some((run, cause)));
-        all.insert(key, Record { settled: Settled::default(), due, failures, failure });
+        let (settled, repeats) =
+            all.remove(&run.key()).map(|record| (record.settled, record.has_failed)).unwrap_or_default();
+        let due = Instant::now() + if repeats { PERIOD } else { SECOND_TRY };
+        let outcome = repeats.then_some((run.number, Outcome::Failed(cause)));
+        all.insert(run.key(), Record { settled, due, has_failed: true, outcome });
     }
 
-    pub fn failure(&self, key: &Key) -> Option<(i64, Cause)> {
-        self.0.lock().get(key)?.failure.clone()
+    pub fn outcome(&self, run: &Run) -> Option<(i64, Outcome)> {
+        self.0.lock().get(&run.key())?.outcome.clone()
     }
 
     pub fn forget(&self, key: &Key) {

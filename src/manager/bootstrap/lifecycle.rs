@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, CustomResourceExt, ResourceExt};
 
@@ -19,7 +20,8 @@ use crate::manager::own_role::{ManagerRole, bind_manager_role};
 use crate::manager::project::is_uninstall;
 use crate::reconcile::{Key, MetadataPatch, Next, add_finalizer, has_finalizer, is_deleting, remove_finalizer};
 
-const RETRY: Duration = Duration::from_secs(3);
+/// Between tries at removing the objects, it waits a quarter of the time so far, within these bounds.
+const RETRY: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(60)];
 const REMOVALS_AT_ONCE: usize = 8;
 
 pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
@@ -37,7 +39,9 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
     } else if has_finalizer(&*config, FINALIZER) {
         if let Some(why) = remove_objects(this, &config).await? {
             this.cx.events.warning(&*config, Reason::DeletionBlocked, &why).await;
-            return Ok(Next::After(RETRY));
+            let waited =
+                config.metadata.deletion_timestamp.as_ref().map(|time| Timestamp::now().duration_since(time.0));
+            return Ok(Next::After((waited.unwrap_or_default().unsigned_abs() / 4).clamp(RETRY[0], RETRY[1])));
         }
         remove_finalizer(&api, &*config, FINALIZER).await?;
     }
@@ -68,32 +72,34 @@ async fn remove_objects(this: &Bootstrap, config: &LocalBootstrapConfig) -> kube
     }
     let mut planes = configs::in_reach(&this.cx.control_planes, config);
     planes.retain(|plane| {
-        let has_run = plane.bootstrap().is_some_and(|status| status.runs > 0 || !status.record.is_empty());
-        let is_concerned = configs::selects(config, plane) || BootstrapRecord::of(plane).entries.contains(&id);
-        has_run && is_concerned && !is_deleting(&**plane)
+        // A run that failed half way has left objects too, but is no reason to wait for a control plane.
+        let may_have_failed = configs::selects(config, plane) && plan::unready(plane, &id).is_none();
+        (may_have_failed || BootstrapRecord::of(plane).entries.contains(&id)) && !is_deleting(&**plane)
     });
-    let removals = stream::iter(planes).map(|plane| {
-        let id = &id;
-        async move {
-            Ok(remove_from(this, id, &plane).await?.err().map(|it| format!("{}: {}", Key::of(&*plane), it.message)))
-        }
+    let removals = stream::iter(planes).map(|plane| async move {
+        Ok(remove_from(this, config, &plane).await?.err().map(|it| format!("{}: {}", Key::of(&*plane), it.message)))
     });
     let outcomes: Vec<kube::Result<_>> = removals.buffer_unordered(REMOVALS_AT_ONCE).collect().await;
     outcomes.into_iter().find_map(Result::transpose).transpose()
 }
 
-async fn remove_from(this: &Bootstrap, config: &str, plane: &LocalControlPlane) -> kube::Result<Result<(), Cause>> {
+async fn remove_from(
+    this: &Bootstrap,
+    object: &LocalBootstrapConfig,
+    plane: &LocalControlPlane,
+) -> kube::Result<Result<(), Cause>> {
+    let config = &*configs::id(object);
     let (key, states) = (Key::of(plane), plane.bootstrap().map_or(&[][..], |status| &status.configs));
     let pair = Key::new(&key.to_string(), config).to_string();
     let is_running = states.iter().any(|state| state.name == config && state.phase == Phase::Running);
     let Some(_turn) = this.active.take_turn(&pair, 1).filter(|_| !is_running) else {
         return Ok(Err(Cause::new(Reason::Started, "a run has yet to end")));
     };
-    if let Some(cause) = plan::unready(plane) {
+    if let Some(cause) = plan::unready(plane, config) {
         return Ok(Err(cause));
     }
     if let Some(kubeconfig) = this.admin_kubeconfig(plane).await?
-        && let Err(cause) = apply::remove_all(&kubeconfig, config).await
+        && let Err(cause) = apply::remove_all(&kubeconfig, object).await
     {
         return Ok(Err(cause));
     }

@@ -11,6 +11,8 @@ use super::configs::FIELD_MANAGER;
 
 /// Annotation of an object: `"true"` lets it be deleted though it holds data, and `"false"` keeps it.
 const PRUNE: &str = "airfield.dev/prune";
+/// Annotation of an object whose maker has dropped it while other configs apply it. It is theirs to delete from then on.
+pub const HANDED_OVER: &str = "airfield.dev/bootstrap-handed-over";
 /// Deleting these destroys other objects, or data.
 const HOLDS_DATA: [&str; 4] = ["Namespace", "CustomResourceDefinition", "PersistentVolumeClaim", "PersistentVolume"];
 
@@ -28,6 +30,9 @@ pub struct Live {
     /// A hash of all but the status and what changes with it.
     #[serde(skip)]
     pub content: u64,
+    /// Whether the write that answered with it has created it.
+    #[serde(skip)]
+    pub is_new: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -52,18 +57,27 @@ impl Live {
         Ok(Self { content, ..serde_json::from_str(metadata)? })
     }
 
-    /// Whether `manager` created it, as far as the object alone shows.
-    pub fn was_made_by(&self, manager: &str) -> bool {
+    /// Whether the config with this field manager made it. `noted` is its entry in that config's inventory.
+    pub fn is_own(&self, manager: &str, noted: Option<&Option<String>>) -> bool {
         let writers: Vec<_> = self.managed_fields.iter().filter(|entry| entry.subresource.is_empty()).collect();
-        matches!(writers[..], [only] if only.manager == manager && only.time == self.creation_timestamp)
+        let wrote_first = writers.iter().any(|entry| entry.manager == manager && entry.time == self.creation_timestamp);
+        self.is_new
+            || self.annotations.contains_key(HANDED_OVER)
+            || match noted {
+                Some(Some(uid)) => *uid == self.uid,
+                // The manager stopped before it could note the UID.
+                Some(None) => wrote_first,
+                // The inventory was deleted, or the object is older than it.
+                None => wrote_first && writers.len() == 1,
+            }
     }
 
-    /// Whether the config with this field manager may delete it, given that it once made an object of this name.
-    pub fn may_be_pruned(&self, kind: &str, manager: &str) -> bool {
-        let configs = self.managed_fields.iter().filter(|entry| entry.manager.starts_with(FIELD_MANAGER));
-        let (own, others): (Vec<_>, Vec<_>) = configs.partition(|entry| entry.manager == manager);
-        let asked = self.annotations.get(PRUNE).map(|value| value == "true");
-        !own.is_empty() && others.is_empty() && asked.unwrap_or(!HOLDS_DATA.contains(&kind))
+    pub fn is_applied_by_another_config(&self, manager: &str) -> bool {
+        self.managed_fields.iter().any(|entry| entry.manager.starts_with(FIELD_MANAGER) && entry.manager != manager)
+    }
+
+    pub fn may_be_pruned(&self, kind: &str) -> bool {
+        self.annotations.get(PRUNE).map_or(!HOLDS_DATA.contains(&kind), |value| value == "true")
     }
 }
 
@@ -81,19 +95,27 @@ mod tests {
     }
 
     #[test]
-    fn only_what_is_this_configs_alone_and_holds_no_data_is_pruned() {
-        let (own, other) = ("airfield-bootstrap:shop/a", "airfield-bootstrap:shop/b");
-        for (kind, managers, asked, expected) in [
-            ("Role", &[own, "kubectl"][..], None, true),
-            ("Role", &[own], Some("false"), false),
-            ("Role", &["kubectl"], Some("true"), false),
-            ("Role", &[own, other], None, false),
-            ("Namespace", &[own], None, false),
-            ("Namespace", &[own], Some("true"), true),
+    fn an_object_is_a_configs_own_only_by_its_uid_or_its_first_write() {
+        let (noted, other, about_to) = (Some(Some("u".to_owned())), Some(Some("earlier".to_owned())), Some(None));
+        for (managers, noted, expected) in [
+            (&[][..], &noted, true),
+            (&["own"], &other, false),
+            (&["own", "kubectl"], &about_to, true),
+            (&["kubectl"], &about_to, false),
+            (&["own"], &None, true),
+            (&["own", "kubectl"], &None, false),
         ] {
-            let found = live(managers, json!({"metadata": {"annotations": {PRUNE: asked}}}));
-            assert_eq!(found.may_be_pruned(kind, own), expected, "{kind} {managers:?} {asked:?}");
+            let found = live(managers, json!({"metadata": {"uid": "u"}}));
+            assert_eq!(found.is_own("own", noted.as_ref()), expected, "{managers:?} {noted:?}");
         }
+    }
+
+    #[test]
+    fn what_holds_data_is_pruned_only_if_it_asks() {
+        let pruned =
+            |(kind, asked)| live(&[], json!({"metadata": {"annotations": {PRUNE: asked}}})).may_be_pruned(kind);
+        let cases = [("Role", None), ("Role", Some("false")), ("Namespace", None), ("Namespace", Some("true"))];
+        assert_eq!(cases.map(pruned), [true, false, false, true]);
     }
 
     #[test]

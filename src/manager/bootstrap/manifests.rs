@@ -30,7 +30,7 @@ pub async fn load(client: &Client, config: &LocalBootstrapConfig, renderer: &mut
         let secret = manifest.secret_ref.is_some();
         let (files, if_empty) = files(client, &config.namespace().unwrap_or_default(), index, manifest).await?;
         // A failed export leaves an empty file, which must not be recorded as a success, or prune everything.
-        let mut is_empty = manifest.inline.is_none() || config.spec.is_continuous();
+        let (all, mut with_text) = (files.len(), 0);
         for (place, bytes) in files.into_iter().filter(|(_, bytes)| !bytes.trim_ascii().is_empty()) {
             let Manifest { compression, template, .. } = *manifest;
             let source = Source { bytes: ByteString(bytes), compression, template, secret };
@@ -41,15 +41,18 @@ pub async fn load(client: &Client, config: &LocalBootstrapConfig, renderer: &mut
                 other => Stop::unrendered(Reason::InvalidManifest, &place, &other),
             })?;
             let place = Arc::<str>::from(place);
-            is_empty &= objects.is_none();
+            with_text += usize::from(objects.is_some());
             items.extend(objects.into_iter().flatten().map(|object| Item {
                 place: place.clone(),
                 secret: secret || object.kind == "Secret",
                 object,
             }));
         }
-        if is_empty {
+        if with_text == 0 && (manifest.inline.is_none() || config.spec.is_continuous()) {
             return Err(if_empty);
+        } else if with_text < all && config.spec.is_continuous() {
+            let message = format!("manifests[{index}] has an empty key; remove it, or put a comment in it");
+            return Err(Stop::failed(Reason::SourceMissing, message));
         }
     }
     Ok(items)

@@ -9,10 +9,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::configs::{Configs, cycle, dependencies, selects};
+use super::drift_records::PERIOD;
 use super::outcome::{Cause, Outcome};
 use crate::api::backup::RESTORED;
 use crate::api::bootstrap::{BOOTSTRAPPED, BootstrapStatus, ConfigState, LocalBootstrapConfig, Phase, RunPolicy};
-use crate::api::bootstrap_record::BootstrapRecord;
+use crate::api::bootstrap_record::{BootstrapRecord, is_member_wide};
 use crate::api::conditions::{Condition, ConditionStatus, whole_seconds};
 use crate::api::control_plane::{AVAILABLE, LocalControlPlane};
 use crate::api::reason::Reason;
@@ -119,18 +120,25 @@ impl Planner<'_> {
         self.unfinished(state, outcome, edited)
     }
 
-    /// Only its own success puts a Continuous config in the record, and a change or a failed check takes it out.
+    /// Only its own success puts a Continuous config in the record, and a change takes it out.
     fn settle_continuous(&mut self, state: ConfigState, digest: &str, outcome: Option<&Outcome>) -> ConfigState {
         let (id, is_current) = (state.name.clone(), state.digest.as_deref() == Some(digest));
         let was_recorded = self.record.entries.remove(&id);
-        match (state.phase, outcome) {
-            (Phase::Succeeded, Some(Outcome::Failed(cause))) if is_current => return self.failed(state, cause),
-            (Phase::Succeeded, _) if is_current && was_recorded => {}
-            (Phase::Running, Some(Outcome::Succeeded)) if is_current => {}
-            _ => return self.unfinished(state, outcome, !is_current),
-        }
-        self.record.entries.insert(id.clone());
-        ConfigState { phase: Phase::Succeeded, run: state.run, digest: state.digest, ..fresh(&id) }
+        let mut next = match outcome {
+            _ if !is_current => return self.unfinished(state, outcome, true),
+            // A failed check starts no new run, which would repeat the Job. The next check may pass.
+            Some(Outcome::Failed(cause)) if was_recorded && is_checked(&state) => {
+                with(fresh(&id), Phase::Failed, cause)
+            }
+            None if was_recorded && is_checked(&state) => state.clone(),
+            Some(Outcome::Succeeded) if state.phase == Phase::Running || (was_recorded && is_checked(&state)) => {
+                ConfigState { phase: Phase::Succeeded, ..fresh(&id) }
+            }
+            _ => return self.unfinished(state, outcome, false),
+        };
+        (next.run, next.digest) = (state.run, state.digest);
+        self.record.entries.insert(id);
+        next
     }
 
     fn unfinished(&self, state: ConfigState, outcome: Option<&Outcome>, edited: bool) -> ConfigState {
@@ -145,7 +153,10 @@ impl Planner<'_> {
 
     fn failed(&self, state: ConfigState, cause: &Cause) -> ConfigState {
         let failures = state.failures.unwrap_or(0).clamp(0, i32::MAX - 1);
-        let pause = BACKOFF.delay(failures.unsigned_abs());
+        // A Continuous config's other objects are put back only by its retries meanwhile.
+        let is_continuous = self.configs.get(&state.name).is_some_and(|config| config.spec.is_continuous());
+        let longest = if is_continuous && cause.reason == Reason::ApplyFailed { PERIOD } else { Duration::MAX };
+        let pause = BACKOFF.delay(failures.unsigned_abs()).min(longest);
         let retry_time = Some(whole_seconds(self.now + pause));
         ConfigState { failures: Some(failures + 1), retry_time, ..with(state, Phase::Failed, cause) }
     }
@@ -186,8 +197,14 @@ impl Planner<'_> {
             return Some((Phase::Failed, Cause::new(Reason::DependencyCycle, cycle)));
         }
         let waiting = || Cause::new(Reason::WaitingForDependency, format!("waiting for {}", awaited.join(", ")));
-        unready(self.plane).or_else(|| (!awaited.is_empty()).then(waiting)).map(|cause| (Phase::Pending, cause))
+        unready(self.plane, id).or_else(|| (!awaited.is_empty()).then(waiting)).map(|cause| (Phase::Pending, cause))
     }
+}
+
+/// Whether the run of a Continuous config has succeeded, so that the phase is that of its latest check.
+pub fn is_checked(state: &ConfigState) -> bool {
+    state.run.is_some()
+        && (state.phase == Phase::Succeeded || (state.phase == Phase::Failed && state.retry_time.is_none()))
 }
 
 fn is_restoring(plane: &LocalControlPlane) -> bool {
@@ -197,9 +214,14 @@ fn is_restoring(plane: &LocalControlPlane) -> bool {
     }
 }
 
-/// Why nothing may be done to the control plane now.
-pub fn unready(plane: &LocalControlPlane) -> Option<Cause> {
-    if plane.spec.paused {
+/// A paused control plane goes on serving, so its tenant could otherwise do without a member-wide config.
+pub fn is_paused_for(plane: &LocalControlPlane, config: &str) -> bool {
+    plane.spec.paused && !(is_member_wide(config) && plane.is_true(AVAILABLE))
+}
+
+/// Why `config` may do nothing to the control plane now.
+pub fn unready(plane: &LocalControlPlane, config: &str) -> Option<Cause> {
+    if is_paused_for(plane, config) {
         Some(Cause::new(Reason::Paused, "the control plane is paused"))
     } else if is_restoring(plane) {
         Some(Cause::new(Reason::WaitingForControlPlane, "the control plane's restore has not finished"))

@@ -11,8 +11,7 @@ use kube::{Api, ResourceExt};
 use super::active_runs::Run;
 use super::configs::FIELD_MANAGER;
 use super::controller::Bootstrap;
-use super::outcome::Outcome;
-use super::plan::{Known, Plan, bootstrapped, plan};
+use super::plan::{Known, Plan, bootstrapped, is_checked, plan};
 use super::{configs, job};
 use crate::api::bootstrap::{BootstrapStatus, ConfigState, Phase, RECORD};
 use crate::api::conditions::Condition;
@@ -35,8 +34,7 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
 
     let cached = this.cx.control_planes.get(&key).filter(|plane| !is_deleting(&**plane));
     for state in cached.iter().filter_map(|plane| plane.bootstrap()).flat_map(|status| &status.configs) {
-        if state.phase == Phase::Succeeded && this.config(&state.name).is_some_and(|config| config.spec.is_continuous())
-        {
+        if is_checked(state) && this.config(&state.name).is_some_and(|config| config.spec.is_continuous()) {
             this.checks.push(Key::new(&key.to_string(), &state.name));
         }
     }
@@ -87,9 +85,8 @@ fn plan_for(this: &Bootstrap, plane: &LocalControlPlane, restored: &[String]) ->
         None => configs::Configs::new(),
     };
     let mut outcomes = this.active.outcomes(plane);
-    let succeeded = plane.bootstrap().into_iter().flat_map(|it| &it.configs).filter(|it| it.phase == Phase::Succeeded);
-    let failed_checks = succeeded.filter_map(|state| this.drift.failure(&Run::of(plane, state)?.key()));
-    outcomes.extend(failed_checks.map(|(run, cause)| (run, Outcome::Failed(cause))));
+    let checked = plane.bootstrap().into_iter().flat_map(|it| &it.configs).filter(|state| is_checked(state));
+    outcomes.extend(checked.filter_map(|state| this.drift.outcome(&Run::of(plane, state)?)));
     plan(plane, &configs, &Known { outcomes, digest: &|config| this.digests.of(config), restored }, Timestamp::now())
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use kube::{Api, ResourceExt};
 
 use super::active_runs::Run;
@@ -9,10 +10,10 @@ use super::configs::selects;
 use super::controller::Bootstrap;
 use super::job::Jobs;
 use super::outcome::{Cause, Outcome, Stop};
-use super::plan::unready;
+use super::plan::{is_paused_for, unready};
 use super::prepare::{Input, Prepared};
 use super::{apply, template};
-use crate::api::bootstrap::Phase;
+use crate::api::bootstrap::{LocalBootstrapConfig, Phase};
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::names::{BOOTSTRAP_FINALIZER, job_namespace};
 use crate::api::reason::Reason;
@@ -22,6 +23,7 @@ use crate::telemetry::chain;
 /// Pods are not watched: what holds up a Job is looked up this often.
 const POLL: Duration = Duration::from_secs(3);
 const NEXT_TURN: Duration = Duration::from_secs(1);
+const COPIES_MAY_LAG: Duration = Duration::from_secs(3);
 /// How many runs may be applying manifests at once, so that one slow control plane or project cannot take every runner.
 const APPLYING_PER_CONTROL_PLANE: usize = 8;
 const APPLYING_PER_PROJECT: usize = 32;
@@ -86,7 +88,7 @@ async fn advance(this: &Bootstrap, run: &Run) -> Result<Option<Outcome>, Stop> {
     if let Some(job) = existing.as_ref().filter(|job| !super::job::is_suspended(job)) {
         return jobs.progress(job).await.map(Some);
     }
-    if let Some(cause) = unready(&plane) {
+    if let Some(cause) = unready(&plane, &run.config) {
         return Ok(Some(Outcome::Working(cause)));
     }
 
@@ -98,14 +100,18 @@ async fn advance(this: &Bootstrap, run: &Run) -> Result<Option<Outcome>, Stop> {
     let wanted = || {
         this.active.open(&run.key()).as_ref() == Some(run)
             && this.config(&run.config).is_some_and(|current| current.spec == config.spec)
-            && this.cx.control_planes.get(&run.plane).is_some_and(|current| !current.spec.paused)
+            && this.cx.control_planes.get(&run.plane).is_some_and(|current| !is_paused_for(&current, &run.config))
     };
     let Some(Prepared { items, job, room: _room }) = this.preparer.prepare(&input, wanted).await? else {
         return Ok(None);
     };
+    if job.as_ref().is_some_and(|job| job.references.iter().any(|(_, optional)| *optional)) && was_just_written(&config)
+    {
+        return Ok(None);
+    }
     if config.spec.is_continuous() && input.with_manifests {
         let settled = apply::all(&kubeconfig, &config, items, &this.drift.settled(&run.key())).await;
-        this.drift.succeed(run.key(), settled.map_err(Stop::Failed)?);
+        this.drift.succeed(run, settled.map_err(Stop::Failed)?);
         this.checks.push(run.key());
     } else if !items.is_empty() {
         apply::all(&kubeconfig, &config, items, &Default::default()).await.map_err(Stop::Failed)?;
@@ -114,4 +120,11 @@ async fn advance(this: &Bootstrap, run: &Run) -> Result<Option<Outcome>, Stop> {
     let Some(job) = job else { return Ok(Some(Outcome::Succeeded)) };
     let job = jobs.start(existing, &job, &config.namespace().unwrap_or_default(), kubeconfig).await?;
     jobs.progress(&job).await.map(Some)
+}
+
+/// The hub copies a config's sources after the config, and a Job would start without those that are optional.
+fn was_just_written(config: &LocalBootstrapConfig) -> bool {
+    let writes = config.managed_fields().iter().filter(|entry| entry.subresource.is_none());
+    let age = writes.filter_map(|entry| entry.time.as_ref()).max().map(|time| Timestamp::now().duration_since(time.0));
+    age.is_some_and(|age| age.unsigned_abs() < COPIES_MAY_LAG)
 }

@@ -9,7 +9,7 @@ use kube::Api;
 use super::configs::{self, Configs, FIELD_MANAGER, selected};
 use super::controller::Bootstrap;
 use super::outcome::Cause;
-use super::plan::unready;
+use super::plan::{is_checked, unready};
 use crate::api::bootstrap::{
     BootstrapConfigStatus, ConfigFailure, ConfigState, LocalBootstrapConfig, MAX_FAILURES, Phase, RunPolicy,
 };
@@ -75,7 +75,7 @@ fn summarize(
     // One that has never started has no states.
     let stateless = |plane: &&Arc<LocalControlPlane>| plane.bootstrap().is_none_or(|status| status.configs.is_empty());
     let waiting = planes.iter().filter(stateless).find_map(|plane| {
-        let Cause { reason, message } = unready(plane)?;
+        let Cause { reason, message } = unready(plane, &id)?;
         Some(Condition::new(READY, false, reason, format!("{}: {message}", Key::of(&**plane))))
     });
     let ready = if matched > 0 && succeeded == matched {
@@ -99,8 +99,9 @@ fn summarize(
         reason: state.reason.clone(),
         message: state.message[..state.message.floor_char_boundary(MAX_FAILURE_MESSAGE)].to_owned(),
     });
-    let has_stalled = failing.clone().any(|(_, state)| state.failures >= Some(STALLS_AFTER_FAILURES))
-        || (lacks_dependency(&ready) && !is_new(config, now));
+    let has_stalled =
+        failing.clone().any(|(_, state)| state.failures >= Some(STALLS_AFTER_FAILURES) || is_checked(state))
+            || (lacks_dependency(&ready) && !is_new(config, now));
     let stalled = has_stalled.then(|| ready.implies(STALLED));
     let previous = config.status.as_ref().map_or(&[][..], |status| &status.conditions);
     BootstrapConfigStatus {

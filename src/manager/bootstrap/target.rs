@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use http::header::CONTENT_TYPE;
-use http::{Method, Request};
+use http::{Method, Request, StatusCode};
 use http_body_util::BodyExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResource, APIResourceList};
 use kube::Client;
@@ -16,7 +16,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::configs::FIELD_MANAGER;
-use super::live::Live;
+use super::live::{HANDED_OVER, Live};
 use super::renderer::Object;
 
 /// How long the kind of a CRD that was just applied may take to be served.
@@ -25,6 +25,8 @@ const MAX_REPLY: usize = 4 << 20;
 const MAX_LISTS: usize = 8;
 const MAX_FIELD_MANAGER: usize = 128;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+
+type Answer = (StatusCode, Vec<u8>);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -116,8 +118,24 @@ impl Target {
 
     pub async fn apply(&mut self, object: &Name, body: &str) -> Result<Live, Refusal> {
         let collection = self.collection(object).await?;
-        let written = parse(&self.write(&collection, object, body).await?)?;
+        let (code, json) = self.write(&collection, object, body).await?;
+        let mut written = parse(&json)?;
+        written.is_new = code == StatusCode::CREATED;
         if written.deletion_timestamp.is_some() { Err(Refusal::Terminating) } else { Ok(written) }
+    }
+
+    /// Leaves an object to the other configs that apply it, and takes this one's fields out of it.
+    pub async fn hand_over(&mut self, object: &Name, uid: &str) -> Result<(), Refusal> {
+        let path = format!("{}/{}?fieldManager=airfield", self.collection(object).await?, segment(&object.name)?);
+        let mark = json!({"metadata": {"uid": uid, "annotations": {HANDED_OVER: "true"}}}).to_string();
+        let request = Request::patch(path).header(CONTENT_TYPE, "application/merge-patch+json").body(mark.into_bytes());
+        exchange(&self.client, request.map_err(kube::Error::HttpError)?).await?;
+        let nothing = json!({"apiVersion": object.api_version, "kind": object.kind, "metadata": {"name": object.name, "uid": uid}});
+        match self.apply(object, &nothing.to_string()).await {
+            // The others add to it, and it is not valid without this config's fields.
+            Err(Refusal::Request(kube::Error::Api(status))) if status.is_invalid() => Ok(()),
+            applied => applied.map(drop),
+        }
     }
 
     /// With a `uid`, it spares a later object of the same name.
@@ -134,7 +152,7 @@ impl Target {
         )
     }
 
-    async fn write(&self, collection: &str, object: &Name, body: &str) -> Result<Vec<u8>, Refusal> {
+    async fn write(&self, collection: &str, object: &Name, body: &str) -> Result<Answer, Refusal> {
         let named = format!("{collection}/{}", segment(&object.name)?);
         let send = async |method: Method, path: &str, content_type: &str, more: &str| {
             let uri = format!("{path}?fieldManager={}&fieldValidation=Strict{more}", escape(&self.field_manager));
@@ -187,15 +205,15 @@ fn parse(json: &[u8]) -> Result<Live, Refusal> {
     Ok(Live::parse(json).map_err(kube::Error::SerdeError)?)
 }
 
-fn unless_missing(answer: Result<Vec<u8>, Refusal>) -> Result<Option<Vec<u8>>, Refusal> {
+fn unless_missing(answer: Result<Answer, Refusal>) -> Result<Option<Vec<u8>>, Refusal> {
     match answer {
         Err(Refusal::Request(kube::Error::Api(status))) if status.code == 404 => Ok(None),
-        other => other.map(Some),
+        other => other.map(|(_, body)| Some(body)),
     }
 }
 
-/// The body of a successful answer. A tenant administers the other side, so its size is limited.
-async fn exchange(client: &Client, request: Request<Vec<u8>>) -> Result<Vec<u8>, Refusal> {
+/// A successful answer. A tenant administers the other side, so its size is limited.
+async fn exchange(client: &Client, request: Request<Vec<u8>>) -> Result<Answer, Refusal> {
     let request: Request<Body> = request.map(Body::from);
     let response = client.send(request).await?;
     let code = response.status();
@@ -210,7 +228,7 @@ async fn exchange(client: &Client, request: Request<Vec<u8>>) -> Result<Vec<u8>,
         }
     }
     if code.is_success() {
-        return Ok(reply);
+        return Ok((code, reply));
     }
     let status = serde_json::from_slice::<Status>(&reply).unwrap_or_else(|_| Status::failure(&code.to_string(), ""));
     Err(Refusal::Request(kube::Error::Api(status.with_code(code.as_u16()).boxed())))

@@ -68,5 +68,5 @@ fn same_progress(before: &LocalControlPlane, after: &LocalControlPlane) -> bool 
     same_life(before, after)
         && before.labels() == after.labels()
         && before.bootstrap() == after.bootstrap()
-        && plan::unready(before) == plan::unready(after)
+        && plan::unready(before, "") == plan::unready(after, "")
 }

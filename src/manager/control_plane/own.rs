@@ -12,7 +12,7 @@ use super::controller::{CONCURRENCY, RESYNC};
 use crate::api::conditions::{self, Condition, ConditionStatus, READY};
 use crate::api::control_plane::{AVAILABLE, LocalControlPlane};
 use crate::api::fleet_terms::in_fleet_terms;
-use crate::api::own_control_plane::{self, FIELD_MANAGER};
+use crate::api::own_control_plane::{self, FIELD_MANAGER, GUARDS};
 use crate::api::project::{CONTROL_PLANE_READY, LocalProject, OWN_CONTROL_PLANE, ProjectStatus};
 use crate::api::reason::Reason;
 use crate::manager::Context;
@@ -20,8 +20,6 @@ use crate::manager::project::owns;
 use crate::reconcile::{Key, MetadataPatch, Next, Queue, apply_status, is_deleting};
 
 pub const NAME: &str = "project-control-plane";
-/// Their defaults let a delete destroy the data, so they keep their values when the project stops naming them.
-const GUARDS: [&str; 2] = ["deletionPolicy", "deletionProtection"];
 
 pub async fn run(cx: Arc<Context>) {
     let queue = Queue::new(NAME);

@@ -120,8 +120,13 @@ fn unfinished(
         own.filter(|plane| plane.is_true(type_))?.condition(type_).filter(is_current)
     };
     let refused = conditions::find(previous, CONTROL_PLANE_READY).filter(is_refusal).filter(|_| own.is_none());
+    // One that is stopped on purpose will not become Ready.
+    let is_stopped = own.is_some_and(|plane| plane.spec.paused || plane.spec.replicas == 0);
     let waiting = || Condition::new(RECONCILING, true, Reason::Progressing, "Waiting for the project's control plane");
-    refused.or(holds(STALLED)).map(|fault| fault.implies(STALLED)).or_else(|| holds(READY).is_none().then(waiting))
+    refused
+        .or(holds(STALLED))
+        .map(|fault| fault.implies(STALLED))
+        .or_else(|| (holds(READY).is_none() && !is_stopped).then(waiting))
 }
 
 /// `Ready` is false while an upgrade waits or runs, though clients are served.

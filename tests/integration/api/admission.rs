@@ -57,7 +57,8 @@ async fn a_projects_own_control_plane_is_judged_as_the_projects_user() {
     let kept = json!({"expression": "object != null || oldObject.spec.replicas != 2", "message": "keep it"});
     let on_create =
         json!([{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["controlplanes"]}]);
-    let wanted = json!({"small": {"policy": {"validations": [small, kept]}}, "stamp": {"path": "stamp", "mutating": {"rules": on_create}}});
+    let stamped = json!({"expression": "object == null || 'stamped' in object.metadata.labels"});
+    let wanted = json!({"small": {"policy": {"validations": [small, kept, stamped]}}, "stamp": {"path": "stamp", "mutating": {"rules": on_create}}});
     rules.install(&hub, &wanted, (&planes(&first), &plane(&first, "probe"))).await;
 
     let spec = |replicas| json!({"controlPlane": {"version": "v1.34.3", "paused": true, "replicas": replicas}});

@@ -175,7 +175,7 @@ impl Cluster {
 
     /// Installs the CRDs, RBAC and policies of a member, but starts no manager.
     pub async fn install_member(&self) {
-        self.apply(airfield("crds").ok().await).await;
+        self.kubectl("apply --server-side --force-conflicts -f").arg(repository("deploy/crds")).ok().await;
         self.established("--all").await;
         self.apply("apiVersion: v1\nkind: Namespace\nmetadata: {name: airfield-system}").await;
         let mut apply = self.kubectl("apply --server-side");

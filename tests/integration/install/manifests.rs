@@ -37,7 +37,10 @@ async fn the_chart_renders_what_the_bases_do() {
         ("deploy/member", "member.enabled=true"),
         ("certs", "hub.enabled=true,hub.certManager=true"),
     ] {
-        let (base, chart) = (kustomize(base).await, objects(&helm("--set").arg(values).ok().await));
+        let (mut base, chart) = (kustomize(base).await, objects(&helm("--set").arg(values).ok().await));
+        if values.starts_with("hub") {
+            base.extend(objects(&fs::read_to_string(repository("deploy/hub/crd.yaml")).unwrap()));
+        }
         let advice = "list every file in its kustomization.yaml, and run hack/generate";
         assert_eq!(base.keys().collect::<Vec<_>>(), chart.keys().collect::<Vec<_>>(), "{advice}");
         for (name, object) in &base {
@@ -114,6 +117,9 @@ async fn every_value_reaches_the_pods_and_a_wrong_one_is_refused() {
     let granted = chart["Role/airfield-manager"]["rules"].as_array().unwrap().last().unwrap();
     assert_eq!((&granted["resources"], &granted["resourceNames"]), (&json!(["secrets"]), &json!(["mirror"])));
     assert_eq!((&pod["nodeSelector"], &pod["tolerations"]), (&json!({"pool": "true"}), &tolerations));
+
+    let chart = objects(&helm("--set hub.enabled=true,hub.config.argoCD.namespace=argocd").ok().await);
+    assert_eq!(chart["RoleBinding/airfield"]["metadata"]["namespace"], "argocd");
 
     for (words, complaint) in [
         ("", "hub.enabled=true"),

@@ -53,13 +53,15 @@ impl<'a> Evaluation<'a> {
 
     pub fn run(&mut self, expression: &'a Expression) -> Outcome {
         let tree = expression.tree.as_ref().map_err(|error| Halt::Error(format!("compilation failed: {error}")))?;
-        let granted = self.total.min(EXPRESSION_BUDGET);
-        self.total -= granted;
-        // A variable's expression is run inside another, and sees none of its locals.
-        let outer = (std::mem::replace(&mut self.budget, Budget(granted)), std::mem::take(&mut self.locals));
+        // A variable's expression is run inside another. It has a budget of its own, and sees none of that one's locals.
+        let (outer_budget, outer_locals) = (self.budget.0, std::mem::take(&mut self.locals));
+        let total = self.total + outer_budget;
+        self.budget.0 = total.min(EXPRESSION_BUDGET);
+        self.total = total - self.budget.0;
         let outcome = self.evaluate(tree);
-        self.total += self.budget.0;
-        (self.budget, self.locals) = outer;
+        let left = self.total + self.budget.0;
+        (self.budget.0, self.locals) = (left.min(outer_budget), outer_locals);
+        self.total = left - self.budget.0;
         outcome
     }
 

@@ -10,7 +10,10 @@ use kube_cel::cel::{Context, IdedExpr};
 use regex::Regex;
 
 use super::authorizer::{Answers, Decision, Question};
-use super::values::{Budget, Halt, Outcome, TypeName, Value, as_optional, downcast, index, lookup, no_such_overload};
+use super::spelling;
+use super::values::{
+    self, Budget, Halt, Outcome, TypeName, Value, as_optional, downcast, index, lookup, no_such_overload,
+};
 
 /// As in Kubernetes, so that an expression can ask twice.
 const CHECK_COST: u64 = 350_000;
@@ -36,6 +39,9 @@ pub fn call(name: &str, is_method: bool, args: &[Value], budget: &mut Budget, an
         (operators::NEGATE, [Value::Float(number)]) => Value::Float(-number),
         (operators::NEGATE, [number @ Int(_)]) => (Int(0) - number.clone())?,
         (operators::IN, [key, map @ Map(_)]) => Value::Bool(lookup(map, key).is_some()),
+        (operators::EQUALS | operators::NOT_EQUALS, [left, right]) if args.contains(&Value::Null) => {
+            operate(name, left, right)?
+        }
         ("dyn", [value]) => value.clone(),
         ("type", [value]) => TypeName::of(value),
         ("bool", [flag @ Value::Bool(_)]) => flag.clone(),
@@ -52,6 +58,15 @@ pub fn call(name: &str, is_method: bool, args: &[Value], budget: &mut Budget, an
             budget.charge((1 + text.len() as u64 / 10).saturating_mul(1 + pattern.len() as u64 / 4))?;
             Value::Bool(regex(pattern)?.is_match(text))
         }
+        ("split", [Text(text), Text(separator)]) if separator.is_empty() => {
+            budget.charge(text.len() as u64)?;
+            values::list(text.chars().map(|letter| letter.to_string().into()).collect())
+        }
+        // A negative count is no limit.
+        ("replace", [all @ .., Int(..0)]) => call(name, is_method, all, budget, answers)?,
+        (_, [Value::Timestamp(_), Text(_)]) if name.starts_with("get") => {
+            return Err(Halt::Error("time zones are not supported".to_owned()));
+        }
         ("hasValue", [optional]) => Value::Bool(inside(optional)?.is_some()),
         ("value", [optional]) => inside(optional)?.ok_or(Halt::Error("optional.none() dereference".to_owned()))?,
         _ => {
@@ -61,12 +76,17 @@ pub fn call(name: &str, is_method: bool, args: &[Value], budget: &mut Budget, an
                 ("lists.range", [Int(count)]) => budget.charge(count.unsigned_abs())?,
                 _ if MULTIPLYING.contains(&name) => budget.charge(match (name, &sizes[..]) {
                     ("distinct", [list]) => list * list,
-                    (_, [first, .., last]) => first * last,
+                    ("replace", [text, _, replacement, ..]) => text * replacement,
+                    (_, [first, second, ..]) => first * second,
                     _ => 0,
                 })?,
                 _ => {}
             }
-            let result = call_library(name, is_method, args)?;
+            let mut args = args.to_vec();
+            if let ("find" | "findAll", [_, Text(pattern), ..]) = (name, &mut args[..]) {
+                *pattern = spelling::pattern(pattern).into();
+            }
+            let result = call_library(name, is_method, &args)?;
             budget.traverse(&result)?;
             result
         }
@@ -143,6 +163,6 @@ fn parse_bool(text: &str) -> Result<bool, Halt> {
 fn regex(pattern: &str) -> Result<Arc<Regex>, Halt> {
     static KNOWN: LazyLock<moka::sync::Cache<String, Arc<Regex>>> =
         LazyLock::new(|| moka::sync::Cache::new(REMEMBERED_PATTERNS));
-    let compile = || regex::RegexBuilder::new(pattern).size_limit(1 << 20).build().map(Arc::new);
+    let compile = || regex::RegexBuilder::new(&spelling::pattern(pattern)).size_limit(1 << 20).build().map(Arc::new);
     KNOWN.try_get_with_by_ref(pattern, compile).map_err(|error| Halt::Error(error.to_string()))
 }

@@ -7,6 +7,7 @@ mod authorizer;
 mod evaluation;
 mod library;
 mod macros;
+mod spelling;
 mod values;
 
 use kube_cel::cel::IdedExpr;
@@ -33,7 +34,7 @@ pub struct Expression {
 impl From<String> for Expression {
     fn from(source: String) -> Self {
         let parser = || Parser::new().enable_optional_syntax(true).max_recursion_depth(MAX_NESTING);
-        let parse = || parser().parse(&source).map_err(|errors| errors.to_string());
+        let parse = || parser().parse(&spelling::expression(&source)).map_err(|errors| errors.to_string());
         let tree = std::thread::scope(|scope| {
             let thread = std::thread::Builder::new().stack_size(PARSER_STACK).spawn_scoped(scope, parse);
             thread.map_err(|error| error.to_string())?.join().unwrap_or_else(|_| Err("the parser failed".to_owned()))

@@ -28,6 +28,10 @@ fn these_hold() {
         "[[1], [2, 3]].map(l, l.map(n, n * 2)) == [[2], [4, 6]] && [1, 2].exists_one(n, n == 2)",
         "{'a': 1, 'b': 2}.transformMap(k, v, v > 1, v * 2) == {'b': 4} && ['x'].all(i, v, i == 0 && v == 'x')",
         "object.spec.?n.optMap(n, n + 1).value() == 3 && [?optional.none(), 1] == [1]",
+        "!!true && !(! ! !true) && --1 == 1 && 1 - -1 == 2 && 1 != -1 // it's so",
+        r#"'a\"b' == 'a"b' && "it\'s" == "it's" && '!!--' == '!' + '!-' + '-' && r'\' == '\\' && '''a'b''' == "a'b""#,
+        r"'a-b.c'.matches('^[\\w.-]{1,253}$') && !'é'.matches('\\w') && 'é1'.find('\\w') == '1' && 'a-'.matches(r'^[\w-]+$')",
+        "'ab'.split('') == ['a', 'b'] && 'aa'.replace('a', 'b', -1) == 'bb' && object.spec.list.all(n, object != null)",
         "variables.twice == 4 && type(dyn(1.5)) == double && bool('true') && -object.spec.n < 0",
         "semver('1.34.3').isGreaterThan(semver('1.9.0')) && sets.contains([1, 2], [2]) && 'a,b'.split(',')[1] == 'b'",
         "cidr('10.0.0.0/8').containsIP('10.1.2.3') && quantity('1k').asInteger() == 1000 && 'v1'.matches('^v[0-9]$')",
@@ -49,6 +53,7 @@ fn what_cannot_be_evaluated_is_never_a_value() {
         "Pod{a: 1}",
         "9223372036854775807 + 1",
         "null <= null",
+        "timestamp('2026-01-01T00:00:00Z').getHours('Europe/Berlin')",
     ] {
         assert!(matches!(evaluate(source, &Answers::new()), Err(Halt::Error(_))), "{source}");
     }

@@ -274,11 +274,16 @@ fn a_continuous_config_runs_again_for_its_sources_and_fails_with_its_check() {
         ("new", None),
         ("new", Some((2, Outcome::Succeeded))),
         ("new", Some((2, failure))),
+        ("new", None),
+        ("new", Some((2, Outcome::Succeeded))),
     ] {
         world.sources = sources;
         world.outcomes.extend(outcome);
         world.step();
         seen.push(format!("{:?} {} {}", world.state("a").phase, world.status().runs, world.status().record.len()));
     }
-    assert_eq!(seen, ["Running 1 0", "Succeeded 1 1", "Running 2 0", "Succeeded 2 1", "Failed 2 0"]);
+    assert_eq!(
+        seen,
+        ["Running 1 0", "Succeeded 1 1", "Running 2 0", "Succeeded 2 1", "Failed 2 1", "Failed 2 1", "Succeeded 2 1"]
+    );
 }

@@ -50,8 +50,6 @@ async fn a_new_object_is_in_progress_and_one_that_needs_a_person_has_failed() {
 
     hub.merge(&path, json!({"spec": {"controlPlane": {"scheduler": null, "replicas": 0}}})).await.ok();
     health.until(&hub, &own, "InProgress Suspended").await;
-    health.until(&hub, &path, "InProgress Progressing").await;
-    hub.merge(&path, json!({"spec": {"controlPlane": null}})).await.ok();
     health.until(&hub, &path, "Current Healthy").await;
     hub.delete(&path).await.ok();
 }

@@ -59,7 +59,8 @@ async fn a_baseline_cannot_be_skipped_follows_its_source_and_deletes_only_its_ow
         .await;
     let first = [
         account("kept"),
-        account("dropped"),
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "dropped"}}),
+        account("shared"),
         account("theirs"),
         namespace("data", json!({})),
         namespace("scratch", json!({"airfield.dev/prune": "true"})),
@@ -80,6 +81,13 @@ async fn a_baseline_cannot_be_skipped_follows_its_source_and_deletes_only_its_ow
     source(&fleet.hub, name, true, &manifests(&first)).await;
     let done = baseline(&hub, name, |config| condition(config, "Ready")["status"] == "True").await;
     assert_eq!(condition(&done, "Ready")["message"], "succeeded on 1 of 1 control planes");
+
+    stage
+        .config("own", json!({"runPolicy": "Continuous", "manifests": [{"inline": account("shared").to_string()}]}))
+        .await;
+    stage.state("own", "Succeeded").await;
+    // A pause holds up only the project's own configs.
+    stage.kubectl(r#"patch localcontrolplane staging --type merge -p {"spec":{"paused":true}}"#).await;
 
     for (text, reason) in [("\u{feff}\n", "SourceMissing"), ("{{ absent }}", "InvalidManifest")] {
         source(&fleet.hub, name, true, text).await;
@@ -105,6 +113,12 @@ async fn a_baseline_cannot_be_skipped_follows_its_source_and_deletes_only_its_ow
     awaited(&inside, "serviceaccount edited", |account| account["metadata"]["labels"]["from"] == "baseline").await;
     awaited(&inside, "serviceaccount deleted", |_| true).await;
     assert!(earlier > 0 && applies(&http).await <= earlier + 2, "an object that had not changed was written");
+
+    // What the baseline has dropped is the other config's to delete.
+    stage.kubectl(r#"patch localcontrolplane staging --type merge -p {"spec":{"paused":false}}"#).await;
+    inside.kubectl("get serviceaccount shared").ok().await;
+    stage.config("own", json!({"runPolicy": "Continuous"})).await;
+    gone(&inside, "serviceaccount shared").await;
 
     hub.delete(&format!("{BASELINES}/{name}")).await.ok();
     gone(&stage.member, &format!("localbootstrapconfig {name} -n airfield-fleet")).await;
