@@ -4,6 +4,10 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
+    meta.helm.sh/release-name: airfield
+    meta.helm.sh/release-namespace: airfield-system
+  labels:
+    app.kubernetes.io/managed-by: Helm
   name: fleetbootstrapconfigs.hub.airfield.dev
 spec:
   group: hub.airfield.dev

@@ -42,8 +42,14 @@ pub struct FleetBootstrapConfigSpec {
 pub fn crd() -> k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition {
     use super::schema;
     let mut crd = schema::unobserved_at_first(<FleetBootstrapConfig as kube::CustomResourceExt>::crd());
-    // So that uninstalling the chart keeps the configs, as it keeps every other CRD.
-    crd.metadata.annotations = Some([("helm.sh/resource-policy".to_owned(), "keep".to_owned())].into());
+    let map = |pairs: &[(&str, &str)]| Some(pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect());
+    // Helm keeps the configs when it uninstalls, and takes over a CRD that an install with kustomize has left.
+    crd.metadata.labels = map(&[("app.kubernetes.io/managed-by", "Helm")]);
+    crd.metadata.annotations = map(&[
+        ("helm.sh/resource-policy", "keep"),
+        ("meta.helm.sh/release-name", "airfield"),
+        ("meta.helm.sh/release-namespace", "airfield-system"),
+    ]);
     if let Some(fields) = schema::field_mut(&mut crd, &["spec"]).and_then(|spec| spec.properties.as_mut()) {
         // The hub writes this field of each copy from `projectSelector`.
         fields.remove("projects");

@@ -128,6 +128,10 @@ impl Pass {
                 match within(self.deadline, item.secret, self.target.apply(&name, item.object.body.get())).await {
                     Ok(live) => {
                         self.target.defined.extend(item.object.defines.clone());
+                        // The answer says whether this write made it. Someone else may have been first.
+                        if self.inventory.made.get(&name) == Some(&None) {
+                            self.inventory.made.remove(&name);
+                        }
                         self.note(&item, live);
                     }
                     Err(Problem { text, is_last }) => {

@@ -40,7 +40,6 @@ pub struct Live {
 struct Entry {
     manager: String,
     time: Option<String>,
-    subresource: String,
 }
 
 impl Live {
@@ -59,16 +58,15 @@ impl Live {
 
     /// Whether the config with this field manager made it. `noted` is its entry in that config's inventory.
     pub fn is_own(&self, manager: &str, noted: Option<&Option<String>>) -> bool {
-        let writers: Vec<_> = self.managed_fields.iter().filter(|entry| entry.subresource.is_empty()).collect();
-        let wrote_first = writers.iter().any(|entry| entry.manager == manager && entry.time == self.creation_timestamp);
+        let wrote_first = |entry: &Entry| entry.manager == manager && entry.time == self.creation_timestamp;
         self.is_new
             || self.annotations.contains_key(HANDED_OVER)
             || match noted {
                 Some(Some(uid)) => *uid == self.uid,
                 // The manager stopped before it could note the UID.
-                Some(None) => wrote_first,
-                // The inventory was deleted, or the object is older than it.
-                None => wrote_first && writers.len() == 1,
+                Some(None) => self.managed_fields.iter().any(wrote_first),
+                // An object that was made without fields has no manager, so the managers alone prove nothing.
+                None => false,
             }
     }
 
@@ -102,8 +100,7 @@ mod tests {
             (&["own"], &other, false),
             (&["own", "kubectl"], &about_to, true),
             (&["kubectl"], &about_to, false),
-            (&["own"], &None, true),
-            (&["own", "kubectl"], &None, false),
+            (&["own"], &None, false),
         ] {
             let found = live(managers, json!({"metadata": {"uid": "u"}}));
             assert_eq!(found.is_own("own", noted.as_ref()), expected, "{managers:?} {noted:?}");

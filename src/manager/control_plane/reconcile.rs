@@ -18,7 +18,7 @@ use crate::contract::{Assignment, Capabilities, OperatorArgs, paused};
 use crate::manager::error::Error;
 use crate::manager::own_namespace;
 use crate::manager::own_role::{ManagerRole, bind_manager_role};
-use crate::reconcile::manifest::ensure_all;
+use crate::reconcile::manifest::{ensure_all, to_json};
 use crate::reconcile::{Key, Next, StatusPatch, add_finalizer, has_finalizer, is_deleting, is_outdated};
 
 /// How often a control plane that is not Ready is looked at again.
@@ -73,7 +73,9 @@ impl Controller {
             let conditions = [Condition::new(READY, false, Reason::Paused, "Paused before it started"), paused(true)];
             let conditions = conditions.map(|condition| condition.following(&[], None, Timestamp::now()));
             let (provider, conditions) = (Some(OWN_PROVIDER.to_owned()), conditions.into());
-            let status = ControlPlaneStatus { provider, conditions, ..ControlPlaneStatus::default() };
+            let mut status = to_json(&ControlPlaneStatus { provider, conditions, ..ControlPlaneStatus::default() });
+            // `kubectl wait` takes no condition for current while the default stands.
+            status["observedGeneration"] = serde_json::Value::Null;
             let mut patch = StatusPatch::new::<LocalControlPlane>(&plane.metadata, &status);
             patch.metadata.resource_version = plane.resource_version();
             let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };

@@ -163,7 +163,7 @@ async fn a_member_of_another_version_loses_no_field() {
     .await;
     let path = format!("{}/newer", planes(&home));
     // For a few seconds, the member's open watches still prune by the old schema.
-    let whole = |plane: &Value| plane["spec"]["fromTheFuture"] == "kept" && plane["status"].is_object();
+    let whole = |plane: &Value| plane["spec"]["fromTheFuture"] == "kept" && plane["status"]["conditions"].is_array();
     let read = until(&hub, &path, whole).await;
     assert_eq!(hub.send("PUT", &path, Some(&read)).await.ok()["spec"]["fromTheFuture"], "kept");
 

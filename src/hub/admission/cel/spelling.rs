@@ -1,6 +1,6 @@
 //! Respells what the crates would read otherwise than Kubernetes does.
 
-/// The parser takes `!!a` for `!a` and `--a` for `-a`, and keeps the backslash of a quote that needs none.
+/// The parser takes `!!a` for `!a` and `--a` for `-a`, and misreads strings that hold quotes.
 pub fn expression(source: &str) -> String {
     let (mut out, mut rest) = (String::new(), source);
     // The operator that `out` ends with, if it is a unary one.
@@ -11,7 +11,7 @@ pub fn expression(source: &str) -> String {
         let mut length = letter.len_utf8();
         match letter {
             '\'' | '"' => {
-                length = literal(rest, out.ends_with(['r', 'R']), &mut out);
+                length = literal(rest, &mut out);
                 unary = None;
             }
             '/' if rest.starts_with("//") => length = rest.find('\n').unwrap_or(rest.len()),
@@ -27,21 +27,21 @@ pub fn expression(source: &str) -> String {
     out
 }
 
-/// Copies the string that `text` starts with, and returns its length.
-fn literal(text: &str, is_raw: bool, out: &mut String) -> usize {
+/// Writes the string that `text` starts with in the plainest form, and returns its length.
+fn literal(text: &str, out: &mut String) -> usize {
     let quote = ["'''", r#"""""#].into_iter().find(|it| text.starts_with(it)).unwrap_or(&text[..1]);
-    out.push_str(quote);
+    let is_raw = out.ends_with(['r', 'R']) && out.pop().is_some();
+    out.push('"');
     let mut letters = text.char_indices().skip(quote.len());
     while let Some((place, letter)) = letters.next() {
         if text[place..].starts_with(quote) {
-            out.push_str(quote);
+            out.push('"');
             return place + quote.len();
         }
-        out.push(letter);
-        match (letter == '\\' && !is_raw).then(|| letters.next()).flatten() {
-            Some((_, '"')) => out.push_str("x22"),
-            Some((_, '\'')) => out.push_str("x27"),
-            escaped => out.extend(escaped.map(|(_, letter)| letter)),
+        let escaped = (letter == '\\' && !is_raw).then(|| letters.next()).flatten().map(|(_, next)| next);
+        match escaped.unwrap_or(letter) {
+            special @ ('"' | '\'' | '\\' | '\n' | '\r') => out.push_str(&format!("\\x{:02x}", u32::from(special))),
+            _ => out.extend([letter].into_iter().chain(escaped)),
         }
     }
     text.len()

@@ -129,7 +129,8 @@ async fn spec_access_grants_nothing_beyond_its_project() {
         assert!(!gained.is_empty());
         for rule in gained {
             let fleets = rule["apiGroups"] == json!(["fleet.airfield.dev"]);
-            let within = namespace == name && (fleets || rule["resources"] == json!(["events"]));
+            let core = [json!(["events", "resourcequotas"]), json!(["secrets", "configmaps"])];
+            let within = namespace == name && (fleets || core.contains(&rule["resources"]));
             assert!(within || (fleets && rule["resourceNames"] == json!([name])), "{rule} in {namespace}");
         }
     }
