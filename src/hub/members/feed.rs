@@ -3,6 +3,7 @@
 //! It never asks for a streaming list: members may be too old, and some refuse only inside an HTTP 200.
 
 use std::collections::HashSet;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -36,6 +37,9 @@ const MAX_OBJECTS: usize = 500_000;
 /// Short, because only its failure to end on time gives away a watch that has stalled.
 const WATCH_FOR: Duration = Duration::from_secs(60);
 const WATCH_GRACE: Duration = Duration::from_secs(15);
+/// After a CRD changes, its open watches drop the new fields for a second and are then ended, which leads to a list. A watch
+/// that is due in that second ends as any other, so the next one repeats the events of this long.
+const REPEATED: Duration = Duration::from_secs(3);
 
 pub fn collection(kind: Kind) -> String {
     format!("/apis/{CORE_API_VERSION}/{}", kind.info().backing.map_or("", |backing| backing.plural))
@@ -94,6 +98,22 @@ struct WatchEvent<'a> {
     object: &'a RawValue,
 }
 
+/// Returns whether the watch can be resumed.
+async fn each_event(body: Body, mut apply: impl FnMut(&WatchEvent) -> Result<(), Failure>) -> Result<bool, Failure> {
+    let bytes = StreamReader::new(body.into_data_stream().map_err(std::io::Error::other));
+    let mut lines =
+        FramedRead::new(bytes, AnyDelimiterCodec::new_with_max_length(vec![b'\n'], vec![], MAX_EVENT_BYTES));
+    while let Some(line) = lines.next().await {
+        let Ok(line) = line else { return Ok(false) };
+        let Ok(event) = serde_json::from_slice::<WatchEvent>(&line) else { return Ok(false) };
+        if event.change == "ERROR" {
+            return Ok(false);
+        }
+        apply(&event)?;
+    }
+    Ok(true)
+}
+
 pub struct Feed<'a> {
     pub view: &'a View,
     pub member: &'a str,
@@ -139,14 +159,26 @@ impl Feed<'_> {
     /// Applies events from where the list ended. Returns when it is time to list again.
     pub async fn watch(&self, accepted: impl Fn(), recount: impl Fn()) -> Result<(), Failure> {
         let action = format!("watch {}", self.kind.info().plural);
+        let mut repeat_from = None;
         loop {
-            let (from, seconds) = (self.view.read().member(self.uid).cursor(self.kind).position, WATCH_FOR.as_secs());
+            let (seen, seconds) = (self.position(), WATCH_FOR.as_secs());
+            let from = repeat_from.take().unwrap_or(seen);
             let query = format!("watch=true&allowWatchBookmarks=true&resourceVersion={from}&timeoutSeconds={seconds}");
             let (path, due) = (format!("{}?{query}", collection(self.kind)), Instant::now() + WATCH_FOR);
             let followed = async {
                 let events = get(self.connection, &path, &action).await?.into_body();
                 accepted();
-                self.apply_all(events, &recount).await
+                let apply = |event: &WatchEvent| {
+                    if event.change != "BOOKMARK" && Instant::now() + REPEATED >= due {
+                        repeat_from.get_or_insert_with(|| self.position());
+                    }
+                    self.apply(event, from + 1..=seen)?;
+                    if matches!(event.change, "ADDED" | "DELETED") {
+                        recount();
+                    }
+                    Ok(())
+                };
+                each_event(events, apply).await
             };
             // A watch that ends early may mean a restart, and so a restored etcd.
             if !timeout_at(due + WATCH_GRACE, followed).await.unwrap_or(Ok(false))? || Instant::now() < due {
@@ -155,26 +187,12 @@ impl Feed<'_> {
         }
     }
 
-    /// Returns whether the watch can be resumed.
-    async fn apply_all(&self, body: Body, recount: impl Fn()) -> Result<bool, Failure> {
-        let bytes = StreamReader::new(body.into_data_stream().map_err(std::io::Error::other));
-        let mut lines =
-            FramedRead::new(bytes, AnyDelimiterCodec::new_with_max_length(vec![b'\n'], vec![], MAX_EVENT_BYTES));
-        while let Some(line) = lines.next().await {
-            let Ok(line) = line else { return Ok(false) };
-            let Ok(event) = serde_json::from_slice::<WatchEvent>(&line) else { return Ok(false) };
-            if event.change == "ERROR" {
-                return Ok(false);
-            }
-            self.apply(&event)?;
-            if matches!(event.change, "ADDED" | "DELETED") {
-                recount();
-            }
-        }
-        Ok(true)
+    fn position(&self) -> u64 {
+        self.view.read().member(self.uid).cursor(self.kind).position
     }
 
-    fn apply(&self, event: &WatchEvent) -> Result<(), Failure> {
+    /// The watch before this one has already delivered the versions that are `repeated`.
+    fn apply(&self, event: &WatchEvent, repeated: RangeInclusive<u64>) -> Result<(), Failure> {
         let draft = if event.change == "BOOKMARK" { None } else { self.parse(event.object) };
         let version = match &draft {
             Some(draft) => draft.member_version,
@@ -188,6 +206,7 @@ impl Feed<'_> {
                 }
             });
             match draft {
+                Some(draft) if repeated.contains(&version) => fleet.correct(self.uid, draft),
                 Some(draft) if event.change == "DELETED" => fleet.remove(self.uid, self.kind, &draft.origin),
                 Some(draft) => fleet.upsert(self.uid, draft),
                 None => {}

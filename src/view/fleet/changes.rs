@@ -75,6 +75,14 @@ impl Fleet {
         self.present(&member_uid, draft);
     }
 
+    /// Takes another reading of an object, if the view still holds that version of it.
+    pub fn correct(&mut self, member_uid: &str, draft: Draft) {
+        let known = self.member(member_uid).get(draft.kind, &draft.origin);
+        if known.is_some_and(|known| known.member_version == draft.member_version) {
+            self.upsert(member_uid, draft);
+        }
+    }
+
     pub fn remove(&mut self, member_uid: &str, kind: Kind, origin: &Key) {
         self.hide(member_uid, kind, origin);
         if kind == Kind::Project {
@@ -117,5 +125,32 @@ impl Fleet {
         if self.names.set_contender(member_uid, name, contender) {
             self.refresh_name(name);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_repeated_event_corrects_its_own_version_and_brings_back_no_other() {
+        let draft = |version: &str, spec: &str| {
+            let metadata = json!({"name": "shop", "uid": "u", "resourceVersion": version});
+            Draft::parse(Kind::Project, &json!({"metadata": metadata, "spec": {spec: 1}}).to_string()).unwrap()
+        };
+        let key = Key::new("", "shop");
+        let shown = |fleet: &Fleet| fleet.store().get(Kind::Project, &key).map(|object| object.checksum);
+        let mut fleet = Fleet::default();
+        fleet.join("uid", "m");
+        fleet.upsert("uid", draft("2", "pruned"));
+        for repeated in [draft("2", "whole"), draft("1", "older")] {
+            fleet.correct("uid", repeated);
+            assert_eq!(shown(&fleet), Some(draft("2", "whole").checksum));
+        }
+        fleet.remove("uid", Kind::Project, &key);
+        fleet.correct("uid", draft("2", "whole"));
+        assert_eq!(shown(&fleet), None);
     }
 }
