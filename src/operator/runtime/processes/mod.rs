@@ -3,6 +3,7 @@
 //! Every process is detached, and all that is needed to carry on is in the [`Folder`], so the operator can be
 //! killed or replaced at any moment.
 
+mod first_start;
 mod folder;
 pub mod gateway;
 mod logs;

@@ -10,6 +10,7 @@ use tokio::process::{Child, Command};
 use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::first_start::discard_empty_log;
 use super::folder::{Folder, Launch};
 use super::sidecars::Sidecars;
 use super::variables::expand_all;
@@ -128,6 +129,9 @@ impl Supervisor {
             return Ok(());
         }
         self.failure.take_if(|failure| failure.reason == Reason::DataLost);
+        if launch.component == Component::Etcd && !etcd.has_data {
+            discard_empty_log(&folder.data(&launch.name).join("etcd"))?;
+        }
         if let Some(revision) = etcd.seed_revision.filter(|_| launch.component == Component::Etcd) {
             seed::plant(&folder.data(&launch.name).join("etcd"), revision)?;
         }
