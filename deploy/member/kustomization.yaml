@@ -1,4 +1,4 @@
-# The namespace and the CRDs are not here, so that deleting this base deletes no project.
+# The namespaces and the CRDs are not here, so that deleting this base deletes no project or baseline.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -5,9 +5,9 @@ use include_dir::{Dir, File, include_dir};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::DynamicObject;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::api::names::{MEMBER_WIDE, SYSTEM_NAMESPACE};
+use crate::api::names::SYSTEM_NAMESPACE;
 use crate::reconcile::manifest::named;
 
 static HUB: Dir = include_dir!("$CARGO_MANIFEST_DIR/deploy/hub");
@@ -27,7 +27,15 @@ pub fn hub() -> Vec<DynamicObject> {
 
 /// The member side, without the manager's pods. The `grants` come before the Role that an upgrade narrows.
 pub fn member_with(grants: [DynamicObject; 2]) -> Vec<DynamicObject> {
-    in_order(crate::api::crds().iter().map(object).chain(grants).chain(read(&MEMBER)).chain(MEMBER_WIDE.map(namespace)))
+    in_order(
+        crate::api::crds().iter().map(object).chain(grants).chain(read(&MEMBER)).chain([namespace(SYSTEM_NAMESPACE)]),
+    )
+}
+
+/// Changes whenever a manifest of either side does.
+pub fn checksum() -> String {
+    let files: Vec<_> = HUB.files().chain(MEMBER.files()).map(File::contents_utf8).collect();
+    hex::encode(digest(&SHA256, json!([files, crate::api::crds()]).to_string().as_bytes()))
 }
 
 /// The manager's pods, with `config` as their settings file.

@@ -171,5 +171,6 @@ async fn a_control_plane_outlasts_upgrading_uninstalling_and_reinstalling() {
     })
     .await;
     uninstall(&lab, "helm-uninstall").await;
+    assert_eq!(lab.get("namespace airfield-fleet").await.unwrap()["status"]["phase"], "Active", "baselines stay");
     lab.kubectl("-n airfield-system delete clusterrolebinding,rolebinding airfield-own-member").ok().await;
 }

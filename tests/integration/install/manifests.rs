@@ -38,9 +38,8 @@ async fn the_chart_renders_what_the_bases_do() {
         ("certs", "hub.enabled=true,hub.certManager=true"),
     ] {
         let (mut base, chart) = (kustomize(base).await, objects(&helm("--set").arg(values).ok().await));
-        if values.starts_with("hub") {
-            base.extend(objects(&fs::read_to_string(repository("deploy/hub/crd.yaml")).unwrap()));
-        }
+        let kept = if values.starts_with("hub") { "deploy/hub/crd.yaml" } else { "deploy/crds/namespace.yaml" };
+        base.extend(objects(&fs::read_to_string(repository(kept)).unwrap()));
         let advice = "list every file in its kustomization.yaml, and run hack/generate";
         assert_eq!(base.keys().collect::<Vec<_>>(), chart.keys().collect::<Vec<_>>(), "{advice}");
         for (name, object) in &base {
