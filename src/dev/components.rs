@@ -21,7 +21,16 @@ pub const SERVER: &str = "server";
 const AGGREGATED_DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
 pub fn is_component(name: &str) -> bool {
-    name == SERVER || name.starts_with("manager-")
+    cluster_of(name).is_some()
+}
+
+/// The cluster that the server or a manager runs on.
+pub fn cluster_of(name: &str) -> Option<String> {
+    if name == SERVER {
+        Some(HUB.to_owned())
+    } else {
+        name.strip_prefix("manager-").map(|number| format!("member-{number}"))
+    }
 }
 
 pub fn server(folder: &Folder, port: u16) -> Service {

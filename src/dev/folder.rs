@@ -89,6 +89,11 @@ impl Folder {
         self.0.join("clusters").join(name)
     }
 
+    /// Holds the checksum of the manifests that a cluster was last given.
+    pub fn applied(&self, cluster: &str) -> PathBuf {
+        self.cluster(cluster).join("manifests.sha256")
+    }
+
     /// An administrator's kubeconfig.
     pub fn kubeconfig(&self, cluster: &str) -> PathBuf {
         self.0.join(format!("{cluster}.kubeconfig"))

@@ -3,6 +3,7 @@
 mod cluster;
 mod components;
 mod folder;
+mod manifests;
 mod progress;
 mod samples;
 mod service;
@@ -19,7 +20,6 @@ use service::Service;
 pub use up::{plain_cluster, up};
 
 use self::progress::progress;
-use crate::manager::crds;
 use crate::process;
 
 /// How long a process gets to end by itself. An API server would wait a minute for its watchers.
@@ -55,12 +55,10 @@ pub async fn stop(folder: &Folder, name: &str) -> Result<()> {
 pub async fn start(folder: &Folder, name: &str) -> Result<()> {
     let state = folder.state()?;
     let service = named(folder, &state, name)?;
-    // An earlier build may have made the fleet.
-    if let Some(number) = name.strip_prefix("manager-") {
-        let member = cluster::Cluster::new(folder, &state, &format!("member-{number}"))?.client().await?;
-        if matches!(crds::missing_field(&member).await, Ok(Some(_))) {
-            up::install_member(&member).await?;
-        }
+    if let Some(home) = components::cluster_of(name)
+        && !manifests::are_current(folder, &home)
+    {
+        manifests::apply(folder, &home, &cluster::Cluster::new(folder, &state, &home)?.client().await?).await?;
     }
     service.start(&state.kubernetes).await?;
     if name == components::SERVER {

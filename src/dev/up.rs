@@ -9,11 +9,11 @@ use super::cluster::{Cluster, HUB};
 use super::folder::{Folder, State, quote, write};
 use super::progress::progress;
 use super::service::wait_for;
-use super::{components, samples};
+use super::{components, manifests, samples};
 use crate::api::member::Member;
 use crate::api::names::{HUB_ACCOUNT, is_dns_label};
 use crate::assets;
-use crate::install::{self, manifests, registration, secret_grants};
+use crate::install::{self, registration};
 use crate::process::ports;
 
 const DEFAULT_MEMBERS: usize = 2;
@@ -94,10 +94,7 @@ async fn saved_or_new(folder: &Folder) -> Result<State> {
 async fn start_hub(folder: &Folder, state: &State) -> Result<Client> {
     let cluster = Cluster::new(folder, state, HUB)?;
     let client = cluster.start().await?;
-    let mut objects = manifests::hub();
-    // Registered before the server runs, it would only make the hub back off.
-    objects.retain(|object| manifests::kind(object) != "APIService");
-    install::apply(&client, &objects).await?;
+    manifests::apply(folder, HUB, &client).await?;
     let credential = registration::credential(&client, "airfield-server", &cluster.endpoint()?).await?;
     write(&folder.credential(components::SERVER), &credential)?;
     Ok(client)
@@ -108,18 +105,13 @@ async fn start_member(folder: &Folder, state: &State, number: usize, port: u16) 
     let name = format!("member-{number}");
     let cluster = Cluster::new(folder, state, &name)?;
     let (client, endpoint) = (cluster.start().await?, cluster.endpoint()?);
-    install_member(&client).await?;
+    manifests::apply(folder, &name, &client).await?;
 
     let manager = components::manager(folder, number, port);
     write(&folder.credential(&manager.name), &registration::credential(&client, "airfield-manager", &endpoint).await?)?;
     manager.start(&state.kubernetes).await?;
     let credential = registration::credential(&client, HUB_ACCOUNT, &endpoint).await?;
     Ok(registration::member_secret(&name, &credential))
-}
-
-pub(super) async fn install_member(client: &Client) -> Result<()> {
-    install::apply(client, &manifests::member_with(secret_grants::for_manager(client).await?)).await?;
-    Ok(())
 }
 
 async fn await_member(hub: &Client, name: &str) -> Result<()> {

@@ -28,7 +28,7 @@ struct Components {
 }
 
 /// The first field of this build that the member would refuse. It reads the OpenAPI document, which takes no rights.
-pub async fn missing_field(client: &Client) -> kube::Result<Option<String>> {
+async fn missing_field(client: &Client) -> kube::Result<Option<String>> {
     let request = Request::get(format!("/openapi/v3/apis/{CORE_API_VERSION}")).body(Vec::new());
     let served = client.request::<OpenApi>(request.map_err(kube::Error::HttpError)?).await?.components.schemas;
     Ok(crds().into_iter().find_map(|crd| {
@@ -43,7 +43,9 @@ pub async fn wait_until_current(client: &Client) {
     for failures in 0.. {
         match missing_field(client).await {
             Ok(None) => return,
-            Ok(Some(field)) => tracing::warn!(field, "the CRDs are older than this manager; apply deploy/crds"),
+            Ok(Some(field)) => {
+                tracing::warn!(field, "the CRDs are older than this manager; apply deploy/crds/crds.yaml")
+            }
             Err(error) => tracing::warn!(error = chain(&error), "cannot read the schema of Airfield's CRDs"),
         }
         tokio::time::sleep(BACKOFF.delay(failures)).await;

@@ -4,7 +4,7 @@ mod backup;
 mod bootstrap;
 mod context;
 mod control_plane;
-pub mod crds;
+mod crds;
 mod error;
 mod own_namespace;
 mod own_role;
