@@ -38,7 +38,7 @@ impl BootstrapRecord {
             annotated: annotated.unwrap_or_default(),
             weave: annotations.get(WEAVE_RECORD).map(|text| parse(text)).unwrap_or_default(),
             weave_bootstrapped: annotations.contains_key(WEAVE_BOOTSTRAPPED),
-            taken_from_weave: (plane.bootstrap().into_iter().flat_map(|status| &status.configs))
+            taken_from_weave: (plane.config_states().iter())
                 .filter(|state| state.reason == Reason::RecordedByWeave)
                 .map(|state| state.name.clone())
                 .collect(),

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::backup::BackupPolicy;
-use super::bootstrap::BootstrapStatus;
+use super::bootstrap::{BootstrapStatus, ConfigState};
 use super::conditions::{self, Condition};
 pub use super::control_plane_status::*;
 use super::flags::{self, FlagValues};
@@ -142,6 +142,15 @@ impl LocalControlPlane {
 
     pub fn bootstrap(&self) -> Option<&BootstrapStatus> {
         self.status.as_ref()?.bootstrap.as_ref()
+    }
+
+    pub fn config_states(&self) -> &[ConfigState] {
+        self.bootstrap().map_or(&[], |status| &status.configs)
+    }
+
+    /// `config` is `namespace/name`.
+    pub fn config_state(&self, config: &str) -> Option<&ConfigState> {
+        self.config_states().iter().find(|state| state.name == config)
     }
 
     pub fn is_true(&self, type_: &str) -> bool {

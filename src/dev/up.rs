@@ -11,7 +11,7 @@ use super::progress::progress;
 use super::service::wait_for;
 use super::{components, manifests, samples};
 use crate::api::member::Member;
-use crate::api::names::{HUB_ACCOUNT, is_dns_label};
+use crate::api::names::{HUB_ACCOUNT, SERVER_ACCOUNT, is_dns_label};
 use crate::assets;
 use crate::install::{self, registration};
 use crate::process::ports;
@@ -95,7 +95,7 @@ async fn start_hub(folder: &Folder, state: &State) -> Result<Client> {
     let cluster = Cluster::new(folder, state, HUB)?;
     let client = cluster.start().await?;
     manifests::apply(folder, HUB, &client).await?;
-    let credential = registration::credential(&client, "airfield-server", &cluster.endpoint()?).await?;
+    let credential = registration::credential(&client, SERVER_ACCOUNT, &cluster.endpoint()?).await?;
     write(&folder.credential(components::SERVER), &credential)?;
     Ok(client)
 }

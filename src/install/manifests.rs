@@ -22,14 +22,12 @@ const SET_APART: [&str; 3] = ["kustomization.yaml", "server.yaml", "manager.yaml
 
 /// The hub side, without the server's pods.
 pub fn hub() -> Vec<DynamicObject> {
-    in_order(read(&HUB).chain(read(&API_SERVICE)).chain([namespace(SYSTEM_NAMESPACE)]))
+    in_order(read(&HUB).chain(read(&API_SERVICE)).chain([system_namespace()]))
 }
 
 /// The member side, without the manager's pods. The `grants` come before the Role that an upgrade narrows.
 pub fn member_with(grants: [DynamicObject; 2]) -> Vec<DynamicObject> {
-    in_order(
-        crate::api::crds().iter().map(object).chain(grants).chain(read(&MEMBER)).chain([namespace(SYSTEM_NAMESPACE)]),
-    )
+    in_order(crate::api::crds().iter().map(object).chain(grants).chain(read(&MEMBER)).chain([system_namespace()]))
 }
 
 /// Changes whenever a manifest of either side does.
@@ -68,8 +66,8 @@ pub fn object(manifest: &impl Serialize) -> DynamicObject {
     serde_json::to_value(manifest).and_then(serde_json::from_value).expect("a manifest has metadata")
 }
 
-fn namespace(name: &str) -> DynamicObject {
-    object(&Namespace { metadata: named("", name), ..Namespace::default() })
+fn system_namespace() -> DynamicObject {
+    object(&Namespace { metadata: named("", SYSTEM_NAMESPACE), ..Namespace::default() })
 }
 
 fn read(folder: &'static Dir) -> impl Iterator<Item = DynamicObject> {

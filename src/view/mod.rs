@@ -18,6 +18,8 @@ pub mod query;
 pub mod selector;
 mod store;
 
+use std::sync::Arc;
+
 pub use draft::Draft;
 pub use event::Change;
 pub use fleet::{Cursor, Fleet, Freshness, Gap};
@@ -58,6 +60,12 @@ impl View {
         }
         self.changed.send_replace(());
         result
+    }
+
+    /// The objects of `kind` in one project, in key order.
+    pub fn contents(&self, kind: Kind, project: &str) -> Vec<Arc<Object>> {
+        let snapshot = self.read().store().snapshot(kind);
+        query::Query::everything(kind, Some(project)).select(&snapshot, None).cloned().collect()
     }
 
     /// Signals whenever `kind` has new events.

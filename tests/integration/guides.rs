@@ -53,7 +53,6 @@ async fn the_guides_work_as_written() {
     for member in ["member-1.kubeconfig", "member-2.kubeconfig"] {
         fs::copy(fleet.dir.join(member), folder.join(member)).unwrap();
     }
-    std::os::unix::fs::symlink(repository("deploy"), folder.join("deploy")).unwrap();
     for name in ["onboard-a-team", "set-up-backups"] {
         follow(&fleet.hub, &folder, &format!("admin/{name}")).await;
     }

@@ -108,7 +108,7 @@ pub fn holds<'a>(
     match evaluation.run(expression) {
         Ok(value) => Ok(Ok(value == cel::Value::Bool(true))),
         Err(Halt::Ask(question)) => Err(question),
-        Err(halt) => Ok(Err(format!("expression '{}' resulted in error: {halt}", expression.source))),
+        Err(halt) => Ok(Err(expression.failure(&halt))),
     }
 }
 

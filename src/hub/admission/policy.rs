@@ -108,9 +108,7 @@ impl Policy {
                 }
                 Ok(_) => None,
                 Err(Halt::Ask(question)) => return Err(question),
-                Err(halt) => fails_closed.then(|| {
-                    Finding::Broken(format!("expression '{}' resulted in error: {halt}", value_expression.source))
-                }),
+                Err(halt) => fails_closed.then(|| Finding::Broken(value_expression.failure(&halt))),
             });
         }
         Ok(findings)

@@ -10,6 +10,7 @@ use k8s_openapi::api::admissionregistration::v1::WebhookClientConfig;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tower::BoxError;
+use uuid::Uuid;
 
 use super::cel::Named;
 use super::matching::{FailurePolicy, Matcher};
@@ -61,7 +62,7 @@ impl Webhook {
     pub async fn call(&self, request: &Request, object: &Value) -> Result<Response, BoxError> {
         let version = self.admission_review_versions.iter().find(|it| ["v1", "v1beta1"].contains(&it.as_str()));
         let version = version.ok_or("it takes no known version of AdmissionReview")?;
-        let (uid, mut asked) = (random_uid(), request.attributes(object));
+        let (uid, mut asked) = (Uuid::new_v4().to_string(), request.attributes(object));
         (asked["uid"], asked["object"], asked["oldObject"]) =
             (uid.as_str().into(), object.clone(), request.old.clone());
         let review =
@@ -123,9 +124,4 @@ impl Response {
         json_patch::merge(&mut status, &json!({"reason": self.status["reason"], "details": self.status["details"]}));
         status
     }
-}
-
-fn random_uid() -> String {
-    let hex = hex::encode(rand::random::<[u8; 16]>());
-    format!("{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
 }

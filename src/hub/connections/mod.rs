@@ -20,7 +20,7 @@ use super::location::{Plane, look_up};
 use super::members::Link;
 use super::secrets::{self, ON_HUB};
 use super::state::Hub;
-use crate::api::control_plane::{ConnectionFormat, ConnectionSecret};
+use crate::api::control_plane::ConnectionSecret;
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::api::reason::Reason;
@@ -28,7 +28,6 @@ use crate::api::sources::{CONNECTION_LABEL, Source};
 use crate::reconcile::{Key, Next, Queue, SourceWatches};
 use crate::telemetry::chain;
 use crate::view::Object;
-use crate::view::query::Query;
 
 const WORKERS: usize = 8;
 /// Far below the time for which a credential is due before it expires.
@@ -102,10 +101,8 @@ impl Connections<'_> {
         let (hub, project) = (self.hub, key.name.as_str());
         let claim = hub.view.read().names().claim(project).cloned();
         let is_open = claim.as_ref().is_some_and(|claim| !claim.suspended);
-        let planes = hub.view.read().store().snapshot(Kind::ControlPlane);
-        let contents = Query::everything(Kind::ControlPlane, Some(project));
-        let planes: Vec<_> =
-            contents.select(&planes, None).filter(|plane| is_open && self.may_want(plane)).cloned().collect();
+        let mut planes = hub.view.contents(Kind::ControlPlane, project);
+        planes.retain(|plane| is_open && self.may_want(plane));
         let mut places = vec![(project, planes.iter().filter_map(asked_for).collect::<Vec<_>>())];
         if let Some(argo) = &hub.argo_cd {
             let is_selected = |plane: &&Arc<Object>| {
@@ -207,5 +204,5 @@ fn asked_for(plane: &Arc<Object>) -> Option<Wanted> {
     let ConnectionSecret { name, format } =
         ConnectionSecret::deserialize(&plane.value()["spec"]["connectionSecret"]).ok()?;
     let user = format!("connection-secret:{}", name.0);
-    Some(Wanted { plane: plane.clone(), name: name.0, format: format.unwrap_or(ConnectionFormat::Kubeconfig), user })
+    Some(Wanted { plane: plane.clone(), name: name.0, format: format.unwrap_or_default(), user })
 }

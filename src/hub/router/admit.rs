@@ -28,14 +28,11 @@ impl Route<'_> {
 
     /// Dry-runs the manager's apply, because an existing control plane has immutable fields of its own.
     async fn check_applicable(&self, member: &Link, named: &Value) -> Result<(), ApiError> {
-        let own = self.hub.find(Kind::ControlPlane, self.name, OWN_CONTROL_PLANE);
-        if !own.is_ok_and(|plane| plane.value()["metadata"]["deletionTimestamp"].is_null()) {
+        if self.own_plane().is_none() {
             return Ok(());
         }
-        let caller = &self.caller.with_options([("fieldManager", own_control_plane::FIELD_MANAGER), ("force", "true")]);
-        let report = &WriteReport::default();
-        let (kind, namespace, name) = (Kind::ControlPlane, self.name, OWN_CONTROL_PLANE);
-        let route = Route { kind, namespace, name, caller, report, ..self.clone() };
+        let caller = self.caller.applying_own_plane();
+        let route = Route { report: &WriteReport::default(), ..self.to_own_plane(&caller) };
         match route.send(member, &APPLY, &to_json(&own_control_plane::manifest(named)), true).await {
             Err(refusal) if refusal.code() == 422 => {
                 Err(ApiError::invalid(self.kind, self.name, "spec.controlPlane", refusal.to_string()))

@@ -12,7 +12,6 @@ use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::hub::admission::Operation;
 use crate::view::Object;
-use crate::view::query::Query;
 
 const DELETES_AT_ONCE: usize = 8;
 
@@ -50,9 +49,7 @@ impl Route<'_> {
         let is_judged = self.judge_one_deletion(current, options).await?;
         let contained = [Kind::ControlPlane, Kind::BootstrapConfig].into_iter();
         for kind in contained.filter(|kind| self.kind == Kind::Project && self.hub.admission.concerns(*kind)) {
-            let all = self.hub.view.read().store().snapshot(kind);
-            let contents: Vec<_> = Query::everything(kind, Some(self.name)).select(&all, None).cloned().collect();
-            for object in contents {
+            for object in self.hub.view.contents(kind, self.name) {
                 let route = Route { kind, namespace: self.name, name: object.key.name(), ..self.clone() };
                 route.judge_one_deletion(&object, &Value::Null).await?;
             }
@@ -93,9 +90,8 @@ impl Route<'_> {
         }
         let project = object.key.project();
         if self.kind == Kind::Project {
-            let planes = self.hub.view.read().store().snapshot(Kind::ControlPlane);
-            let contents = Query::everything(Kind::ControlPlane, Some(project));
-            if let Some(plane) = contents.select(&planes, None).find(|plane| is_protected(plane)) {
+            let planes = self.hub.view.contents(Kind::ControlPlane, project);
+            if let Some(plane) = planes.iter().find(|plane| is_protected(plane)) {
                 return refuse(format!("its control plane {:?} has spec.deletionProtection set", plane.key.name()));
             }
         } else if self

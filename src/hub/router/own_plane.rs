@@ -1,11 +1,13 @@
 //! The hub's admission for the control plane that a project's `spec.controlPlane` makes. The member's manager writes
 //! that one, so it is judged when the project is written, as the project's user.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::mutation::{Changes, with_defaults};
 use super::verb::APPLY;
-use super::{Route, WriteReport, inbound};
+use super::{Caller, Route, WriteReport, inbound};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::api::names::{FLEET_API_VERSION, MEMBER_LABEL, OWN_PLANE_METADATA};
@@ -15,8 +17,26 @@ use crate::hub::admission::Operation;
 use crate::hub::members::Link;
 use crate::hub::resource_quotas::Hold;
 use crate::reconcile::manifest::to_json;
+use crate::view::Object;
+
+impl Caller {
+    /// With the options of the manager's apply.
+    pub(super) fn applying_own_plane(&self) -> Self {
+        self.with_options([("fieldManager", FIELD_MANAGER), ("force", "true")])
+    }
+}
 
 impl Route<'_> {
+    /// This project's own control plane, unless that is being deleted.
+    pub(super) fn own_plane(&self) -> Option<Arc<Object>> {
+        let found = self.hub.find(Kind::ControlPlane, self.name, OWN_CONTROL_PLANE).ok();
+        found.filter(|plane| plane.value()["metadata"]["deletionTimestamp"].is_null())
+    }
+
+    pub(super) fn to_own_plane<'b>(&'b self, caller: &'b Caller) -> Route<'b> {
+        Route { kind: Kind::ControlPlane, namespace: self.name, name: OWN_CONTROL_PLANE, caller, ..self.clone() }
+    }
+
     pub(super) fn judges_own_plane(&self) -> bool {
         self.kind == Kind::Project
             && self.subresource.is_none()
@@ -35,12 +55,10 @@ impl Route<'_> {
         if !named.is_object() || named == before["spec"]["controlPlane"] {
             return Ok(Default::default());
         }
-        let (kind, namespace, name) = (Kind::ControlPlane, self.name, OWN_CONTROL_PLANE);
-        let caller = &self.caller.with_options([("fieldManager", FIELD_MANAGER), ("force", "true")]);
-        let route = Route { kind, namespace, name, caller, ..self.clone() };
+        let caller = self.caller.applying_own_plane();
+        let route = self.to_own_plane(&caller);
         let quiet = Route { report: &WriteReport::default(), ..route.clone() };
-        let current = self.hub.find(kind, namespace, name).ok();
-        let current = current.filter(|plane| plane.value()["metadata"]["deletionTimestamp"].is_null());
+        let current = self.own_plane();
         let result = async |named: &Value, metadata: &Value| match &current {
             Some(plane) => quiet.preview(member, &APPLY, &as_applied(named, &plane.value()), Some(plane)).await,
             None => Ok(route.as_first_made(member, named, metadata)),
@@ -70,7 +88,8 @@ impl Route<'_> {
             annotations.insert(OWN_PLANE_METADATA.to_owned(), metadata.to_string().into());
         }
         let is_new = current.is_none() && before["spec"]["controlPlane"].is_null();
-        let hold = if is_new { self.hub.resource_quotas.admit(kind, namespace, name).await? } else { None };
+        let hold =
+            if is_new { self.hub.resource_quotas.admit(route.kind, route.namespace, route.name).await? } else { None };
         Ok((Changes::between(after, &changed), hold))
     }
 

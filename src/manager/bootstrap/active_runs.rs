@@ -27,7 +27,11 @@ impl Run {
 
     /// The same for every run of a config, so the work queue never has two of them going at once.
     pub fn key(&self) -> Key {
-        Key::new(&self.plane.to_string(), &self.config)
+        Self::key_of(&self.plane, &self.config)
+    }
+
+    pub fn key_of(plane: &Key, config: &str) -> Key {
+        Key::new(&plane.to_string(), config)
     }
 
     pub fn job_name(&self) -> String {

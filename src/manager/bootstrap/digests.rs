@@ -62,7 +62,8 @@ impl Digests {
             });
         }
         let next = Next::After(if sources.iter().any(|it| is_polled(it.0)) { POLL } else { RESYNC });
-        let entry = (actions_digest(config), short_hash(&(actions_digest(config), versions)));
+        let actions = actions_digest(config);
+        let entry = (actions.clone(), short_hash(&(actions, versions)));
         Ok((self.known.lock().insert(key, entry.clone()) != Some(entry), next))
     }
 }

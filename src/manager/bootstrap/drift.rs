@@ -18,7 +18,7 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> Result<Next, Stop> {
     let (namespace, name) = key.namespace.split_once('/').unwrap_or_default();
     let plane = this.cx.control_planes.get(&Key::new(namespace, name)).filter(|plane| !is_deleting(&**plane));
     let config = this.config(&key.name).filter(|config| config.spec.is_continuous());
-    let state = plane.as_ref().and_then(|plane| plane.bootstrap()?.configs.iter().find(|state| state.name == key.name));
+    let state = plane.as_ref().and_then(|plane| plane.config_state(&key.name));
     let (Some(plane), Some(config), Some(state), Some(project)) = (&plane, config, state, this.project(namespace))
     else {
         this.drift.forget(&key);

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, CustomResourceExt, ResourceExt};
 
+use super::active_runs::Run;
 use super::controller::Bootstrap;
 use super::outcome::Cause;
 use super::{apply, configs, plan};
@@ -89,8 +90,8 @@ async fn remove_from(
     plane: &LocalControlPlane,
 ) -> kube::Result<Result<(), Cause>> {
     let config = &*configs::id(object);
-    let (key, states) = (Key::of(plane), plane.bootstrap().map_or(&[][..], |status| &status.configs));
-    let pair = Key::new(&key.to_string(), config).to_string();
+    let (key, states) = (Key::of(plane), plane.config_states());
+    let pair = Run::key_of(&key, config).to_string();
     let is_running = states.iter().any(|state| state.name == config && state.phase == Phase::Running);
     let Some(_turn) = this.active.take_turn(&pair, 1).filter(|_| !is_running) else {
         return Ok(Err(Cause::new(Reason::Started, "a run has yet to end")));

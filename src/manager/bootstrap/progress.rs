@@ -33,9 +33,9 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
     jobs.retain(|job| job::control_plane_of(job).as_ref() == Some(&key) && !is_deleting(&**job));
 
     let cached = this.cx.control_planes.get(&key).filter(|plane| !is_deleting(&**plane));
-    for state in cached.iter().filter_map(|plane| plane.bootstrap()).flat_map(|status| &status.configs) {
+    for state in cached.iter().flat_map(|plane| plane.config_states()) {
         if is_checked(state) && this.config(&state.name).is_some_and(|config| config.spec.is_continuous()) {
-            this.checks.push(Key::new(&key.to_string(), &state.name));
+            this.checks.push(Run::key_of(&key, &state.name));
         }
     }
     let untouched = |plane: &LocalControlPlane| {
@@ -85,7 +85,7 @@ fn plan_for(this: &Bootstrap, plane: &LocalControlPlane, restored: &[String]) ->
         None => configs::Configs::new(),
     };
     let mut outcomes = this.active.outcomes(plane);
-    let checked = plane.bootstrap().into_iter().flat_map(|it| &it.configs).filter(|state| is_checked(state));
+    let checked = plane.config_states().iter().filter(|state| is_checked(state));
     outcomes.extend(checked.filter_map(|state| this.drift.outcome(&Run::of(plane, state)?)));
     plan(plane, &configs, &Known { outcomes, digest: &|config| this.digests.of(config), restored }, Timestamp::now())
 }
@@ -104,7 +104,7 @@ async fn store(
     if !apply_status(api, plane, FIELD_MANAGER, &status(plane, &plan.status)).await? {
         return Ok(());
     }
-    let before = plane.bootstrap().map_or(&[][..], |status| &status.configs);
+    let before = plane.config_states();
     let same_phase = |state: &ConfigState| before.iter().any(|old| old.name == state.name && old.phase == state.phase);
     for ConfigState { name, phase, message, run, .. } in plan.status.configs.iter().filter(|state| !same_phase(state)) {
         match phase {

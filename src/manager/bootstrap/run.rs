@@ -65,7 +65,7 @@ async fn advance(this: &Bootstrap, run: &Run) -> Result<Option<Outcome>, Stop> {
     }
     let planes = Api::<LocalControlPlane>::namespaced(client.clone(), namespace);
     let Some(plane) = planes.get_opt(&run.plane.name).await? else { return Ok(None) };
-    let mut states = plane.bootstrap().into_iter().flat_map(|status| &status.configs);
+    let mut states = plane.config_states().iter();
     let state = states.find(|state| state.phase == Phase::Running && Run::of(&plane, state).as_ref() == Some(run));
     let Some(state) = state.filter(|_| !is_deleting(&plane) && !is_deleting(&*project)) else { return Ok(None) };
 

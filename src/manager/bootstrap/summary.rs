@@ -61,7 +61,7 @@ fn summarize(
 ) -> BootstrapConfigStatus {
     let id = configs::id(config);
     let states: Vec<(&LocalControlPlane, &ConfigState)> = (planes.iter())
-        .filter_map(|plane| Some((&**plane, plane.bootstrap()?.configs.iter().find(|state| state.name == id)?)))
+        .filter_map(|plane| Some((&**plane, plane.config_state(&id)?)))
         // A state that is about to be replaced says nothing of the config as it stands.
         .filter(|(_, state)| {
             let is_final = state.phase == Phase::Succeeded && config.spec.run_policy == RunPolicy::Once;
@@ -73,7 +73,7 @@ fn summarize(
     let (succeeded, matched) = (count(Phase::Succeeded), planes.len());
     let progress = format!("succeeded on {succeeded} of {matched} control planes");
     // One that has never started has no states.
-    let stateless = |plane: &&Arc<LocalControlPlane>| plane.bootstrap().is_none_or(|status| status.configs.is_empty());
+    let stateless = |plane: &&Arc<LocalControlPlane>| plane.config_states().is_empty();
     let waiting = planes.iter().filter(stateless).find_map(|plane| {
         let Cause { reason, message } = unready(plane, &id)?;
         Some(Condition::new(READY, false, reason, format!("{}: {message}", Key::of(&**plane))))

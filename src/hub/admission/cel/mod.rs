@@ -43,6 +43,13 @@ impl From<String> for Expression {
     }
 }
 
+impl Expression {
+    /// Kubernetes' words for an evaluation that stopped.
+    pub fn failure(&self, halt: &Halt) -> String {
+        format!("expression '{}' resulted in error: {halt}", self.source)
+    }
+}
+
 /// A variable of a policy, or a match condition.
 #[derive(Debug, Deserialize)]
 pub struct Named {
