@@ -33,6 +33,8 @@ mod backup;
 
 mod etcd;
 
+mod login;
+
 mod kubeconfig;
 
 mod fairness;

@@ -47,6 +47,18 @@ spec:
                 items:
                   description: A role in the project for one RBAC subject.
                   properties:
+                    inside:
+                      description: |-
+                        The level in every control plane of the project: cluster-admin, edit, view, or user, which has only what is bound
+                        there. Without it the role view does not get in. The roles edit and admin are always cluster-admin.
+                      enum:
+                      - cluster-admin
+                      - edit
+                      - view
+                      - user
+                      - null
+                      nullable: true
+                      type: string
                     kind:
                       description: User, Group or ServiceAccount.
                       enum:
@@ -84,6 +96,11 @@ spec:
                     rule: >-
                       self.kind != 'ServiceAccount' ||
                       self.name.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                  - fieldPath: .inside
+                    message: >-
+                      the roles edit and admin can write bootstrap configs, and so are cluster-admin
+                      inside; use the role view
+                    rule: self.role == 'view' || !has(self.inside) || self.inside == 'cluster-admin'
                 maxItems: 256
                 type: array
               controlPlane:
@@ -384,6 +401,103 @@ spec:
                     x-kubernetes-validations:
                     - message: "must be a name from status.backups: PROJECT/CONTROL-PLANE/BACKUP"
                       rule: self.matches(r'^[a-z0-9][-a-z0-9]*/[a-z0-9][-.a-z0-9]*/[a-z0-9][-a-z0-9]*$')
+                  rotation:
+                    description: >-
+                      Replaces CAs and keys, which revokes what they issued. Setting or changing it
+                      needs the verb rotate.
+                    nullable: true
+                    properties:
+                      force:
+                        description: |-
+                          Whether to complete although nodes are left, which disconnects them. A rotation that starts forced and with
+                          until: Completed refuses old certificates and tokens first of all, so that they cannot be used to get new ones.
+                        type: boolean
+                      only:
+                        description: >-
+                          What to replace, of clusterCA, etcdCA, frontProxyCA, serviceAccountKey and
+                          encryptionKey. The default is all.
+                        items:
+                          enum:
+                          - clusterCA
+                          - etcdCA
+                          - frontProxyCA
+                          - serviceAccountKey
+                          - encryptionKey
+                          type: string
+                        maxItems: 5
+                        minItems: 1
+                        type: array
+                      pki:
+                        description: >-
+                          Secrets with the replacements. A CA that spec.pki names needs one. What is left
+                          out is generated.
+                        nullable: true
+                        properties:
+                          clusterCA:
+                            description: >-
+                              A Secret beside the control plane whose tls.crt and tls.key are the cluster's
+                              CA.
+                            maxLength: 253
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: "must be an object's name: lower-case letters, digits, '-' and '.'"
+                              rule: self.matches(r'^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                          etcdCA:
+                            description: Such a Secret for etcd's CA.
+                            maxLength: 253
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: "must be an object's name: lower-case letters, digits, '-' and '.'"
+                              rule: self.matches(r'^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                          frontProxyCA:
+                            description: Such a Secret for the front proxy's CA.
+                            maxLength: 253
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: "must be an object's name: lower-case letters, digits, '-' and '.'"
+                              rule: self.matches(r'^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                          serviceAccountKey:
+                            description: Such a Secret whose tls.key signs service-account tokens.
+                            maxLength: 253
+                            nullable: true
+                            type: string
+                            x-kubernetes-validations:
+                            - message: "must be an object's name: lower-case letters, digits, '-' and '.'"
+                              rule: self.matches(r'^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                        type: object
+                      serial:
+                        description: Raise it to start a rotation. One that is under way is completed first.
+                        format: int32
+                        minimum: 1.0
+                        type: integer
+                      until:
+                        description: "Where to stop: Prepared, with the old and the new both trusted, or Completed, with the old refused."
+                        enum:
+                        - Prepared
+                        - Completed
+                        type: string
+                    required:
+                    - serial
+                    - until
+                    type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .serial
+                      message: a rotation cannot be taken back
+                      rule: self.serial >= oldSelf.serial
+                    - fieldPath: .until
+                      message: a rotation cannot go back to Prepared; raise serial to start another
+                      rule: >-
+                        self.serial != oldSelf.serial || self.until == 'Completed' || oldSelf.until ==
+                        'Prepared'
+                    - fieldPath: .only
+                      message: it can change only together with serial
+                      rule: "self.serial != oldSelf.serial || (has(self.only) ? self.only : []) == (has(oldSelf.only) ? oldSelf.only : [])"
+                    - fieldPath: .pki
+                      message: it names a Secret for something that only leaves out
+                      rule: "!has(self.pki) || !has(self.only) || (!has(self.pki.clusterCA) || 'clusterCA' in self.only) && (!has(self.pki.etcdCA) || 'etcdCA' in self.only) && (!has(self.pki.frontProxyCA) || 'frontProxyCA' in self.only) && (!has(self.pki.serviceAccountKey) || 'serviceAccountKey' in self.only)"
                   scheduler:
                     description: Options of kube-scheduler.
                     properties:
@@ -439,6 +553,21 @@ spec:
                 - fieldPath: .restoreFrom
                   message: only a new control plane can start from a backup
                   rule: "!has(self.restoreFrom) || has(oldSelf.restoreFrom) && self.restoreFrom == oldSelf.restoreFrom"
+                - fieldPath: .rotation
+                  message: >-
+                    clusterCA is your own, so pki.clusterCA must name its replacement, or only must
+                    leave it out
+                  rule: "!has(self.rotation) || !has(self.pki) || !has(self.pki.clusterCA) || has(self.rotation.only) && !('clusterCA' in self.rotation.only) || has(self.rotation.pki) && has(self.rotation.pki.clusterCA)"
+                - fieldPath: .rotation
+                  message: >-
+                    etcdCA is your own, so pki.etcdCA must name its replacement, or only must leave
+                    it out
+                  rule: "!has(self.rotation) || !has(self.pki) || !has(self.pki.etcdCA) || has(self.rotation.only) && !('etcdCA' in self.rotation.only) || has(self.rotation.pki) && has(self.rotation.pki.etcdCA)"
+                - fieldPath: .rotation
+                  message: >-
+                    frontProxyCA is your own, so pki.frontProxyCA must name its replacement, or
+                    only must leave it out
+                  rule: "!has(self.rotation) || !has(self.pki) || !has(self.pki.frontProxyCA) || has(self.rotation.only) && !('frontProxyCA' in self.rotation.only) || has(self.rotation.pki) && has(self.rotation.pki.frontProxyCA)"
                 - fieldPath: .network.serviceCIDR
                   message: field is immutable
                   rule: "(has(self.network) && has(self.network.serviceCIDR) ? self.network.serviceCIDR : \"10.96.0.0/16\") == (has(oldSelf.network) && has(oldSelf.network.serviceCIDR) ? oldSelf.network.serviceCIDR : \"10.96.0.0/16\")"
@@ -656,6 +785,10 @@ spec:
       type: integer
     - jsonPath: .status.endpoint
       name: Endpoint
+      priority: 1
+      type: string
+    - jsonPath: .status.rotation.phase
+      name: Rotation
       priority: 1
       type: string
     name: v1alpha1
@@ -977,6 +1110,103 @@ spec:
                 x-kubernetes-validations:
                 - message: "must be a name from status.backups: PROJECT/CONTROL-PLANE/BACKUP"
                   rule: self.matches(r'^[a-z0-9][-a-z0-9]*/[a-z0-9][-.a-z0-9]*/[a-z0-9][-a-z0-9]*$')
+              rotation:
+                description: >-
+                  Replaces CAs and keys, which revokes what they issued. Setting or changing it
+                  needs the verb rotate.
+                nullable: true
+                properties:
+                  force:
+                    description: |-
+                      Whether to complete although nodes are left, which disconnects them. A rotation that starts forced and with
+                      until: Completed refuses old certificates and tokens first of all, so that they cannot be used to get new ones.
+                    type: boolean
+                  only:
+                    description: >-
+                      What to replace, of clusterCA, etcdCA, frontProxyCA, serviceAccountKey and
+                      encryptionKey. The default is all.
+                    items:
+                      enum:
+                      - clusterCA
+                      - etcdCA
+                      - frontProxyCA
+                      - serviceAccountKey
+                      - encryptionKey
+                      type: string
+                    maxItems: 5
+                    minItems: 1
+                    type: array
+                  pki:
+                    description: >-
+                      Secrets with the replacements. A CA that spec.pki names needs one. What is left
+                      out is generated.
+                    nullable: true
+                    properties:
+                      clusterCA:
+                        description: >-
+                          A Secret beside the control plane whose tls.crt and tls.key are the cluster's
+                          CA.
+                        maxLength: 253
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: "must be an object's name: lower-case letters, digits, '-' and '.'"
+                          rule: self.matches(r'^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                      etcdCA:
+                        description: Such a Secret for etcd's CA.
+                        maxLength: 253
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: "must be an object's name: lower-case letters, digits, '-' and '.'"
+                          rule: self.matches(r'^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                      frontProxyCA:
+                        description: Such a Secret for the front proxy's CA.
+                        maxLength: 253
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: "must be an object's name: lower-case letters, digits, '-' and '.'"
+                          rule: self.matches(r'^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                      serviceAccountKey:
+                        description: Such a Secret whose tls.key signs service-account tokens.
+                        maxLength: 253
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: "must be an object's name: lower-case letters, digits, '-' and '.'"
+                          rule: self.matches(r'^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                    type: object
+                  serial:
+                    description: Raise it to start a rotation. One that is under way is completed first.
+                    format: int32
+                    minimum: 1.0
+                    type: integer
+                  until:
+                    description: "Where to stop: Prepared, with the old and the new both trusted, or Completed, with the old refused."
+                    enum:
+                    - Prepared
+                    - Completed
+                    type: string
+                required:
+                - serial
+                - until
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .serial
+                  message: a rotation cannot be taken back
+                  rule: self.serial >= oldSelf.serial
+                - fieldPath: .until
+                  message: a rotation cannot go back to Prepared; raise serial to start another
+                  rule: >-
+                    self.serial != oldSelf.serial || self.until == 'Completed' || oldSelf.until ==
+                    'Prepared'
+                - fieldPath: .only
+                  message: it can change only together with serial
+                  rule: "self.serial != oldSelf.serial || (has(self.only) ? self.only : []) == (has(oldSelf.only) ? oldSelf.only : [])"
+                - fieldPath: .pki
+                  message: it names a Secret for something that only leaves out
+                  rule: "!has(self.pki) || !has(self.only) || (!has(self.pki.clusterCA) || 'clusterCA' in self.only) && (!has(self.pki.etcdCA) || 'etcdCA' in self.only) && (!has(self.pki.frontProxyCA) || 'frontProxyCA' in self.only) && (!has(self.pki.serviceAccountKey) || 'serviceAccountKey' in self.only)"
               scheduler:
                 description: Options of kube-scheduler.
                 properties:
@@ -1033,6 +1263,21 @@ spec:
             - fieldPath: .restoreFrom
               message: only a new control plane can start from a backup
               rule: "!has(self.restoreFrom) || has(oldSelf.restoreFrom) && self.restoreFrom == oldSelf.restoreFrom"
+            - fieldPath: .rotation
+              message: >-
+                clusterCA is your own, so pki.clusterCA must name its replacement, or only must
+                leave it out
+              rule: "!has(self.rotation) || !has(self.pki) || !has(self.pki.clusterCA) || has(self.rotation.only) && !('clusterCA' in self.rotation.only) || has(self.rotation.pki) && has(self.rotation.pki.clusterCA)"
+            - fieldPath: .rotation
+              message: >-
+                etcdCA is your own, so pki.etcdCA must name its replacement, or only must leave
+                it out
+              rule: "!has(self.rotation) || !has(self.pki) || !has(self.pki.etcdCA) || has(self.rotation.only) && !('etcdCA' in self.rotation.only) || has(self.rotation.pki) && has(self.rotation.pki.etcdCA)"
+            - fieldPath: .rotation
+              message: >-
+                frontProxyCA is your own, so pki.frontProxyCA must name its replacement, or
+                only must leave it out
+              rule: "!has(self.rotation) || !has(self.pki) || !has(self.pki.frontProxyCA) || has(self.rotation.only) && !('frontProxyCA' in self.rotation.only) || has(self.rotation.pki) && has(self.rotation.pki.frontProxyCA)"
           status:
             default:
               observedGeneration: -1
@@ -1056,11 +1301,12 @@ spec:
                       description: What spec.restoreFrom takes.
                       type: string
                     reason:
-                      description: Scheduled, Requested or Upgrade.
+                      description: Scheduled, Requested, Upgrade or Rotation.
                       enum:
                       - Scheduled
                       - Requested
                       - Upgrade
+                      - Rotation
                       type: string
                     request:
                       description: The value of the annotation airfield.dev/backup-request at the time.
@@ -1159,7 +1405,7 @@ spec:
               conditions:
                 description: >-
                   Ready, Available, RollingOut, Paused, Deleting, Bootstrapped, BackedUp,
-                  Restored and Stalled.
+                  Restored, RevokedKeysInUse and Stalled.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -1254,6 +1500,68 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              rotation:
+                description: The latest rotation of CAs and keys.
+                nullable: true
+                properties:
+                  completedAt:
+                    description: Since when the old credentials are refused.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  credentials:
+                    description: What it replaces.
+                    items:
+                      enum:
+                      - clusterCA
+                      - etcdCA
+                      - frontProxyCA
+                      - serviceAccountKey
+                      - encryptionKey
+                      type: string
+                    type: array
+                  nodesLeft:
+                    description: While it is Prepared, the nodes that have been neither replaced nor marked.
+                    nullable: true
+                    properties:
+                      count:
+                        description: How many there are.
+                        format: int32
+                        type: integer
+                      names:
+                        description: The first 50.
+                        items:
+                          type: string
+                        type: array
+                    required:
+                    - count
+                    type: object
+                  phase:
+                    description: Preparing, Prepared, Completing or Completed.
+                    enum:
+                    - Preparing
+                    - Prepared
+                    - Completing
+                    - Completed
+                    type: string
+                  preparedAt:
+                    description: When it was Prepared. Nodes that have joined since need nothing.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  serial:
+                    description: The spec.rotation.serial that started it.
+                    format: int32
+                    type: integer
+                  startedAt:
+                    description: When it began.
+                    format: date-time
+                    type: string
+                required:
+                - phase
+                - serial
+                - startedAt
+                type: object
               selector:
                 description: The label selector of the API server instances.
                 nullable: true

@@ -53,6 +53,9 @@ rules:
   - apiGroups: [fleet.airfield.dev]
     resources: [controlplanes/proxy]
     verbs: [get, create, update, patch, delete]
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes/cluster-admin, controlplanes/edit, controlplanes/view]
+    verbs: [use]
   - apiGroups: [""]
     resources: [events, resourcequotas]
     verbs: [get, list, watch]
@@ -65,6 +68,9 @@ kind: ClusterRole
 metadata:
   name: airfield-project-admin
 rules:
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes]
+    verbs: [rotate]
   - apiGroups: [fleet.airfield.dev]
     resources: [controlplanes, bootstrapconfigs]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
@@ -80,12 +86,73 @@ rules:
   - apiGroups: [fleet.airfield.dev]
     resources: [controlplanes/proxy]
     verbs: [get, create, update, patch, delete]
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes/cluster-admin, controlplanes/edit, controlplanes/view]
+    verbs: [use]
   - apiGroups: [""]
     resources: [events, resourcequotas]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [secrets, configmaps]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+---
+# The levels of spec.access[].inside. Whoever gets in without the verb `use` on a level is a plain user there.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: airfield-project-inside-user
+rules:
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes/kubeconfig]
+    verbs: [create]
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes/proxy]
+    verbs: [get, create, update, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: airfield-project-inside-view
+rules:
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes/kubeconfig]
+    verbs: [create]
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes/proxy]
+    verbs: [get, create, update, patch, delete]
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes/view]
+    verbs: [use]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: airfield-project-inside-edit
+rules:
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes/kubeconfig]
+    verbs: [create]
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes/proxy]
+    verbs: [get, create, update, patch, delete]
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes/edit, controlplanes/view]
+    verbs: [use]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: airfield-project-inside-cluster-admin
+rules:
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes/kubeconfig]
+    verbs: [create]
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes/proxy]
+    verbs: [get, create, update, patch, delete]
+  - apiGroups: [fleet.airfield.dev]
+    resources: [controlplanes/cluster-admin, controlplanes/edit, controlplanes/view]
+    verbs: [use]
 ---
 # Bound to nobody. Whoever creates a project becomes its admin.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -66,7 +66,7 @@ pub struct Backup {
     pub name: String,
     /// When it was taken.
     pub time: Time,
-    /// Scheduled, Requested or Upgrade.
+    /// Scheduled, Requested, Upgrade or Rotation.
     pub reason: BackupReason,
     /// The value of the annotation airfield.dev/backup-request at the time.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -82,6 +82,7 @@ pub enum BackupReason {
     Scheduled,
     Requested,
     Upgrade,
+    Rotation,
 }
 
 #[cfg(test)]

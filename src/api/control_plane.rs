@@ -12,6 +12,7 @@ use super::bootstrap::{BootstrapStatus, ConfigState};
 use super::conditions::{self, Condition};
 pub use super::control_plane_status::*;
 use super::flags::{self, FlagValues};
+use super::rotation::{Credential, Rotation, RotationStatus, adopted_ca_rule};
 use super::schema::{matching, object_name, unobserved_at_first};
 
 /// Annotation: each new value starts the rollout that is pending, if there is one.
@@ -43,7 +44,8 @@ pub const ROLLOUT_REQUEST: &str = "airfield.dev/rollout-request";
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
     printcolumn(name = "Desired", type_ = "string", json_path = ".spec.version", priority = 1),
     printcolumn(name = "Up-to-date", type_ = "integer", json_path = ".status.upToDateReplicas", priority = 1),
-    printcolumn(name = "Endpoint", type_ = "string", json_path = ".status.endpoint", priority = 1)
+    printcolumn(name = "Endpoint", type_ = "string", json_path = ".status.endpoint", priority = 1),
+    printcolumn(name = "Rotation", type_ = "string", json_path = ".status.rotation.phase", priority = 1)
 )]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [
@@ -53,6 +55,9 @@ pub const ROLLOUT_REQUEST: &str = "airfield.dev/rollout-request";
         "message": "only a new control plane can start from a backup",
         "fieldPath": ".restoreFrom",
     },
+    adopted_ca_rule(Credential::ClusterCA),
+    adopted_ca_rule(Credential::EtcdCA),
+    adopted_ca_rule(Credential::FrontProxyCA),
 ]))]
 pub struct ControlPlaneSpec {
     /// The Kubernetes version, such as v1.34.3. Raise it to upgrade, by at most one minor version at a time.
@@ -80,7 +85,11 @@ pub struct ControlPlaneSpec {
     pub datastore: Datastore,
     /// Existing CAs and keys to adopt. What is left out is generated. Immutable.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "field is immutable"}]))]
     pub pki: Option<SuppliedPki>,
+    /// Replaces CAs and keys, which revokes what they issued. Setting or changing it needs the verb rotate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rotation: Option<Rotation>,
     /// The type of the Service in front of the API servers. The default is the member's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service_type: Option<ServiceType>,
@@ -119,9 +128,9 @@ pub fn crd() -> CustomResourceDefinition {
 impl ControlPlaneSpec {
     /// The Secrets that it reads.
     pub fn secrets(&self) -> impl Iterator<Item = &SecretName> {
-        let of_pki =
-            self.pki.iter().flat_map(|it| [&it.cluster_ca, &it.etcd_ca, &it.front_proxy_ca, &it.service_account_key]);
-        of_pki.flatten().chain(self.datastore.external.iter().map(|external| &external.secret_name))
+        let all = self.pki.iter().chain(self.rotation.iter().flat_map(|rotation| &rotation.pki));
+        let of_pki = all.flat_map(|pki| Credential::ALL.into_iter().filter_map(|credential| pki.secret(credential)));
+        of_pki.chain(self.datastore.external.iter().map(|external| &external.secret_name))
     }
 
     /// Whether a value of `extraArgs` is anything but a string.
@@ -138,6 +147,10 @@ impl LocalControlPlane {
 
     pub fn condition(&self, type_: &str) -> Option<&Condition> {
         conditions::find(self.conditions(), type_)
+    }
+
+    pub fn rotation(&self) -> Option<&RotationStatus> {
+        self.status.as_ref()?.rotation.as_ref()
     }
 
     pub fn bootstrap(&self) -> Option<&BootstrapStatus> {
@@ -269,8 +282,7 @@ pub struct ExternalEtcd {
     pub prefix: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "field is immutable"}]))]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SuppliedPki {
     /// A Secret beside the control plane whose tls.crt and tls.key are the cluster's CA.
     #[serde(rename = "clusterCA", skip_serializing_if = "Option::is_none")]
@@ -284,6 +296,18 @@ pub struct SuppliedPki {
     /// Such a Secret whose tls.key signs service-account tokens.
     #[serde(rename = "serviceAccountKey", skip_serializing_if = "Option::is_none")]
     pub service_account_key: Option<SecretName>,
+}
+
+impl SuppliedPki {
+    pub fn secret(&self, credential: Credential) -> Option<&SecretName> {
+        match credential {
+            Credential::ClusterCA => self.cluster_ca.as_ref(),
+            Credential::EtcdCA => self.etcd_ca.as_ref(),
+            Credential::FrontProxyCA => self.front_proxy_ca.as_ref(),
+            Credential::ServiceAccountKey => self.service_account_key.as_ref(),
+            Credential::EncryptionKey => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::backup::Backup;
 use super::bootstrap::BootstrapStatus;
 use super::conditions::Condition;
+use super::rotation::RotationStatus;
 
 pub const AVAILABLE: &str = "Available";
 pub const ROLLING_OUT: &str = "RollingOut";
@@ -77,13 +78,16 @@ pub struct ControlPlaneStatus {
     /// When the first of the control plane's certificates, CAs included, expires.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificates_expire_at: Option<Time>,
+    /// The latest rotation of CAs and keys.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rotation: Option<RotationStatus>,
     /// The bootstrap configs that select the control plane, and how far each has come.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bootstrap: Option<BootstrapStatus>,
     /// The backups that are kept, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub backups: Vec<Backup>,
-    /// Ready, Available, RollingOut, Paused, Deleting, Bootstrapped, BackedUp, Restored and Stalled.
+    /// Ready, Available, RollingOut, Paused, Deleting, Bootstrapped, BackedUp, Restored, RevokedKeysInUse and Stalled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

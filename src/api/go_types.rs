@@ -101,6 +101,7 @@ impl GoFile {
             }
             _ => {}
         }
+        assert!(!name.ends_with('2'), "two types are called {name}; rename the new one, or a released one may change");
         let (schema, name) = (self.schemas.definitions()[name].clone(), exported(name));
         let (declaration, go_type) = match (schema["properties"].is_object(), variants(&schema)) {
             (true, _) => (self.declare_struct(&name, &schema), GoType::Struct(name.clone())),
@@ -182,6 +183,6 @@ fn comment(schema: &Value, indent: &str) -> String {
 
 /// Go capitalizes initialisms whole.
 fn exported(name: &str) -> String {
-    let name = name[..1].to_uppercase() + &name[1..];
+    let name = String::from_iter(name.split('-').map(|word| word[..1].to_uppercase() + &word[1..]));
     ["Api", "Dns", "Pki", "Uid", "Url"].iter().fold(name, |name, word| name.replace(word, &word.to_uppercase()))
 }

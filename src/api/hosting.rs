@@ -17,8 +17,6 @@ pub const COMPONENT_LABEL: &str = "app.kubernetes.io/name";
 pub const ACCESS_SECRET: &str = "access";
 const ACCESS_KEY: &str = "access.json";
 
-/// The group that is bound to `cluster-admin` inside every control plane.
-pub const ADMIN_GROUP: &str = "airfield:admins";
 /// The group of the tokens with which nodes join.
 pub const BOOTSTRAP_GROUP: &str = "system:bootstrappers:kubeadm:default-node-token";
 /// A name in every serving certificate, whichever way it is reached.
@@ -80,7 +78,7 @@ pub struct Access {
     pub internal: bool,
     /// The URL of the log server of the `processes` runtime. Without one, the logs are those of the pods.
     pub logs: Option<String>,
-    /// The CA of the serving certificates, as PEM.
+    /// The CA of the serving certificates, as PEM. During a rotation there are two.
     pub server_ca: String,
     /// A CA that only the hub issues from, and that the API servers trust for clients.
     pub client_ca: String,

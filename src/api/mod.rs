@@ -17,9 +17,11 @@ pub mod fleet_terms;
 #[cfg(test)]
 mod go_types;
 pub mod hosting;
+pub mod impersonation;
 pub mod kinds;
 pub mod kubeconfig_request;
 pub mod label_query;
+pub mod level;
 pub mod member;
 pub mod names;
 pub mod namespace_request;
@@ -29,6 +31,7 @@ pub mod reason;
 #[cfg(test)]
 mod reference;
 pub mod release;
+pub mod rotation;
 pub mod schema;
 pub mod selector;
 pub mod sources;

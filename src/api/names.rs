@@ -26,8 +26,12 @@ pub const API_SERVICE: &str = "v1alpha1.fleet.airfield.dev";
 pub const MEMBER_LABEL: &str = "fleet.airfield.dev/member";
 /// Annotation that the view adds to the Projects of an unreachable member. Never stored.
 pub const STALE_SINCE: &str = "fleet.airfield.dev/stale-since";
+/// Annotation (`suspended`) that the view adds to a Project whose Namespace is suspended. Never stored.
+pub const ACCESS: &str = "fleet.airfield.dev/access";
 /// Annotation that the view adds to say why an object cannot be written. Never stored.
 pub const READ_ONLY: &str = "fleet.airfield.dev/read-only";
+/// The annotations that only the view writes.
+pub const VIEW_ANNOTATIONS: [&str; 3] = [STALE_SINCE, ACCESS, READ_ONLY];
 
 /// Annotation in which `kubectl apply` keeps the manifest. The member reads it when the user turns to server-side
 /// apply, and only if it is in the member's terms.

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::conditions::Condition;
 use super::control_plane::{ControlPlaneSpec, Datastore, Network};
+use super::level::Level;
 use super::schema;
 use super::selector::LabelSelector;
 
@@ -122,6 +123,10 @@ fn immutable_fields() -> [ValidationRule; 4] {
 }, {
     "rule": "self.kind != 'ServiceAccount' || self.name.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')",
     "message": "a ServiceAccount's name is a lower-case DNS name",
+}, {
+    "rule": "self.role == 'view' || !has(self.inside) || self.inside == 'cluster-admin'",
+    "message": "the roles edit and admin can write bootstrap configs, and so are cluster-admin inside; use the role view",
+    "fieldPath": ".inside",
 }]))]
 pub struct Grant {
     /// User, Group or ServiceAccount.
@@ -135,6 +140,10 @@ pub struct Grant {
     pub namespace: Option<String>,
     /// admin, edit or view.
     pub role: Role,
+    /// The level in every control plane of the project: cluster-admin, edit, view, or user, which has only what is bound
+    /// there. Without it the role view does not get in. The roles edit and admin are always cluster-admin.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inside: Option<Level>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -144,12 +153,24 @@ pub enum SubjectKind {
     ServiceAccount,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     Admin,
     Edit,
     View,
+}
+
+impl Role {
+    pub const ALL: [Self; 3] = [Self::Admin, Self::Edit, Self::View];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Admin => "admin",
+            Self::Edit => "edit",
+            Self::View => "view",
+        }
+    }
 }
 
 /// What the member's manager last saw.

@@ -26,6 +26,8 @@ pub enum Reason {
     UpgradeWaiting,
     /// An upgrade to the next minor version waits for its backup. If that lasts, see the condition `BackedUp`.
     WaitingForBackup,
+    /// CAs or keys are being replaced. `status.rotation` has the phase.
+    Rotating,
     /// The backup in `spec.restoreFrom` is being checked.
     VerifyingBackup,
     /// The backup is being loaded.
@@ -70,6 +72,10 @@ pub enum Reason {
     SecretMissing,
     /// A certificate or key that the spec names cannot be used. Correct its Secret.
     InvalidPKI,
+    /// The rotation does not complete while `status.rotation.nodesLeft` has nodes. Replace or mark them, or force it.
+    NodesLeft,
+    /// The hosted cluster refuses a write that the rotation needs, often through a webhook. It is tried again.
+    RotationFailed,
     /// The retained data needs another spec. Delete the control plane, which keeps the data, and create it with the
     /// values in the message.
     AdoptionMismatch,
@@ -129,6 +135,8 @@ pub enum Reason {
     BackedUp,
     /// The backup has been loaded.
     Restored,
+    /// The backup has CAs or keys that a later rotation revoked, so what they issued works again. Rotate them.
+    RestoredRevokedKeys,
     /// No backup is left that should be deleted.
     Pruned,
     /// A backup is being written.
@@ -287,6 +295,7 @@ impl Reason {
                 | UpgradePending
                 | UpgradeWaiting
                 | WaitingForBackup
+                | Rotating
                 | VerifyingBackup
                 | Restoring
                 | ScalingDown
@@ -303,7 +312,8 @@ impl Reason {
             routine if routine.is_routine() => return None,
             // A folder's objects arrive in any order.
             SecretMissing | VersionUnavailable | QuotaExceeded | NotInAProject => 10,
-            ComponentFailed | ClusterSetupFailed | Refused | EndpointFailed | RuntimeFailed | OperatorUnavailable => 30,
+            ComponentFailed | ClusterSetupFailed | RotationFailed | Refused | EndpointFailed | RuntimeFailed
+            | OperatorUnavailable => 30,
             // Nodes, volumes and load balancers take minutes to come.
             ImagePullFailed | Unschedulable | WaitingForAddress | DatastoreUnavailable | DatastoreFailed
             | TargetFailed | NoReadyAPIServer | Other(_) => 300,

@@ -82,9 +82,14 @@ impl Archive {
         Self { progress: progress.clone(), ..self }
     }
 
-    pub async fn write(&self, id: &BackupId, etcd: &etcd::Client, contents: Contents) -> Result<Manifest, Error> {
+    pub async fn write(
+        &self,
+        id: &BackupId,
+        mut snapshot: Snapshot<'_>,
+        contents: Contents,
+    ) -> Result<Manifest, Error> {
         let mut manifest = Manifest { contents, revision: 0, bytes: 0, parts: Vec::new() };
-        let (mut snapshot, mut part) = (Snapshot::begin(etcd).await?, Vec::new());
+        let mut part = Vec::new();
         while let Some(entries) = snapshot.next().await? {
             for entry in entries.iter().filter(|entry| !entry.key.starts_with(SERVER_LEASES)) {
                 if part.len() >= PART_BYTES {

@@ -40,6 +40,11 @@ impl BackupId {
         self.name.ends_with(&format!("-{}", instance(uid)))
     }
 
+    /// Whether both are of one control plane, and this one was begun later.
+    pub fn is_later_than(&self, other: &Self) -> bool {
+        self.name.rsplit('-').next() == other.name.rsplit('-').next() && self.name > other.name
+    }
+
     /// When it was begun, by its member's clock.
     pub fn time(&self) -> Option<Timestamp> {
         TimeZone::UTC.to_timestamp(DateTime::strptime(TIME_FORMAT, self.name.rsplit_once('-')?.0).ok()?).ok()

@@ -20,6 +20,7 @@ pub use id::BackupId;
 pub use inventory::{Inventory, Sibling};
 pub use listing::{Hold, Listing};
 pub use progress::{Position, Progress, Task};
+pub use snapshot::Snapshot;
 use store::StoreError;
 
 #[derive(Debug, thiserror::Error)]

@@ -1,7 +1,7 @@
 //! The example at the end of every `--help`.
 
 /// By command, the arguments after the command's name.
-const EXAMPLES: [(&str, &[&str]); 25] = [
+const EXAMPLES: [(&str, &[&str]); 26] = [
     ("", &["dev up", "kubeconfig shop/staging"]),
     ("serve", &["--kubeconfig hub.kubeconfig --listen 127.0.0.1:8443"]),
     ("manager", &["--kubeconfig member-1.kubeconfig --runtime processes --state-dir planes"]),
@@ -11,7 +11,11 @@ const EXAMPLES: [(&str, &[&str]); 25] = [
     ("member cordon", &["member-1"]),
     ("member uncordon", &["member-1"]),
     ("member release", &["member-1 --dry-run"]),
-    ("kubeconfig", &["shop/staging", "-n shop staging --duration 15m"]),
+    ("kubeconfig", &["shop/staging", "shop/staging --merge", "-n shop staging --duration 15m"]),
+    (
+        "rotate",
+        &["shop/staging", "shop/staging --prepare --only clusterCA,serviceAccountKey", "shop/staging --complete"],
+    ),
     ("logs", &["shop/staging -c etcd --tail 20"]),
     ("join-command", &["shop/staging --ttl 2h"]),
     ("recover", &["shop --kubeconfig member-2.kubeconfig --dry-run"]),

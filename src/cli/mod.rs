@@ -3,11 +3,13 @@
 use clap::FromArgMatches;
 
 mod cluster;
-mod connect;
+mod credential;
 mod dev;
 mod duration;
 mod examples;
 mod join;
+mod kubeconfig;
+mod logs;
 mod manager;
 mod member;
 mod operator;
@@ -15,6 +17,8 @@ mod plane;
 mod recover;
 #[cfg(test)]
 mod reference;
+mod request;
+mod rotate;
 mod serve;
 mod signal;
 
@@ -39,10 +43,15 @@ enum Command {
     Manager(Box<manager::Args>),
     /// Add clusters to a fleet, and take them out
     Member(member::Args),
-    /// Print a short-lived kubeconfig for a control plane
-    Kubeconfig(connect::KubeconfigArgs),
+    /// Print a kubeconfig for a control plane, with which each person gets in by their own login to the hub
+    Kubeconfig(kubeconfig::Args),
+    /// Print a credential for kubectl; the files of `airfield kubeconfig` call this
+    #[command(hide = true)]
+    Credential(credential::Args),
+    /// Replace a control plane's CAs and keys, so that what they issued is refused
+    Rotate(Box<rotate::Args>),
     /// Print the log of a control plane's component
-    Logs(connect::LogsArgs),
+    Logs(logs::Args),
     /// Print the kubeadm command that joins a node to a control plane
     #[command(name = "join-command")]
     Join(join::Args),
@@ -81,6 +90,8 @@ impl Command {
             Self::Manager(args) => args.run().await,
             Self::Member(args) => args.run().await,
             Self::Kubeconfig(args) => args.run().await,
+            Self::Credential(args) => args.run().await,
+            Self::Rotate(args) => args.run().await,
             Self::Logs(args) => args.run().await,
             Self::Join(args) => args.run().await,
             Self::Recover(args) => args.run().await,
@@ -111,6 +122,8 @@ pub fn main() -> ExitCode {
     let mut runtime = match cli.command {
         // The stacks of a thread for each core would count against its memory limit.
         Command::Render { .. } => tokio::runtime::Builder::new_current_thread(),
+        // kubectl waits for it on every call.
+        Command::Credential(_) => tokio::runtime::Builder::new_current_thread(),
         _ => tokio::runtime::Builder::new_multi_thread(),
     };
     let outcome = runtime.enable_all().build().map_err(anyhow::Error::from).and_then(|runtime| {

@@ -1,5 +1,7 @@
 //! The arguments that name a control plane.
 
+use std::fmt;
+
 use anyhow::{Result, bail, ensure};
 
 use crate::api::names::{FLEET_API_VERSION, is_dns_label};
@@ -40,8 +42,18 @@ impl PlaneArgs {
 }
 
 impl PlaneName {
+    pub fn object_path(&self) -> String {
+        format!("/apis/{FLEET_API_VERSION}/namespaces/{}/controlplanes/{}", self.project, self.name)
+    }
+
     pub fn path(&self, subresource: &str) -> String {
-        format!("/apis/{FLEET_API_VERSION}/namespaces/{}/controlplanes/{}/{subresource}", self.project, self.name)
+        format!("{}/{subresource}", self.object_path())
+    }
+}
+
+impl fmt::Display for PlaneName {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}/{}", self.project, self.name)
     }
 }
 

@@ -23,6 +23,9 @@ pub struct Restore {
     /// The member-wide bootstrap configs that had succeeded in it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub bootstrapped: Vec<String>,
+    /// The fingerprints of its keys that a later rotation is known to have revoked.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub revoked: Vec<String>,
 }
 
 impl StoredInConfigMap for Restore {

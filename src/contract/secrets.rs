@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use crate::api::rotation::Credential;
+
 /// File contents by name.
 pub type Files = BTreeMap<String, String>;
 
-/// Holds the CAs and keys, which never change. For a restore, the manager writes it first.
+/// Holds the CAs and keys, and the state of their rotation. For a restore, the manager writes it first.
 pub const KEYS_SECRET: &str = "pki";
 /// Holds the leaf certificates, each as `<name>.crt` and `<name>.key`.
 pub const CERTIFICATES_SECRET: &str = "certificates";
@@ -20,6 +22,7 @@ pub const CLUSTER_CA: &str = "ca";
 pub const ETCD_CA: &str = "etcd-ca";
 pub const FRONT_PROXY_CA: &str = "front-proxy-ca";
 pub const SERVICE_ACCOUNT: &str = "service-account";
+pub const ENCRYPTION: &str = "encryption";
 /// The client certificate for an external etcd, and the stem of `<name>-ca.crt`. Only ever supplied.
 pub const EXTERNAL_ETCD: &str = "external-etcd";
 
@@ -29,4 +32,28 @@ pub const ETCD_CLIENT: &str = "etcd-client";
 /// A certificate and its key in one text, so that a program that reloads them never sees half a renewal.
 pub fn bundle(files: &Files, name: &str) -> String {
     ["crt", "key"].iter().filter_map(|extension| files.get(&format!("{name}.{extension}")).cloned()).collect()
+}
+
+/// The stem of a credential's files.
+pub fn stem(credential: Credential) -> &'static str {
+    match credential {
+        Credential::ClusterCA => CLUSTER_CA,
+        Credential::EtcdCA => ETCD_CA,
+        Credential::FrontProxyCA => FRONT_PROXY_CA,
+        Credential::ServiceAccountKey => SERVICE_ACCOUNT,
+        Credential::EncryptionKey => ENCRYPTION,
+    }
+}
+
+/// Among the keys, the start of the names of those that a rotation is bringing in.
+pub const NEXT: &str = "next-";
+
+/// Among the keys, the file `name` and its successor, if it has one.
+pub fn generations<'a>(keys: &'a Files, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    [keys.get(name), keys.get(&format!("{NEXT}{name}"))].into_iter().flatten().map(String::as_str)
+}
+
+/// Among the supplied copies, the start of the names of those for one rotation.
+pub fn for_rotation(serial: i32) -> String {
+    format!("rotation-{serial}-")
 }

@@ -10,10 +10,9 @@ use moka::future::Cache;
 use tokio::time::timeout;
 
 use crate::api::error::ApiError;
-use crate::api::hosting::{ACCESS_SECRET, ADMIN_GROUP, Access, COMPONENT_LABEL, Component, belongs_to};
+use crate::api::hosting::{ACCESS_SECRET, Access, COMPONENT_LABEL, Component, belongs_to};
 use crate::api::names::is_dns_label;
 use crate::hub::members::Link;
-use crate::pki::{Authority, Identity, Leaf};
 use crate::telemetry::chain;
 use crate::view::Object;
 
@@ -62,8 +61,9 @@ impl Location {
     }
 }
 
-/// By the UIDs of member and control plane: one member must not be able to answer for another.
-pub struct Locations(Cache<(Arc<str>, Box<str>), Arc<Location>>);
+/// By the UIDs of member and control plane: one member must not be able to answer for another. By its version too,
+/// because the status changes after the CAs do.
+pub struct Locations(Cache<(Arc<str>, Box<str>, u64), Arc<Location>>);
 
 impl Default for Locations {
     fn default() -> Self {
@@ -73,7 +73,7 @@ impl Default for Locations {
 
 impl Locations {
     pub async fn find(&self, plane: &Plane) -> Result<Arc<Location>, ApiError> {
-        let key = (plane.member.uid.clone(), plane.object.uid.clone());
+        let key = (plane.member.uid.clone(), plane.object.uid.clone(), plane.object.member_version);
         let found = self.0.try_get_with(key.clone(), Box::pin(look_up(plane))).await;
         let found = found.map_err(|error| ApiError::clone(&error))?;
         if found.access.is_none() {
@@ -95,16 +95,6 @@ pub async fn look_up(plane: &Plane) -> Result<Arc<Location>, ApiError> {
     let secrets = Api::<Secret>::namespaced(plane.member.client(), name);
     let access = plane.ask_member(secrets.get_opt(ACCESS_SECRET)).await?.as_ref().and_then(Access::from_secret);
     Ok(Arc::new(Location { namespace: name.to_owned(), access }))
-}
-
-/// Who a hub user is inside every control plane.
-pub fn hosted_username(user: &str) -> String {
-    format!("airfield:{user}")
-}
-
-pub fn credential(access: &Access, user: &str, lifetime: Duration) -> Result<Identity, crate::pki::Error> {
-    let leaf = Leaf::client(&hosted_username(user), &[ADMIN_GROUP], lifetime);
-    Authority::load(&access.client_ca, &access.client_ca_key)?.issue(&leaf)
 }
 
 /// A component's pods, by name.

@@ -10,6 +10,7 @@ mod copies;
 mod cordons;
 mod events;
 pub mod foreign;
+pub mod hosted_user;
 mod json_patch;
 mod leader_queue;
 pub mod location;

@@ -63,6 +63,14 @@ impl Entries {
         !self.contexts.is_empty()
     }
 
+    pub fn current_context(&self) -> Option<&str> {
+        self.current_context.as_deref()
+    }
+
+    pub fn contexts(&self) -> impl Iterator<Item = &str> {
+        self.contexts.keys().map(String::as_str)
+    }
+
     /// Makes the only context the current one, if none is. kubectl does not, but tools that write Secrets count on it.
     pub fn default_to_only_context(&mut self) {
         if self.contexts.len() == 1 && self.current_context.is_none() {

@@ -14,22 +14,41 @@ use crate::telemetry::redact;
 
 /// From `file`, else the files in `KUBECONFIG`, else `~/.kube/config`. If those have no context, the pod's own account.
 pub fn load(file: Option<&Path>, context: Option<&str>) -> Result<Config, Error> {
-    let listed = env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
-    let files: Vec<PathBuf> = match (file, listed) {
-        (Some(file), _) => return from_file(file, context),
-        (None, Some(list)) => env::split_paths(&list).collect(),
-        (None, None) => env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect(),
-    };
+    if let Some(file) = file {
+        return from_file(file, context);
+    }
+    let entries = merged(&default_files())?;
+    if entries.has_contexts() || context.is_some() {
+        return config(entries.select(context)?);
+    }
+    in_cluster()
+}
+
+pub fn listed_files() -> Option<Vec<PathBuf>> {
+    env::var_os("KUBECONFIG").filter(|list| !list.is_empty()).map(|list| env::split_paths(&list).collect())
+}
+
+pub fn home_file() -> Option<PathBuf> {
+    env::home_dir().map(|home| home.join(".kube/config"))
+}
+
+pub fn default_files() -> Vec<PathBuf> {
+    listed_files().unwrap_or_else(|| Vec::from_iter(home_file()))
+}
+
+/// Files that do not exist are passed over.
+pub fn merged(files: &[PathBuf]) -> Result<Entries, Error> {
     let mut entries = Entries::default();
     for file in files {
-        match add(&mut entries, &file) {
+        match add(&mut entries, file) {
             Err(Error::Read(_, error)) if error.kind() == ErrorKind::NotFound => {}
             added => added?,
         }
     }
-    if entries.has_contexts() || context.is_some() {
-        return config(entries.select(context)?);
-    }
+    Ok(entries)
+}
+
+pub fn in_cluster() -> Result<Config, Error> {
     let mut config = Config::incluster().map_err(|_| Error::NoCluster)?;
     config.default_retry = false;
     Ok(config)
@@ -47,7 +66,7 @@ fn add(entries: &mut Entries, file: &Path) -> Result<(), Error> {
     entries.add(&bytes, path.parent().unwrap_or(&path)).map_err(|error| Error::InFile(file.to_owned(), error.into()))
 }
 
-fn config(Selection { mut cluster, user, namespace, .. }: Selection) -> Result<Config, Error> {
+pub fn config(Selection { mut cluster, user, namespace, .. }: Selection) -> Result<Config, Error> {
     if let Some(server) = cluster.server.as_mut().filter(|server| !server.contains("://")) {
         server.insert_str(0, "http://");
     }

@@ -3,17 +3,21 @@
 mod client;
 mod entries;
 mod load;
+mod merge;
 
 use std::path::PathBuf;
 
 pub use client::{client, direct_client, embed_certificate, tls};
 pub use entries::{Entries, Selection};
-pub use load::{from_file, load};
+pub use load::{config, default_files, from_file, home_file, in_cluster, listed_files, load, merged};
+pub use merge::merge_into;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot read {}", .0.display())]
     Read(PathBuf, #[source] std::io::Error),
+    #[error("cannot write {}", .0.display())]
+    Write(PathBuf, #[source] std::io::Error),
     #[error("{}: {}", .0.display(), .1)]
     InFile(PathBuf, Box<Error>),
     #[error("the kubeconfig is neither UTF-8 nor UTF-16 text")]

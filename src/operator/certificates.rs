@@ -5,7 +5,8 @@ use jiff::Timestamp;
 use super::keys::Keys;
 use super::site::{Site, nth_address};
 use crate::api::control_plane::ControlPlaneSpec;
-use crate::api::hosting::{ADMIN_GROUP, SERVER_NAME};
+use crate::api::hosting::SERVER_NAME;
+use crate::api::level::ADMIN_GROUP;
 use crate::contract::secrets::{self, ETCD_CLIENT, Files};
 use crate::pki::{self, Authority, Certificate, Identity, Leaf};
 
@@ -59,11 +60,13 @@ pub fn wanted<'a>(
     let client = |user, groups: &[&str]| Leaf::client(user, groups, lifetime);
     let controller = |user| Leaf::server(user, ["127.0.0.1"], lifetime).also_client();
     let etcd_hosts = site.etcd.iter().map(|member| member.host.as_str()).chain(["127.0.0.1"]);
+    // Clients and kubelets may not trust a new CA until the rotation completes.
+    let (for_outside, keys) = (&keys.current.cluster, keys.signing());
     vec![
         (ETCD, &keys.etcd, Leaf::server(ETCD, etcd_hosts, lifetime).also_client()),
         (ETCD_CLIENT, &keys.etcd, client(ETCD_CLIENT, &[])),
-        (API_SERVER, &keys.cluster, Leaf::server(API_SERVER, api_server_names(spec, site), lifetime)),
-        (KUBELET_CLIENT, &keys.cluster, client(KUBELET_CLIENT, &[])),
+        (API_SERVER, for_outside, Leaf::server(API_SERVER, api_server_names(spec, site), lifetime)),
+        (KUBELET_CLIENT, for_outside, client(KUBELET_CLIENT, &[])),
         (FRONT_PROXY_CLIENT, &keys.front_proxy, client(FRONT_PROXY_CLIENT, &[])),
         (CONTROLLER_MANAGER, &keys.cluster, controller("system:kube-controller-manager")),
         (SCHEDULER, &keys.cluster, controller("system:kube-scheduler")),

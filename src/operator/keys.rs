@@ -1,37 +1,57 @@
-//! The CAs and keys that last as long as the data.
+//! The CAs and keys, and which of them sign and are trusted during a rotation.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
+use serde::Serialize;
 
 use super::Error;
+use super::rotation_state::{RotationState, Step};
 use crate::api::reason::Reason;
 use crate::contract::Problem;
-use crate::contract::secrets::{CLUSTER_CA, ETCD_CA, FRONT_PROXY_CA, Files, KEYS_SECRET, SERVICE_ACCOUNT};
+use crate::contract::secrets::{CLUSTER_CA, ETCD_CA, FRONT_PROXY_CA, Files, KEYS_SECRET, NEXT, SERVICE_ACCOUNT};
 use crate::pki::{Authority, Certificate, SigningKey};
 use crate::reconcile::manifest::fingerprint;
 
-const HUB_CA: &str = "hub-ca";
+pub const HUB_CA: &str = "hub-ca";
 const ENCRYPTION_KEY: &str = "encryption.key";
+/// The name under which stored Secrets refer to the key. The first key has no such file.
+pub const ENCRYPTION_NAME: &str = "encryption.name";
+/// The cluster's last CA, while API servers with its certificate may still run.
+pub const PREVIOUS_CA: &str = "previous-ca.crt";
 
 pub struct Keys {
+    pub current: Generation,
+    /// What a rotation is bringing in. What it leaves alone is the same in both.
+    next: Option<Generation>,
+    previous_ca: Option<String>,
+    pub rotation: Option<RotationState>,
+}
+
+pub struct Generation {
     pub cluster: Authority,
     pub etcd: Authority,
     pub front_proxy: Authority,
     /// The hub issues its callers' certificates from this one, so the cluster's own key never leaves the member.
     pub hub: Authority,
     pub service_account: SigningKey,
-    /// 32 bytes, in base64.
-    pub encryption: String,
+    pub encryption: EncryptionKey,
 }
 
-impl Keys {
-    /// The Secret's data for a new control plane: what is `supplied`, and the rest generated.
-    pub fn generate(supplied: &Files) -> Result<Files, Error> {
+#[derive(PartialEq, Serialize)]
+pub struct EncryptionKey {
+    pub name: String,
+    /// 32 bytes, in base64.
+    pub secret: String,
+}
+
+impl Generation {
+    /// The files of what is `supplied`, and of the rest generated. `suffix` tells the CAs' names from earlier ones.
+    pub fn generate(supplied: &Files, suffix: &str) -> Result<Files, Error> {
         let mut files = Files::new();
         for name in [CLUSTER_CA, ETCD_CA, FRONT_PROXY_CA, HUB_CA] {
             let ca = match supplied.contains_key(&format!("{name}.key")) {
                 true => authority(supplied, name)?,
-                false => Authority::generate(&format!("airfield-{name}"))?,
+                false => Authority::generate(&format!("airfield-{name}{suffix}"))?,
             };
             // Once it is stored, correcting the original would no longer help.
             if ca.certificate().not_after <= Timestamp::now() {
@@ -50,30 +70,15 @@ impl Keys {
         Ok(files)
     }
 
-    /// `held`, with each CA's certificate that `supplied` has renewed.
-    pub fn extended(mut held: Files, supplied: &Files) -> Files {
-        for name in [CLUSTER_CA, ETCD_CA, FRONT_PROXY_CA] {
-            let file = format!("{name}.crt");
-            let parsed = |files: &Files| Certificate::parse(files.get(&file)?).ok();
-            let valid = parsed(supplied).filter(|new| new.not_before <= Timestamp::now());
-            if valid.zip(parsed(&held)).is_some_and(|(new, old)| new.extends(&old)) {
-                let before = held.insert(file.clone(), supplied[&file].clone());
-                if authority(&held, name).is_err() {
-                    held.extend(before.map(|text| (file, text)));
-                }
-            }
-        }
-        held
-    }
-
-    pub fn load(files: &Files) -> Result<Self, Problem> {
+    fn load(files: &Files) -> Result<Self, Problem> {
+        let name = files.get(ENCRYPTION_NAME).map_or("key1", String::as_str).to_owned();
         Ok(Self {
             cluster: authority(files, CLUSTER_CA)?,
             etcd: authority(files, ETCD_CA)?,
             front_proxy: authority(files, FRONT_PROXY_CA)?,
             hub: authority(files, HUB_CA)?,
             service_account: signing_key(files)?,
-            encryption: file(files, ENCRYPTION_KEY)?.to_owned(),
+            encryption: EncryptionKey { name, secret: file(files, ENCRYPTION_KEY)?.to_owned() },
         })
     }
 
@@ -81,11 +86,99 @@ impl Keys {
         [&self.cluster, &self.etcd, &self.front_proxy, &self.hub]
     }
 
+    fn fingerprint(&self) -> String {
+        let authorities = self.authorities().map(Authority::key_pem);
+        fingerprint(&(authorities, &self.service_account.public, &self.encryption.secret))
+    }
+}
+
+impl Keys {
+    /// `held`, with each CA's certificate that `supplied` has renewed.
+    pub fn extended(mut held: Files, supplied: &Files) -> Files {
+        for name in [CLUSTER_CA, ETCD_CA, FRONT_PROXY_CA] {
+            let file = format!("{name}.crt");
+            for (_, text) in supplied.iter().filter(|(copy, _)| copy.ends_with(&file)) {
+                let valid = Certificate::parse(text).ok().filter(|new| new.not_before <= Timestamp::now());
+                let old = held.get(&file).and_then(|old| Certificate::parse(old).ok());
+                if valid.zip(old).is_some_and(|(new, old)| new.extends(&old)) {
+                    let before = held.insert(file.clone(), text.clone());
+                    if authority(&held, name).is_err() {
+                        held.extend(before.map(|text| (file.clone(), text)));
+                    }
+                }
+            }
+        }
+        held
+    }
+
+    pub fn load(files: &Files) -> Result<Self, Problem> {
+        let has_next = files.keys().any(|name| name.starts_with(NEXT));
+        Ok(Self {
+            current: Generation::load(files)?,
+            next: has_next.then(|| Generation::load(&promoted(files))).transpose()?,
+            previous_ca: files.get(PREVIOUS_CA).cloned(),
+            rotation: RotationState::read(files)?,
+        })
+    }
+
+    /// What signs and encrypts. Only the certificates that an API server shows to others stay with `current`.
+    pub fn signing(&self) -> &Generation {
+        let is_trusted = self.rotation.as_ref().is_some_and(|state| state.step != Step::Trusting);
+        self.next.as_ref().filter(|_| is_trusted).unwrap_or(&self.current)
+    }
+
+    pub fn generations(&self) -> impl Iterator<Item = &Generation> {
+        [&self.current].into_iter().chain(&self.next)
+    }
+
+    /// A PEM text of every generation, as one bundle.
+    pub fn trusted<'a>(&'a self, pem: impl Fn(&'a Generation) -> &'a str) -> String {
+        bundle(self.generations().map(pem))
+    }
+
+    /// What API servers trust for their clients.
+    pub fn client_cas(&self) -> String {
+        format!("{}\n{}", self.trusted(|it| it.cluster.own_cert_pem()), self.trusted(|it| it.hub.cert_pem()))
+    }
+
+    /// What the components trust for the API servers. It gains a CA only when that signs their own certificates.
+    pub fn server_cas(&self, pem: fn(&Authority) -> &str) -> String {
+        bundle([&self.current, self.signing()].map(|generation| pem(&generation.cluster)))
+    }
+
+    /// As [`Self::server_cas`], for those who also meet the API servers that a rollout has yet to replace.
+    pub fn published_cas(&self, pem: fn(&Authority) -> &str) -> String {
+        bundle([&*self.server_cas(pem)].into_iter().chain(self.previous_ca.as_deref()))
+    }
+
     /// Changes with any key, but not when a CA's certificate is extended.
     pub fn fingerprint(&self) -> String {
-        let authorities = self.authorities().map(Authority::key_pem);
-        fingerprint(&(authorities, &self.service_account.public, &self.encryption))
+        Vec::from_iter(self.generations().map(Generation::fingerprint)).join("-")
     }
+
+    /// Whether these are the keys that were recorded, or what a rotation has just made of them.
+    pub fn follow(&self, recorded: &str) -> bool {
+        self.fingerprint() == recorded || self.rotation.as_ref().is_some_and(|state| state.replaces == recorded)
+    }
+
+    /// The first fingerprint, which no rotation changes.
+    pub fn origin(&self) -> String {
+        self.rotation.as_ref().map_or_else(|| self.fingerprint(), |state| state.origin.clone())
+    }
+}
+
+/// `files`, with the next keys in the place of the current ones.
+pub fn promoted(files: &Files) -> Files {
+    let mut promoted = files.clone();
+    promoted.retain(|name, _| !name.starts_with(NEXT));
+    promoted.extend(files.iter().filter_map(|(name, text)| Some((name.strip_prefix(NEXT)?.to_owned(), text.clone()))));
+    promoted
+}
+
+fn bundle<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {
+    let mut texts = Vec::from_iter(texts);
+    texts.dedup();
+    texts.join("\n")
 }
 
 pub fn lost(what: &str) -> Problem {
@@ -117,8 +210,8 @@ mod tests {
     fn supplied_cas_are_kept_and_no_missing_key_is_made_up() {
         let own = Authority::generate("own").unwrap();
         let supplied = Files::from([("ca.crt".into(), own.cert_pem().into()), ("ca.key".into(), own.key_pem().into())]);
-        let files = Keys::generate(&supplied).unwrap();
-        assert_eq!(Keys::load(&files).unwrap().cluster.cert_pem(), own.cert_pem());
+        let files = Generation::generate(&supplied, "").unwrap();
+        assert_eq!(Keys::load(&files).unwrap().current.cluster.cert_pem(), own.cert_pem());
         for name in files.keys() {
             let mut damaged = files.clone();
             damaged.remove(name);
@@ -133,8 +226,8 @@ mod tests {
             Files::from([("ca.crt".into(), ca.cert_pem().into()), ("ca.key".into(), ca.key_pem().into())])
         };
         let lasting = |seconds| files(Authority::generate_for("own", std::time::Duration::from_secs(seconds)).unwrap());
-        assert_eq!(Keys::generate(&lasting(0)).unwrap_err().to_string(), "ca.crt has expired");
-        let held = Keys::generate(&lasting(3600)).unwrap();
+        assert_eq!(Generation::generate(&lasting(0), "").unwrap_err().to_string(), "ca.crt has expired");
+        let held = Generation::generate(&lasting(3600), "").unwrap();
         assert_eq!(Keys::extended(held.clone(), &lasting(7200)), held);
     }
 }

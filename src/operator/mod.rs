@@ -15,6 +15,8 @@ mod provide;
 mod reconciler;
 mod rejoin;
 mod rollout;
+mod rotation;
+mod rotation_state;
 pub mod runtime;
 mod site;
 mod status;

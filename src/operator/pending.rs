@@ -20,6 +20,8 @@ pub struct Observed<'a> {
     pub instances: &'a [Instance],
     /// When the first certificate was due for renewal before this operator issued any.
     pub renew_at: Option<Timestamp>,
+    /// A rotation counts on every instance having the keys that are rendered.
+    pub is_rotating: bool,
     pub now: Timestamp,
 }
 
@@ -46,7 +48,7 @@ pub fn next(
         }
         None => recorded?.clone(),
     };
-    let is_requested = seen.request.is_some() && seen.request != pending.request.as_ref();
+    let is_requested = seen.is_rotating || seen.request.is_some() && seen.request != pending.request.as_ref();
     let stops = seen.workloads.iter().any(|it| it.replicas == 0 && pending.kept.contains_key(it.component.name()));
     if pending.rendered != rendered || is_requested || stops || pending.renew_at.is_some_and(|due| due <= seen.now) {
         pending.kept.clear();
@@ -109,7 +111,7 @@ mod tests {
 
     fn seen<'a>(workloads: &'a [Workload], instances: &'a [Instance]) -> Observed<'a> {
         let (handover, spec, renew_at) = (Some(&*HANDOVER), "settled", Some(at(100)));
-        Observed { handover, spec, request: None, workloads, instances, renew_at, now: at(1) }
+        Observed { handover, spec, request: None, workloads, instances, renew_at, is_rotating: false, now: at(1) }
     }
 
     fn kept(recorded: Option<&PendingRollout>, seen: &Observed) -> Vec<String> {
@@ -142,6 +144,7 @@ mod tests {
         let (pending, request) = (pending.as_ref(), "now".to_owned());
         assert_eq!(kept(pending, &Observed { spec: "edited", ..seen(&workloads, &instances) }), ["kube-apiserver"]);
         assert!(kept(pending, &Observed { request: Some(&request), ..seen(&workloads, &instances) }).is_empty());
+        assert!(kept(None, &Observed { is_rotating: true, ..seen(&workloads, &instances) }).is_empty());
         let renewed = next(pending, &Observed { now: at(100), ..seen(&workloads, &instances) }, |_| false);
         assert!(kept(renewed.as_ref(), &seen(&workloads, &instances)).is_empty());
         workloads[3].rendered = "another flag".into();

@@ -22,10 +22,16 @@ pub struct PeriodicTask {
     last: Option<(String, Instant)>,
     failures: u32,
     error: String,
+    /// For one run, if not the usual.
+    timeout: Option<Duration>,
     pub has_succeeded: bool,
 }
 
 impl PeriodicTask {
+    pub fn within(timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..Self::default() }
+    }
+
     /// Starts `work` if `input` has changed, `interval` has passed, or a failure is due for another try.
     pub fn drive<F>(&mut self, input: &str, interval: Duration, work: impl FnOnce() -> F)
     where
@@ -47,9 +53,8 @@ impl PeriodicTask {
         }
         if self.last.as_ref().is_none_or(|(last, due)| last != input || *due <= Instant::now()) {
             self.last = Some((input.to_owned(), Instant::now() + interval));
-            let work = work();
-            self.task =
-                Some(AbortOnDropHandle::new(tokio::spawn(async { tokio::time::timeout(TIMEOUT, work).await? })));
+            let work = tokio::time::timeout(self.timeout.unwrap_or(TIMEOUT), work());
+            self.task = Some(AbortOnDropHandle::new(tokio::spawn(async { work.await? })));
         }
     }
 

@@ -1,11 +1,17 @@
 //! Everything that the components are rendered from.
 
-use super::certificates::Certificates;
+use std::time::Duration;
+
+use super::certificates::{Certificates, OPERATOR};
 use super::keys::Keys;
 use super::site::Site;
 use crate::api::control_plane::ControlPlaneSpec;
 use crate::contract::secrets::Files;
 use crate::contract::{Assignment, Restore};
+use crate::pki::{self, Authority};
+
+/// Longer than an API server takes to give up by itself.
+const READ_TIMEOUT: Duration = Duration::from_secs(70);
 
 pub struct Plan {
     pub name: String,
@@ -15,6 +21,8 @@ pub struct Plan {
     pub assignment: Assignment,
     pub site: Site,
     pub keys: Keys,
+    /// What `keys` was loaded from.
+    pub key_files: Files,
     pub certificates: Certificates,
     pub supplied: Files,
     pub restore: Option<Restore>,
@@ -23,6 +31,14 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The operator's own way into the hosted cluster.
+    pub fn client(&self) -> kube::Result<kube::Client> {
+        let (ca, identity) = (self.keys.published_cas(Authority::cert_pem), self.certificates.bundle(OPERATOR));
+        let mut config = pki::client_config(&self.site.local_url, &ca, Some(&identity))?;
+        config.read_timeout = Some(READ_TIMEOUT);
+        config.try_into()
+    }
+
     /// Whether etcd waits for the data of a backup.
     pub fn is_restoring(&self) -> bool {
         self.restore.as_ref().is_some_and(|restore| !restore.loaded)
@@ -48,11 +64,23 @@ impl Plan {
         };
         let policy = serde_json::from_value(policy).unwrap();
         let assignment = Assignment::new("uid".into(), version, programs, policy);
-        let keys = Keys::load(&Keys::generate(&Files::new()).unwrap()).unwrap();
+        let key_files = super::keys::Generation::generate(&Files::new(), "").unwrap();
+        let keys = Keys::load(&key_files).unwrap();
         let (name, namespace) = ("staging".into(), "airfield-cp-0123".into());
         let (certificates, supplied, restore, has_data) = Default::default();
-        let mut plan =
-            Self { name, namespace, spec, assignment, site, keys, certificates, supplied, restore, has_data };
+        let mut plan = Self {
+            name,
+            namespace,
+            spec,
+            assignment,
+            site,
+            keys,
+            key_files,
+            certificates,
+            supplied,
+            restore,
+            has_data,
+        };
         plan.renew(jiff::Timestamp::now());
         plan
     }

@@ -8,6 +8,7 @@ use kube::ResourceExt;
 use super::certificates::{self, ADMIN, Certificates};
 use super::keys::Keys;
 use super::plan::Plan;
+use super::rotation::first_keys;
 use super::runtime::Runtime;
 use super::store::Store;
 use super::workload::Workload;
@@ -19,7 +20,7 @@ use crate::contract::secrets::{
     CERTIFICATES_SECRET, EXTERNAL_ETCD, Files, KUBECONFIG_KEY, KUBECONFIG_SECRET, SUPPLIED_SECRET,
 };
 use crate::contract::{Assignment, Layout, Problem, Record};
-use crate::pki::{Certificate, kubeconfig};
+use crate::pki::{Authority, Certificate, kubeconfig};
 
 /// How long a plan is trusted while none of its inputs changes.
 const RECHECK: Duration = Duration::from_secs(60);
@@ -49,12 +50,18 @@ pub async fn provide(
     let renew = |held: Files, keys: &Keys| {
         Ok(Certificates(held).renewed(&certificates::wanted(spec, &site, keys, lifetime), now)?.0)
     };
-    let keys = store.keys(spec, record, &supplied, !spec.paused, |new| renew(Files::new(), new).map(drop)).await?;
+    let create = || {
+        let files = first_keys(spec, &supplied, now)?;
+        // Once a CA is stored, correcting the original would no longer help.
+        renew(Files::new(), &Keys::load(&files)?).map(|_| files)
+    };
+    let key_files = store.keys(spec, record, &supplied, create).await?;
+    let keys = Keys::load(&key_files)?;
     let certificates = if spec.paused {
         store.files(CERTIFICATES_SECRET).unwrap_or_default()
     } else {
         let update = |record: &mut Record| {
-            record.keys.get_or_insert_with(|| keys.fingerprint());
+            record.keys = Some(keys.fingerprint());
             record.layout.get_or_insert_with(|| Layout::of(spec));
             record.service = site.service.clone();
         };
@@ -70,6 +77,7 @@ pub async fn provide(
         assignment: assignment.clone(),
         site,
         keys,
+        key_files,
         certificates,
         supplied,
         has_data: record.has_data(restore.as_ref()),
@@ -105,16 +113,17 @@ fn check_datastore(spec: &ControlPlaneSpec, record: &Record, supplied: &Files) -
 }
 
 async fn publish(store: &Store, plan: &Plan) -> Result<(), Error> {
-    let (endpoint, ca) = (plan.site.endpoint.url(), plan.keys.cluster.cert_pem());
+    let (endpoint, ca) = (plan.site.endpoint.url(), plan.keys.published_cas(Authority::cert_pem));
+    let hub = &plan.keys.signing().hub;
     let admin =
-        kubeconfig(&plan.name, &endpoint, ca, &format!("{}-admin", plan.name), &plan.certificates.identity(ADMIN));
+        kubeconfig(&plan.name, &endpoint, &ca, &format!("{}-admin", plan.name), &plan.certificates.identity(ADMIN));
     let access = Access {
         endpoint,
         internal: plan.site.internal,
         logs: plan.site.logs_url.clone(),
-        server_ca: ca.to_owned(),
-        client_ca: plan.keys.hub.cert_pem().to_owned(),
-        client_ca_key: plan.keys.hub.key_pem().to_owned(),
+        server_ca: ca,
+        client_ca: hub.cert_pem().to_owned(),
+        client_ca_key: hub.key_pem().to_owned(),
     };
     let admin = [(KUBECONFIG_KEY.to_owned(), admin), (SERVICE_URL_KEY.to_owned(), plan.site.local_url.clone())];
     tokio::try_join!(

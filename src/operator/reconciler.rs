@@ -10,11 +10,13 @@ use kube::{Api, Client, ResourceExt};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
-use super::certificates::{Certificates, OPERATOR};
+use super::certificates::Certificates;
 use super::datastore::{Gate, Monitor};
 use super::periodic::PeriodicTask;
 use super::provide::{Provided, provide};
 use super::rollout::{has_one_revision, is_due, is_settled, live, only_etcd};
+use super::rotation::{Rotator, waiting_for};
+use super::rotation_state::RotationState;
 use super::runtime::{EtcdState, Runtime};
 use super::site::EtcdMember;
 use super::status::{Findings, status};
@@ -69,6 +71,7 @@ pub async fn run(client: Client, args: &OperatorArgs, runtime: impl Runtime) {
         inside: PeriodicTask::default(),
         cluster_uid: Arc::default(),
         defragment: PeriodicTask::default(),
+        rotator: Rotator::default(),
     });
     queue.run(1, |_| async { Ok::<_, Infallible>(Next::After(operator.lock().await.pass().await)) }).await;
 }
@@ -98,6 +101,7 @@ struct Operator<R> {
     /// What the task inside last found.
     cluster_uid: Arc<parking_lot::Mutex<Option<String>>>,
     defragment: PeriodicTask,
+    rotator: Rotator,
 }
 
 impl<R: Runtime> Operator<R> {
@@ -245,7 +249,7 @@ impl<R: Runtime> Operator<R> {
             // The operator that is being replaced sees the handover too, and must leave it to its successor.
             let is_successor = plan.assignment.operator_revision(&self.key) == self.capabilities.revision;
             // A certificate that ends with its CA is not renewed.
-            let ends = plan.keys.authorities().map(pki::Authority::not_after);
+            let ends = plan.keys.current.authorities().map(pki::Authority::not_after);
             let renewed = self.first_certificates.iter().filter(|it| !ends.contains(&it.not_after));
             let seen = pending::Observed {
                 handover: plan.assignment.handover.as_ref().filter(|_| is_successor),
@@ -254,6 +258,7 @@ impl<R: Runtime> Operator<R> {
                 workloads,
                 instances,
                 renew_at: renewed.map(pki::Certificate::renew_at).min(),
+                is_rotating: plan.keys.rotation.as_ref().is_some_and(RotationState::is_rolling),
                 now: Timestamp::now(),
             };
             let changes_template = |workload: &_| self.runtime.changes_template(workload, &plan.assignment.policy);
@@ -290,8 +295,7 @@ impl<R: Runtime> Operator<R> {
             self.inside = PeriodicTask::default();
         } else if workloads.iter().any(|one| one.component == Component::ApiServer && is_settled(one, instances)) {
             self.inside.drive(&self.inputs, inside::resync(plan), || {
-                let identity = plan.certificates.bundle(OPERATOR);
-                let client = pki::client(&plan.site.local_url, plan.keys.cluster.cert_pem(), Some(&identity));
+                let client = plan.client();
                 let (objects, queue, found) = (inside::objects(plan), self.queue.clone(), self.cluster_uid.clone());
                 async move {
                     let outcome = inside::keep(client?, objects).await.map(|uid| *found.lock() = uid);
@@ -303,7 +307,8 @@ impl<R: Runtime> Operator<R> {
         if record.version.is_some() && live(instances, Component::Etcd).next().is_some() {
             self.defragment.drive("", policy.compaction_interval.0, || {
                 let members = plan.site.etcd.iter().map(EtcdMember::client_url).collect();
-                let (ca, identity) = (plan.keys.etcd.cert_pem().to_owned(), plan.certificates.bundle(ETCD_CLIENT));
+                let (ca, identity) =
+                    (plan.keys.trusted(|it| it.etcd.cert_pem()), plan.certificates.bundle(ETCD_CLIENT));
                 defragment::run(members, ca, identity, policy.defragment_above_bytes)
             });
         }
@@ -319,6 +324,17 @@ impl<R: Runtime> Operator<R> {
         };
         if finished && newest == Some(target) {
             self.store.amend(record, |record| record.version = Some(target)).await?;
+        }
+        self.rotate(instances, record).await
+    }
+
+    async fn rotate(&mut self, instances: &[Instance], record: &Record) -> Result<(), Error> {
+        let serves = |provided: &&Provided| record.version.is_some() && provided.plan.spec.replicas > 0;
+        let Some(provided) = self.provided.as_ref().filter(serves) else { return Ok(()) };
+        if let Some(next) = self.rotator.advance(provided, instances, &self.queue)? {
+            // Whatever comes of the write, the next pass must read the keys again.
+            self.inputs = String::new();
+            self.store.replace_keys(&provided.plan.key_files, next).await?;
         }
         Ok(())
     }
@@ -381,6 +397,7 @@ impl<R: Runtime> Operator<R> {
         let is_held_back = provided.is_some_and(|provided| provided.stored.len() < provided.workloads.len());
         let in_use = before.certificates_expire_at.as_ref().filter(|_| is_held_back).map(|time| time.0);
         let renewed = provided.and_then(|provided| provided.certificates_expire_at);
+        let rotation = provided.and_then(|provided| provided.plan.keys.rotation.as_ref());
         let found = Findings {
             namespace: &self.store.namespace,
             target: assignment.version,
@@ -392,6 +409,11 @@ impl<R: Runtime> Operator<R> {
             held,
             restoring: provided.is_some_and(|provided| provided.plan.is_restoring()),
             certificates_expire_at: in_use.into_iter().chain(renewed).min(),
+            rotation: match provided {
+                Some(_) => rotation.map(|state| state.status(self.rotator.nodes_left())),
+                None => before.rotation.clone(),
+            },
+            rotating: waiting_for(plane.spec.rotation.as_ref(), rotation),
         };
         let next = status(plane, &before, &found, Timestamp::now());
         apply_status(&self.api, plane, OPERATOR_FIELD_MANAGER, &next).await?;

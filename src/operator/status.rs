@@ -12,6 +12,7 @@ use crate::api::control_plane::*;
 use crate::api::hosting::{COMPONENT_LABEL, Component};
 use crate::api::reason::Reason;
 use crate::api::release::Version;
+use crate::api::rotation::RotationStatus;
 use crate::contract::{Problem, Record, paused};
 
 const MAX_UPGRADES: usize = 10;
@@ -32,6 +33,9 @@ pub struct Findings<'a> {
     /// Whether etcd waits for the data of a backup.
     pub restoring: bool,
     pub certificates_expire_at: Option<Timestamp>,
+    pub rotation: Option<RotationStatus>,
+    /// What a rotation has yet to do.
+    pub rotating: Option<&'a str>,
 }
 
 pub fn status(
@@ -89,6 +93,7 @@ pub fn status(
         initialization: Some(Initialization { control_plane_initialized: found.is_initialized() }),
         upgrades: upgrades(&before.upgrades, found, now),
         certificates_expire_at: found.certificates_expire_at.map(whole_seconds),
+        rotation: found.rotation.clone(),
         conditions: conditions.map(|condition| condition.following(&before.conditions, generation, now)).into(),
         ..ControlPlaneStatus::default()
     }
@@ -135,6 +140,9 @@ fn ready(spec: &ControlPlaneSpec, found: &Findings, was_ready: bool) -> Conditio
     }
     if found.restoring {
         return no(Reason::Restoring, "Loading the backup".into());
+    }
+    if let Some(step) = found.rotating.filter(|_| found.is_initialized()) {
+        return no(Reason::Rotating, step.into());
     }
     // A rollout that nobody asked for, such as a renewal of certificates, leaves it Ready while enough instances are.
     let lacking = |workload: &&Workload| match was_ready {
@@ -284,6 +292,8 @@ mod tests {
                 held: false,
                 restoring: false,
                 certificates_expire_at: None,
+                rotation: None,
+                rotating: None,
             };
             self.status = status(&self.plane, &self.status, &found, Timestamp::from_second(self.clock).unwrap());
             (self.status.clone(), self.status.conditions[0].reason.to_string())

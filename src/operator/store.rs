@@ -1,4 +1,4 @@
-//! The operator's Secrets and ConfigMaps: read from caches, and written only over the version that was read.
+//! The operator's Secrets and ConfigMaps: mostly read from caches, and written only over the version that was read.
 
 use std::sync::Arc;
 
@@ -67,6 +67,10 @@ impl Store {
         Ok(())
     }
 
+    fn secrets_api(&self) -> Api<Secret> {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
     fn secret(&self, name: &str) -> Option<Arc<Secret>> {
         self.secrets.get(&Key::new(&self.namespace, name))
     }
@@ -77,55 +81,59 @@ impl Store {
 
     /// Replaces a Secret's data with what `change` makes of it, and returns that.
     pub async fn update(&self, name: &str, change: impl FnOnce(Files) -> Result<Files, Error>) -> Result<Files, Error> {
-        let mut secret = self.secret(name).as_deref().cloned().unwrap_or_default();
+        self.change(name, self.secret(name).as_deref().cloned().unwrap_or_default(), change).await
+    }
+
+    async fn change(
+        &self,
+        name: &str,
+        mut secret: Secret,
+        change: impl FnOnce(Files) -> Result<Files, Error>,
+    ) -> Result<Files, Error> {
         let files = change(secret_texts(&secret))?;
         if files != secret_texts(&secret) {
             secret.metadata.name = Some(name.to_owned());
             secret.labels_mut().insert(MANAGED_BY.0.to_owned(), MANAGED_BY.1.to_owned());
             secret.data = Some(secret_data(&files));
-            put(&Api::namespaced(self.client.clone(), &self.namespace), &secret).await?;
+            put(&self.secrets_api(), &secret).await?;
         }
         Ok(files)
     }
 
-    /// The CAs and keys. They are made only if `may_create`, and there is no trace of earlier ones.
+    /// The files of the CAs and keys. They are made by `create`, only if not paused and if there is no trace of earlier ones.
+    ///
+    /// It reads past the cache: making new keys by mistake would lose the data, and a rotation must not step back.
     pub async fn keys(
         &self,
         spec: &ControlPlaneSpec,
         record: &Record,
         supplied: &Files,
-        may_create: bool,
-        try_out: impl Fn(&Keys) -> Result<(), Error>,
-    ) -> Result<Keys, Error> {
-        let api = Api::<Secret>::namespaced(self.client.clone(), &self.namespace);
-        let files = match self.files(KEYS_SECRET) {
-            Some(files) => files,
-            // Making new keys by mistake would lose the data, so this reads past the cache.
-            None => match api.get_opt(KEYS_SECRET).await? {
-                Some(secret) => secret_texts(&secret),
-                None if record.keys.is_some() || self.secret(CERTIFICATES_SECRET).is_some() => {
-                    return Err(keys::lost("the CAs and keys are gone").into());
-                }
-                None if !may_create => return Err(Problem::new(Reason::Paused, "Paused before it started").into()),
-                None if spec.pki.is_some() && self.secret(SUPPLIED_SECRET).is_none() => {
-                    return Err(Problem::new(Reason::Provisioning, "Waiting for the Secrets of spec.pki").into());
-                }
-                None => {
-                    // Once a CA is stored, correcting the original would no longer help.
-                    let generated = Keys::generate(supplied)?;
-                    try_out(&Keys::load(&generated)?)?;
-                    self.update(KEYS_SECRET, |held| Ok(if held.is_empty() { generated } else { held })).await?
-                }
-            },
+        create: impl FnOnce() -> Result<Files, Error>,
+    ) -> Result<Files, Error> {
+        let held = match self.secrets_api().get_opt(KEYS_SECRET).await? {
+            Some(secret) => secret_texts(&secret),
+            None if record.keys.is_some() || self.secret(CERTIFICATES_SECRET).is_some() => {
+                return Err(keys::lost("the CAs and keys are gone").into());
+            }
+            None if spec.paused => return Err(Problem::new(Reason::Paused, "Paused before it started").into()),
+            None if spec.pki.is_some() && self.secret(SUPPLIED_SECRET).is_none() => {
+                return Err(Problem::new(Reason::Provisioning, "Waiting for the Secrets of spec.pki").into());
+            }
+            None => return self.replace_keys(&Files::new(), create()?).await,
         };
-        let keys = Keys::load(&files)?;
-        if record.keys.as_ref().is_some_and(|known| *known != keys.fingerprint()) {
+        let keys = Keys::load(&held)?;
+        if record.keys.as_ref().is_some_and(|known| !keys.follow(known)) {
             return Err(keys::lost("a CA or key has been replaced").into());
         }
-        let extended = Keys::extended(files.clone(), supplied);
-        if !may_create || extended == files {
-            return Ok(keys);
+        match Keys::extended(held.clone(), supplied) {
+            extended if spec.paused || extended == held => Ok(held),
+            extended => self.replace_keys(&held, extended).await,
         }
-        Ok(Keys::load(&self.update(KEYS_SECRET, |held| Ok(Keys::extended(held, supplied))).await?)?)
+    }
+
+    /// Stores `next` if the keys are still `held`, and returns what they are then.
+    pub async fn replace_keys(&self, held: &Files, next: Files) -> Result<Files, Error> {
+        let secret = self.secrets_api().get_opt(KEYS_SECRET).await?.unwrap_or_default();
+        self.change(KEYS_SECRET, secret, |stored| Ok(if stored == *held { next } else { stored })).await
     }
 }

@@ -27,7 +27,7 @@ pub struct Identity {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Leaf {
     pub common_name: String,
-    /// Kubernetes groups: at most two.
+    /// Kubernetes groups.
     pub groups: Vec<String>,
     /// DNS names and IP addresses.
     pub names: Vec<String>,
@@ -117,21 +117,19 @@ impl Authority {
             return Err(Error::NotYetValid(self.certificate.not_before));
         }
         let mut params = params(&leaf.common_name, leaf.lifetime, expiry);
-        // rcgen keeps one value per attribute type, so a second group goes in under the type's bare OID.
-        let slots = [DnType::OrganizationName, DnType::CustomDnType(vec![2, 5, 4, 10])];
-        if leaf.groups.len() > slots.len() {
-            return Err(Error::TooManyGroups);
-        }
-        for (slot, group) in slots.into_iter().zip(&leaf.groups) {
-            params.distinguished_name.push(slot, group.as_str());
-        }
         params.subject_alt_names = leaf.names.iter().map(|name| alternative_name(name)).collect::<Result<_, _>>()?;
         params.is_ca = IsCa::ExplicitNoCa;
         params.use_authority_key_identifier_extension = true;
         params.extended_key_usages.extend(leaf.server.then_some(ExtendedKeyUsagePurpose::ServerAuth));
         params.extended_key_usages.extend(leaf.client.then_some(ExtendedKeyUsagePurpose::ClientAuth));
         let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
-        let issued = sign::sign(&params, &key, &certificate::decode(&self.certificate.der)?, &self.key)?;
+        let issued = sign::sign(
+            &params,
+            &sign::subject(&leaf.common_name, &leaf.groups),
+            &key,
+            &certificate::decode(&self.certificate.der)?,
+            &self.key,
+        )?;
         sign::verify(&issued, &self.certificate.der)?;
         Ok(Identity { cert: certificate::to_pem([issued]), key: key.serialize_pem() })
     }

@@ -1,5 +1,7 @@
 //! Private keys.
 
+use aws_lc_rs::digest::{SHA256, digest};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use rcgen::KeyPair;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
@@ -21,6 +23,12 @@ impl SigningKey {
 
     pub fn load(private: &str) -> Result<Self, Error> {
         Ok(Self { private: private.to_owned(), public: parse(private)?.public_key_pem() })
+    }
+
+    /// The `kid` of the tokens that Kubernetes signs with it.
+    pub fn id(&self) -> String {
+        let der = pem::parse(&self.public).map(pem::Pem::into_contents).unwrap_or_default();
+        BASE64_URL_SAFE_NO_PAD.encode(digest(&SHA256, &der))
     }
 }
 

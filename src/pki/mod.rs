@@ -39,8 +39,6 @@ pub enum Error {
     Expired(jiff::Timestamp),
     #[error("{0:?} is neither an IP address nor a DNS name")]
     BadName(String),
-    #[error("a certificate can name at most two groups")]
-    TooManyGroups,
     #[error("cannot sign")]
     Sign(#[from] rcgen::Error),
 }

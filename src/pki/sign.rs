@@ -7,6 +7,7 @@ use rustls::pki_types::{CertificateDer, UnixTime};
 use webpki::{EndEntityCert, KeyUsage};
 use x509_parser::der_parser::asn1_rs::{Any, FromDer};
 use x509_parser::prelude::{ParsedExtension, X509Certificate};
+use yasna::models::ObjectIdentifier;
 
 use super::Error;
 use super::certificate::decode;
@@ -14,11 +15,28 @@ use super::certificate::decode;
 /// The place of the issuer among the fields that are signed, after the version, serial number and algorithm.
 const ISSUER: usize = 3;
 const ALGORITHM: usize = 2;
+const SUBJECT: usize = 5;
+const COMMON_NAME: [u64; 4] = [2, 5, 4, 3];
+const ORGANIZATION: [u64; 4] = [2, 5, 4, 10];
 
-/// rcgen cannot write every name, such as one with two `DC` parts. So it drafts the certificate, and the CA's subject
-/// then takes the issuer's place byte for byte.
+/// The encoded name of a Kubernetes user and their groups.
+pub fn subject(common_name: &str, groups: &[String]) -> Vec<u8> {
+    let parts = [(COMMON_NAME, common_name)].into_iter().chain(groups.iter().map(|group| (ORGANIZATION, &**group)));
+    let encode = |(oid, text): ([u64; 4], &str)| {
+        let attribute = sequence(&[
+            &yasna::construct_der(|writer| writer.write_oid(&ObjectIdentifier::from_slice(&oid))),
+            &yasna::construct_der(|writer| writer.write_utf8_string(text)),
+        ]);
+        yasna::construct_der(|writer| writer.write_set(|set| set.next().write_der(&attribute)))
+    };
+    sequence(&Vec::from_iter(parts.map(encode)).iter().map(Vec::as_slice).collect::<Vec<_>>())
+}
+
+/// rcgen cannot write a name that repeats an attribute, such as `DC` or `O`. So it drafts the certificate, and the two
+/// names are then put in byte for byte.
 pub fn sign(
     leaf: &CertificateParams,
+    subject: &[u8],
     leaf_key: &KeyPair,
     ca: &X509Certificate<'_>,
     ca_key: &KeyPair,
@@ -32,7 +50,7 @@ pub fn sign(
     let draft = leaf.signed_by(leaf_key, &Issuer::new(stand_in, NoSignature(ca_key)))?;
     let draft = decode(draft.der())?;
     let mut fields = fields_of(draft.tbs_certificate.as_ref()).ok_or(Error::BadCertificate)?;
-    fields[ISSUER] = ca.subject().as_raw();
+    (fields[ISSUER], fields[SUBJECT]) = (ca.subject().as_raw(), subject);
     let signed = sequence(&fields);
     let signature = ca_key.sign(&signed)?;
     let signature = yasna::construct_der(|writer| writer.write_bitvec_bytes(&signature, signature.len() * 8));

@@ -14,7 +14,7 @@ use super::key::Key;
 use crate::api::control_plane::OWN_PROVIDER;
 use crate::api::kinds::Kind;
 use crate::api::names::{
-    CORE_API_VERSION, FLEET_API_VERSION, LAST_APPLIED, MEMBER_LABEL, READ_ONLY, STALE_SINCE, is_dns_label,
+    CORE_API_VERSION, FLEET_API_VERSION, LAST_APPLIED, MEMBER_LABEL, VIEW_ANNOTATIONS, is_dns_label,
 };
 use crate::api::release::canonicalize;
 
@@ -78,7 +78,7 @@ impl Draft {
         let mut labels: BTreeMap<String, String> = take(&mut metadata, "labels")?;
         let mut annotations: BTreeMap<String, String> = take(&mut metadata, "annotations")?;
         labels.remove(MEMBER_LABEL);
-        annotations.retain(|key, _| key != STALE_SINCE && key != READ_ONLY);
+        annotations.retain(|key, _| !VIEW_ANNOTATIONS.contains(&key.as_str()));
         if let Some(applied) = annotations.get_mut(LAST_APPLIED) {
             let [fleet, member] = kind.last_applied_heads();
             if applied.starts_with(&member) {

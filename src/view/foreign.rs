@@ -92,6 +92,7 @@ impl ForeignState {
                 .staleness(place)
                 .map(|(_, since)| *since)
                 .or(stale_since.filter(|_| *kind == Kind::Project)),
+            suspended: false,
         };
         let key = presentation.key(origin);
         match self.shown.get(place).and_then(|key| store.get(*kind, key)) {

@@ -14,7 +14,7 @@ use super::json::push_json;
 use super::key::Key;
 use super::labels::Labels;
 use crate::api::kinds::Kind;
-use crate::api::names::{FLEET_API_VERSION, MEMBER_LABEL, READ_ONLY, STALE_SINCE};
+use crate::api::names::{ACCESS, FLEET_API_VERSION, MEMBER_LABEL, READ_ONLY, STALE_SINCE};
 
 const VERSION_FIELD: &str = r#","resourceVersion":""#;
 
@@ -30,11 +30,13 @@ pub struct Presentation {
     /// Why the object is shown under a qualified name.
     pub read_only: Option<Arc<str>>,
     pub stale_since: Option<Timestamp>,
+    /// Only ever of a Project.
+    pub suspended: bool,
 }
 
 impl Presentation {
     pub fn plain(member: Arc<str>) -> Self {
-        Self { member, read_only: None, stale_since: None }
+        Self { member, read_only: None, stale_since: None, suspended: false }
     }
 
     pub(super) fn key(&self, origin: &Key) -> Key {
@@ -94,6 +96,7 @@ impl Object {
         labels.insert(MEMBER_LABEL.to_owned(), presentation.member.to_string());
         annotations.extend(presentation.read_only.iter().map(|why| (READ_ONLY.to_owned(), why.to_string())));
         annotations.extend(presentation.stale_since.map(|since| (STALE_SINCE.to_owned(), format!("{since:.0}"))));
+        annotations.extend(presentation.suspended.then(|| (ACCESS.to_owned(), "suspended".to_owned())));
         let added = [
             ("name", Some(serde_json::to_string(key.name()))),
             ("namespace", kind.info().namespaced.then(|| serde_json::to_string(key.namespace()))),

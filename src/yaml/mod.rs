@@ -42,6 +42,11 @@ impl Error {
     }
 }
 
+/// YAML that [`documents`] reads back as `value`.
+pub fn text(value: &Value) -> String {
+    serde_saphyr::to_string(value).unwrap_or_else(|_| value.to_string())
+}
+
 pub fn documents(text: &str) -> Result<Vec<Document>, Error> {
     let (mut text, mut read_again) = (Cow::Borrowed(text), 0);
     loop {
@@ -246,6 +251,17 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_written_string_stays_a_string() {
+        let long = "a  long line ".repeat(20);
+        for word in
+            ["y", "On", "~", "012", "1_000", "0o7", "0b1", "1e3", ".5", "+.inf", "<<", "", " a", "a\n", "a: #", &long]
+        {
+            let value = Value::from_iter([("key", word)]);
+            assert_eq!(documents(&text(&value)).unwrap()[0].value, value);
+        }
+    }
 
     #[test]
     fn a_repeated_key_takes_its_last_value_and_is_noted() {

@@ -1,5 +1,7 @@
 //! The subresources `kubeconfig`, `proxy` and `log`, and their commands, on a real control plane.
 
+mod levels;
+mod plugin;
 mod revocation;
 
 use std::sync::Arc;
@@ -16,7 +18,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::Role;
 
-use crate::harness::{Caller, Cluster, Fleet, Http, eventually, unique};
+use crate::harness::{Caller, Cluster, DEADLINE, Fleet, Http, eventually, unique};
 
 const API: &str = "/apis/fleet.airfield.dev/v1alpha1";
 
@@ -39,6 +41,12 @@ async fn people_who_have_only_the_hub_get_into_a_control_plane() {
     scene.an_upgrade_needs_create().await;
     scene.a_standby_passes_everything_on().await;
     scene.a_viewer_reads_logs_and_nothing_else().await;
+    scene.a_shared_file_lets_each_in_as_themselves().await;
+    scene.hub_credentials_go_only_to_the_own_hub().await;
+    scene.files_merge().await;
+    scene.each_level_gives_what_can_i_says().await;
+    scene.an_administrator_acts_as_another_user().await;
+    scene.access_ends_with_the_role_and_a_suspension_shows().await;
     scene.a_status_cannot_point_at_another_control_plane().await;
     scene.no_credential_leaks_in().await;
     scene.no_page_comes_out().await;
@@ -75,7 +83,7 @@ impl<'a> Scene<'a> {
 
     async fn a_kubeconfig_is_short_lived_and_audited(&self) {
         let project = self.project;
-        let inside = Cluster::from_text(&self.editor.airfield(&format!("kubeconfig {project}/default")).ok().await);
+        let inside = self.editor.enter(&format!("{project}/default --duration 10m")).await;
         assert_is_editor(&inside).await;
         inside.kubectl("create configmap direct").ok().await;
         inside.assert_plain_watches_start().await;
@@ -101,8 +109,7 @@ impl<'a> Scene<'a> {
     }
 
     async fn the_proxy_serves_kubectl(&self) {
-        let text = self.editor.airfield(&format!("kubeconfig {}/default --proxy", self.project)).ok().await;
-        let inside = Cluster::from_text(&text);
+        let inside = self.editor.enter(&format!("{}/default --proxy", self.project)).await;
         assert_is_editor(&inside).await;
         let mut watch = inside.kubectl("get configmaps --watch -o name").spawn();
         watch.line_with("configmap/direct").await;
@@ -119,7 +126,9 @@ impl<'a> Scene<'a> {
             assert_eq!(http.get(&format!("{}/proxy/{climb}", self.plane)).await.code, 400, "{climb}");
         }
 
-        // Such a kubeconfig has a server with a path, which discovery must keep.
+        // Discovery must keep the path of such a server.
+        let server = self.editor.config().await.cluster_url.to_string().trim_end_matches('/').to_owned();
+        let text = self.editor.kubeconfig_text().replace(&server, &format!("{server}{}/proxy", self.plane));
         let found = vec![Candidate::new("path", "path", Ok(Access::kubeconfig(text.into_bytes())))];
         let clusters = Clusters::discover(vec![Box::new(found)]);
         let client = eventually("a client", async || clusters.client("path").context("not engaged")).await;
@@ -164,7 +173,8 @@ impl<'a> Scene<'a> {
         let upgrade = async |user: &Cluster| self.upgrade(user.config().await).await;
         assert_first_event(upgrade(&self.editor).await).await;
 
-        let role = json!({"apiGroups": ["fleet.airfield.dev"], "resources": ["controlplanes/proxy"], "verbs": ["get"]});
+        let resources = ["controlplanes/proxy", "controlplanes/view"];
+        let role = json!({"apiGroups": ["fleet.airfield.dev"], "resources": resources, "verbs": ["get", "use"]});
         let metadata = json!({"name": "peek", "namespace": self.project});
         let api_version = "rbac.authorization.k8s.io/v1";
         self.fleet
@@ -296,7 +306,15 @@ impl<'a> Scene<'a> {
 async fn assert_is_editor(inside: &Cluster) {
     let user = &inside.kubectl("auth whoami -o json").json().await["status"]["userInfo"];
     assert_eq!(user["username"], "airfield:editor");
-    assert_eq!(user["groups"], json!(["airfield:admins", "system:authenticated"]));
+    assert_eq!(
+        user["groups"],
+        json!([
+            "airfield:admins",
+            "airfield:hub:hub-only",
+            "airfield:hub:system:authenticated",
+            "system:authenticated"
+        ])
+    );
 }
 
 /// Answers each request with its head, in lower case. The query of `/page` names the answer's `status` and headers.
@@ -345,9 +363,8 @@ mod lab {
             .await;
         lab.kubectl(&format!("wait project/{project} --for condition=ControlPlaneReady --timeout 5m")).ok().await;
 
-        let text = lab.airfield(&format!("kubeconfig {project}/default")).ok().await;
-        assert!(text.contains("/controlplanes/default/proxy"));
-        let inside = Cluster::from_text(&text);
+        let inside = lab.enter(&format!("{project}/default")).await;
+        assert!(inside.kubeconfig_text().contains("/controlplanes/default/proxy"));
         let mut watch = inside.kubectl("get configmaps --watch -o name").spawn();
         let data = json!({"large": "x".repeat(900_000)});
         inside
@@ -356,7 +373,7 @@ mod lab {
         watch.line_with("configmap/large").await;
         assert!(inside.get("configmap large").await.unwrap()["data"] == data);
 
-        let direct = Cluster::from_text(&lab.airfield(&format!("kubeconfig {project}/default --direct")).ok().await);
+        let direct = lab.enter(&format!("{project}/default --direct")).await;
         direct.get("configmap large").await.unwrap();
         assert!(lab.airfield(&format!("logs {project}/default")).ok().await.contains("Serving securely"));
         assert_eq!(lab.airfield(&format!("logs {project}/default -c etcd --tail 2")).ok().await.lines().count(), 2);

@@ -57,7 +57,19 @@ async fn the_guides_work_as_written() {
         follow(&fleet.hub, &folder, &format!("admin/{name}")).await;
     }
     let tenant = fleet.hub.as_user("shop-dev", &["shop-admins"]);
-    for name in ["create", "bootstrap", "upgrade", "back-up-and-restore", "not-ready", "helm"] {
+    for (person, group) in [("dana", "shop-devs"), ("sam", "support")] {
+        fs::copy(fleet.login(person, &[group]).await.kubeconfig, folder.join(format!("{person}.kubeconfig"))).unwrap();
+    }
+    for name in [
+        "create",
+        "bootstrap",
+        "give-a-team-access",
+        "after-a-leak",
+        "upgrade",
+        "back-up-and-restore",
+        "not-ready",
+        "helm",
+    ] {
         follow(&tenant, &folder, &format!("tenant/{name}")).await;
     }
     for name in ["upgrade-airfield", "policy-and-quotas", "gitops"] {

@@ -30,14 +30,15 @@ pub async fn answering<T>(
     }
 }
 
-/// Whether `user` may `verb` one object without a namespace.
+/// Whether `user` may `verb` one object. `namespace` is empty if it has none.
 pub async fn may(
     hub: &Client,
     user: &UserInfo,
     verb: &str,
-    [group, resource, name]: [&str; 3],
+    [group, resource, namespace, name]: [&str; 4],
 ) -> Result<bool, String> {
     let question = Question::default().with("group", group).with("resource", resource).with("name", name);
+    let question = question.with("namespace", namespace);
     Ok(ask(hub, user, &question.with("check", verb)).await?.allowed)
 }
 

@@ -12,9 +12,9 @@ use kube::api::DynamicObject;
 use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use self::secret::Wanted;
+use self::secret::{Wanted, way_in};
 use super::changes;
 use super::location::{Plane, look_up};
 use super::members::Link;
@@ -67,9 +67,9 @@ pub async fn keep(hub: &Hub) {
 }
 
 /// The parts of a control plane that its Secrets depend on.
-fn bearing(plane: &Object) -> [Option<Value>; 3] {
+fn bearing(plane: &Object) -> Value {
     let plane = plane.value();
-    ["/metadata/labels", "/spec/connectionSecret", "/status/endpoint"].map(|part| plane.pointer(part).cloned())
+    json!([plane["metadata"]["labels"], plane["spec"]["connectionSecret"], way_in(&plane)])
 }
 
 impl Connections<'_> {

@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 
 use crate::api::control_plane::ConnectionFormat;
 use crate::api::hosting::Access;
+use crate::api::level::Level;
 use crate::api::sources::{CONNECTION_LABEL, Source};
-use crate::hub::location::{credential, hosted_username};
+use crate::hub::hosted_user::HostedUser;
 use crate::pki;
 use crate::reconcile::manifest::{fingerprint, secret_data, string_map};
 use crate::view::Object;
@@ -56,15 +57,15 @@ impl Wanted {
     }
 
     fn fingerprint(&self, data: &Value) -> String {
-        fingerprint(&(&*self.plane.uid, &self.plane.value()["status"]["endpoint"], self.format, data))
+        fingerprint(&(&*self.plane.uid, way_in(&self.plane.value()), self.format, data))
     }
 
     pub fn render(&self, access: &Access, now: Timestamp) -> Result<DynamicObject, pki::Error> {
-        let (key, identity) = (&self.plane.key, credential(access, &self.user, LIFETIME)?);
+        let (key, user) = (&self.plane.key, HostedUser::new(&self.user, Level::ClusterAdmin));
+        let identity = user.credential(access, LIFETIME)?;
         let (type_, label, texts) = match self.format {
             ConnectionFormat::Kubeconfig => {
-                let user = hosted_username(&self.user);
-                let text = pki::kubeconfig(&key.to_string(), &access.endpoint, &access.server_ca, &user, &identity);
+                let text = user.kubeconfig(key, access, &identity);
                 (
                     "cluster.x-k8s.io/secret",
                     ("cluster.x-k8s.io/cluster-name", key.name()),
@@ -89,6 +90,12 @@ impl Wanted {
         secret.metadata.annotations = annotations;
         Ok(secret)
     }
+}
+
+/// What changes in a control plane's status when its address or its CAs have changed.
+pub fn way_in(plane: &Value) -> [&Value; 3] {
+    let status = &plane["status"];
+    [&status["endpoint"], &status["rotation"]["serial"], &status["rotation"]["phase"]]
 }
 
 /// A project's name has no dot, so no two control planes share this.

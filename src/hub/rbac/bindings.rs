@@ -12,15 +12,13 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::api::claim::Claim;
+use crate::api::level::Level;
 use crate::api::names::{CREATOR, FLEET_GROUP};
 use crate::api::project::{Grant, Role, SubjectKind};
 use crate::contract::MANAGED_BY;
 use crate::reconcile::manifest::{named, string_map, to_json};
 use crate::reconcile::rbac::{self, GROUP as RBAC_GROUP, role_binding, role_ref};
 use crate::view::{Key, Object};
-
-const ROLES: [(Role, &str); 3] = [(Role::Admin, "admin"), (Role::Edit, "edit"), (Role::View, "view")];
-const KINDS: [&str; 3] = ["ClusterRole", "ClusterRoleBinding", "RoleBinding"];
 
 /// Who may use a project.
 pub struct Access {
@@ -40,6 +38,7 @@ impl Access {
             name: name.into(),
             namespace: None,
             role: Role::Admin,
+            inside: None,
         });
         // An entry that this build does not understand grants nothing.
         let listed = project["spec"]["access"].as_array().into_iter().flatten();
@@ -51,27 +50,61 @@ impl Access {
         Self { claim: claim.clone(), grants: Vec::new() }
     }
 
-    fn subjects(&self, role: Role) -> Vec<Subject> {
+    fn subjects(&self, holders: Holders) -> Vec<Subject> {
         let subject = |grant: &Grant| {
             let is_account = grant.kind == SubjectKind::ServiceAccount;
             let (api_group, namespace) =
                 ((!is_account).then(|| RBAC_GROUP.to_owned()), grant.namespace.clone().filter(|_| is_account));
             Subject { kind: format!("{:?}", grant.kind), name: grant.name.clone(), api_group, namespace }
         };
-        self.grants.iter().filter(|grant| grant.role == role).map(subject).collect()
+        self.grants.iter().filter(|grant| holders.include(grant)).map(subject).collect()
     }
 }
 
-/// One of the nine objects that a project can have.
+/// The subjects that one binding is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Holders {
+    Role(Role),
+    /// Viewers with this level inside.
+    Level(Level),
+    /// Viewers with any level.
+    Inside,
+}
+
+impl Holders {
+    fn include(self, grant: &Grant) -> bool {
+        let level = grant.inside.filter(|_| grant.role == Role::View);
+        match self {
+            Self::Role(role) => grant.role == role,
+            Self::Level(wanted) => level == Some(wanted),
+            Self::Inside => level.is_some(),
+        }
+    }
+
+    fn name(self) -> String {
+        match self {
+            Self::Role(role) => role.name().to_owned(),
+            Self::Level(level) => format!("inside-{}", level.name()),
+            Self::Inside => "inside".to_owned(),
+        }
+    }
+}
+
+/// One of the objects that a project can have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RbacObject {
     pub kind: &'static str,
-    role: usize,
+    holders: Holders,
 }
 
 impl RbacObject {
     pub fn all() -> impl Iterator<Item = Self> {
-        KINDS.into_iter().flat_map(|kind| (0..ROLES.len()).map(move |role| Self { kind, role }))
+        let roles = Role::ALL.map(Holders::Role).into_iter();
+        let of_project = roles.clone().chain([Holders::Inside]);
+        let of_project =
+            of_project.flat_map(|holders| ["ClusterRole", "ClusterRoleBinding"].map(|kind| Self { kind, holders }));
+        of_project
+            .chain(roles.chain(Level::ALL.map(Holders::Level)).map(|holders| Self { kind: "RoleBinding", holders }))
     }
 
     /// The project and slot that an RBAC object's name stands for.
@@ -89,12 +122,11 @@ impl RbacObject {
     }
 
     pub fn name(self, project: &str) -> String {
-        let role = ROLES[self.role].1;
+        let role = self.holders.name();
         if self.is_namespaced() { format!("airfield:{role}") } else { format!("airfield:project:{project}:{role}") }
     }
 
     pub fn render(self, project: &str, access: &Access) -> Option<Value> {
-        let (role, role_name) = ROLES[self.role];
         // They go with the claim even when an administrator releases it by hand.
         let owner = OwnerReference {
             api_version: "v1".to_owned(),
@@ -105,15 +137,18 @@ impl RbacObject {
         };
         let labels = Some(string_map([MANAGED_BY]));
         let metadata = ObjectMeta { labels, owner_references: Some(vec![owner]), ..named("", &self.name(project)) };
-        let subjects = access.subjects(role);
+        let subjects = access.subjects(self.holders);
         match self.kind {
-            "ClusterRole" => {
-                Some(to_json(&ClusterRole { metadata, rules: Some(rules(project, role)), aggregation_rule: None }))
-            }
+            // Those of the three roles are always there, to be bound by hand.
+            "ClusterRole" if self.holders != Holders::Inside || !subjects.is_empty() => Some(to_json(&ClusterRole {
+                metadata,
+                rules: Some(rules(project, self.holders)),
+                aggregation_rule: None,
+            })),
             _ if subjects.is_empty() => None,
             "RoleBinding" => Some(to_json(&role_binding(
                 metadata,
-                role_ref("ClusterRole", &format!("airfield-project-{role_name}")),
+                role_ref("ClusterRole", &format!("airfield-project-{}", self.holders.name())),
                 subjects,
             ))),
             _ => {
@@ -132,14 +167,15 @@ impl RbacObject {
     }
 }
 
-fn rules(project: &str, role: Role) -> Vec<PolicyRule> {
+fn rules(project: &str, holders: Holders) -> Vec<PolicyRule> {
     let rule = |resource: &str, verbs: &[&str]| rbac::rule(FLEET_GROUP, &[resource], &[project], verbs);
     let proxy = rule("projects/proxy", &["get", "create", "update", "patch", "delete"]);
     let status = rule("projects/status", &["get"]);
-    match role {
-        Role::Admin => vec![rule("projects", &["get", "update", "patch", "delete"]), status, proxy],
-        Role::Edit => vec![rule("projects", &["get"]), status, proxy],
-        Role::View => vec![rule("projects", &["get"]), status],
+    match holders {
+        Holders::Role(Role::Admin) => vec![rule("projects", &["get", "update", "patch", "delete"]), status, proxy],
+        Holders::Role(Role::Edit) => vec![rule("projects", &["get"]), status, proxy],
+        Holders::Role(Role::View) => vec![rule("projects", &["get"]), status],
+        Holders::Level(_) | Holders::Inside => vec![proxy],
     }
 }
 

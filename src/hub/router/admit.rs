@@ -6,15 +6,19 @@ use super::verb::APPLY;
 use super::{Route, WriteReport, inbound};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
+use crate::api::names::FLEET_GROUP;
 use crate::api::own_control_plane;
 use crate::api::project::OWN_CONTROL_PLANE;
 use crate::api::release::{Version, check_upgrade};
+use crate::api::rotation::ROTATE;
+use crate::hub::admission::may;
 use crate::hub::members::Link;
 use crate::reconcile::manifest::to_json;
 
 impl Route<'_> {
     /// `before` is null for a create.
     pub(super) async fn admit(&self, member: &Link, before: &Value, after: &Value) -> Result<(), ApiError> {
+        self.authorize_rotation(before, after).await?;
         if self.kind == Kind::ControlPlane && self.name == OWN_CONTROL_PLANE && !before.is_null() {
             self.check_projects_fields(before, after)?;
         }
@@ -24,6 +28,28 @@ impl Route<'_> {
             self.check_applicable(member, named).await?;
         }
         Ok(())
+    }
+
+    /// Removing the field needs no right, because it stops nothing.
+    async fn authorize_rotation(&self, before: &Value, after: &Value) -> Result<(), ApiError> {
+        let (pointer, project, name) = match self.kind {
+            Kind::ControlPlane => ("/spec/rotation", self.namespace, self.name),
+            // A new project has nothing to rotate, and its creator no role yet.
+            Kind::Project if !before.is_null() => ("/spec/controlPlane/rotation", self.name, OWN_CONTROL_PLANE),
+            _ => return Ok(()),
+        };
+        if after.pointer(pointer).is_none_or(|asked| asked.is_null() || Some(asked) == before.pointer(pointer)) {
+            return Ok(());
+        }
+        let plane = [FLEET_GROUP, Kind::ControlPlane.info().plural, project, name];
+        if may(&self.hub.client, &self.caller.user, ROTATE, plane).await.map_err(ApiError::Unavailable)? {
+            return Ok(());
+        }
+        let user = self.caller.name();
+        let why = format!(
+            "User {user:?} cannot {ROTATE} resource \"controlplanes\" in API group {FLEET_GROUP:?} in the namespace {project:?}"
+        );
+        Err(ApiError::forbidden(self.kind, self.name, why))
     }
 
     /// Dry-runs the manager's apply, because an existing control plane has immutable fields of its own.

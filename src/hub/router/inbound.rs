@@ -6,7 +6,7 @@ use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::api::names::{
     CLAIM_OUTCOME, CORE_API_VERSION, CORE_GROUP, CREATOR, FLEET_API_VERSION, FLEET_GROUP, LAST_APPLIED, MEMBER_LABEL,
-    READ_ONLY, STALE_SINCE,
+    VIEW_ANNOTATIONS,
 };
 use crate::api::release::canonicalize;
 use crate::view::Object;
@@ -42,7 +42,7 @@ pub fn translate(kind: Kind, name: &str, document: &mut Value) -> Result<(), Api
     }
     let Some(metadata) = metadata(document) else { return Ok(()) };
     remove_from(metadata, "labels", &[MEMBER_LABEL]);
-    remove_from(metadata, "annotations", &[STALE_SINCE, READ_ONLY]);
+    remove_from(metadata, "annotations", &VIEW_ANNOTATIONS);
     if let Some(Value::String(applied)) = metadata.get_mut("annotations").and_then(|it| it.get_mut(LAST_APPLIED)) {
         let [fleet, member] = kind.last_applied_heads();
         if applied.starts_with(&fleet) {

@@ -111,8 +111,8 @@ impl Route<'_> {
             may(&self.hub.client, &self.caller.user, "patch", object).await.map_err(ApiError::Unavailable)
         };
         Ok(self.caller.is_server()
-            || may_patch([FLEET_GROUP, "projects", self.name]).await?
-            || may_patch(["", "namespaces", self.name]).await?)
+            || may_patch([FLEET_GROUP, "projects", "", self.name]).await?
+            || may_patch(["", "namespaces", "", self.name]).await?)
     }
 
     /// `None` unless the project of this name is a placeholder that the caller may complete.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::backup::{BACKUP_REQUEST, Backup, BackupPolicy, BackupReason};
 use crate::api::control_plane::LocalControlPlane;
+use crate::api::rotation::Phase;
 use crate::backup::BackupId;
 use crate::contract::StoredInConfigMap;
 
@@ -27,6 +28,9 @@ pub struct Ledger {
     pub backups: Vec<Backup>,
     /// The generation whose upgrade has had its backup.
     upgrade: Option<i64>,
+    /// The serial of the last rotation that had been completed before a backup.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rotation: Option<i32>,
     /// The backups known to have been under no schedule or `keep`. Any other may have been, and needs one to expire.
     unscheduled: BTreeSet<String>,
     /// Whether the expired backups are still to be deleted.
@@ -48,6 +52,7 @@ impl Ledger {
         if backup.reason == BackupReason::Upgrade {
             self.upgrade = plane.metadata.generation;
         }
+        self.rotation = completed_rotation(plane).or(self.rotation);
         if retention(plane).is_some() {
             self.unscheduled.clear();
         } else {
@@ -96,10 +101,17 @@ impl Ledger {
             .is_some_and(|asked| self.backups.first().is_none_or(|last| last.request != Some(asked)))
         {
             Some(BackupReason::Requested)
+        } else if !self.backups.is_empty() && completed_rotation(plane).is_some_and(|it| self.rotation != Some(it)) {
+            // Otherwise the newest backup, which a recovery takes, would have the revoked keys.
+            Some(BackupReason::Rotation)
         } else {
             self.next_scheduled(plane).filter(|due| *due <= now).map(|_| BackupReason::Scheduled)
         }
     }
+}
+
+fn completed_rotation(plane: &LocalControlPlane) -> Option<i32> {
+    plane.rotation().filter(|rotation| rotation.phase == Phase::Completed).map(|rotation| rotation.serial)
 }
 
 fn retention(plane: &LocalControlPlane) -> Option<usize> {

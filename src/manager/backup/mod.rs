@@ -12,6 +12,7 @@ mod namespace;
 mod progress;
 mod prune;
 mod restore;
+mod revoked;
 mod take;
 mod target;
 
@@ -32,6 +33,7 @@ use crate::api::backup::{BACKED_UP, BACKUP_REQUEST, BACKUPS_PRUNED, RESTORED};
 use crate::api::conditions::{self, Condition};
 use crate::api::control_plane::{ControlPlaneStatus, LocalControlPlane};
 use crate::api::reason::Reason;
+use crate::api::rotation::REVOKED_KEYS_IN_USE;
 use crate::backup::Progress;
 use crate::reconcile::{Key, Next, Queue, apply_status, is_deleting};
 
@@ -100,7 +102,11 @@ async fn advance(cx: &Context, plane: &LocalControlPlane, progress: &Progress) -
         if let Some(home) = home.as_ref().filter(|_| next == Next::OnChange) {
             (backups, backed_up, next) = take::advance(home, plane, progress).await?;
         }
-        Ok::<_, Error>((backups, restored.into_iter().chain(backed_up).collect(), next))
+        let revoked = match &home {
+            Some(home) => revoked::condition(home).await?,
+            None => None,
+        };
+        Ok::<_, Error>((backups, restored.into_iter().chain(revoked).chain(backed_up).collect(), next))
     };
     let (backups, reported, next) = match work.await {
         Ok(outcome) => outcome,
@@ -120,7 +126,8 @@ async fn advance(cx: &Context, plane: &LocalControlPlane, progress: &Progress) -
             |now: &&Condition| conditions::find(before, &now.type_).is_none_or(|then| then.message != now.message);
         for condition in reported.iter().filter(has_changed) {
             let underway = condition.type_ == RESTORED && condition.reason == Reason::Restoring;
-            match underway || conditions::is_true(&reported, &condition.type_) {
+            match underway || conditions::is_true(&reported, &condition.type_) && condition.type_ != REVOKED_KEYS_IN_USE
+            {
                 true => cx.events.normal(plane, condition.reason.clone(), &condition.message).await,
                 false => cx.events.warning(plane, condition.reason.clone(), &condition.message).await,
             }
@@ -132,7 +139,8 @@ async fn advance(cx: &Context, plane: &LocalControlPlane, progress: &Progress) -
 /// The conditions of a pass that could not begin: what it was to do has failed, and the rest stays.
 fn conditions_after(error: Error, plane: &LocalControlPlane) -> kube::Result<Vec<Condition>> {
     let failed = if plane.spec.restore_from.is_some() && !restore::is_finished(plane) { RESTORED } else { BACKED_UP };
-    let others = [RESTORED, BACKED_UP, BACKUPS_PRUNED].into_iter().filter(|type_| *type_ != failed);
+    let others =
+        [RESTORED, REVOKED_KEYS_IN_USE, BACKED_UP, BACKUPS_PRUNED].into_iter().filter(|type_| *type_ != failed);
     let kept = others.filter_map(|type_| plane.condition(type_).cloned());
     Ok(kept.chain([error.condition(failed)?]).collect())
 }

@@ -6,7 +6,7 @@ use kube::Api;
 use super::error::Error;
 use crate::api::reason::Reason;
 use crate::contract::StoredInConfigMap;
-use crate::contract::secrets::{CERTIFICATES_SECRET, ETCD_CA, ETCD_CLIENT, Files, KEYS_SECRET, bundle};
+use crate::contract::secrets::{CERTIFICATES_SECRET, ETCD_CA, ETCD_CLIENT, Files, KEYS_SECRET, bundle, generations};
 use crate::etcd;
 use crate::manager::Context;
 use crate::manager::error::Error as ManagerError;
@@ -37,7 +37,7 @@ impl OwnNamespace<'_> {
 
     /// The first member of the control plane's own etcd that answers, and its revision.
     pub async fn etcd(&self, members: i32) -> Result<(etcd::Client, i64), Error> {
-        let ca = self.files(KEYS_SECRET).await?.remove(&format!("{ETCD_CA}.crt")).unwrap_or_default();
+        let ca = Vec::from_iter(generations(&self.files(KEYS_SECRET).await?, &format!("{ETCD_CA}.crt"))).join("\n");
         let identity = bundle(&self.files(CERTIFICATES_SECRET).await?, ETCD_CLIENT);
         let mut failure = Error::refused(Reason::DatastoreFailed, "etcd has not been started");
         for url in self.cx.runtime.etcd_urls(&self.namespace, members) {

@@ -10,6 +10,7 @@ use kube::{Api, ResourceExt};
 
 use super::error::{Error, RETRY};
 use super::namespace::OwnNamespace;
+use super::revoked;
 use super::target::archive;
 use crate::api::backup::{RESTORE_GRANT, RESTORED};
 use crate::api::bootstrap::{RECORD, WEAVE_BOOTSTRAPPED, WEAVE_RECORD};
@@ -62,7 +63,10 @@ pub async fn advance(
     let underway = |detail: &str| (Some(restoring(&name, detail)), Next::After(POLL));
     Ok(match step {
         Ok(Step::Done) => {
-            (Some(Condition::new(RESTORED, true, Reason::Restored, format!("Restored {name}"))), Next::OnChange)
+            // A member that was lost may have left no trace of a rotation.
+            let message =
+                format!("Restored {name}, with its CAs, keys and tokens, including any that were revoked since");
+            (Some(Condition::new(RESTORED, true, Reason::Restored, message)), Next::OnChange)
         }
         Ok(Step::Underway) => underway(""),
         Ok(Step::NoEtcd(cause)) => underway(&format!(", once etcd answers: {cause}")),
@@ -104,7 +108,8 @@ async fn prepare(home: &OwnNamespace<'_>, plane: &LocalControlPlane, name: &str)
         let message = "The control plane has adopted retained data, which a backup never overwrites; use another name";
         return Err(Error::refused(Reason::DataAdopted, message));
     }
-    let (_, id, manifest) = open(home.cx, plane, name).await?;
+    let (archive, id, manifest) = open(home.cx, plane, name).await?;
+    let revoked = revoked::since(home.cx, &archive, &id, &manifest.contents.keys).await?;
     let (quota_bytes, Manifest { contents, revision, .. }) = (manifest.etcd_quota(), manifest);
     let key = Key::of(plane);
     let (then, now) = (&contents.control_plane["metadata"]["annotations"], plane.annotations());
@@ -131,6 +136,7 @@ async fn prepare(home: &OwnNamespace<'_>, plane: &LocalControlPlane, name: &str)
             revision,
             loaded: false,
             quota_bytes,
+            revoked,
             version: contents.version.parse().ok(),
             bootstrapped: bootstrap_record::parse(then[RECORD].as_str().unwrap_or_default())
                 .into_iter()

@@ -1,4 +1,4 @@
-//! Taking backups: on schedule, on request and before an upgrade.
+//! Taking backups: on schedule, on request, before an upgrade and after a rotation.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -20,7 +20,7 @@ use crate::api::bootstrap_record::BootstrapRecord;
 use crate::api::conditions::{Condition, READY, whole_seconds};
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::reason::Reason;
-use crate::backup::{BackupId, Contents, Progress};
+use crate::backup::{BackupId, Contents, Progress, Snapshot};
 use crate::contract::secrets::KEYS_SECRET;
 use crate::contract::{Assignment, Record};
 use crate::reconcile::{Key, Next, is_deleting};
@@ -104,7 +104,14 @@ async fn take(
             break;
         }
     }
-    let manifest = archive.write(&id, &etcd, contents(home, plane, &version).await?).await?;
+    // A rotation changes the keys and the data in turn. They fit each other if the keys stood still around the revision.
+    let (contents, snapshot) = loop {
+        let (contents, snapshot) = (contents(home, plane, &version).await?, Snapshot::begin(&etcd).await?);
+        if contents.keys == home.files(KEYS_SECRET).await? {
+            break (contents, snapshot);
+        }
+    };
+    let manifest = archive.write(&id, snapshot, contents).await?;
 
     let bytes = manifest.bytes.try_into().unwrap_or(i64::MAX);
     let taken =

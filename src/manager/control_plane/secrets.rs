@@ -6,12 +6,11 @@ use kube::{Api, Resource, ResourceExt};
 
 use super::controller::Controller;
 use super::rights::pull_secret_copy;
-use crate::api::control_plane::{ControlPlaneSpec, LocalControlPlane, SecretName};
+use crate::api::control_plane::{LocalControlPlane, SecretName};
 use crate::api::hosting::kubeconfig_secret;
 use crate::api::reason::Reason;
-use crate::contract::secrets::{
-    CLUSTER_CA, ETCD_CA, EXTERNAL_ETCD, FRONT_PROXY_CA, Files, KUBECONFIG_SECRET, SERVICE_ACCOUNT, SUPPLIED_SECRET,
-};
+use crate::api::rotation::Credential;
+use crate::contract::secrets::{EXTERNAL_ETCD, Files, KUBECONFIG_SECRET, SUPPLIED_SECRET, for_rotation, stem};
 use crate::contract::{MANAGED_BY, Problem, Record};
 use crate::manager::error::Error;
 use crate::reconcile::Key;
@@ -37,23 +36,29 @@ struct Need<'a> {
     required: bool,
 }
 
-fn needs<'a>(spec: &'a ControlPlaneSpec, record: &Record) -> Vec<Need<'a>> {
-    let need = |secret, key, file| Need { secret, key, file, required: true };
-    let pair =
-        |secret, stem| [need(secret, "tls.crt", format!("{stem}.crt")), need(secret, "tls.key", format!("{stem}.key"))];
-    let mut needs = Vec::new();
-    if let Some(pki) = &spec.pki {
-        for (secret, stem) in
-            [(&pki.cluster_ca, CLUSTER_CA), (&pki.etcd_ca, ETCD_CA), (&pki.front_proxy_ca, FRONT_PROXY_CA)]
-        {
-            needs.extend(secret.iter().flat_map(|secret| pair(secret, stem)));
+fn needs<'a>(plane: &'a LocalControlPlane, record: &Record) -> Vec<Need<'a>> {
+    let (spec, need) = (&plane.spec, |secret, key, file| Need { secret, key, file, required: true });
+    let pair = |secret, stem: &str| {
+        [need(secret, "tls.crt", format!("{stem}.crt")), need(secret, "tls.key", format!("{stem}.key"))]
+    };
+    let (is_first, mut needs) = (record.keys.is_none() && spec.restore_from.is_none(), Vec::new());
+    for credential in Credential::ALL {
+        let mut add = |secret, prefix: &str, takes_key: bool, required: bool| {
+            let [certificate, key] = pair(secret, &format!("{prefix}{}", stem(credential)));
+            // Once the operator has a key, or a backup brings its own, the original counts only for a renewed certificate.
+            let taken =
+                [(credential != Credential::ServiceAccountKey).then_some(certificate), takes_key.then_some(key)];
+            needs.extend(taken.into_iter().flatten().map(|need| Need { required, ..need }));
+        };
+        let replacement = spec.rotation.as_ref().and_then(|it| Some((it.serial, it.replacement(credential)?)));
+        if let Some(secret) = spec.pki.as_ref().and_then(|pki| pki.secret(credential)) {
+            let is_needed = is_first && replacement.is_none();
+            add(secret, "", is_needed, is_needed);
         }
-        needs.extend(pki.service_account_key.iter().map(|it| need(it, "tls.key", format!("{SERVICE_ACCOUNT}.key"))));
-    }
-    // Once the operator has the keys, or a backup brings its own, the originals count only for a renewed certificate.
-    if record.keys.is_some() || spec.restore_from.is_some() {
-        needs.retain(|need| need.key == "tls.crt");
-        needs.iter_mut().for_each(|need| need.required = false);
+        if let Some((serial, secret)) = replacement {
+            // The operator says what it lacks, because only it knows whether the rotation has begun.
+            add(secret, &for_rotation(serial), plane.rotation().is_none_or(|begun| begun.serial != serial), false);
+        }
     }
     if let Some(external) = &spec.datastore.external {
         needs.extend(pair(&external.secret_name, EXTERNAL_ETCD));
@@ -70,8 +75,8 @@ impl Controller {
         namespace: &str,
         record: &Record,
     ) -> Result<Option<Problem>, Error> {
-        let (needs, mut files) = (needs(&plane.spec, record), Files::new());
-        if needs.is_empty() && plane.spec.pki.is_none() {
+        let (needs, mut files) = (needs(plane, record), Files::new());
+        if plane.spec.secrets().next().is_none() && plane.spec.pki.is_none() {
             return Ok(None);
         }
         let beside = Api::<Secret>::namespaced(self.cx.client.clone(), &Key::of(plane).namespace);

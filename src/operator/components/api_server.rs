@@ -6,6 +6,7 @@ use crate::operator::certificates::{API_SERVER, FRONT_PROXY_CLIENT, KUBELET_CLIE
 use crate::operator::plan::Plan;
 use crate::operator::site::EtcdMember;
 use crate::operator::workload::Probe;
+use crate::pki::Authority;
 use crate::reconcile::manifest::string_map;
 
 const ISSUER_FLAG: &str = "service-account-issuer";
@@ -56,17 +57,17 @@ pub(super) fn render(plan: &Plan) -> Rendered {
     ]);
     let mut files = policy.api_server_files.clone();
     files.extend(string_map([
-        ("ca.crt", keys.cluster.cert_pem()),
-        ("hub-ca.crt", keys.hub.cert_pem()),
-        ("client-ca.crt", &format!("{}\n{}", keys.cluster.own_cert_pem(), keys.hub.cert_pem())),
-        ("front-proxy-ca.crt", keys.front_proxy.own_cert_pem()),
+        ("ca.crt", keys.current.cluster.cert_pem()),
+        ("hub-ca.crt", &keys.trusted(|it| it.hub.cert_pem())),
+        ("client-ca.crt", &keys.client_cas()),
+        ("front-proxy-ca.crt", &keys.trusted(|it| it.front_proxy.own_cert_pem())),
         ("etcd-ca.crt", &etcd.ca),
         ("etcd-client.pem", &etcd.identity),
         ("serving.pem", &plan.certificates.bundle(API_SERVER)),
         ("kubelet-client.pem", &plan.certificates.bundle(KUBELET_CLIENT)),
         ("front-proxy-client.pem", &plan.certificates.bundle(FRONT_PROXY_CLIENT)),
-        ("service-account.key", &keys.service_account.private),
-        ("service-account.pub", &keys.service_account.public),
+        ("service-account.key", &keys.signing().service_account.private),
+        ("service-account.pub", &keys.trusted(|it| &it.service_account.public)),
         ("encryption.json", &encryption(plan)),
     ]));
     if let Some(audit) = &policy.audit_policy {
@@ -87,6 +88,8 @@ pub(super) fn render(plan: &Plan) -> Rendered {
         program: plan.assignment.programs.api_server.clone(),
         flags,
         files,
+        // Only probes read it, and they reach the instances that are being replaced too.
+        reloaded_files: string_map([("ca.crt", &keys.published_cas(Authority::cert_pem))]),
         probe: Probe { path: path.into(), identity: None },
         ..Rendered::default()
     }
@@ -131,17 +134,19 @@ impl Datastore {
             None => Self {
                 servers: plan.site.etcd.iter().map(EtcdMember::client_url).collect(),
                 prefix: "/registry".into(),
-                ca: plan.keys.etcd.cert_pem().into(),
+                ca: plan.keys.trusted(|it| it.etcd.cert_pem()),
                 identity: plan.certificates.bundle(ETCD_CLIENT),
             },
         }
     }
 }
 
-/// The first provider writes; both read, so that the choice can change.
+/// The first key of the first provider writes. All read, so that both can change.
 fn encryption(plan: &Plan) -> String {
-    let key = &plan.keys.encryption;
-    let mut providers = [json!({"secretbox": {"keys": [{"name": "key1", "secret": key}]}}), json!({"identity": {}})];
+    let writing = &plan.keys.signing().encryption;
+    let others = plan.keys.generations().map(|it| &it.encryption).filter(|key| *key != writing);
+    let keys = Vec::from_iter([writing].into_iter().chain(others));
+    let mut providers = [json!({"secretbox": {"keys": keys}}), json!({"identity": {}})];
     if !plan.spec.datastore.encrypt_secrets {
         providers.reverse();
     }
@@ -158,7 +163,7 @@ mod tests {
     #[test]
     fn the_encryption_configuration_matches_its_golden_file() {
         let mut plan = Plan::example(json!({"version": "v1.34.3"}), json!({}), Site::example());
-        plan.keys.encryption = "KEY".into();
+        plan.keys.current.encryption.secret = "KEY".into();
         crate::golden::assert_golden(
             "encryption",
             &[serde_json::from_str::<serde_json::Value>(&encryption(&plan)).unwrap()],

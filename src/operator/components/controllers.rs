@@ -5,11 +5,11 @@ use crate::api::control_plane::Controller;
 use crate::operator::certificates::{CONTROLLER_MANAGER, SCHEDULER};
 use crate::operator::plan::Plan;
 use crate::operator::workload::Probe;
-use crate::pki::kubeconfig;
+use crate::pki::{Authority, kubeconfig};
 use crate::reconcile::manifest::string_map;
 
 pub(super) fn manager(plan: &Plan) -> Rendered {
-    let (network, keys) = (&plan.spec.network, &plan.keys);
+    let (network, keys) = (&plan.spec.network, plan.keys.signing());
     let program = &plan.assignment.programs.controller_manager;
     let mut rendered = controller(plan, &plan.spec.controller_manager, CONTROLLER_MANAGER, program);
     rendered.flags.extend(string_map([
@@ -61,7 +61,7 @@ pub(super) fn scheduler(plan: &Plan) -> Rendered {
 }
 
 fn controller(plan: &Plan, options: &Controller, certificate: &str, program: &str) -> Rendered {
-    let (ca, identity) = (plan.keys.cluster.cert_pem(), plan.certificates.identity(certificate));
+    let (ca, identity) = (plan.keys.server_cas(Authority::cert_pem), plan.certificates.identity(certificate));
     Rendered {
         // Only the leader works, so one standby is enough.
         replicas: if options.enabled { plan.spec.replicas.min(2) } else { 0 },
@@ -75,9 +75,9 @@ fn controller(plan: &Plan, options: &Controller, certificate: &str, program: &st
             ("profiling", "false"),
         ]),
         files: string_map([
-            ("ca.crt", ca),
+            ("ca.crt", &ca),
             ("serving.pem", &plan.certificates.bundle(certificate)),
-            ("kubeconfig", &kubeconfig("local", &plan.site.local_url, ca, certificate, &identity)),
+            ("kubeconfig", &kubeconfig("local", &plan.site.local_url, &ca, certificate, &identity)),
         ]),
         probe: Probe { path: "/healthz".into(), identity: None },
         ..Rendered::default()

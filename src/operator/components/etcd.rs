@@ -30,7 +30,7 @@ pub(super) fn render(plan: &Plan) -> Rendered {
             ("peer-key-file", "$(FILES)/etcd.pem"),
             ("snapshot-count", "10000"),
         ]),
-        files: string_map([("ca.crt", plan.keys.etcd.own_cert_pem())]),
+        files: string_map([("ca.crt", &plan.keys.trusted(|it| it.etcd.own_cert_pem()))]),
         reloaded_files: string_map([("etcd.pem", &plan.certificates.bundle(ETCD))]),
         probe: Probe { path: "/health".into(), identity: Some("etcd.pem".into()) },
         ..Rendered::default()

@@ -257,7 +257,8 @@ mod tests {
     fn a_supplied_cas_parent_is_trusted_for_no_client() {
         let mut plan = Plan::example(json!({"version": "v1.34.3"}), json!({}), Site::example());
         let parent = Authority::generate("parent").unwrap();
-        for ca in [&mut plan.keys.cluster, &mut plan.keys.etcd, &mut plan.keys.front_proxy] {
+        let keys = &mut plan.keys.current;
+        for ca in [&mut keys.cluster, &mut keys.etcd, &mut keys.front_proxy] {
             *ca = Authority::load(&[ca.cert_pem(), parent.cert_pem()].concat(), ca.key_pem()).unwrap();
         }
         let all = workloads(&plan);

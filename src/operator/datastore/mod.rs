@@ -70,7 +70,7 @@ impl Monitor {
         }
         let expected = Expected {
             prefix: prefix::normalized(&etcd_prefix(plan)),
-            claim: is_external.then(|| format!("{}-{}", plan.namespace, plan.keys.fingerprint())),
+            claim: is_external.then(|| format!("{}-{}", plan.namespace, plan.keys.origin())),
             cluster_uid: record.cluster_uid.clone(),
             has_data: plan.has_data,
         };

@@ -61,7 +61,7 @@ pub fn kube_proxy(plan: &Plan) -> Vec<Value> {
     vec![
         service_account(NAME),
         cluster_binding("airfield:kube-proxy", "system:node-proxier", account_subject(NAME)),
-        workload("DaemonSet", NAME, NAME, &files, pod),
+        workload(plan, "DaemonSet", NAME, NAME, &files, pod),
         config_map(NAMESPACE, NAME, files),
     ]
 }
@@ -135,7 +135,7 @@ import {CUSTOM}/*.server
         }),
         cluster_binding("airfield:coredns", "airfield:coredns", account_subject(NAME)),
         // It sets no number of replicas, which leaves that to the cluster's administrator.
-        workload("Deployment", NAME, DNS_LABEL, &files, pod),
+        workload(plan, "Deployment", NAME, DNS_LABEL, &files, pod),
         config_map(NAMESPACE, NAME, files),
         json!({
             "apiVersion": "v1",
@@ -150,9 +150,13 @@ import {CUSTOM}/*.server
     ]
 }
 
-fn workload(kind: &str, name: &str, app: &str, files: &Value, pod: Value) -> Value {
+fn workload(plan: &Plan, kind: &str, name: &str, app: &str, files: &Value, pod: Value) -> Value {
     let labels = json!({"k8s-app": app});
-    let template = json!({"labels": labels, "annotations": {"airfield.dev/files": fingerprint(files)}});
+    let mut template = json!({"labels": labels, "annotations": {"airfield.dev/files": fingerprint(files)}});
+    // They read the CA only when they start.
+    if let Some(serial) = plan.keys.rotation.as_ref().and_then(|state| state.restarted_addons) {
+        template["annotations"]["airfield.dev/rotation"] = serial.to_string().into();
+    }
     json!({
         "apiVersion": "apps/v1",
         "kind": kind,

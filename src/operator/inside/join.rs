@@ -7,6 +7,7 @@ use super::parts::{RBAC, cluster_binding, config_map, subject};
 use crate::api::hosting::BOOTSTRAP_GROUP;
 use crate::operator::plan::Plan;
 use crate::operator::site::nth_address;
+use crate::pki::Authority;
 
 pub fn objects(plan: &Plan) -> Vec<Value> {
     let (joining, nodes) = (subject("Group", BOOTSTRAP_GROUP), subject("Group", "system:nodes"));
@@ -49,7 +50,7 @@ fn readable(namespace: &str, config_maps: &[&str], subjects: &[Value]) -> [Value
 
 fn cluster_info(plan: &Plan) -> Value {
     // A kubelet trusts this for its clients too.
-    let ca = BASE64_STANDARD.encode(plan.keys.cluster.own_cert_pem());
+    let ca = BASE64_STANDARD.encode(plan.keys.published_cas(Authority::own_cert_pem));
     let cluster = json!({"server": plan.site.endpoint.url(), "certificate-authority-data": ca});
     json!({"apiVersion": "v1", "kind": "Config", "clusters": [{"name": "", "cluster": cluster}]})
 }
@@ -92,14 +93,14 @@ fn kubelet_configuration(plan: &Plan) -> Value {
 mod tests {
     use super::*;
     use crate::operator::site::Site;
-    use crate::pki::Authority;
 
     #[test]
     fn workers_are_not_told_to_trust_a_supplied_cas_parent() {
         let mut plan = Plan::example(json!({"version": "v1.34.3"}), json!({}), Site::example());
-        let (ca, parent) = (&plan.keys.cluster, Authority::generate("parent").unwrap());
+        let (ca, parent) = (&plan.keys.current.cluster, Authority::generate("parent").unwrap());
         let own = BASE64_STANDARD.encode(ca.cert_pem().trim());
-        plan.keys.cluster = Authority::load(&[ca.cert_pem(), parent.cert_pem()].concat(), ca.key_pem()).unwrap();
+        plan.keys.current.cluster =
+            Authority::load(&[ca.cert_pem(), parent.cert_pem()].concat(), ca.key_pem()).unwrap();
         assert_eq!(cluster_info(&plan)["clusters"][0]["cluster"]["certificate-authority-data"], own);
     }
 }

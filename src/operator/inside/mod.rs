@@ -18,7 +18,7 @@ use self::parts::{cluster_binding, subject};
 use super::Error;
 use super::certificates::KUBELET_CLIENT;
 use super::plan::Plan;
-use crate::api::hosting::ADMIN_GROUP;
+use crate::api::level::Level;
 use crate::api::names::OPERATOR_FIELD_MANAGER;
 use crate::api::reason::Reason;
 use crate::reconcile::EventRecorder;
@@ -32,10 +32,8 @@ pub struct Objects {
 }
 
 pub fn objects(plan: &Plan) -> Objects {
-    let mut wanted = vec![
-        cluster_binding(ADMIN_GROUP, "cluster-admin", subject("Group", ADMIN_GROUP)),
-        cluster_binding("airfield:kubelet-api", "system:kubelet-api-admin", subject("User", KUBELET_CLIENT)),
-    ];
+    let mut wanted = Vec::from_iter(Level::ALL.into_iter().flat_map(level_bindings));
+    wanted.push(cluster_binding("airfield:kubelet-api", "system:kubelet-api-admin", subject("User", KUBELET_CLIENT)));
     wanted.extend(join::objects(plan));
     let mut unwanted = Vec::new();
     let choice = &plan.spec.addons;
@@ -44,6 +42,19 @@ pub fn objects(plan: &Plan) -> Objects {
         if enabled { &mut wanted } else { &mut unwanted }.extend(objects);
     }
     Objects { wanted, unwanted, endpoints: Endpoints::of(plan) }
+}
+
+fn level_bindings(level: Level) -> Vec<Value> {
+    let Some(group) = level.group() else { return Vec::new() };
+    // Only the controller-manager gathers these into the roles view and edit, and it may be turned off.
+    let parts: &[&str] = match level {
+        Level::Edit => &["aggregate-to-edit", "aggregate-to-view"],
+        Level::View => &["aggregate-to-view"],
+        Level::ClusterAdmin | Level::User => &[],
+    };
+    let bind = |name: &str, role: &str| cluster_binding(name, role, subject("Group", group));
+    let of_parts = parts.iter().map(|part| bind(&format!("{group}:{part}"), &format!("system:{part}")));
+    [bind(group, level.name())].into_iter().chain(of_parts).collect()
 }
 
 /// How often to [`keep`] them.

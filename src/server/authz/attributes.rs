@@ -6,9 +6,11 @@ use k8s_openapi::api::authorization::v1::{
 
 use crate::api::error::ApiError;
 use crate::api::kinds::{Kind, Subresource};
+use crate::api::level::{Level, USE};
 use crate::api::names::{FLEET_GROUP, VERSION};
 use crate::server::request::{Target, Verb};
 use crate::server::user::User;
+use crate::view::Key;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Attributes {
@@ -34,6 +36,12 @@ impl Attributes {
     pub fn of(target: &Target, verb: Verb) -> Self {
         let subresource = target.subresource.map_or("", Subresource::name);
         Self { subresource, ..Self::new(verb, target.kind, &target.namespace, &target.name) }
+    }
+
+    /// The right to `level` in a control plane. The lowest needs none.
+    pub fn level(level: Level, plane: &Key) -> Option<Self> {
+        let of_plane = Self::new(Verb::Get, Kind::ControlPlane, plane.namespace(), plane.name());
+        (level != Level::User).then_some(Self { verb: USE, subresource: level.name(), ..of_plane })
     }
 
     pub fn path(path: &str) -> Self {

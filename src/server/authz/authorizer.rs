@@ -83,6 +83,11 @@ impl Authorizer {
         Err(attributes.refusal(user))
     }
 
+    /// The answer may come from the cache.
+    pub async fn allows(&self, user: &Arc<User>, attributes: &Attributes) -> Result<bool, ApiError> {
+        self.decide(user, attributes, self.epoch(user)).await
+    }
+
     pub(super) fn epoch(&self, user: &User) -> Epoch {
         Epoch::at(self.hub.rbac.last_change(&user.subjects()), Instant::now())
     }

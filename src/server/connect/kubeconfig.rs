@@ -9,25 +9,30 @@ use http::header::CACHE_CONTROL;
 use crate::api::error::ApiError;
 use crate::api::kubeconfig_request::{KIND, KubeconfigRequest, SECONDS, Spec, Status};
 use crate::api::names::FLEET_API_VERSION;
-use crate::hub::location::{Location, Plane, credential, hosted_username};
+use crate::hub::hosted_user::HostedUser;
+use crate::hub::location::{Location, Plane};
 use crate::pki::{self, Certificate};
 use crate::reconcile::manifest::{named, to_json};
 use crate::server::body::read_body;
 use crate::server::call::Call;
 use crate::server::respond::{self, JSON, Response};
 
-pub async fn issue(call: &Call, plane: &Plane, location: &Location, body: Body) -> Result<Response, ApiError> {
+pub async fn issue(
+    call: &Call,
+    plane: &Plane,
+    location: &Location,
+    user: &HostedUser,
+    body: Body,
+) -> Result<Response, ApiError> {
     let (seconds, key) = (seconds(&read_body(body).await?)?, &plane.object.key);
     let access = location.access(plane)?;
     let mut status = Status { internal: access.internal, ..Status::default() };
     if call.params.get("dryRun").is_none() {
         let unusable = |error: pki::Error| plane.unreachable("has unusable certificates", &error);
-        let identity = credential(access, &call.user.name, Duration::from_secs(seconds)).map_err(unusable)?;
+        let identity = user.credential(access, Duration::from_secs(seconds)).map_err(unusable)?;
         let expires = Certificate::parse(&identity.cert).map_err(unusable)?.not_after;
-        let user = hosted_username(&call.user.name);
         status.expiration_timestamp = Some(expires);
-        status.kubeconfig =
-            Some(pki::kubeconfig(&key.to_string(), &access.endpoint, &access.server_ca, &user, &identity));
+        status.kubeconfig = Some(user.kubeconfig(key, access, &identity));
     }
     let answer = KubeconfigRequest {
         api_version: FLEET_API_VERSION.to_owned(),

@@ -11,6 +11,8 @@ use serde_json::Value;
 use super::stream::Stream;
 use crate::api::error::ApiError;
 use crate::api::hosting::Component;
+use crate::api::level::Level;
+use crate::hub::hosted_user::HostedUser;
 use crate::hub::location::{Location, Plane, pods};
 use crate::server::call::Call;
 use crate::server::connector;
@@ -33,7 +35,8 @@ pub async fn read(call: &Call, plane: &Plane, location: &Location, stream: &Arc<
         Some(server) => {
             let mut request = Request::new(Body::empty());
             *request.uri_mut() = connector::url(plane, server, &format!("/logs/{name}?replica={replica}{query}"))?;
-            call.server.connector.pools.send(plane, location, &call.user.name, request).await?.map(Body::new)
+            let user = HostedUser::new(&call.user.name, Level::User);
+            call.server.connector.pools.send(plane, location, &user, request).await?.map(Body::new)
         }
         None => {
             let (member, namespace) = (plane.member.client(), &location.namespace);

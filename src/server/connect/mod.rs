@@ -17,7 +17,9 @@ use super::request::Verb;
 use super::respond::Response;
 use crate::api::error::ApiError;
 use crate::api::kinds::{Kind, Subresource};
+use crate::api::level::Level;
 use crate::api::project::OWN_CONTROL_PLANE;
+use crate::hub::hosted_user::HostedUser;
 use crate::hub::location::Plane;
 
 pub async fn handle(mut call: Call, body: Body) -> Result<Response, ApiError> {
@@ -47,14 +49,18 @@ fn find(call: &Call) -> Result<Plane, ApiError> {
 async fn enter(call: &mut Call, plane: &Plane, body: Body) -> Result<Response, ApiError> {
     let server = call.server.clone();
     let (_waiting, _permits) = server.connector.permits(plane.object.key.project(), &call.flow).await?;
-    let stream =
-        Arc::new(Stream { _permits, revocation: server.authorizer.watch_for_revocation(&call.user, rights(call)) });
+    let level = level(call, plane).await?;
+    let revocation = server.authorizer.watch_for_revocation(&call.user, rights(call, plane, level));
+    let stream = Arc::new(Stream { _permits, revocation });
     let answer = async {
         let location = server.connector.locations.find(plane).await?;
+        if call.target.subresource == Some(Subresource::Log) {
+            return log::read(call, plane, &location, &stream).await;
+        }
+        let user = HostedUser::new(&call.user.name, level).with_hub_groups(&call.user.groups)?;
         match call.target.subresource {
-            Some(Subresource::Kubeconfig) => kubeconfig::issue(call, plane, &location, body).await,
-            Some(Subresource::Log) => log::read(call, plane, &location, &stream).await,
-            _ => proxy::pass(call, plane, &location, body, &stream).await,
+            Some(Subresource::Kubeconfig) => kubeconfig::issue(call, plane, &location, &user, body).await,
+            _ => proxy::pass(call, plane, &location, &user, body, &stream).await,
         }
     };
     let answer = stream.clone().run(answer).await;
@@ -68,10 +74,29 @@ async fn enter(call: &mut Call, plane: &Plane, body: Body) -> Result<Response, A
     Ok(response)
 }
 
+/// The highest level that the hub lets the caller use.
+async fn level(call: &Call, plane: &Plane) -> Result<Level, ApiError> {
+    let authorizer = &call.server.authorizer;
+    for level in Level::ALL {
+        let Some(right) = Attributes::level(level, &plane.object.key) else { break };
+        let is_allowed = match call.target.subresource {
+            Some(Subresource::Log) => break,
+            // A credential outlasts a cached decision.
+            Some(Subresource::Kubeconfig) => authorizer.review(&call.user, &right).await?,
+            _ => authorizer.allows(&call.user, &right).await?,
+        };
+        if is_allowed {
+            return Ok(level);
+        }
+    }
+    Ok(Level::User)
+}
+
 /// What the caller must be allowed for as long as the request lasts.
-fn rights(call: &Call) -> Vec<Attributes> {
+fn rights(call: &Call, plane: &Plane, level: Level) -> Vec<Attributes> {
     let verbs = [Some(call.target.verb), call.is_upgrade().then_some(Verb::Create)];
     let mut rights: Vec<_> = verbs.into_iter().flatten().map(|verb| Attributes::of(&call.target, verb)).collect();
     rights.dedup();
+    rights.extend(Attributes::level(level, &plane.object.key));
     rights
 }

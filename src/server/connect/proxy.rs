@@ -11,6 +11,8 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use super::sanitize;
 use super::stream::Stream;
 use crate::api::error::ApiError;
+use crate::api::impersonation::Impersonation;
+use crate::hub::hosted_user::HostedUser;
 use crate::hub::location::{Location, Plane};
 use crate::server::call::Call;
 use crate::server::connector;
@@ -54,15 +56,20 @@ pub async fn pass(
     call: &mut Call,
     plane: &Plane,
     location: &Location,
+    user: &HostedUser,
     body: Body,
     stream: &Arc<Stream>,
 ) -> Result<Response, ApiError> {
-    let path = path_and_query(&call.target.rest, call.head.uri.query())?;
+    let (impersonation, path) = Impersonation::split(&call.target.rest);
+    let path = path_and_query(path, call.head.uri.query())?;
     let mut request = Request::new(stream.body(body));
     *request.method_mut() = call.head.method.clone();
     *request.uri_mut() = connector::url(plane, &location.access(plane)?.endpoint, &path)?;
     *request.headers_mut() = inward(&call.head.headers);
-    let mut answer = call.server.connector.pools.send(plane, location, &call.user.name, request).await?;
+    if let Some(impersonation) = &impersonation {
+        impersonate(request.headers_mut(), impersonation)?;
+    }
+    let mut answer = call.server.connector.pools.send(plane, location, user, request).await?;
     if answer.status().is_redirection() && answer.headers().contains_key(LOCATION) {
         // client-go would follow it to any address, with the caller's token for the hub.
         let key = &plane.object.key;
@@ -90,6 +97,18 @@ fn path_and_query(rest: &str, query: Option<&str>) -> Result<String, ApiError> {
     }
     let path = utf8_percent_encode(if rest.is_empty() { "/" } else { rest }, ESCAPED);
     Ok(query.map_or_else(|| path.to_string(), |query| format!("{path}?{query}")))
+}
+
+/// The control plane decides whether the caller may.
+fn impersonate(headers: &mut HeaderMap, Impersonation { user, groups }: &Impersonation) -> Result<(), ApiError> {
+    let groups = groups.iter().map(|group| ("impersonate-group", group));
+    for (header, name) in [("impersonate-user", user)].into_iter().chain(groups) {
+        // An API server takes an empty name for none, and would serve the caller as themselves.
+        let value = HeaderValue::try_from(name).ok().filter(|_| !name.trim().is_empty());
+        let refusal = || ApiError::BadRequest(format!("{name:?} cannot be the name of a user or group to act as"));
+        headers.append(header, value.ok_or_else(refusal)?);
+    }
+    Ok(())
 }
 
 fn inward(headers: &HeaderMap) -> HeaderMap {

@@ -21,7 +21,8 @@ use tower::{BoxError, ServiceExt, service_fn};
 use super::port_forward;
 use crate::api::error::ApiError;
 use crate::api::hosting::{Access, SERVER_NAME};
-use crate::hub::location::{Location, Plane, credential};
+use crate::hub::hosted_user::HostedUser;
+use crate::hub::location::{Location, Plane};
 use crate::server::respond::Request;
 
 const CERTIFICATE_LIFETIME: Duration = Duration::from_secs(60 * 60);
@@ -44,7 +45,7 @@ pub struct PoolKey {
     /// Changes with the member's credentials, which a tunnel uses.
     member_since: Instant,
     namespace: String,
-    user: String,
+    user: HostedUser,
     access_digest: Vec<u8>,
 }
 
@@ -62,7 +63,7 @@ impl Pools {
         &self,
         plane: &Plane,
         location: &Location,
-        user: &str,
+        user: &HostedUser,
         request: Request,
     ) -> Result<http::Response<Incoming>, ApiError> {
         let access = location.access(plane)?;
@@ -70,7 +71,7 @@ impl Pools {
             member: plane.member.uid.clone(),
             member_since: plane.member.since,
             namespace: location.namespace.clone(),
-            user: user.to_owned(),
+            user: user.clone(),
             access_digest: digest(&SHA256, &serde_json::to_vec(access).unwrap_or_default()).as_ref().to_vec(),
         };
         let upstream = self.0.try_get_with(key, async { open(plane, location, access, user) }).await;
@@ -91,8 +92,8 @@ pub fn url(plane: &Plane, base: &str, path_and_query: &str) -> Result<Uri, ApiEr
     url.map_err(|error| ApiError::BadRequest(format!("the request cannot be passed on: {error}")))
 }
 
-fn open(plane: &Plane, location: &Location, access: &Access, user: &str) -> Result<Upstream, BoxError> {
-    let identity = credential(access, user, CERTIFICATE_LIFETIME)?;
+fn open(plane: &Plane, location: &Location, access: &Access, user: &HostedUser) -> Result<Upstream, BoxError> {
+    let identity = user.credential(access, CERTIFICATE_LIFETIME)?;
     let mut tls = kube::Config::new(Uri::default());
     tls.root_cert = Some(pem::parse_many(&access.server_ca)?.into_iter().map(pem::Pem::into_contents).collect());
     tls.tls_server_name = Some(SERVER_NAME.to_owned());

@@ -95,7 +95,13 @@ impl Table {
                 object.presentation.stale_since.is_some() || self.stale_members.contains(&object.presentation.member);
             out.extend([",\"", object.member(), if stale { " (stale)\"" } else { "\"" }]);
         }
+        let first = out.len() + 1;
         object.cells.write(out, self.now);
+        if object.presentation.suspended {
+            // A Project's first cell is Ready, and no value of that has a comma.
+            let length = out[first..].find(',').unwrap_or_default();
+            out.replace_range(first..first + length, r#""Suspended""#);
+        }
         out.push_str(r#"],"object":"#);
         match self.include {
             Include::None => out.push_str("null"),

@@ -47,6 +47,7 @@ impl Fleet {
             member: member.map(|member| member.name.clone()).unwrap_or_default(),
             read_only: (!holds).then(|| self.names.contest(origin.project()).refusal(member_uid).into()),
             stale_since: member.and_then(|member| member.freshness.stale_since()).filter(|_| kind == Kind::Project),
+            suspended: kind == Kind::Project && holds && self.names.claim(origin.name()).is_some_and(|it| it.suspended),
         }
     }
 

@@ -1,11 +1,14 @@
 // Steady creates and reads ConfigMaps until a line arrives on standard input, with no retries but client-go's own.
 // It then prints the requests that failed and the acknowledged writes that are missing, as JSON.
+//
+// With -informer, an informer runs beside it. Its errors count as failures, and it must come to hold every write.
 package main
 
 import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"sync"
@@ -13,11 +16,17 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/wait"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
 )
 
+var withInformer = flag.Bool("informer", false, "run an informer too")
+
 func main() {
+	flag.Parse()
 	if err := run(context.Background()); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
@@ -43,6 +52,19 @@ func run(ctx context.Context) error {
 		acknowledged []string
 		failed       = []string{}
 	)
+	source := cache.NewListWatchFromClient(core.RESTClient(), "configmaps", "default", fields.Everything())
+	informer := cache.NewSharedInformer(source, &corev1.ConfigMap{}, 0)
+	if *withInformer {
+		err := informer.SetWatchErrorHandler(func(_ *cache.Reflector, err error) {
+			mutex.Lock()
+			defer mutex.Unlock()
+			failed = append(failed, fmt.Sprintf("%s informer: %v", time.Now().Format(time.StampMilli), err))
+		})
+		if err != nil {
+			return err
+		}
+		go informer.Run(ctx.Done())
+	}
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	for writer := range 4 {
@@ -73,6 +95,19 @@ func run(ctx context.Context) error {
 	stop()
 	writers.Wait()
 
+	if *withInformer {
+		err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+			for _, name := range acknowledged {
+				if _, held, _ := informer.GetStore().GetByKey("default/" + name); !held {
+					return false, nil
+				}
+			}
+			return true, nil
+		})
+		if err != nil {
+			return fmt.Errorf("the informer lacks writes: %w", err)
+		}
+	}
 	list, err := configMaps.List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
@@ -86,6 +121,8 @@ func run(ctx context.Context) error {
 			lost = append(lost, name)
 		}
 	}
+	mutex.Lock()
+	defer mutex.Unlock()
 	return json.NewEncoder(os.Stdout).Encode(map[string]any{
 		"acknowledged": len(acknowledged), "failed": failed, "lost": lost, "longestSeconds": longest.Seconds(),
 	})

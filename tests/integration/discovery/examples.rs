@@ -66,7 +66,7 @@ async fn project(fleet: &Fleet, group: &str) -> (String, Cluster) {
     });
     fleet.hub.apply(manifest).await;
     fleet.hub.kubectl(&format!("wait project/{name} --for condition=ControlPlaneReady --timeout 5m")).ok().await;
-    let kubeconfig = fleet.hub.airfield(&format!("kubeconfig {name}/default")).ok().await;
+    let kubeconfig = fleet.hub.airfield(&format!("kubeconfig {name}/default --duration 1h")).ok().await;
     (name, Cluster::from_text(&kubeconfig))
 }
 

@@ -16,7 +16,7 @@ const MUST_END_WITHIN: Duration = Duration::from_secs(20);
 async fn open_streams_end_when_a_role_a_suspension_or_a_webhook_revokes_access() {
     let (fleet, project) = (&Fleet::exclusive().await, &unique("revoked"));
     let scene = Scene::new(fleet, project).await;
-    let inside = Cluster::from_text(&scene.editor.airfield(&format!("kubeconfig {project}/default")).ok().await);
+    let inside = scene.editor.enter(&format!("{project}/default")).await;
     inside.kubectl("create configmap direct").ok().await;
     let webhook_allows = Arc::new(AtomicBool::new(true));
     let mut hub = restart_hub_with_webhook(fleet, webhook_allows.clone()).await;

@@ -39,8 +39,7 @@ impl Cluster {
 
     /// A program that finds this cluster by `KUBECONFIG`.
     pub fn command(&self, program: impl AsRef<Path>) -> Cmd {
-        let cache = self.kubeconfig.with_extension("cache");
-        Cmd::new(program.as_ref()).env("KUBECONFIG", &self.kubeconfig).env("KUBECACHEDIR", cache)
+        Cmd::new(program.as_ref()).env("KUBECONFIG", &self.kubeconfig).env("KUBECACHEDIR", self.cache())
     }
 
     /// The built binary, as a user of this cluster runs it.
@@ -64,6 +63,17 @@ impl Cluster {
         Self::at(scratch_file("kubeconfig", BASE64_STANDARD.decode(secret["data"][key].as_str().unwrap()).unwrap()))
     }
 
+    /// A control plane of this hub, by `airfield kubeconfig WORDS`. Its plugin finds this login through the cache.
+    pub async fn enter(&self, words: &str) -> Self {
+        let inside = Self::from_text(&self.airfield("kubeconfig").words(words).ok().await);
+        std::os::unix::fs::symlink(self.cache(), inside.cache()).unwrap();
+        inside
+    }
+
+    pub fn cache(&self) -> PathBuf {
+        self.kubeconfig.with_extension("cache")
+    }
+
     /// A control plane of this member, as its administrator.
     pub async fn hosted(&self, project: &str, name: &str) -> Self {
         self.in_secret(project, &format!("{name}-kubeconfig"), "value").await
@@ -83,7 +93,7 @@ impl Cluster {
         self.with_user(|entry| *entry = serde_json::json!({"token": token.trim()}))
     }
 
-    fn with_user(&self, change: impl FnOnce(&mut Value)) -> Self {
+    pub fn with_user(&self, change: impl FnOnce(&mut Value)) -> Self {
         let mut kubeconfig: Value = serde_saphyr::from_str(&self.kubeconfig_text()).unwrap();
         change(&mut kubeconfig["users"][0]["user"]);
         Self::from_text(&kubeconfig.to_string())

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 use rustix::process::Signal;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::cluster::{dev, tear_down};
@@ -135,6 +135,17 @@ impl Fleet {
     /// A file among the hub's certificates, such as `ca.crt`.
     pub fn hub_pki(&self, file: &str) -> PathBuf {
         self.dir.join("clusters/hub/pki").join(file)
+    }
+
+    /// The hub, for a user with a client certificate of their own.
+    pub async fn login(&self, user: &str, groups: &[&str]) -> Cluster {
+        let (dir, groups) = (scratch_dir("login"), String::from_iter(groups.iter().map(|group| format!("/O={group}"))));
+        let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out crt -subj";
+        let openssl = Cmd::new("openssl").words(request).arg(format!("/CN={user}{groups}"));
+        let issuer = [Path::new("-CA"), &self.hub_pki("ca.crt"), Path::new("-CAkey"), &self.hub_pki("ca.key")];
+        openssl.args(issuer).words("-addext basicConstraints=CA:FALSE").current_dir(&dir).ok().await;
+        self.hub
+            .with_user(|entry| *entry = json!({"client-certificate": dir.join("crt"), "client-key": dir.join("key")}))
     }
 
     /// The certificate over which the hub sends identity headers.

@@ -58,6 +58,13 @@ fn load_airfield(dir: &Path, name: &str) -> anyhow::Result<()> {
     Cmd::new("bash").args(["-c", build, "-", name]).arg(dir).current_dir(repository("")).run_blocking().map(drop)
 }
 
+/// The commands that follow `<!-- step: NAME -->` in a guide.
+pub fn guide_step(guide: &str, name: &str) -> String {
+    let guide = std::fs::read_to_string(repository(&format!("docs/guides/{guide}.md"))).unwrap();
+    let (_, rest) = guide.split_once(&format!("<!-- step: {name} -->\n```sh\n")).expect(name);
+    rest.split("```").next().unwrap().to_owned()
+}
+
 /// The lab's administrator. Tests take turns, as one small node has room for little.
 pub struct Lab {
     dir: PathBuf,
@@ -102,11 +109,9 @@ impl Lab {
         self.guide("manager-ready").await;
     }
 
-    /// Runs the commands that follow `<!-- step: NAME -->` in docs/guides/admin/install.md.
+    /// Runs a step of docs/guides/admin/install.md.
     pub async fn guide(&self, step: &str) -> String {
-        let guide = std::fs::read_to_string(repository("docs/guides/admin/install.md")).unwrap();
-        let (_, rest) = guide.split_once(&format!("<!-- step: {step} -->\n```sh\n")).expect(step);
-        let shell = self.command("bash").args(["-euxo", "pipefail", "-c", rest.split("```").next().unwrap()]);
+        let shell = self.command("bash").args(["-euxo", "pipefail", "-c", &guide_step("admin/install", step)]);
         let shell = shell.env("MEMBER", MEMBER).env("MEMBER_KUBECONFIG", &self.kubeconfig).env("IMAGE", IMAGE);
         shell.env("PATH", search_path()).current_dir(repository("")).ok().await
     }
@@ -180,6 +185,14 @@ impl Worker {
     /// As [`Lab::image`].
     pub async fn image(&self, name: &str, programs: &[PathBuf]) {
         node_lab("image", &self.dir).arg(name).args(programs).ok().await;
+    }
+
+    /// Defines `ssh` for a script, so that `ssh NODE sudo sh` runs its input on the worker. That has no systemd, but
+    /// starts a kubelet again that ends.
+    pub fn ssh_function(&self) -> String {
+        let (lab, dir) = (repository("hack/node-lab"), &self.dir);
+        let systemctl = r#"systemctl() { [ "$1" = restart ] && pkill -x "$2"; }"#;
+        format!("ssh() {{ {{ echo '{systemctl}'; cat; }} | {lab:?} exec {dir:?} \"$3\"; }}\n")
     }
 
     /// A shell line, as root on the worker.

@@ -116,7 +116,7 @@ async fn the_hub_provider_gets_in(lab: &Lab, project: &str) {
     })
     .await;
     lab.kubectl("-n airfield-system rollout status --timeout 3m deployment/airfield-server").ok().await;
-    let proxied = Cluster::from_text(&lab.airfield(&format!("kubeconfig {project}/kept --proxy")).ok().await);
+    let proxied = lab.enter(&format!("{project}/kept --proxy")).await;
     proxied.get("configmap proof").await.unwrap();
     assert_eq!(lab.airfield(&format!("logs {project}/kept --tail 2")).ok().await.lines().count(), 2);
 }

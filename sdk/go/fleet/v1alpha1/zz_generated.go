@@ -67,7 +67,7 @@ type Backup struct {
 	// What spec.restoreFrom takes.
 	Name string `json:"name"`
 
-	// Scheduled, Requested or Upgrade.
+	// Scheduled, Requested, Upgrade or Rotation.
 	Reason BackupReason `json:"reason"`
 
 	// The value of the annotation airfield.dev/backup-request at the time.
@@ -112,6 +112,7 @@ type BackupReason string
 const BackupReasonScheduled BackupReason = "Scheduled"
 const BackupReasonRequested BackupReason = "Requested"
 const BackupReasonUpgrade BackupReason = "Upgrade"
+const BackupReasonRotation BackupReason = "Rotation"
 
 // BootstrapConfig is a kind of the fleet API.
 type BootstrapConfig struct {
@@ -441,6 +442,9 @@ type ControlPlaneSpec struct {
 	// The name of a backup to start from, as status.backups lists it. It can be set only at creation.
 	RestoreFrom string `json:"restoreFrom,omitempty"`
 
+	// Replaces CAs and keys, which revokes what they issued. Setting or changing it needs the verb rotate.
+	Rotation *Rotation `json:"rotation,omitempty"`
+
 	// Options of kube-scheduler.
 	Scheduler *Controller `json:"scheduler,omitempty"`
 
@@ -463,6 +467,7 @@ func (in *ControlPlaneSpec) DeepCopyInto(out *ControlPlaneSpec) {
 	out.Network = in.Network.DeepCopy()
 	out.PKI = in.PKI.DeepCopy()
 	out.Replicas = clonePointer(in.Replicas)
+	out.Rotation = in.Rotation.DeepCopy()
 	out.Scheduler = in.Scheduler.DeepCopy()
 }
 
@@ -486,7 +491,7 @@ type ControlPlaneStatus struct {
 	// The version of the first start, or of the last upgrade that finished.
 	CompletedVersion string `json:"completedVersion,omitempty"`
 
-	// Ready, Available, RollingOut, Paused, Deleting, Bootstrapped, BackedUp, Restored and Stalled.
+	// Ready, Available, RollingOut, Paused, Deleting, Bootstrapped, BackedUp, Restored, RevokedKeysInUse and Stalled.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
 	// The same address, as host and port.
@@ -515,6 +520,9 @@ type ControlPlaneStatus struct {
 
 	// How many API servers exist.
 	Replicas *int32 `json:"replicas,omitempty"`
+
+	// The latest rotation of CAs and keys.
+	Rotation *RotationStatus `json:"rotation,omitempty"`
 
 	// The label selector of the API server instances.
 	Selector string `json:"selector,omitempty"`
@@ -551,6 +559,7 @@ func (in *ControlPlaneStatus) DeepCopyInto(out *ControlPlaneStatus) {
 	out.ObservedGeneration = clonePointer(in.ObservedGeneration)
 	out.ReadyReplicas = clonePointer(in.ReadyReplicas)
 	out.Replicas = clonePointer(in.Replicas)
+	out.Rotation = in.Rotation.DeepCopy()
 	out.UnavailableReplicas = clonePointer(in.UnavailableReplicas)
 	out.UpToDateReplicas = clonePointer(in.UpToDateReplicas)
 	out.UpdatedReplicas = clonePointer(in.UpdatedReplicas)
@@ -578,6 +587,14 @@ func (in *Controller) DeepCopyInto(out *Controller) {
 
 // DeepCopy returns a copy that shares nothing with the receiver.
 func (in *Controller) DeepCopy() *Controller { return clone(in) }
+
+type Credential string
+
+const CredentialClusterCA Credential = "clusterCA"
+const CredentialEtcdCA Credential = "etcdCA"
+const CredentialFrontProxyCA Credential = "frontProxyCA"
+const CredentialServiceAccountKey Credential = "serviceAccountKey"
+const CredentialEncryptionKey Credential = "encryptionKey"
 
 type Datastore struct {
 	// Whether Secrets are encrypted when they are written.
@@ -628,6 +645,10 @@ func (in *ExternalEtcd) DeepCopy() *ExternalEtcd { return clone(in) }
 
 // A role in the project for one RBAC subject.
 type Grant struct {
+	// The level in every control plane of the project: cluster-admin, edit, view, or user, which has only what is bound
+	// there. Without it the role view does not get in. The roles edit and admin are always cluster-admin.
+	Inside Level `json:"inside,omitempty"`
+
 	// User, Group or ServiceAccount.
 	Kind SubjectKind `json:"kind"`
 
@@ -661,6 +682,13 @@ func (in *Initialization) DeepCopyInto(out *Initialization) {
 
 // DeepCopy returns a copy that shares nothing with the receiver.
 func (in *Initialization) DeepCopy() *Initialization { return clone(in) }
+
+type Level string
+
+const LevelClusterAdmin Level = "cluster-admin"
+const LevelEdit Level = "edit"
+const LevelView Level = "view"
+const LevelUser Level = "user"
 
 // YAML or JSON documents, from exactly one source.
 type Manifest struct {
@@ -818,6 +846,23 @@ func (in *Network) DeepCopyInto(out *Network) {
 // DeepCopy returns a copy that shares nothing with the receiver.
 func (in *Network) DeepCopy() *Network { return clone(in) }
 
+type NodesLeft struct {
+	// How many there are.
+	Count int32 `json:"count"`
+
+	// The first 50.
+	Names []string `json:"names,omitempty"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *NodesLeft) DeepCopyInto(out *NodesLeft) {
+	*out = *in
+	out.Names = slices.Clone(in.Names)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *NodesLeft) DeepCopy() *NodesLeft { return clone(in) }
+
 type Phase string
 
 const PhasePending Phase = "Pending"
@@ -949,6 +994,78 @@ const RoleAdmin Role = "admin"
 const RoleEdit Role = "edit"
 const RoleView Role = "view"
 
+type Rotation struct {
+	// Whether to complete although nodes are left, which disconnects them. A rotation that starts forced and with
+	// until: Completed refuses old certificates and tokens first of all, so that they cannot be used to get new ones.
+	Force *bool `json:"force,omitempty"`
+
+	// What to replace, of clusterCA, etcdCA, frontProxyCA, serviceAccountKey and encryptionKey. The default is all.
+	Only []Credential `json:"only,omitempty"`
+
+	// Secrets with the replacements. A CA that spec.pki names needs one. What is left out is generated.
+	PKI *SuppliedPKI `json:"pki,omitempty"`
+
+	// Raise it to start a rotation. One that is under way is completed first.
+	Serial int32 `json:"serial"`
+
+	// Where to stop: Prepared, with the old and the new both trusted, or Completed, with the old refused.
+	Until Until `json:"until"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *Rotation) DeepCopyInto(out *Rotation) {
+	*out = *in
+	out.Force = clonePointer(in.Force)
+	out.Only = slices.Clone(in.Only)
+	out.PKI = in.PKI.DeepCopy()
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *Rotation) DeepCopy() *Rotation { return clone(in) }
+
+type RotationPhase string
+
+const RotationPhasePreparing RotationPhase = "Preparing"
+const RotationPhasePrepared RotationPhase = "Prepared"
+const RotationPhaseCompleting RotationPhase = "Completing"
+const RotationPhaseCompleted RotationPhase = "Completed"
+
+type RotationStatus struct {
+	// Since when the old credentials are refused.
+	CompletedAt *metav1.Time `json:"completedAt,omitempty"`
+
+	// What it replaces.
+	Credentials []Credential `json:"credentials,omitempty"`
+
+	// While it is Prepared, the nodes that have been neither replaced nor marked.
+	NodesLeft *NodesLeft `json:"nodesLeft,omitempty"`
+
+	// Preparing, Prepared, Completing or Completed.
+	Phase RotationPhase `json:"phase"`
+
+	// When it was Prepared. Nodes that have joined since need nothing.
+	PreparedAt *metav1.Time `json:"preparedAt,omitempty"`
+
+	// The spec.rotation.serial that started it.
+	Serial int32 `json:"serial"`
+
+	// When it began.
+	StartedAt metav1.Time `json:"startedAt"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *RotationStatus) DeepCopyInto(out *RotationStatus) {
+	*out = *in
+	out.CompletedAt = in.CompletedAt.DeepCopy()
+	out.Credentials = slices.Clone(in.Credentials)
+	out.NodesLeft = in.NodesLeft.DeepCopy()
+	out.PreparedAt = in.PreparedAt.DeepCopy()
+	in.StartedAt.DeepCopyInto(&out.StartedAt)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *RotationStatus) DeepCopy() *RotationStatus { return clone(in) }
+
 type RunPolicy string
 
 const RunPolicyOnce RunPolicy = "Once"
@@ -1004,6 +1121,11 @@ func (in *SuppliedPKI) DeepCopyInto(out *SuppliedPKI) {
 
 // DeepCopy returns a copy that shares nothing with the receiver.
 func (in *SuppliedPKI) DeepCopy() *SuppliedPKI { return clone(in) }
+
+type Until string
+
+const UntilPrepared Until = "Prepared"
+const UntilCompleted Until = "Completed"
 
 type Upgrade struct {
 	// When it ended.

@@ -49,7 +49,9 @@ fn tls(folder: &Folder) -> Result<Arc<ServerConfig>, Failure> {
     let files = folder.files(Component::ApiServer);
     let serving = std::fs::read(files.join("serving.pem"))?;
     let mut clients = RootCertStore::empty();
-    clients.add(CertificateDer::from_pem_file(files.join("hub-ca.crt"))?)?;
+    for ca in CertificateDer::pem_file_iter(files.join("hub-ca.crt"))? {
+        clients.add(ca?)?;
+    }
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let config = ServerConfig::builder_with_provider(provider.clone())
         .with_safe_default_protocol_versions()?

@@ -10,6 +10,7 @@ mod limits;
 mod openshift;
 mod operators;
 mod released;
+mod rotation;
 mod status;
 mod upgrades;
 
