@@ -1644,6 +1644,8 @@ spec:
             metadata.name must be at most 63 characters, because it is used as a label's
             value
           rule: self.metadata.name.size() <= 63
+        - message: spec.rotation.serial is below status.rotation.serial, so it would start nothing
+          rule: "!has(self.spec.rotation) || !has(self.status) || !has(self.status.rotation) || self.spec.rotation.serial >= self.status.rotation.serial || has(oldSelf.spec.rotation) && oldSelf.spec.rotation == self.spec.rotation"
     served: true
     storage: true
     subresources:

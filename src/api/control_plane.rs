@@ -11,9 +11,10 @@ use super::backup::BackupPolicy;
 use super::bootstrap::{BootstrapStatus, ConfigState};
 use super::conditions::{self, Condition};
 pub use super::control_plane_status::*;
+use super::credential::{Credential, SecretName, SuppliedPki};
 use super::flags::{self, FlagValues};
-use super::rotation::{Credential, Rotation, RotationStatus, adopted_ca_rule};
-use super::schema::{matching, object_name, unobserved_at_first};
+use super::rotation::{Rotation, RotationStatus, adopted_ca_rule};
+use super::schema::{matching, unobserved_at_first};
 
 /// Annotation: each new value starts the rollout that is pending, if there is one.
 pub const ROLLOUT_REQUEST: &str = "airfield.dev/rollout-request";
@@ -30,6 +31,11 @@ pub const ROLLOUT_REQUEST: &str = "airfield.dev/rollout-request";
     doc = "A control plane is a hosted Kubernetes API server with its datastore, controller-manager and scheduler.",
     validation = Rule::new("self.metadata.name.size() <= 63")
         .message("metadata.name must be at most 63 characters, because it is used as a label's value"),
+    validation = Rule::new(
+        "!has(self.spec.rotation) || !has(self.status) || !has(self.status.rotation) \
+         || self.spec.rotation.serial >= self.status.rotation.serial \
+         || has(oldSelf.spec.rotation) && oldSelf.spec.rotation == self.spec.rotation"
+    ).message("spec.rotation.serial is below status.rotation.serial, so it would start nothing"),
     scale(
         spec_replicas_path = ".spec.replicas",
         status_replicas_path = ".status.replicas",
@@ -281,38 +287,6 @@ pub struct ExternalEtcd {
     #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "field is immutable"}]))]
     pub prefix: Option<String>,
 }
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct SuppliedPki {
-    /// A Secret beside the control plane whose tls.crt and tls.key are the cluster's CA.
-    #[serde(rename = "clusterCA", skip_serializing_if = "Option::is_none")]
-    pub cluster_ca: Option<SecretName>,
-    /// Such a Secret for etcd's CA.
-    #[serde(rename = "etcdCA", skip_serializing_if = "Option::is_none")]
-    pub etcd_ca: Option<SecretName>,
-    /// Such a Secret for the front proxy's CA.
-    #[serde(rename = "frontProxyCA", skip_serializing_if = "Option::is_none")]
-    pub front_proxy_ca: Option<SecretName>,
-    /// Such a Secret whose tls.key signs service-account tokens.
-    #[serde(rename = "serviceAccountKey", skip_serializing_if = "Option::is_none")]
-    pub service_account_key: Option<SecretName>,
-}
-
-impl SuppliedPki {
-    pub fn secret(&self, credential: Credential) -> Option<&SecretName> {
-        match credential {
-            Credential::ClusterCA => self.cluster_ca.as_ref(),
-            Credential::EtcdCA => self.etcd_ca.as_ref(),
-            Credential::FrontProxyCA => self.front_proxy_ca.as_ref(),
-            Credential::ServiceAccountKey => self.service_account_key.as_ref(),
-            Credential::EncryptionKey => None,
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(transparent)]
-pub struct SecretName(#[schemars(transform = object_name)] pub String);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

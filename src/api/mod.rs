@@ -10,6 +10,7 @@ pub mod claim;
 pub mod conditions;
 pub mod control_plane;
 mod control_plane_status;
+pub mod credential;
 pub mod error;
 pub mod flags;
 pub mod fleet_bootstrap;

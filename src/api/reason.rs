@@ -74,7 +74,8 @@ pub enum Reason {
     InvalidPKI,
     /// The rotation does not complete while `status.rotation.nodesLeft` has nodes. Replace or mark them, or force it.
     NodesLeft,
-    /// The hosted cluster refuses a write that the rotation needs, often through a webhook. It is tried again.
+    /// The hosted cluster refuses a write that the rotation needs, often through a webhook, or a rollout of it has not
+    /// ended in 15 minutes. It goes on once that is put right.
     RotationFailed,
     /// The retained data needs another spec. Delete the control plane, which keeps the data, and create it with the
     /// values in the message.

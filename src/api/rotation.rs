@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::control_plane::{SecretName, SuppliedPki};
+use super::credential::{Credential, SecretName, SuppliedPki};
 
 /// The verb on `controlplanes` that a change of `spec.rotation` needs.
 pub const ROTATE: &str = "rotate";
@@ -86,36 +86,6 @@ pub fn adopted_ca_rule(credential: Credential) -> serde_json::Value {
 pub enum Until {
     Prepared,
     Completed,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub enum Credential {
-    ClusterCA,
-    EtcdCA,
-    FrontProxyCA,
-    ServiceAccountKey,
-    EncryptionKey,
-}
-
-impl Credential {
-    pub const ALL: [Self; 5] =
-        [Self::ClusterCA, Self::EtcdCA, Self::FrontProxyCA, Self::ServiceAccountKey, Self::EncryptionKey];
-
-    /// Whether users, workers or pods hold what it has issued.
-    pub fn is_used_outside(self) -> bool {
-        matches!(self, Self::ClusterCA | Self::ServiceAccountKey)
-    }
-
-    pub fn list(all: &[Self]) -> String {
-        Vec::from_iter(all.iter().map(Self::to_string)).join(", ")
-    }
-}
-
-impl fmt::Display for Credential {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(out)
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

@@ -28,7 +28,7 @@ pub struct Args {
     /// Put in a fixed credential that lasts this long, from 1m to 1h, for a machine
     #[arg(long, value_parser = duration::within(SECONDS))]
     duration: Option<Duration>,
-    /// Go through the hub [default where there is only a ClusterIP]
+    /// Go through the hub [default where there is only a ClusterIP, unless with --duration]
     #[arg(long, conflicts_with_all = ["direct", "duration"])]
     proxy: bool,
     /// Go to the control plane's endpoint, even if only its member can reach that
@@ -51,14 +51,15 @@ impl Args {
         ensure!(!host.contains('@'), "the hub's server has a user or password in its URL, which the file would show");
         let lifetime = self.duration.unwrap_or(Duration::from_secs(*SECONDS.start()));
         let issued = issue(&kubeconfig::client(&login.config)?, &plane, lifetime).await?;
-        let is_proxied = self.proxy || issued.is_internal && !self.direct;
-        if is_proxied && !self.proxy {
-            eprintln!(
-                "note: this control plane has only a ClusterIP, so the kubeconfig goes through the hub with its user's \
-                 own login; --direct gives one for use inside the member"
-            );
+        let is_fixed = self.duration.is_some();
+        let is_proxied = self.proxy || issued.is_internal && !self.direct && !is_fixed;
+        if issued.is_internal && !self.direct && !self.proxy {
+            let so = match is_proxied {
+                true => "goes through the hub; --direct gives one for use inside the member",
+                false => "works only inside its member; without --duration it goes through the hub",
+            };
+            eprintln!("note: this control plane has only a ClusterIP, so the kubeconfig {so}");
         }
-        let is_fixed = self.duration.is_some() && !is_proxied;
         let acting = self.as_user.map(|user| Impersonation { user, groups: self.as_group });
         let suffix = acting.as_ref().map(Impersonation::path).unwrap_or_default();
         let name = format!("{}{suffix}@{host}", if is_fixed { issued.context } else { plane.to_string() });

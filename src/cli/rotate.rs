@@ -1,7 +1,7 @@
 //! `airfield rotate`: edits `spec.rotation`, and follows the status.
 
 use std::io::{IsTerminal, Write};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -16,14 +16,17 @@ use serde_json::{Value, json};
 use super::cluster::ClusterArgs;
 use super::duration;
 use super::plane::{PlaneArgs, PlaneName};
-use super::request::fetch;
+use super::request::{fetch, send};
 use crate::api::conditions::{self, Condition, ConditionStatus, READY, STALLED};
-use crate::api::control_plane::{SecretName, SuppliedPki};
+use crate::api::credential::{Credential, SecretName, SuppliedPki};
+use crate::api::names::FLEET_API_VERSION;
+use crate::api::project::OWN_CONTROL_PLANE;
 use crate::api::reason::Reason;
-use crate::api::rotation::{Credential, NodesLeft, Phase, Rotation, RotationStatus, Until};
-use crate::reconcile::manifest::to_json;
+use crate::api::rotation::{NodesLeft, Phase, Rotation, RotationStatus, Until};
 
 const POLL: Duration = Duration::from_millis(250);
+/// The status may still show what has just been put right.
+const STALL_GRACE: Duration = Duration::from_secs(15);
 const LIST_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
@@ -34,7 +37,7 @@ pub struct Args {
     #[arg(long)]
     prepare: bool,
     /// Take the second step, after which the old is refused
-    #[arg(long, conflicts_with_all = ["prepare", "only", "Replacements"])]
+    #[arg(long, conflicts_with_all = ["prepare", "only"])]
     complete: bool,
     /// Go on although nodes will be disconnected, without asking
     #[arg(long, conflicts_with = "prepare")]
@@ -106,14 +109,16 @@ impl Args {
         );
         let request = self.request(&plane)?;
         // First, so that whoever may not rotate is told so, and not asked about nodes.
-        patch(&hub, &name, &request, "?dryRun=All").await?;
+        let field = Field::of(&hub, &name).await;
+        field.set(&hub, &request, "?dryRun=All").await?;
         self.check_nodes(&hub, &name, &plane, &request).await?;
-        patch(&hub, &name, &request, "").await?;
+        field.set(&hub, &request, "").await?;
         let (wanted, said) = match request.until {
             Until::Prepared => {
                 (Phase::Prepared, "The old and the new are both trusted until you run this with --complete")
             }
-            Until::Completed => (Phase::Completed, "What was issued before is refused"),
+            Until::Completed if request.only.is_empty() => (Phase::Completed, "What was issued before is refused"),
+            Until::Completed => (Phase::Completed, "What the other CAs and keys have issued still works"),
         };
         let reached = tokio::time::timeout(self.timeout, follow(&hub, &name, request.serial, wanted)).await;
         let status = reached.ok().context("the rotation is still under way; status.rotation has its phase")??;
@@ -131,10 +136,10 @@ impl Args {
         let (asked, status) = (plane.spec.rotation.as_ref(), plane.status.rotation.as_ref());
         // A restored control plane, or one whose field was removed, may have a rotation that its spec does not name.
         let open = match (asked, status) {
-            (Some(asked), _) if status.is_none_or(|it| it.serial != asked.serial || it.phase != Phase::Completed) => {
+            (Some(asked), _) if status.is_none_or(|it| (it.serial, it.phase) < (asked.serial, Phase::Completed)) => {
                 Some(asked.clone())
             }
-            (None, Some(status)) if status.phase != Phase::Completed => {
+            (_, Some(status)) if status.phase != Phase::Completed => {
                 let (until, only) = (Until::Prepared, status.credentials.clone());
                 Some(Rotation { serial: status.serial, until, force: false, only, pki: None })
             }
@@ -154,7 +159,7 @@ impl Args {
         let has_begun = |open: &Rotation| status.is_some_and(|status| status.serial == open.serial);
         Ok(match open {
             Some(open) if self.complete => {
-                Rotation { until: Until::Completed, force: self.force || open.force, ..open }
+                Rotation { until: Until::Completed, force: self.force || open.force, pki: new.pki.or(open.pki), ..open }
             }
             None if self.complete => bail!("no rotation is prepared; start one with --prepare"),
             Some(open) if self.prepare && has_begun(&open) => {
@@ -208,16 +213,39 @@ async fn get(hub: &Client, name: &PlaneName) -> Result<Plane> {
     fetch(hub, Request::get(name.object_path()).body(Body::empty())?).await
 }
 
-async fn patch(hub: &Client, name: &PlaneName, request: &Rotation, query: &str) -> Result<Plane> {
-    // Unlike a merge patch, this leaves nothing of an earlier request.
-    let change = json!([{"op": "add", "path": "/spec/rotation", "value": to_json(request)}]);
-    let patch = Request::patch(name.object_path() + query).header("content-type", "application/json-patch+json");
-    fetch(hub, patch.header("user-agent", "airfield-rotate").body(change.to_string().into_bytes().into())?).await
+/// Where the rotation is asked for.
+struct Field {
+    object: String,
+    pointer: &'static str,
+}
+
+impl Field {
+    /// In the project if that names it, because the control plane then refuses a change.
+    async fn of(hub: &Client, name: &PlaneName) -> Self {
+        let object = format!("/apis/{FLEET_API_VERSION}/projects/{}", name.project);
+        let in_project = Self { object, pointer: "/spec/controlPlane/rotation" };
+        let request = Request::get(&in_project.object).body(Body::empty());
+        let project = async { fetch::<Value>(hub, request?).await };
+        let is_named =
+            name.name == OWN_CONTROL_PLANE && project.await.is_ok_and(|it| it.pointer(in_project.pointer).is_some());
+        match is_named {
+            true => in_project,
+            false => Self { object: name.object_path(), pointer: "/spec/rotation" },
+        }
+    }
+
+    async fn set(&self, hub: &Client, request: &Rotation, query: &str) -> Result<()> {
+        // Unlike a merge patch, this leaves nothing of an earlier request.
+        let change = json!([{"op": "add", "path": self.pointer, "value": request}]).to_string();
+        let patch =
+            Request::patch(format!("{}{query}", self.object)).header("content-type", "application/json-patch+json");
+        send(hub, patch.header("user-agent", "airfield-rotate").body(change.into_bytes().into())?).await.map(drop)
+    }
 }
 
 /// The status once it has reached `wanted`.
 async fn follow(hub: &Client, name: &PlaneName, serial: i32, wanted: Phase) -> Result<RotationStatus> {
-    let mut shown = String::new();
+    let (mut shown, grace_ends) = (String::new(), Instant::now() + STALL_GRACE);
     loop {
         let progress = match get(hub, name).await {
             Ok(Plane { status: Status { rotation: Some(status), .. }, .. })
@@ -227,7 +255,10 @@ async fn follow(hub: &Client, name: &PlaneName, serial: i32, wanted: Phase) -> R
             {
                 return Ok(status);
             }
-            Ok(plane) => plane.progress(serial)?,
+            Ok(plane) => match plane.progress(serial) {
+                Err(stalled) if Instant::now() < grace_ends => stalled.to_string(),
+                progress => progress?,
+            },
             // The hub may be back in a moment, and the rotation does not need it.
             Err(error) => error.to_string(),
         };
@@ -242,7 +273,7 @@ async fn follow(hub: &Client, name: &PlaneName, serial: i32, wanted: Phase) -> R
 impl Plane {
     /// What is being waited for. It is an error if that needs a person.
     fn progress(&self, serial: i32) -> Result<String> {
-        let later = self.spec.rotation.as_ref().filter(|asked| asked.serial != serial);
+        let later = self.spec.rotation.as_ref().filter(|asked| asked.serial > serial);
         ensure!(later.is_none(), "a later rotation has been asked for; status.rotation has its phase");
         let current = |type_| {
             conditions::find(&self.status.conditions, type_)

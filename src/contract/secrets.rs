@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::api::rotation::Credential;
+use crate::api::credential::Credential;
 
 /// File contents by name.
 pub type Files = BTreeMap<String, String>;

@@ -142,10 +142,18 @@ pub struct Status {
     pub version: String,
     #[prost(int64, tag = "3")]
     pub db_size: i64,
+    #[prost(uint64, tag = "4")]
+    pub leader: u64,
     #[prost(string, repeated, tag = "8")]
     pub errors: Vec<String>,
     #[prost(int64, tag = "9")]
     pub db_size_in_use: i64,
+}
+
+#[derive(Message)]
+pub struct MoveLeaderRequest {
+    #[prost(uint64, tag = "1")]
+    pub target_id: u64,
 }
 
 #[derive(Message)]

@@ -108,6 +108,11 @@ impl Client {
         self.0.call("Maintenance/Status", ()).await
     }
 
+    /// Only the leader takes this.
+    pub async fn move_leader(&self, target_id: u64) -> Result<(), Error> {
+        self.0.call("Maintenance/MoveLeader", MoveLeaderRequest { target_id }).await
+    }
+
     pub async fn defragment(&self) -> Result<(), Error> {
         self.0.call("Maintenance/Defragment", ()).await
     }

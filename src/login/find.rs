@@ -24,7 +24,8 @@ pub struct Login {
 struct Place {
     file: PathBuf,
     context: String,
-    is_current: bool,
+    /// If flags chose it, the files that would have been used without them.
+    chosen_over: Option<Vec<PathBuf>>,
 }
 
 pub fn hub_url(config: &Config) -> String {
@@ -35,15 +36,18 @@ impl Login {
     pub fn find(hub: &str) -> Result<Self> {
         let last: Option<Place> = HUBS.get(&hub);
         let choice = std::env::var(CHOICE).ok().filter(|name| !name.is_empty());
-        let listed = kubeconfig::listed_files().into_iter().flatten();
-        for file in listed.chain(last.as_ref().map(|last| last.file.clone())).chain(kubeconfig::home_file()) {
-            let entries = kubeconfig::merged(std::slice::from_ref(&file))?;
-            let mut found = contexts_for(&entries, hub);
+        let flagged = last.as_ref().filter(|last| last.chosen_over == Some(kubeconfig::default_files()));
+        let [flagged_file, last_file] = [flagged, last.as_ref()].map(|place| place.map(|it| vec![it.file.clone()]));
+        let home = kubeconfig::home_file().map(|file| vec![file]);
+        for files in [flagged_file, kubeconfig::listed_files(), last_file, home].into_iter().flatten() {
+            let each = files
+                .iter()
+                .map(|file| kubeconfig::merged(std::slice::from_ref(file)))
+                .collect::<Result<Vec<_>, _>>()?;
+            let mut found = Vec::from_iter(each.iter().flat_map(|entries| contexts_for(entries, hub)));
             found.retain(|(name, _)| choice.as_deref().is_none_or(|chosen| chosen == *name));
-            let last = last.as_ref().filter(|last| std::path::absolute(&file).is_ok_and(|file| file == last.file));
-            let named = last.filter(|last| !last.is_current).map(|last| &*last.context);
-            let preferred = [named, entries.current_context(), last.map(|last| &*last.context)];
-            if let Some(config) = choose(found, preferred).with_context(|| file.display().to_string())? {
+            let [flagged, last] = [flagged, last.as_ref()].map(|place| place.map(|it| &*it.context));
+            if let Some(config) = choose(found, [flagged, each.iter().find_map(Entries::current_context), last])? {
                 return Ok(Self { config });
             }
         }
@@ -60,13 +64,14 @@ impl Login {
     /// Notes for [`Self::find`] the file and context that `file` and `context` select, and returns that file.
     pub fn remember(hub: &str, file: Option<&Path>, context: Option<&str>) -> Result<Option<PathBuf>> {
         let files = file.map_or_else(kubeconfig::default_files, |file| vec![file.to_owned()]);
+        let chosen_over = (file.is_some() || context.is_some()).then(kubeconfig::default_files);
         let all = kubeconfig::merged(&files)?;
         let Some(context) = context.or(all.current_context()) else { return Ok(None) };
         for file in files {
             let entries = kubeconfig::merged(std::slice::from_ref(&file))?;
             if contexts_for(&entries, hub).iter().any(|(name, _)| *name == context) {
-                let (file, is_current) = (std::path::absolute(file)?, all.current_context() == Some(context));
-                HUBS.put(&hub, &Place { file: file.clone(), context: context.to_owned(), is_current });
+                let file = std::path::absolute(file)?;
+                HUBS.put(&hub, &Place { file: file.clone(), context: context.to_owned(), chosen_over });
                 return Ok(Some(file));
             }
         }

@@ -13,9 +13,8 @@ use crate::pki::{Authority, Certificate, SigningKey};
 use crate::reconcile::manifest::fingerprint;
 
 pub const HUB_CA: &str = "hub-ca";
-const ENCRYPTION_KEY: &str = "encryption.key";
-/// The name under which stored Secrets refer to the key. The first key has no such file.
-pub const ENCRYPTION_NAME: &str = "encryption.name";
+/// Holds `NAME:SECRET`. The first key has no name there.
+pub const ENCRYPTION_KEY: &str = "encryption.key";
 /// The cluster's last CA, while API servers with its certificate may still run.
 pub const PREVIOUS_CA: &str = "previous-ca.crt";
 
@@ -71,14 +70,15 @@ impl Generation {
     }
 
     fn load(files: &Files) -> Result<Self, Problem> {
-        let name = files.get(ENCRYPTION_NAME).map_or("key1", String::as_str).to_owned();
+        let encryption = file(files, ENCRYPTION_KEY)?;
+        let (name, secret) = encryption.split_once(':').unwrap_or(("key1", encryption));
         Ok(Self {
             cluster: authority(files, CLUSTER_CA)?,
             etcd: authority(files, ETCD_CA)?,
             front_proxy: authority(files, FRONT_PROXY_CA)?,
             hub: authority(files, HUB_CA)?,
             service_account: signing_key(files)?,
-            encryption: EncryptionKey { name, secret: file(files, ENCRYPTION_KEY)?.to_owned() },
+            encryption: EncryptionKey { name: name.to_owned(), secret: secret.to_owned() },
         })
     }
 
@@ -153,7 +153,9 @@ impl Keys {
 
     /// Changes with any key, but not when a CA's certificate is extended.
     pub fn fingerprint(&self) -> String {
-        Vec::from_iter(self.generations().map(Generation::fingerprint)).join("-")
+        // An operator that knows no rotation then takes these for another's keys, and changes nothing.
+        let mark = self.rotation.as_ref().map(|_| "rotated".to_owned());
+        Vec::from_iter(self.generations().map(Generation::fingerprint).chain(mark)).join("-")
     }
 
     /// Whether these are the keys that were recorded, or what a rotation has just made of them.

@@ -5,6 +5,7 @@ mod components;
 mod datastore;
 mod defragment;
 mod error;
+mod etcd_drain;
 mod inside;
 mod keys;
 mod pending;

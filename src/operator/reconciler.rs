@@ -12,9 +12,10 @@ use tokio::time::{Instant, timeout};
 
 use super::certificates::Certificates;
 use super::datastore::{Gate, Monitor};
+use super::etcd_drain::{self, Drainer};
 use super::periodic::PeriodicTask;
 use super::provide::{Provided, provide};
-use super::rollout::{has_one_revision, is_due, is_settled, live, only_etcd};
+use super::rollout::{has_one_revision, is_due, is_settled, lagging, live, only_etcd};
 use super::rotation::{Rotator, waiting_for};
 use super::rotation_state::RotationState;
 use super::runtime::{EtcdState, Runtime};
@@ -71,6 +72,7 @@ pub async fn run(client: Client, args: &OperatorArgs, runtime: impl Runtime) {
         inside: PeriodicTask::default(),
         cluster_uid: Arc::default(),
         defragment: PeriodicTask::default(),
+        drainer: Drainer::default(),
         rotator: Rotator::default(),
     });
     queue.run(1, |_| async { Ok::<_, Infallible>(Next::After(operator.lock().await.pass().await)) }).await;
@@ -101,6 +103,7 @@ struct Operator<R> {
     /// What the task inside last found.
     cluster_uid: Arc<parking_lot::Mutex<Option<String>>>,
     defragment: PeriodicTask,
+    drainer: Drainer,
     rotator: Rotator,
 }
 
@@ -294,9 +297,11 @@ impl<R: Runtime> Operator<R> {
         if newest.is_none() {
             self.inside = PeriodicTask::default();
         } else if workloads.iter().any(|one| one.component == Component::ApiServer && is_settled(one, instances)) {
+            let leftover = (!self.inside.has_succeeded).then(etcd_drain::leftover);
             self.inside.drive(&self.inputs, inside::resync(plan), || {
                 let client = plan.client();
-                let (objects, queue, found) = (inside::objects(plan), self.queue.clone(), self.cluster_uid.clone());
+                let (objects, queue, found) =
+                    (inside::objects(plan).without(leftover), self.queue.clone(), self.cluster_uid.clone());
                 async move {
                     let outcome = inside::keep(client?, objects).await.map(|uid| *found.lock() = uid);
                     queue.push(Key::cluster(""));
@@ -330,11 +335,14 @@ impl<R: Runtime> Operator<R> {
 
     async fn rotate(&mut self, instances: &[Instance], record: &Record) -> Result<(), Error> {
         let serves = |provided: &&Provided| record.version.is_some() && provided.plan.spec.replicas > 0;
-        let Some(provided) = self.provided.as_ref().filter(serves) else { return Ok(()) };
-        if let Some(next) = self.rotator.advance(provided, instances, &self.queue)? {
+        let Some(Provided { plan, workloads, stored, .. }) = self.provided.as_ref().filter(serves) else {
+            return Ok(());
+        };
+        let unstored = workloads.iter().find(|it| !stored.contains(&it.component)).map(|it| it.component.name());
+        if let Some(next) = self.rotator.advance(plan, lagging(workloads, instances).or(unstored), &self.queue)? {
             // Whatever comes of the write, the next pass must read the keys again.
             self.inputs = String::new();
-            self.store.replace_keys(&provided.plan.key_files, next).await?;
+            self.store.replace_keys(&plan.key_files, next).await?;
         }
         Ok(())
     }
@@ -372,6 +380,7 @@ impl<R: Runtime> Operator<R> {
                 stored.push(workload.component);
             }
             if is_due {
+                self.drainer.before_applying(plan, workload, instances).await;
                 self.runtime.apply(workload, &plan.assignment.policy, instances).await?;
             }
         }

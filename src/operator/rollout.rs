@@ -14,6 +14,12 @@ pub fn is_settled(workload: &Workload, instances: &[Instance]) -> bool {
     live.clone().count() == workload.replicas && live.all(|one| one.ready && one.revision == workload.revision)
 }
 
+/// The name of a component that is not settled, or of an instance that is stopping and so still runs as it did.
+pub fn lagging<'a>(workloads: &[Workload], instances: &'a [Instance]) -> Option<&'a str> {
+    let unsettled = workloads.iter().find(|workload| !is_settled(workload, instances)).map(|it| it.component.name());
+    unsettled.or_else(|| instances.iter().find(|instance| instance.terminating).map(|instance| &*instance.name))
+}
+
 /// Whether no instance would be handed files that were made for another revision.
 pub fn has_one_revision(workload: &Workload, instances: &[Instance]) -> bool {
     live(instances, workload.component).all(|instance| instance.revision == workload.revision)

@@ -4,8 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::api::conditions::whole_seconds;
+use crate::api::credential::Credential;
 use crate::api::reason::Reason;
-use crate::api::rotation::{Credential, NodesLeft, Phase, RotationStatus, Until};
+use crate::api::rotation::{NodesLeft, Phase, RotationStatus, Until};
 use crate::contract::Problem;
 use crate::contract::secrets::{Files, KEYS_SECRET};
 use crate::reconcile::manifest::to_json;
@@ -35,8 +36,14 @@ pub struct RotationState {
     /// With `force`, what the spec last asked for. It holds when the spec no longer says anything.
     pub until: Until,
     pub force: bool,
-    /// If not, the credentials that are used outside were replaced at the start.
+    /// If not, the credentials that let anyone in were replaced at the start.
     pub is_gradual: bool,
+    /// A later, forced rotation that has replaced those already, because this one may be stuck.
+    pub overtaken_by: Option<i32>,
+    /// Counts the steps, of all rotations, that had to be rolled out.
+    pub rollouts: u32,
+    /// The fingerprints of the latest public keys that were in use before.
+    pub retired: Vec<String>,
     pub started_at: Timestamp,
     pub prepared_at: Option<Timestamp>,
     pub completed_at: Option<Timestamp>,
@@ -64,6 +71,12 @@ impl RotationState {
     /// Whether the components have a step to roll out.
     pub fn is_rolling(&self) -> bool {
         !matches!(self.step, Step::Prepared | Step::Completed)
+    }
+
+    /// A bootstrap token depends on no key. Until it has been deleted, it would get a certificate from the new CA.
+    pub fn suspends_bootstrap_tokens(&self) -> bool {
+        self.overtaken_by.is_some()
+            || !self.is_gradual && self.step == Step::Trusting && self.replaces(Credential::ClusterCA)
     }
 
     pub fn replaces(&self, credential: Credential) -> bool {

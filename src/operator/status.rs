@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::datastore::lost_members;
-use super::rollout::{is_settled, live};
+use super::rollout::{is_settled, lagging, live};
 use super::workload::{Instance, Workload};
 use crate::api::conditions::{self, Condition, ConditionStatus, READY, whole_seconds};
 use crate::api::control_plane::*;
@@ -142,7 +142,8 @@ fn ready(spec: &ControlPlaneSpec, found: &Findings, was_ready: bool) -> Conditio
         return no(Reason::Restoring, "Loading the backup".into());
     }
     if let Some(step) = found.rotating.filter(|_| found.is_initialized()) {
-        return no(Reason::Rotating, step.into());
+        let waiting = lagging(found.workloads, found.instances).map(|name| format!("; waiting for {name}"));
+        return no(Reason::Rotating, format!("{step}{}", waiting.unwrap_or_default()));
     }
     // A rollout that nobody asked for, such as a renewal of certificates, leaves it Ready while enough instances are.
     let lacking = |workload: &&Workload| match was_ready {

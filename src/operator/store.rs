@@ -122,8 +122,13 @@ impl Store {
             None => return self.replace_keys(&Files::new(), create()?).await,
         };
         let keys = Keys::load(&held)?;
-        if record.keys.as_ref().is_some_and(|known| !keys.follow(known)) {
-            return Err(keys::lost("a CA or key has been replaced").into());
+        let contradicts = |record: &Record| record.keys.as_ref().is_some_and(|known| !keys.follow(known));
+        // The cached record may be more than one change behind.
+        if contradicts(record) {
+            let stored = Api::<ConfigMap>::namespaced(self.client.clone(), &self.namespace).get(Record::NAME).await?;
+            if contradicts(&Record::parse(&stored)?) {
+                return Err(keys::lost("a CA or key has been replaced").into());
+            }
         }
         match Keys::extended(held.clone(), supplied) {
             extended if spec.paused || extended == held => Ok(held),

@@ -1,16 +1,17 @@
 //! Refuses at once a write that the member would store, and its manager would then ignore or undo.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::verb::APPLY;
 use super::{Route, WriteReport, inbound};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::api::names::FLEET_GROUP;
+use crate::api::namespace_request::is_placeholder;
 use crate::api::own_control_plane;
 use crate::api::project::OWN_CONTROL_PLANE;
 use crate::api::release::{Version, check_upgrade};
-use crate::api::rotation::ROTATE;
+use crate::api::rotation::{Phase, ROTATE};
 use crate::hub::admission::may;
 use crate::hub::members::Link;
 use crate::reconcile::manifest::to_json;
@@ -30,16 +31,41 @@ impl Route<'_> {
         Ok(())
     }
 
-    /// Removing the field needs no right, because it stops nothing.
+    /// Where an object of this kind asks for a rotation, and of which control plane.
+    fn rotation(&self) -> Option<(&'static str, &str, &str)> {
+        match self.kind {
+            Kind::ControlPlane => Some(("/spec/rotation", self.namespace, self.name)),
+            Kind::Project => Some(("/spec/controlPlane/rotation", self.name, OWN_CONTROL_PLANE)),
+            _ => None,
+        }
+    }
+
+    /// An apply is judged as a merge, but removes what its manager owns and no longer names. This puts that in `after`.
+    pub(super) fn apply_rotation(&self, before: &Value, applied: &Value, after: &mut Value) {
+        let Some((pointer, ..)) = self.rotation() else { return };
+        let owned = inbound::applied_by(before, self.caller.option("fieldManager").unwrap_or_default());
+        if let Some(rotation) =
+            after.pointer_mut(pointer).filter(|_| owned.pointer(&pointer.replace('/', "/f:")).is_some())
+        {
+            *rotation = applied.pointer(pointer).cloned().unwrap_or_default();
+        }
+    }
+
     async fn authorize_rotation(&self, before: &Value, after: &Value) -> Result<(), ApiError> {
-        let (pointer, project, name) = match self.kind {
-            Kind::ControlPlane => ("/spec/rotation", self.namespace, self.name),
-            // A new project has nothing to rotate, and its creator no role yet.
-            Kind::Project if !before.is_null() => ("/spec/controlPlane/rotation", self.name, OWN_CONTROL_PLANE),
-            _ => return Ok(()),
-        };
-        if after.pointer(pointer).is_none_or(|asked| asked.is_null() || Some(asked) == before.pointer(pointer)) {
+        let Some((pointer, project, name)) = self.rotation() else { return Ok(()) };
+        let [old, new] = [before, after].map(|object| object.pointer(pointer).unwrap_or(&Value::Null));
+        // A new project has nothing to rotate, and its creator no role yet.
+        if old == new || self.kind == Kind::Project && (before.is_null() || is_placeholder(before)) {
             return Ok(());
+        }
+        // A file that does not name a finished rotation may replace the object.
+        if new.is_null()
+            && let Ok(plane) = self.hub.find(Kind::ControlPlane, project, name)
+        {
+            let status = &plane.value()["status"]["rotation"];
+            if status["phase"] == json!(Phase::Completed) && status["serial"].as_i64() >= old["serial"].as_i64() {
+                return Ok(());
+            }
         }
         let plane = [FLEET_GROUP, Kind::ControlPlane.info().plural, project, name];
         if may(&self.hub.client, &self.caller.user, ROTATE, plane).await.map_err(ApiError::Unavailable)? {

@@ -277,6 +277,9 @@ impl Route<'_> {
             Form::Whole => after = document.clone(),
             Form::Applied | Form::Patch => json_patch::merge(&mut after, document),
         }
+        if form == Form::Applied {
+            self.apply_rotation(&before, document, &mut after);
+        }
         // An apply removes only the finalizers of its own field manager.
         let sets_finalizers = match form {
             Form::Whole => true,

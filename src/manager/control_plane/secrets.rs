@@ -6,10 +6,10 @@ use kube::{Api, Resource, ResourceExt};
 
 use super::controller::Controller;
 use super::rights::pull_secret_copy;
-use crate::api::control_plane::{LocalControlPlane, SecretName};
+use crate::api::control_plane::LocalControlPlane;
+use crate::api::credential::{Credential, SecretName};
 use crate::api::hosting::kubeconfig_secret;
 use crate::api::reason::Reason;
-use crate::api::rotation::Credential;
 use crate::contract::secrets::{EXTERNAL_ETCD, Files, KUBECONFIG_SECRET, SUPPLIED_SECRET, for_rotation, stem};
 use crate::contract::{MANAGED_BY, Problem, Record};
 use crate::manager::error::Error;

@@ -4,6 +4,7 @@ use super::rendered::{Flags, Rendered};
 use crate::contract::secrets::{ETCD_CLIENT, EXTERNAL_ETCD};
 use crate::operator::certificates::{API_SERVER, FRONT_PROXY_CLIENT, KUBELET_CLIENT};
 use crate::operator::plan::Plan;
+use crate::operator::rotation_state::RotationState;
 use crate::operator::site::EtcdMember;
 use crate::operator::workload::Probe;
 use crate::pki::Authority;
@@ -14,6 +15,8 @@ const ISSUER_FLAG: &str = "service-account-issuer";
 pub(super) fn render(plan: &Plan) -> Rendered {
     let (spec, keys, policy) = (&plan.spec, &plan.keys, &plan.assignment.policy);
     let etcd = Datastore::of(plan);
+    let rollouts = keys.rotation.as_ref().map_or(0, |state| state.rollouts);
+    let takes_tokens = !keys.rotation.as_ref().is_some_and(RotationState::suspends_bootstrap_tokens);
     let mut flags = string_map([
         ("bind-address", "$(BIND)"),
         ("secure-port", "$(PORT)"),
@@ -25,7 +28,7 @@ pub(super) fn render(plan: &Plan) -> Rendered {
         ("client-ca-file", "$(FILES)/client-ca.crt"),
         ("authorization-mode", "Node,RBAC"),
         ("enable-admission-plugins", "NodeRestriction"),
-        ("enable-bootstrap-token-auth", "true"),
+        ("enable-bootstrap-token-auth", &takes_tokens.to_string()),
         ("allow-privileged", "true"),
         ("profiling", "false"),
         ("service-cluster-ip-range", &spec.network.service_cidr),
@@ -38,7 +41,7 @@ pub(super) fn render(plan: &Plan) -> Rendered {
         ("etcd-certfile", "$(FILES)/etcd-client.pem"),
         ("etcd-keyfile", "$(FILES)/etcd-client.pem"),
         ("etcd-compaction-interval", &String::from(policy.compaction_interval)),
-        ("encryption-provider-config", "$(FILES)/encryption.json"),
+        ("encryption-provider-config", &format!("$(FILES)/{}", encryption_file(rollouts))),
         ("kubelet-client-certificate", "$(FILES)/kubelet-client.pem"),
         ("kubelet-client-key", "$(FILES)/kubelet-client.pem"),
         ("kubelet-preferred-address-types", "InternalIP,ExternalIP,Hostname"),
@@ -68,7 +71,7 @@ pub(super) fn render(plan: &Plan) -> Rendered {
         ("front-proxy-client.pem", &plan.certificates.bundle(FRONT_PROXY_CLIENT)),
         ("service-account.key", &keys.signing().service_account.private),
         ("service-account.pub", &keys.trusted(|it| &it.service_account.public)),
-        ("encryption.json", &encryption(plan)),
+        (&encryption_file(rollouts), &encryption(plan)),
     ]));
     if let Some(audit) = &policy.audit_policy {
         // Not to the output: a project's viewers may read that, and an audit log can hold Secrets.
@@ -83,16 +86,24 @@ pub(super) fn render(plan: &Plan) -> Rendered {
     // Our own etcd is watched by itself. While it restarts, requests should wait, not lose every API server at once.
     let path =
         if spec.datastore.external.is_some() { "/readyz" } else { "/readyz?exclude=etcd&exclude=etcd-readiness" };
+    // These are for the instances that are being replaced: probes must reach them, and they may have to start again.
+    let mut reloaded_files = string_map([("ca.crt", &keys.published_cas(Authority::cert_pem))]);
+    reloaded_files
+        .extend((rollouts.saturating_sub(3)..rollouts).map(|earlier| (encryption_file(earlier), encryption(plan))));
     Rendered {
         replicas: spec.replicas,
         program: plan.assignment.programs.api_server.clone(),
         flags,
         files,
-        // Only probes read it, and they reach the instances that are being replaced too.
-        reloaded_files: string_map([("ca.crt", &keys.published_cas(Authority::cert_pem))]),
+        reloaded_files,
         probe: Probe { path: path.into(), identity: None },
         ..Rendered::default()
     }
+}
+
+/// Each step of a rotation has a name of its own, so that a pod whose kubelet has the earlier files does not start.
+fn encryption_file(rollouts: u32) -> String {
+    if rollouts == 0 { "encryption.json".to_owned() } else { format!("encryption-{rollouts}.json") }
 }
 
 fn own_issuer(plan: &Plan) -> String {

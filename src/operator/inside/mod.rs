@@ -31,6 +31,13 @@ pub struct Objects {
     endpoints: Endpoints,
 }
 
+impl Objects {
+    pub fn without(mut self, unwanted: Option<Value>) -> Self {
+        self.unwanted.extend(unwanted);
+        self
+    }
+}
+
 pub fn objects(plan: &Plan) -> Objects {
     let mut wanted = Vec::from_iter(Level::ALL.into_iter().flat_map(level_bindings));
     wanted.push(cluster_binding("airfield:kubelet-api", "system:kubelet-api-admin", subject("User", KUBELET_CLIENT)));

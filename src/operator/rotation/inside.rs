@@ -8,14 +8,18 @@ use kube::core::NamespaceResourceScope;
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
 
+use crate::api::credential::Credential;
 use crate::api::names::OPERATOR_FIELD_MANAGER;
-use crate::api::rotation::{Credential, NODE_MARK, NodesLeft};
+use crate::api::reason::Reason;
+use crate::api::rotation::{NODE_MARK, NodesLeft};
+use crate::contract::Problem;
 use crate::operator::Error;
 use crate::operator::plan::Plan;
 use crate::operator::rotation_state::{RotationState, Step};
 use crate::pki::Authority;
 use crate::reconcile::manifest::secret_texts;
 use crate::reconcile::{Key, Watched, delete_exactly};
+use crate::telemetry::chain;
 
 const PAGE: u32 = 500;
 const CONCURRENCY: usize = 16;
@@ -65,7 +69,7 @@ async fn delete_bootstrap_tokens(client: &Client, kept_since: Option<Timestamp>)
 }
 
 /// The controller-manager puts a new token into a Secret that has none.
-async fn clear_old_tokens(client: &Client, key_id: &str) -> kube::Result<()> {
+async fn clear_old_tokens(client: &Client, key_id: &str) -> Result<(), Error> {
     for found in list::<Secret>(client, "type=kubernetes.io/service-account-token").await? {
         let key = Key::of(&found);
         let secret = Api::<Secret>::namespaced(client.clone(), &key.namespace).get_opt(&key.name).await?;
@@ -96,7 +100,7 @@ async fn list<K: Watched>(client: &Client, fields: &str) -> kube::Result<Vec<Par
     }
 }
 
-async fn patch_all<K>(client: &Client, fields: &str, change: &Value) -> kube::Result<()>
+async fn patch_all<K>(client: &Client, fields: &str, change: &Value) -> Result<(), Error>
 where
     K: Watched + Resource<Scope = NamespaceResourceScope>,
 {
@@ -104,14 +108,17 @@ where
     stream::iter(keys).map(|key| patch::<K>(client, key, change)).buffer_unordered(CONCURRENCY).try_collect().await
 }
 
-async fn patch<K>(client: &Client, key: Key, change: &Value) -> kube::Result<()>
+async fn patch<K>(client: &Client, key: Key, change: &Value) -> Result<(), Error>
 where
     K: Watched + Resource<Scope = NamespaceResourceScope>,
 {
     let params = PatchParams { field_manager: Some(OPERATOR_FIELD_MANAGER.to_owned()), ..PatchParams::default() };
     let api = Api::<K>::namespaced(client.clone(), &key.namespace);
-    match api.patch_metadata(&key.name, &params, &Patch::Merge(change)).await {
-        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
-        patched => patched.map(drop),
+    let Err(error) = api.patch_metadata(&key.name, &params, &Patch::Merge(change)).await else { return Ok(()) };
+    // A 404 proves nothing: an object whose namespace was removed by force gets it too, and is still stored.
+    if api.get_metadata_opt(&key.name).await?.is_none() {
+        return Ok(());
     }
+    let cause = if let kube::Error::Api(status) = &error { status.message.clone() } else { chain(&error) };
+    Err(Problem::new(Reason::RotationFailed, format!("cannot write {} {key}: {cause}", K::kind(&()))).into())
 }

@@ -8,14 +8,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 pub use self::steps::{first_keys, waiting_for};
 use super::Error;
 use super::periodic::PeriodicTask;
-use super::provide::Provided;
-use super::rollout::is_settled;
+use super::plan::Plan;
 use super::rotation_state::Step;
-use super::workload::Instance;
 use crate::api::reason::Reason;
 use crate::api::rotation::NodesLeft;
 use crate::contract::Problem;
@@ -25,6 +24,8 @@ use crate::reconcile::{Key, Queue};
 
 /// How often the nodes are listed while a rotation is Prepared.
 const RECHECK: Duration = Duration::from_secs(5);
+/// For the rollout of one step.
+const STUCK_AFTER: Duration = Duration::from_mins(15);
 /// Enough to rewrite a full etcd.
 const TIMEOUT: Duration = Duration::from_hours(2);
 
@@ -32,34 +33,28 @@ pub struct Rotator {
     task: PeriodicTask,
     /// What the task last finished: its input, and the nodes that were left.
     done: Arc<Mutex<Option<(String, NodesLeft)>>>,
+    lagging_since: Option<Instant>,
 }
 
 impl Default for Rotator {
     fn default() -> Self {
-        Self { task: PeriodicTask::within(TIMEOUT), done: Arc::default() }
+        Self { task: PeriodicTask::within(TIMEOUT), done: Arc::default(), lagging_since: None }
     }
 }
 
 impl Rotator {
     /// The keys' next files, if the rotation can take a step. It starts the work that a step needs, which wakes `queue`.
-    pub fn advance(
-        &mut self,
-        provided: &Provided,
-        instances: &[Instance],
-        queue: &Queue,
-    ) -> Result<Option<Files>, Error> {
-        let Provided { plan, workloads, stored, .. } = provided;
+    ///
+    /// `lagging` is what has yet to be rolled out.
+    pub fn advance(&mut self, plan: &Plan, lagging: Option<&str>, queue: &Queue) -> Result<Option<Files>, Error> {
         let Some(state) = plan.keys.rotation.as_ref().filter(|state| state.step != Step::Completed) else {
             *self = Self::default();
             return steps::next(plan, None, Timestamp::now());
         };
-        // An instance that is stopping still takes the old credentials.
-        let is_rolled_out = stored.len() == workloads.len()
-            && workloads.iter().all(|workload| is_settled(workload, instances))
-            && instances.iter().all(|instance| !instance.terminating);
         // The request is a part of it, so that the nodes are listed again before a completion.
-        let input = fingerprint(&(state, &plan.spec.rotation));
-        if is_rolled_out || !state.is_rolling() {
+        let (input, lagging) = (fingerprint(&(state, &plan.spec.rotation)), lagging.filter(|_| state.is_rolling()));
+        let done = self.done.lock().clone().filter(|(finished, _)| *finished == input).map(|(_, left)| left);
+        if lagging.is_none() && (done.is_none() || !state.is_rolling()) {
             self.task.drive(&input, RECHECK, || {
                 let (work, done, input, queue) =
                     (inside::work(plan, state), self.done.clone(), input.clone(), queue.clone());
@@ -70,12 +65,19 @@ impl Rotator {
                 }
             });
         }
-        let done = self.done.lock().clone().filter(|(finished, _)| *finished == input).map(|(_, left)| left);
-        match (steps::next(plan, done.as_ref(), Timestamp::now())?, self.task.lasting_error()) {
-            (None, Some(error)) => {
-                Err(Problem::new(Reason::RotationFailed, format!("The rotation waits: {error}")).into())
+        self.lagging_since = lagging.map(|_| self.lagging_since.unwrap_or_else(Instant::now));
+        let is_stuck = self.lagging_since.is_some_and(|since| since.elapsed() > STUCK_AFTER);
+        let stuck = lagging.filter(|_| is_stuck).map(|what| format!("{what} has not been replaced"));
+        let failure = self.task.lasting_error().filter(|_| done.is_none()).map(str::to_owned).or(stuck);
+        match (steps::next(plan, done.as_ref(), Timestamp::now())?, failure) {
+            (None, Some(cause)) => {
+                Err(Problem::new(Reason::RotationFailed, format!("The rotation waits: {cause}")).into())
             }
-            (next, _) => Ok(next),
+            (None, None) => Ok(None),
+            (Some(next), _) => {
+                self.task = PeriodicTask::within(TIMEOUT);
+                Ok(Some(next))
+            }
         }
     }
 

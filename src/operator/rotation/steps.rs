@@ -3,16 +3,21 @@
 use jiff::Timestamp;
 
 use crate::api::control_plane::ControlPlaneSpec;
+use crate::api::credential::Credential;
 use crate::api::reason::Reason;
-use crate::api::rotation::{Credential, NodesLeft, Rotation, Until};
+use crate::api::rotation::{NodesLeft, Rotation, Until};
 use crate::contract::Problem;
 use crate::contract::secrets::{Files, NEXT, for_rotation, stem};
 use crate::operator::Error;
 use crate::operator::certificates::{self, Certificates};
-use crate::operator::keys::{ENCRYPTION_NAME, Generation, HUB_CA, Keys, PREVIOUS_CA, promoted};
+use crate::operator::keys::{ENCRYPTION_KEY, Generation, HUB_CA, Keys, PREVIOUS_CA, promoted};
 use crate::operator::plan::Plan;
 use crate::operator::rotation_state::{RotationState, Step};
 use crate::pki::SigningKey;
+use crate::reconcile::manifest::fingerprint;
+
+/// Those of ten whole rotations.
+const MAX_RETIRED: usize = 50;
 
 /// The keys of a new control plane. They have issued nothing, so a rotation that its spec names counts as done.
 pub fn first_keys(spec: &ControlPlaneSpec, supplied: &Files, now: Timestamp) -> Result<Files, Error> {
@@ -26,29 +31,41 @@ pub fn first_keys(spec: &ControlPlaneSpec, supplied: &Files, now: Timestamp) -> 
 
 /// Why the control plane is not yet as `spec.rotation` asks.
 pub fn waiting_for(request: Option<&Rotation>, state: Option<&RotationState>) -> Option<&'static str> {
-    let is_other = request.is_some_and(|request| state.is_none_or(|state| state.serial != request.serial));
+    let request = request.filter(|request| state.is_none_or(|state| request.serial >= state.serial));
+    let is_later = request.is_some_and(|request| state.is_none_or(|state| request.serial > state.serial));
     let until = request.map(|request| request.until).or(state.map(|state| state.until));
     match state.map_or(Step::Completed, |state| state.step) {
         Step::Trusting => Some("The components are learning to trust the new keys"),
         Step::Signing => Some("The components are changing to the new keys"),
-        Step::Prepared if is_other || until == Some(Until::Completed) => Some("The rotation is about to complete"),
+        Step::Prepared if is_later || until == Some(Until::Completed) => Some("The rotation is about to complete"),
         Step::Dropping => Some("The components are dropping the old keys"),
-        Step::Prepared | Step::Completed => is_other.then_some("The rotation is about to start"),
+        Step::Prepared | Step::Completed => is_later.then_some("The rotation is about to start"),
     }
 }
 
 /// The keys' next files. `done` is set once the step has been rolled out and its work inside has been finished.
 pub fn next(plan: &Plan, done: Option<&NodesLeft>, now: Timestamp) -> Result<Option<Files>, Error> {
-    let (keys, request) = (&plan.keys, plan.spec.rotation.as_ref());
-    let Some(held) = keys.rotation.as_ref().filter(|state| state.step != Step::Completed) else {
-        let is_new = |request: &&Rotation| keys.rotation.as_ref().is_none_or(|state| state.serial != request.serial);
-        return request.filter(is_new).map(|request| begin(plan, request, now)).transpose();
+    let (keys, last) = (&plan.keys, plan.keys.rotation.as_ref());
+    // Restored or adopted keys may be newer than the spec.
+    let request = plan.spec.rotation.as_ref().filter(|request| last.is_none_or(|last| request.serial >= last.serial));
+    let later = request.filter(|request| last.is_none_or(|last| request.serial > last.serial));
+    let Some(held) = last.filter(|state| state.step != Step::Completed) else {
+        return later.map(|request| begin(plan, request, now)).transpose();
     };
     let (mut state, mut files) = (held.clone(), plan.key_files.clone());
     if let Some(request) = request {
         // Another rotation can start only after this one.
-        state.until = if request.serial == state.serial { request.until } else { Until::Completed };
+        state.until = if later.is_some() { Until::Completed } else { request.until };
         state.force = request.force;
+    }
+    let urgent = later.filter(|later| is_urgent(later) && state.overtaken_by != Some(later.serial));
+    if let Some(urgent) =
+        urgent.filter(|it| state.is_rolling() && it.credentials().into_iter().any(Credential::lets_in))
+    {
+        bring_in(plan, urgent, |credential| credential.lets_in().then_some(""), &mut state, &mut files)?;
+        (state.overtaken_by, state.replaces) = (Some(urgent.serial), keys.fingerprint());
+        state.rollouts += 1;
+        return Ok(Some(state.written_to(files)));
     }
     match (state.step, done) {
         (Step::Trusting, Some(_)) => state.step = Step::Signing,
@@ -61,7 +78,7 @@ pub fn next(plan: &Plan, done: Option<&NodesLeft>, now: Timestamp) -> Result<Opt
         (Step::Prepared, _) if state.until == Until::Prepared => {}
         (Step::Prepared, _) if state.force || done.is_some_and(|left| left.count == 0) => {
             files = promoted(&files);
-            if state.is_gradual && state.replaces(Credential::ClusterCA) {
+            if keys.signing().cluster.cert_pem() != keys.current.cluster.cert_pem() {
                 files.insert(PREVIOUS_CA.to_owned(), keys.current.cluster.own_cert_pem().to_owned());
             }
             (state.step, state.replaces) = (Step::Dropping, keys.fingerprint());
@@ -76,48 +93,83 @@ pub fn next(plan: &Plan, done: Option<&NodesLeft>, now: Timestamp) -> Result<Opt
         }
         _ => {}
     }
+    state.rollouts += u32::from(state.step != held.step && state.is_rolling());
     Ok((state != *held).then(|| state.written_to(files)))
 }
 
+/// While an old credential works, it can be used to get a new one. So the answer to a leak has no overlap.
+fn is_urgent(request: &Rotation) -> bool {
+    request.force && request.until == Until::Completed
+}
+
 fn begun(request: &Rotation, keys: &Keys, now: Timestamp) -> RotationState {
+    let earlier = keys.rotation.as_ref();
     RotationState {
         serial: request.serial,
         step: Step::Trusting,
         credentials: request.credentials(),
         until: request.until,
         force: request.force,
-        is_gradual: !(request.force && request.until == Until::Completed),
+        is_gradual: !is_urgent(request) && earlier.is_none_or(|it| it.overtaken_by != Some(request.serial)),
+        overtaken_by: None,
+        rollouts: earlier.map_or(0, |earlier| earlier.rollouts) + 1,
+        retired: earlier.map(|earlier| earlier.retired.clone()).unwrap_or_default(),
         started_at: now,
         prepared_at: None,
         completed_at: None,
         replaces: keys.fingerprint(),
         origin: keys.origin(),
-        restarted_addons: keys.rotation.as_ref().and_then(|earlier| earlier.restarted_addons),
+        restarted_addons: earlier.and_then(|earlier| earlier.restarted_addons),
     }
 }
 
 fn begin(plan: &Plan, request: &Rotation, now: Timestamp) -> Result<Files, Error> {
-    let (state, mut files) = (begun(request, &plan.keys, now), plan.key_files.clone());
+    let (mut state, mut files) = (begun(request, &plan.keys, now), plan.key_files.clone());
+    let has_overtaken = plan.keys.rotation.as_ref().is_some_and(|earlier| earlier.overtaken_by == Some(request.serial));
+    let is_gradual = state.is_gradual;
+    let prefix = |credential: Credential| match credential.lets_in() && !is_gradual {
+        true => (!has_overtaken).then_some(""),
+        false => Some(NEXT),
+    };
+    bring_in(plan, request, prefix, &mut state, &mut files)?;
+    Ok(state.written_to(files))
+}
+
+/// Puts in `files` a replacement for each credential of `request` that has a `prefix`: none for now, or that of the next.
+fn bring_in(
+    plan: &Plan,
+    request: &Rotation,
+    prefix: impl Fn(Credential) -> Option<&'static str>,
+    state: &mut RotationState,
+    files: &mut Files,
+) -> Result<(), Error> {
     let mut fresh = Generation::generate(&replacements(request, &plan.supplied)?, &format!("-{}", request.serial))?;
-    fresh.insert(ENCRYPTION_NAME.to_owned(), format!("key-{:08x}", rand::random::<u32>()));
-    let public_key = |pem: &String| SigningKey::load(pem).ok().map(|key| key.public);
-    let held_keys = Vec::from_iter(plan.key_files.values().filter_map(public_key));
-    for &credential in &state.credentials {
-        if public_key(&fresh[&format!("{}.key", stem(credential))]).is_some_and(|key| held_keys.contains(&key)) {
+    fresh.entry(ENCRYPTION_KEY.to_owned()).and_modify(|key| *key = format!("key-{:08x}:{key}", rand::random::<u32>()));
+    let public_key = |pem: &String| SigningKey::load(pem).ok().map(|key| fingerprint(&key.public));
+    let held = Vec::from_iter(files.values().filter_map(public_key));
+    state.retired.retain(|key| !held.contains(key));
+    state.retired.extend(held);
+    state.retired.drain(..state.retired.len().saturating_sub(MAX_RETIRED));
+    for (credential, prefix) in request.credentials().into_iter().filter_map(|it| Some((it, prefix(it)?))) {
+        if public_key(&fresh[&format!("{}.key", stem(credential))]).is_some_and(|key| state.retired.contains(&key)) {
             let message =
-                format!("The replacement for {credential} has a key that is in use, which would revoke nothing");
+                format!("The replacement for {credential} has a key that has been in use, so it may have leaked too");
             return Err(Problem::new(Reason::InvalidPKI, message).into());
         }
-        // While an old credential works, it can be used to get a new one.
-        let prefix = if state.is_gradual || !credential.is_used_outside() { NEXT } else { "" };
         let stems = [Some(stem(credential)), (credential == Credential::ClusterCA).then_some(HUB_CA)];
-        let own = fresh.iter().filter(|(name, _)| stems.contains(&name.split('.').next()));
-        files.extend(own.map(|(name, text)| (format!("{prefix}{name}"), text.clone())));
+        for (name, text) in fresh.iter().filter(|(name, _)| stems.contains(&name.split('.').next())) {
+            files.remove(&format!("{NEXT}{name}"));
+            files.insert(format!("{prefix}{name}"), text.clone());
+        }
+        if credential == Credential::ClusterCA {
+            files.remove(PREVIOUS_CA);
+        }
     }
     // Once a CA is stored, correcting the original would no longer help.
-    let (last, lifetime) = (Keys::load(&promoted(&files))?, plan.assignment.policy.certificate_lifetime.0);
-    Certificates::default().renewed(&certificates::wanted(&plan.spec, &plan.site, &last, lifetime), now)?;
-    Ok(state.written_to(files))
+    let (last, lifetime) = (Keys::load(&promoted(files))?, plan.assignment.policy.certificate_lifetime.0);
+    Certificates::default()
+        .renewed(&certificates::wanted(&plan.spec, &plan.site, &last, lifetime), Timestamp::now())?;
+    Ok(())
 }
 
 /// The manager's copies of the Secrets that `request` names.
@@ -143,6 +195,7 @@ mod tests {
 
     use super::*;
     use crate::api::hosting::Component::{self, ApiServer, ControllerManager, Etcd, Scheduler};
+    use crate::contract::secrets::generations;
     use crate::operator::components::workloads;
     use crate::operator::site::Site;
     use crate::pki::Authority;
@@ -181,7 +234,7 @@ mod tests {
     fn two_steps_trust_before_they_sign_and_leave_nothing_old() {
         let mut plan = plan(json!({"serial": 1, "until": "Prepared"}));
         let (old, first) = (plan.key_files.clone(), plan.keys.fingerprint());
-        assert_eq!(next(&plan, None, Timestamp::now()).unwrap().map(|files| files.len()), Some(old.len() * 2 + 2));
+        assert_eq!(next(&plan, None, Timestamp::now()).unwrap().map(|files| files.len()), Some(old.len() * 2 + 1));
         assert_eq!(run(&mut plan), [vec![Etcd, ApiServer], vec![ApiServer, ControllerManager, Scheduler], vec![]]);
         assert_eq!(waiting_for(plan.spec.rotation.as_ref(), plan.keys.rotation.as_ref()), None);
 
@@ -225,6 +278,39 @@ mod tests {
     }
 
     #[test]
+    fn a_leak_does_not_wait_for_a_rotation_that_is_stuck() {
+        let mut plan = plan(json!({"serial": 1, "until": "Prepared"}));
+        for _ in 0..2 {
+            step(&mut plan, &[]).unwrap();
+        }
+        let stuck = plan.key_files.clone();
+        ask(&mut plan, json!({"serial": 2, "until": "Completed", "force": true}));
+        assert!(next(&plan, None, Timestamp::now()).unwrap().is_some(), "it needs no work inside");
+        step(&mut plan, &[]).unwrap();
+        let server = workloads(&plan).remove(1);
+        let trusted = String::from_iter(server.files.into_values());
+        for name in ["ca.crt", "hub-ca.crt", "front-proxy-ca.crt", "service-account.key"] {
+            assert!(generations(&stuck, name).all(|text| !trusted.contains(text.trim())), "{name}");
+        }
+        assert!(
+            trusted.contains(&stuck["encryption.key"])
+                && server.args.contains(&"--enable-bootstrap-token-auth=false".into())
+        );
+        let replaced = plan.key_files["ca.crt"].clone();
+        run(&mut plan);
+        assert!(state(&plan) == (2, Step::Completed) && plan.key_files["ca.crt"] == replaced);
+        assert!(generations(&stuck, "encryption.key").all(|key| key != plan.key_files["encryption.key"]));
+        assert!(workloads(&plan)[1].args.contains(&"--enable-bootstrap-token-auth=true".into()));
+
+        ask(&mut plan, json!({"serial": 1, "until": "Completed", "force": true}));
+        assert!(run(&mut plan).is_empty(), "a spec from before");
+        ask(&mut plan, json!({"serial": 3, "until": "Completed", "pki": {"clusterCA": "first"}}));
+        plan.supplied =
+            ["crt", "key"].map(|it| (format!("rotation-3-ca.{it}"), stuck[&format!("ca.{it}")].clone())).into();
+        assert!(step(&mut plan, &[]).unwrap_err().to_string().contains("has been in use"));
+    }
+
+    #[test]
     fn a_replacement_must_be_there_and_have_another_key() {
         let mut plan = plan(json!({"serial": 2, "until": "Completed", "pki": {"clusterCA": "second"}}));
         assert!(step(&mut plan, &[]).unwrap_err().to_string().contains("tls.crt of Secret second"));
@@ -235,7 +321,7 @@ mod tests {
             ])
         };
         plan.supplied = supply(&plan.keys.current.cluster);
-        assert!(step(&mut plan, &[]).unwrap_err().to_string().contains("would revoke nothing"));
+        assert!(step(&mut plan, &[]).unwrap_err().to_string().contains("has been in use"));
         let second = Authority::generate("second").unwrap();
         plan.supplied = supply(&second);
         run(&mut plan);

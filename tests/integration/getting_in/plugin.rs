@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use super::*;
-use crate::harness::{Cmd, scratch_file};
+use crate::harness::{Cmd, scratch_dir, scratch_file};
 
 /// kubectl on the shared `file`, with `own` as the user's login to the hub.
 fn kubectl(own: &Cluster, file: &Path, words: &str) -> Cmd {
@@ -42,6 +42,16 @@ impl Scene<'_> {
             let without_login = shared.kubectl(WHO).env("HOME", "/nonexistent").fails().await;
             assert!(without_login.contains("you need a login of your own to the hub"), "{without_login}");
         }
+
+        // Of two logins to one hub, the flag's counts.
+        let both = std::env::join_paths([&by_token.kubeconfig, &by_certificate.kubeconfig]).unwrap();
+        let write = hub.airfield(&format!("kubeconfig {project}/default --kubeconfig")).arg(&by_certificate.kubeconfig);
+        let cache = scratch_dir("cache");
+        let file = scratch_file("chosen", write.env("KUBECONFIG", &both).env("KUBECACHEDIR", &cache).ok().await);
+        assert_eq!(
+            kubectl(hub, &file, WHO).env("KUBECONFIG", both).env("KUBECACHEDIR", cache).ok().await,
+            "airfield:carol"
+        );
 
         let folder = by_plugin.cache().join("airfield/credentials");
         let [cached] = &Vec::from_iter(std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()))[..]

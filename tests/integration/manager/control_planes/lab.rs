@@ -276,7 +276,7 @@ async fn the_worker_follows_a_rotation(lab: &Lab, plane: &Plane, worker: &Worker
     let rotate = |flag: &str| lab.airfield("rotate").args([&name, flag]);
     assert!(rotate("--prepare").ok().await.contains(WORKER));
     assert!(rotate("--complete").fails().await.contains(WORKER));
-    let inside = lab.enter(&name).await;
+    let inside = lab.enter(&format!("{name} --duration 1h")).await;
     let steps = guide_step("tenant/after-a-leak", "renew").replace("shop/staging", &name);
     let steps = worker.ssh_function() + &steps.replace("staging.kubeconfig", inside.kubeconfig.to_str().unwrap());
     let shell = lab.command("bash").args(["-euo", "pipefail", "-c", &steps]).env("PATH", search_path());

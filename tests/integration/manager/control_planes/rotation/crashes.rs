@@ -62,7 +62,7 @@ async fn a_rotation_survives_crashes_and_every_backup_restores() {
     completes(&plane).await;
     let after = awaited(&plane.api, &plane.words(), |it| it["status"]["backups"][0]["reason"] == "Rotation").await;
     backups.push(after["status"]["backups"][0]["name"].as_str().unwrap().to_owned());
-    let leaked = old.kubectl("config view --raw -o jsonpath={.users[0].user}").json().await;
+    let leaked = user_of(&old).await;
     let takes_leaked = async |plane: &Plane| {
         let inside = plane.inside().await;
         recall(&inside, "kept").await;

@@ -11,7 +11,7 @@ pub struct Issued {
     folder: PathBuf,
 }
 
-async fn user_of(cluster: &Cluster) -> Value {
+pub async fn user_of(cluster: &Cluster) -> Value {
     cluster.kubectl("config view --raw -o jsonpath={.users[0].user}").json().await
 }
 

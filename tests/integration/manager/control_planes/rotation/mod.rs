@@ -3,7 +3,7 @@
 mod crashes;
 mod issued;
 
-use self::issued::{Issued, etcdctl, stored_token};
+use self::issued::{Issued, etcdctl, stored_token, user_of};
 use super::*;
 use crate::harness::{Cmd, Fleet, go, scratch_dir, tool, unique};
 
@@ -30,7 +30,7 @@ async fn published_cas(plane: &Plane, inside: &Cluster) -> [usize; 3] {
 }
 
 #[tokio::test]
-async fn two_steps_fail_no_request_and_end_every_old_credential() {
+async fn two_steps_with_three_etcd_members_fail_no_request_and_end_every_old_credential() {
     let (before, after) = (go("tests/go/steady").await.arg("-informer"), go("tests/go/steady").await.arg("-informer"));
     let (fleet, project) = (Fleet::shared().await, unique("rotated"));
     let (hub, plane) =
@@ -76,6 +76,8 @@ async fn two_steps_fail_no_request_and_end_every_old_credential() {
     assert_eq!(issued.taken(&new, &home).await.len(), 7);
     assert_eq!(published_cas(&plane, &new).await, [2; 3]);
 
+    let removal = by_editor.merge(&path_of(&plane.words()), json!({"spec": {"rotation": null}})).await;
+    assert!(removal.refused(403).contains("cannot rotate"));
     new.apply(node("later")).await;
     assert!(rotate("owner", "--complete").fails().await.contains("would disconnect 1 node (earlier)"));
     // As Git would ask.
@@ -88,6 +90,7 @@ async fn two_steps_fail_no_request_and_end_every_old_credential() {
     assert_eq!(issued.taken(&new, &home).await, [""; 0]);
     after.finish().await;
     recall(&new, "kept").await;
+    assert_eq!(new.kubectl("get validatingwebhookconfigurations -o name").ok().await, "");
     let stored =
         etcdctl(&home, &home.join("files/etcd/etcd.pem")).words("get /registry/secrets/default/kept").ok().await;
     assert!(stored.contains("k8s:enc:secretbox:v1:key-"), "{stored}");
@@ -103,5 +106,69 @@ async fn two_steps_fail_no_request_and_end_every_old_credential() {
         Ok(())
     })
     .await;
+    by_editor.merge(&path_of(&plane.words()), json!({"spec": {"rotation": null}})).await.ok();
     plane.delete().await;
+}
+
+#[tokio::test]
+async fn a_leak_is_answered_though_a_rotation_is_stuck_and_no_secret_loses_its_key() {
+    let (fleet, project) = (Fleet::shared().await, unique("leaked"));
+    let (hub, plane) =
+        (&fleet.hub, Plane::through_hub(&fleet.hub, ("member-1", &fleet.member(1)), &project, "default").await);
+    let applying = |user: &Cluster, more: Value| {
+        let spec = json!({"member": "member-1", "controlPlane": lean(NEW, more), "access": [{"kind": "User", "name": "owner", "role": "admin"}]});
+        let manifest =
+            json!({"apiVersion": plane.kind.0, "kind": "Project", "metadata": {"name": project}, "spec": spec});
+        user.kubectl("apply --server-side -f -").stdin(manifest)
+    };
+    applying(hub, json!({})).ok().await;
+    plane.ready().await;
+    let old = plane.inside().await;
+    let leaked = user_of(&old).await;
+    let token =
+        json!({"token": hub.airfield("join-command").arg(format!("{project}/default")).ok().await.split(' ').nth(4)});
+    // Its Secret stays stored, but cannot be written.
+    for words in ["create namespace gone", "create secret generic orphan -n gone", "delete namespace gone --wait=false"]
+    {
+        old.kubectl(words).ok().await;
+    }
+    let finalized =
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "gone"}, "spec": {"finalizers": []}});
+    old.http().await.send("PUT", "/api/v1/namespaces/gone/finalize", Some(&finalized)).await.ok();
+    gone(&old, "namespace gone").await;
+
+    applying(hub, json!({"rotation": {"serial": 1, "until": "Completed", "only": ["encryptionKey"]}})).ok().await;
+    assert!(plane.reason("RotationFailed").await.contains("cannot write Secret gone/orphan"));
+    hub.kubectl(&format!(
+        "create clusterrole {project} --verb patch,get --resource projects --resource-name {project}"
+    ))
+    .ok()
+    .await;
+    hub.kubectl(&format!("create clusterrolebinding {project} --clusterrole {project} --user {project}")).ok().await;
+    eventually("an apply that drops the rotation to be refused", async || {
+        let refusal = applying(&hub.as_user(&project, &[]), json!({})).fails().await;
+        ensure!(refusal.contains("cannot rotate"), refusal);
+        Ok(())
+    })
+    .await;
+
+    let mut rotation =
+        hub.as_user("owner", &[]).airfield(&format!("rotate {project}/default --only clusterCA")).spawn();
+    let new = eventually("the leaked credentials to be refused", async || {
+        let new = plane.inside().await;
+        for user in [&leaked, &token] {
+            ensure!(
+                new.with_user(|entry| *entry = user.clone()).http().await.try_send("GET", "/api", None).await?.code
+                    == 401
+            );
+        }
+        new.kubectl("create namespace gone").run().await?;
+        Ok(new)
+    })
+    .await;
+    plane.until(|it| it["status"]["rotation"]["serial"] == 2 && holds(it, "Ready")).await;
+    rotation.wait().await;
+    new.get("secret orphan -n gone").await.unwrap();
+    new.with_user(|entry| *entry = token).http().await.get("/api").await.refused(401);
+    hub.kubectl("delete --wait=false project").arg(&project).ok().await;
 }
