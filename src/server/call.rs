@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use http::header::{AsHeaderName, UPGRADE, USER_AGENT};
 use http::request::Parts;
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::authz::Attributes;
@@ -17,7 +19,11 @@ use crate::api::kinds::Subresource;
 use crate::fairness::Flow;
 use crate::hub::router::WriteReport;
 use crate::leader::Validity;
+use crate::view::Object;
 use crate::view::selector::Selector;
+
+/// How long a deletion keeps its namespace on the hub, so that a lost member does not keep it for ever.
+const NAMESPACE_HOLD: SignedDuration = SignedDuration::from_mins(10);
 
 /// What the layer `authenticate` adds to a request.
 #[derive(Clone)]
@@ -107,8 +113,9 @@ impl Call {
         self.authorize(*verb).await?;
         let why = "fleet objects live on members; the hub's controllers do not clean them up";
         match verb {
-            // 405 on both is what lets a namespace finish and leaves its objects alone.
             Verb::List | Verb::DeleteCollection if self.target.scope().is_some() && self.is_hub_controller() => {
+                self.require_no_deletion_under_way()?;
+                // 405 on both is what lets a namespace finish and leaves its objects alone.
                 Err(ApiError::MethodNotAllowed(why.to_owned()))
             }
             // The autoscaler is one of the hub's controllers.
@@ -116,6 +123,21 @@ impl Call {
             _ if !verb.reads() && self.is_hub_controller() => Err(ApiError::forbidden(*kind, name, why)),
             _ => Ok(()),
         }
+    }
+
+    /// Keeps a namespace until what is being deleted in it has gone. Helm's wait stops watching a namespace that has
+    /// gone, and would wait for such an object in vain.
+    fn require_no_deletion_under_way(&self) -> Result<(), ApiError> {
+        let (kind, now) = (self.target.kind, Timestamp::now());
+        let is_going = |object: &&Arc<Object>| {
+            let since = Timestamp::deserialize(&object.value()["metadata"]["deletionTimestamp"]);
+            since.is_ok_and(|since| now.duration_since(since) < NAMESPACE_HOLD)
+        };
+        let contents = self.server.hub.view.contents(kind, self.target.scope().unwrap_or_default());
+        contents.iter().find(is_going).map_or(Ok(()), |object| {
+            let (name, why) = (object.key.name().to_owned(), "it is still being deleted".to_owned());
+            Err(ApiError::Conflict { kind, name, why })
+        })
     }
 
     /// The one name that the request's field selector allows.

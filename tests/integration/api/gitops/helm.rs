@@ -82,7 +82,15 @@ async fn helm_installs_upgrades_rolls_back_and_uninstalls_a_project() {
     let renewed = until(&hub, &way_in, |secret| secret["data"] != first["data"]).await;
     assert_eq!(greeting(&Cluster::from_text(&decoded(&renewed, "value")).http().await).await, "first");
 
-    helm(format!("uninstall {name}")).await;
+    // Helm would miss the end of a control plane that outlasts its Namespace.
+    let member = text(&hub.get(&format!("{PROJECTS}/{name}")).await.ok()["spec"]["member"]);
+    let manager = member.replace("member", "manager");
+    fleet.stop(&manager).await;
+    tokio::join!(helm(format!("uninstall {name}")), async {
+        let is_held = |it: &Value| condition(it, "NamespaceDeletionContentFailure")["status"] == "True";
+        until(&hub, &format!("{NAMESPACES}/{name}"), is_held).await;
+        fleet.start(&manager).await;
+    });
     for path in [format!("{PROJECTS}/{name}"), format!("{NAMESPACES}/{name}"), registered] {
         until_gone(&hub, &path).await;
     }
