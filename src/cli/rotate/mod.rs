@@ -1,7 +1,10 @@
 //! `airfield rotate`: edits `spec.rotation`, and follows the status.
 
+mod field;
+mod progress;
+
 use std::io::{IsTerminal, Write};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -11,22 +14,17 @@ use kube::Client;
 use kube::api::{ObjectList, PartialObjectMeta};
 use kube::client::Body;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use self::field::Field;
+use self::progress::{Plane, follow, get};
 use super::cluster::ClusterArgs;
 use super::duration;
 use super::plane::{PlaneArgs, PlaneName};
-use super::request::{fetch, send};
-use crate::api::conditions::{self, Condition, ConditionStatus, READY, STALLED};
+use super::request::fetch;
 use crate::api::credential::{Credential, SecretName, SuppliedPki};
-use crate::api::names::FLEET_API_VERSION;
-use crate::api::project::OWN_CONTROL_PLANE;
-use crate::api::reason::Reason;
-use crate::api::rotation::{NodesLeft, Phase, Rotation, RotationStatus, Until};
+use crate::api::rotation::{NodesLeft, Phase, Rotation, Until};
 
-const POLL: Duration = Duration::from_millis(250);
-/// The status may still show what has just been put right.
-const STALL_GRACE: Duration = Duration::from_secs(15);
 const LIST_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
@@ -73,30 +71,6 @@ struct Replacements {
 fn credential() -> impl TypedValueParser<Value = Credential> {
     let names = Credential::ALL.map(|credential| &*credential.to_string().leak());
     PossibleValuesParser::new(names).try_map(|name| Credential::deserialize(Value::from(name)))
-}
-
-/// The parts of a control plane that matter here, so that a newer one can be read too.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Plane {
-    metadata: kube::api::ObjectMeta,
-    spec: Spec,
-    status: Status,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Spec {
-    paused: bool,
-    replicas: i32,
-    rotation: Option<Rotation>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Status {
-    rotation: Option<RotationStatus>,
-    conditions: Vec<Condition>,
 }
 
 impl Args {
@@ -209,87 +183,10 @@ impl Args {
     }
 }
 
-async fn get(hub: &Client, name: &PlaneName) -> Result<Plane> {
-    fetch(hub, Request::get(name.object_path()).body(Body::empty())?).await
-}
-
-/// Where the rotation is asked for.
-struct Field {
-    object: String,
-    pointer: &'static str,
-}
-
-impl Field {
-    /// In the project if that names it, because the control plane then refuses a change.
-    async fn of(hub: &Client, name: &PlaneName) -> Self {
-        let object = format!("/apis/{FLEET_API_VERSION}/projects/{}", name.project);
-        let in_project = Self { object, pointer: "/spec/controlPlane/rotation" };
-        let request = Request::get(&in_project.object).body(Body::empty());
-        let project = async { fetch::<Value>(hub, request?).await };
-        let is_named =
-            name.name == OWN_CONTROL_PLANE && project.await.is_ok_and(|it| it.pointer(in_project.pointer).is_some());
-        match is_named {
-            true => in_project,
-            false => Self { object: name.object_path(), pointer: "/spec/rotation" },
-        }
-    }
-
-    async fn set(&self, hub: &Client, request: &Rotation, query: &str) -> Result<()> {
-        // Unlike a merge patch, this leaves nothing of an earlier request.
-        let change = json!([{"op": "add", "path": self.pointer, "value": request}]).to_string();
-        let patch =
-            Request::patch(format!("{}{query}", self.object)).header("content-type", "application/json-patch+json");
-        send(hub, patch.header("user-agent", "airfield-rotate").body(change.into_bytes().into())?).await.map(drop)
-    }
-}
-
-/// The status once it has reached `wanted`.
-async fn follow(hub: &Client, name: &PlaneName, serial: i32, wanted: Phase) -> Result<RotationStatus> {
-    let (mut shown, grace_ends) = (String::new(), Instant::now() + STALL_GRACE);
-    loop {
-        let progress = match get(hub, name).await {
-            Ok(Plane { status: Status { rotation: Some(status), .. }, .. })
-                if status.serial == serial
-                    && status.phase >= wanted
-                    && (status.phase != Phase::Prepared || status.nodes_left.is_some()) =>
-            {
-                return Ok(status);
-            }
-            Ok(plane) => match plane.progress(serial) {
-                Err(stalled) if Instant::now() < grace_ends => stalled.to_string(),
-                progress => progress?,
-            },
-            // The hub may be back in a moment, and the rotation does not need it.
-            Err(error) => error.to_string(),
-        };
-        if progress != shown && std::io::stderr().is_terminal() {
-            eprintln!("{progress}");
-        }
-        shown = progress;
-        tokio::time::sleep(POLL).await;
-    }
-}
-
-impl Plane {
-    /// What is being waited for. It is an error if that needs a person.
-    fn progress(&self, serial: i32) -> Result<String> {
-        let later = self.spec.rotation.as_ref().filter(|asked| asked.serial > serial);
-        ensure!(later.is_none(), "a later rotation has been asked for; status.rotation has its phase");
-        let current = |type_| {
-            conditions::find(&self.status.conditions, type_)
-                .filter(|it| it.observed_generation == self.metadata.generation)
-        };
-        let is_stalled = current(STALLED).is_some_and(|stalled| stalled.status == ConditionStatus::True);
-        let Some(ready) = current(READY) else { return Ok("Waiting for the operator".to_owned()) };
-        let is_stopped = matches!(ready.reason, Reason::Paused | Reason::ScaledToZero);
-        ensure!(!is_stalled && !is_stopped, "the rotation goes on once this is put right: {}", ready.message);
-        Ok(ready.message.clone())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use clap::Parser;
+    use serde_json::json;
 
     use super::*;
 
