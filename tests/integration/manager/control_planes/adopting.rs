@@ -108,6 +108,9 @@ async fn a_supplied_ca_and_an_external_etcd_are_adopted_and_never_deleted() {
     let renewed = std::fs::read_to_string(dir.join("renewed.crt")).unwrap();
     awaited(&member, &format!("secret pki -n {namespace}"), |it| decoded(&it["data"]["ca.crt"]) == renewed).await;
     recall(&inside, "outside").await;
+    plane.patch(json!({"rotation": {"serial": 1, "until": "Completed", "only": ["encryptionKey"]}})).await;
+    plane.until(|it| it["status"]["rotation"]["phase"] == "Completed" && holds(it, "Ready")).await;
+    recall(&inside, "outside").await;
 
     plane.delete().await;
     member.kubectl("get secret root etcd -n").arg(&project).ok().await;

@@ -107,6 +107,11 @@ async fn a_running_fleet_upgrades_from_the_released_build() {
         copy.ready().await;
         recall(&copy.inside().await, "released").await;
         copy.delete().await;
+
+        fleet.hub.airfield("rotate").arg(format!("{}/a", plane.project)).ok().await;
+        recall(&plane.inside().await, "released").await;
+        let refusal = inside.kubectl("get --raw /api --insecure-skip-tls-verify").fails().await;
+        assert!(refusal.contains("Unauthorized"), "{refusal}");
     }
     a_release_pins_the_released_operator(&fleet, &released, present).await;
 }

@@ -152,6 +152,7 @@ async fn a_leak_is_answered_though_a_rotation_is_stuck_and_no_secret_loses_its_k
     })
     .await;
 
+    old.apply(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "worker"}})).await;
     let mut rotation =
         hub.as_user("owner", &[]).airfield(&format!("rotate {project}/default --only clusterCA")).spawn();
     let new = eventually("the leaked credentials to be refused", async || {
@@ -168,6 +169,7 @@ async fn a_leak_is_answered_though_a_rotation_is_stuck_and_no_secret_loses_its_k
     .await;
     plane.until(|it| it["status"]["rotation"]["serial"] == 2 && holds(it, "Ready")).await;
     rotation.wait().await;
+    assert!(rotation.log().contains("warning: this disconnects 1 node (worker)"), "{}", rotation.log());
     new.get("secret orphan -n gone").await.unwrap();
     new.with_user(|entry| *entry = token).http().await.get("/api").await.refused(401);
     hub.kubectl("delete --wait=false project").arg(&project).ok().await;
