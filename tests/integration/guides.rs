@@ -5,7 +5,7 @@ use std::path::Path;
 
 use regex::Regex;
 
-use crate::harness::{Cluster, Fleet, repository, scratch_dir, search_path};
+use crate::harness::{Cluster, DEADLINE, Fleet, repository, scratch_dir, search_path};
 
 const SEPARATOR: &str = "--- next command ---";
 
@@ -31,10 +31,17 @@ fn steady(output: &str) -> Vec<String> {
     varying.replace_all(output, "*").split_whitespace().map(str::to_owned).collect()
 }
 
+/// A right arrives a moment after the write that gives it, so a question is asked until it gets the "yes" that is shown.
+fn step((command, shown): &(String, String)) -> String {
+    let limit = DEADLINE.as_secs();
+    let wait = format!("SECONDS=0; until {command} &>/dev/null || ((SECONDS > {limit})); do sleep 0.2; done\n");
+    format!("{}{command}\necho {SEPARATOR}\n", if shown == "yes\n" { &wait } else { "" })
+}
+
 async fn follow(user: &Cluster, folder: &Path, name: &str) {
     let commands = commands(&fs::read_to_string(repository(&format!("docs/guides/{name}.md"))).unwrap());
     assert!(!commands.is_empty(), "{name} has no console block");
-    let script: String = commands.iter().map(|(command, _)| format!("{command}\necho {SEPARATOR}\n")).collect();
+    let script: String = commands.iter().map(step).collect();
     let shell = user.command("bash").args(["-euo", "pipefail", "-c", &format!("exec 2>&1\n{script}")]);
     let target = format!("file://{}", folder.join("backups").display());
     let output = shell.env("PATH", search_path()).env("BACKUP_URL", target).current_dir(folder).output().await;
