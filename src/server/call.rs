@@ -134,7 +134,8 @@ impl Call {
             since.is_ok_and(|since| now.duration_since(since) < NAMESPACE_HOLD)
         };
         let contents = self.server.hub.view.contents(kind, self.target.scope().unwrap_or_default());
-        contents.iter().find(is_going).map_or(Ok(()), |object| {
+        let mut candidates = contents.iter().filter(|object| object.mentions(r#""deletionTimestamp""#));
+        candidates.find(is_going).map_or(Ok(()), |object| {
             let (name, why) = (object.key.name().to_owned(), "it is still being deleted".to_owned());
             Err(ApiError::Conflict { kind, name, why })
         })
