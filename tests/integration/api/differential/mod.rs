@@ -125,6 +125,11 @@ async fn compare(servers: &[Http; 2], subject: &Subject, cases: &[Case]) -> Vec<
             if step.expect.plain_code().is_some_and(|code| code != plain.code) {
                 found.push(format!("    the case is wrong: kube-apiserver said {} {:.300}", plain.code, plain.text));
             }
+            // A written case repeats no dropped change, so its versions must agree exactly.
+            if step.expect.plain_code().is_none() && !step.line.contains("dryRun") {
+                ours.1.note_restamp(&fleet.json);
+                theirs.1.note_restamp(&plain.json);
+            }
             let answers = [ours.1.reply(&fleet), theirs.1.reply(&plain)];
             let [fleet, plain] =
                 comparable(step.expect, if owners_differ { answers.map(without_owners) } else { answers });
@@ -174,7 +179,8 @@ async fn now(servers: &[Http; 2], subject: &Subject) -> [i64; 2] {
 async fn events(server: &Http, subject: &Subject, case: &str, span: Range<i64>, normalizer: &mut Normalizer) -> Value {
     let Range { start, end } = span;
     let mut watch = server.watch(&join(&subject.collection(), &format!("resourceVersion={start}"))).await;
-    let events = watch.through(|event| event["type"] == "ERROR" || version(&event["object"]) >= end).await;
+    let mut events = watch.through(|event| event["type"] == "ERROR" || version(&event["object"]) >= end).await;
+    events.retain(|event| !normalizer.is_restamp(&event["object"]));
     let own = events.into_iter().filter(|event| event["type"] == "ERROR" || name(&event["object"]).starts_with(case));
     own.map(|mut event| json!([event["type"], normalizer.body(event["object"].take())])).collect()
 }

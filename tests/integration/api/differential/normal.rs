@@ -1,5 +1,7 @@
 //! Takes out of an answer what two servers cannot agree on, and the differences listed in docs/reference/differences.md.
 
+use std::collections::HashMap;
+
 use serde_json::{Map, Value, json};
 
 use crate::api::objects::{MEMBER_LABEL, text};
@@ -11,9 +13,34 @@ const PROJECT_ANNOTATIONS: [&str; 2] = ["fleet.airfield.dev/creator", "fleet.air
 #[derive(Default)]
 pub struct Normalizer {
     made_up: Vec<String>,
+    /// The object at its newest version.
+    latest: Value,
+    /// Each version in which only a time in `managedFields` changed, and the place of the version before it.
+    restamped: HashMap<String, usize>,
 }
 
 impl Normalizer {
+    /// kube-apiserver notes the second of a write even if it drops the change, as it does with labels sent to status.
+    /// So a repeat can make a version if the clock has ticked, which two servers cannot agree on.
+    pub fn note_restamp(&mut self, object: &Value) {
+        let version = |object: &Value| text(&object["metadata"]["resourceVersion"]);
+        if !object["metadata"]["uid"].is_string() || self.order(&version(object)).is_some() {
+            return;
+        }
+        let before = std::mem::replace(&mut self.latest, object.clone());
+        let [old, new] = [&before, object].map(|it| Self::default().body(it.clone()));
+        if old == new
+            && before["metadata"]["uid"] == object["metadata"]["uid"]
+            && before["metadata"]["managedFields"] != object["metadata"]["managedFields"]
+        {
+            self.restamped.extend(self.order(&version(&before)).map(|order| (version(object), order)));
+        }
+    }
+
+    pub fn is_restamp(&self, object: &Value) -> bool {
+        self.restamped.contains_key(&text(&object["metadata"]["resourceVersion"]))
+    }
+
     pub fn reply(&mut self, reply: &Response) -> Value {
         let content_type = reply.header("content-type");
         let body = match content_type.as_str() {
@@ -87,7 +114,7 @@ impl Normalizer {
         let is_boundary = |letter: char| !letter.is_ascii_alphanumeric() && letter != '-';
         let words = message.split_inclusive(is_boundary).map(|piece| {
             let word = piece.trim_end_matches(is_boundary);
-            match self.made_up.iter().position(|seen| seen == word) {
+            match self.order(word) {
                 Some(order) => format!("#{order}{}", &piece[word.len()..]),
                 None => piece.to_owned(),
             }
@@ -95,9 +122,13 @@ impl Normalizer {
         words.collect()
     }
 
+    fn order(&self, value: &str) -> Option<usize> {
+        self.restamped.get(value).copied().or_else(|| self.made_up.iter().position(|seen| seen == value))
+    }
+
     fn rename(&mut self, value: &mut Value) {
         let seen = text(value);
-        let order = self.made_up.iter().position(|earlier| *earlier == seen).unwrap_or_else(|| {
+        let order = self.order(&seen).unwrap_or_else(|| {
             self.made_up.push(seen);
             self.made_up.len() - 1
         });
