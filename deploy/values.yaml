@@ -32,3 +32,10 @@ member:
     requests: {cpu: 20m, memory: 64Mi}
   nodeSelector: {}
   tolerations: []
+  # It runs if config has gateway.domain, on the same nodes as the manager.
+  gateway:
+    replicas: 2
+    # Laid over its Service, such as {metadata: {annotations: {...}}, spec: {loadBalancerClass: ...}}.
+    service: {}
+    resources:
+      requests: {cpu: 50m, memory: 64Mi}

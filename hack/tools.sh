@@ -45,7 +45,10 @@ unpack_debian() {
   local folder
   folder=$(mktemp -d)
   if ((EUID == 0)); then apt-get update -qq; fi
-  (cd "$folder" && apt-get download -qq "$2" && dpkg-deb --extract ./*.deb . && install -D "usr/bin/$1" "$TOOLS-debian/$1")
+  (cd "$folder" && apt-get download -qq "$2" && dpkg-deb --extract ./*.deb . && install -D usr/*bin/"$1" "$TOOLS-debian/$1")
+  if ((EUID == 0)) && [[ $(ldd "$TOOLS-debian/$1" 2>&1) == *"not found"* ]]; then
+    DEBIAN_FRONTEND=noninteractive apt-get satisfy -qq --no-install-recommends "$(dpkg-deb --field "$folder"/*.deb Depends)" >/dev/null
+  fi
   rm -rf "$folder"
 }
 

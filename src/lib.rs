@@ -22,6 +22,8 @@ mod manager;
 
 mod operator;
 
+mod gateway;
+
 #[warn(missing_docs)]
 pub mod multicluster;
 

@@ -151,6 +151,12 @@ spec:
                               self.matches(r'^((\*\.)?[-a-zA-Z0-9]+(\.[-a-zA-Z0-9]+)*|[:.0-9a-fA-F]*:[:.0-9a-fA-F]*)$')
                         maxItems: 32
                         type: array
+                      verifyKubelets:
+                        description: |-
+                          Whether kubelets must show a serving certificate that this control plane issued. The default is true, unless the
+                          control plane, or the backup that it came from, is older than this field.
+                        nullable: true
+                        type: boolean
                     type: object
                   backup:
                     description: >-
@@ -524,16 +530,49 @@ spec:
                         type: object
                     type: object
                   serviceType:
-                    description: >-
-                      The type of the Service in front of the API servers. The default is the
-                      member's.
+                    description: |-
+                      How clients reach the API servers: by a Service of type ClusterIP, NodePort or LoadBalancer, or Shared, by a host
+                      name on the member's gateway. The default is Shared if the member had a gateway at creation, or else the member's.
                     enum:
                     - ClusterIP
                     - NodePort
                     - LoadBalancer
+                    - Shared
                     - null
                     nullable: true
                     type: string
+                  sleep:
+                    description: >-
+                      Stops everything while there is no node and no client. The next request starts
+                      it again. It must be Shared.
+                    nullable: true
+                    properties:
+                      after:
+                        description: For how long it must have had no client, such as 30m or 1d; at least 10s.
+                        maxLength: 20
+                        type: string
+                        x-kubernetes-validations:
+                        - message: >-
+                            must be whole days, hours, minutes and seconds in that order, such as 1d, 1h30m
+                            or 90s
+                          rule: self.matches(r'^(\d{1,4}d)?(\d{1,4}h)?(\d{1,4}m)?(\d{1,4}s)?$')
+                        - message: must be at least 10s
+                          rule: "!self.matches(r'^(0+[dhm])*(0*\\ds)?$')"
+                    required:
+                    - after
+                    type: object
+                  tunnel:
+                    description: >-
+                      The konnectivity tunnel, through which the API servers reach kubelets, webhooks
+                      and aggregated APIs on workers.
+                    properties:
+                      enabled:
+                        description: >-
+                          Whether it runs. The default is true for a control plane that runs as pods,
+                          unless it is older than the tunnel.
+                        nullable: true
+                        type: boolean
+                    type: object
                   version:
                     description: >-
                       The Kubernetes version, such as v1.34.3. Raise it to upgrade, by at most one
@@ -553,6 +592,11 @@ spec:
                 - fieldPath: .restoreFrom
                   message: only a new control plane can start from a backup
                   rule: "!has(self.restoreFrom) || has(oldSelf.restoreFrom) && self.restoreFrom == oldSelf.restoreFrom"
+                - fieldPath: .sleep
+                  message: >-
+                    only a control plane with serviceType Shared can sleep, because the gateway
+                    wakes it
+                  rule: "!has(self.sleep) || !has(self.serviceType) || self.serviceType == 'Shared'"
                 - fieldPath: .rotation
                   message: >-
                     clusterCA is your own, so pki.clusterCA must name its replacement, or only must
@@ -845,6 +889,12 @@ spec:
                           self.matches(r'^((\*\.)?[-a-zA-Z0-9]+(\.[-a-zA-Z0-9]+)*|[:.0-9a-fA-F]*:[:.0-9a-fA-F]*)$')
                     maxItems: 32
                     type: array
+                  verifyKubelets:
+                    description: |-
+                      Whether kubelets must show a serving certificate that this control plane issued. The default is true, unless the
+                      control plane, or the backup that it came from, is older than this field.
+                    nullable: true
+                    type: boolean
                 type: object
               backup:
                 description: >-
@@ -1234,16 +1284,49 @@ spec:
                     type: object
                 type: object
               serviceType:
-                description: >-
-                  The type of the Service in front of the API servers. The default is the
-                  member's.
+                description: |-
+                  How clients reach the API servers: by a Service of type ClusterIP, NodePort or LoadBalancer, or Shared, by a host
+                  name on the member's gateway. The default is Shared if the member had a gateway at creation, or else the member's.
                 enum:
                 - ClusterIP
                 - NodePort
                 - LoadBalancer
+                - Shared
                 - null
                 nullable: true
                 type: string
+              sleep:
+                description: >-
+                  Stops everything while there is no node and no client. The next request starts
+                  it again. It must be Shared.
+                nullable: true
+                properties:
+                  after:
+                    description: For how long it must have had no client, such as 30m or 1d; at least 10s.
+                    maxLength: 20
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be whole days, hours, minutes and seconds in that order, such as 1d, 1h30m
+                        or 90s
+                      rule: self.matches(r'^(\d{1,4}d)?(\d{1,4}h)?(\d{1,4}m)?(\d{1,4}s)?$')
+                    - message: must be at least 10s
+                      rule: "!self.matches(r'^(0+[dhm])*(0*\\ds)?$')"
+                required:
+                - after
+                type: object
+              tunnel:
+                description: >-
+                  The konnectivity tunnel, through which the API servers reach kubelets, webhooks
+                  and aggregated APIs on workers.
+                properties:
+                  enabled:
+                    description: >-
+                      Whether it runs. The default is true for a control plane that runs as pods,
+                      unless it is older than the tunnel.
+                    nullable: true
+                    type: boolean
+                type: object
               version:
                 description: >-
                   The Kubernetes version, such as v1.34.3. Raise it to upgrade, by at most one
@@ -1263,6 +1346,11 @@ spec:
             - fieldPath: .restoreFrom
               message: only a new control plane can start from a backup
               rule: "!has(self.restoreFrom) || has(oldSelf.restoreFrom) && self.restoreFrom == oldSelf.restoreFrom"
+            - fieldPath: .sleep
+              message: >-
+                only a control plane with serviceType Shared can sleep, because the gateway
+                wakes it
+              rule: "!has(self.sleep) || !has(self.serviceType) || self.serviceType == 'Shared'"
             - fieldPath: .rotation
               message: >-
                 clusterCA is your own, so pki.clusterCA must name its replacement, or only must
@@ -1301,12 +1389,13 @@ spec:
                       description: What spec.restoreFrom takes.
                       type: string
                     reason:
-                      description: Scheduled, Requested, Upgrade or Rotation.
+                      description: Scheduled, Requested, Upgrade, Rotation or Sleep.
                       enum:
                       - Scheduled
                       - Requested
                       - Upgrade
                       - Rotation
+                      - Sleep
                       type: string
                     request:
                       description: The value of the annotation airfield.dev/backup-request at the time.
@@ -1403,9 +1492,9 @@ spec:
                 nullable: true
                 type: string
               conditions:
-                description: >-
-                  Ready, Available, RollingOut, Paused, Deleting, Bootstrapped, BackedUp,
-                  Restored, RevokedKeysInUse and Stalled.
+                description: |-
+                  Ready, Available, RollingOut, Paused, Deleting, TunnelConnected, Sleeping, Bootstrapped, BackedUp, Restored,
+                  RevokedKeysInUse and Stalled.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -1564,6 +1653,10 @@ spec:
                 type: object
               selector:
                 description: The label selector of the API server instances.
+                nullable: true
+                type: string
+              tunnelEndpoint:
+                description: The URL that the tunnel's agents on workers dial.
                 nullable: true
                 type: string
               unavailableReplicas:
@@ -2042,6 +2135,20 @@ spec:
                     type: string
                   etcd:
                     description: An image with etcd on its PATH.
+                    nullable: true
+                    type: string
+                  haproxy:
+                    description: >-
+                      An image with haproxy on its PATH, for the worker nodes of a Shared control
+                      plane.
+                    nullable: true
+                    type: string
+                  konnectivityAgent:
+                    description: An image whose entrypoint is konnectivity's proxy-agent, for worker nodes.
+                    nullable: true
+                    type: string
+                  konnectivityServer:
+                    description: An image whose entrypoint is konnectivity's proxy-server.
                     nullable: true
                     type: string
                   kubeProxy:

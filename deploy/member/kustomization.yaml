@@ -3,6 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - confinement.yaml
+  - gateway-access.yaml
   - hub-access.yaml
   - hub-copies.yaml
   - hub-protection.yaml

@@ -29,6 +29,13 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [get, list, create, patch]
+  # No tenant's API server may dial the member's own addresses.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [servicecidrs]
+    verbs: [list]
   # One watch for each kind follows its objects in all namespaces.
   - apiGroups: [""]
     resources: [configmaps, pods]
@@ -61,7 +68,7 @@ rules:
     resources: [roles, rolebindings]
     verbs: [get, create, patch, delete]
 ---
-# In the namespace of a control plane or of a project's Jobs. It holds what it grants to the operator and the hub.
+# In the namespace of a control plane or of a project's Jobs. It holds what it grants to others there.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

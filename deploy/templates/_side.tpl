@@ -15,6 +15,9 @@
   {{- $_ := set $object "rules" (append $object.rules $rule) }}
 {{- else if and (eq $object.kind "ServiceAccount") (eq $object.metadata.name "airfield-manager") }}
   {{- with $values.serviceAccountAnnotations }}{{ $_ := set $object.metadata "annotations" . }}{{ end }}
+{{- else if and (eq $object.kind "Service") (eq $object.metadata.name "airfield-gateway") }}
+  {{- $_ := set (first $object.spec.ports) "port" (dig "gateway" "port" 443 $values.config) }}
+  {{- $_ := mergeOverwrite $object $values.service }}
 {{- else if eq $object.kind "Deployment" }}
   {{- $pod := $object.spec.template.spec }}
   {{- $container := first $pod.containers }}

@@ -9,4 +9,8 @@
 {{- end }}
 {{- if .Values.member.enabled }}
 {{- include "airfield.side" (dict "root" . "folder" "member" "values" .Values.member) }}
+{{- if dig "gateway" "domain" "" .Values.member.config }}
+{{- $inherited := pick .Values.member "config" "nodeSelector" "tolerations" }}
+{{- include "airfield.side" (dict "root" . "folder" "gateway" "values" (merge (deepCopy .Values.member.gateway) $inherited)) }}
+{{- end }}
 {{- end }}

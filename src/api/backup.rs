@@ -6,6 +6,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::interval;
+
 /// Condition: whether the last backup that was due has been taken.
 pub const BACKED_UP: &str = "BackedUp";
 /// Condition: whether the backups beyond those to keep have been deleted.
@@ -27,13 +29,7 @@ const KEEP_OF_A_SCHEDULE: usize = 7;
 pub struct BackupPolicy {
     /// The time between scheduled backups, such as 30m, 1h30m or 1d; at least 10s. Without it, there are none.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 20), extend("x-kubernetes-validations" = [{
-        "rule": r"self.matches(r'^(\d{1,4}d)?(\d{1,4}h)?(\d{1,4}m)?(\d{1,4}s)?$')",
-        "message": "must be whole days, hours, minutes and seconds in that order, such as 1d, 1h30m or 90s",
-    }, {
-        "rule": r"!self.matches(r'^(0+[dhm])*(0*\ds)?$')",
-        "message": "must be at least 10s",
-    }]))]
+    #[schemars(length(max = 20), extend("x-kubernetes-validations" = interval::rules()))]
     pub every: Option<String>,
     /// How many backups to keep, whatever they were taken for. With a schedule, the default is 7. With neither this
     /// nor a schedule, the newest 10 are kept, beside all that were taken while one of the two was set.
@@ -50,12 +46,7 @@ impl BackupPolicy {
     }
 
     pub fn interval(&self) -> Option<Duration> {
-        let units = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400)];
-        let seconds = |part: &str| {
-            units.iter().find_map(|(unit, size)| Some(u64::from(part.strip_suffix(*unit)?.parse::<u16>().ok()?) * size))
-        };
-        let parts = self.every.as_deref()?.split_inclusive(char::is_alphabetic);
-        parts.map(seconds).sum::<Option<u64>>().filter(|sum| *sum > 0).map(Duration::from_secs)
+        interval::parse(self.every.as_deref()?)
     }
 }
 
@@ -66,7 +57,7 @@ pub struct Backup {
     pub name: String,
     /// When it was taken.
     pub time: Time,
-    /// Scheduled, Requested, Upgrade or Rotation.
+    /// Scheduled, Requested, Upgrade, Rotation or Sleep.
     pub reason: BackupReason,
     /// The value of the annotation airfield.dev/backup-request at the time.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -83,17 +74,5 @@ pub enum BackupReason {
     Requested,
     Upgrade,
     Rotation,
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_interval_is_the_sum_of_its_parts() {
-        let seconds =
-            |every: &str| BackupPolicy { every: Some(every.into()), keep: None }.interval().map(|it| it.as_secs());
-        assert_eq!(["90s", "1h30m", "1h30m0s", "1d12h"].map(seconds), [90, 5400, 5400, 129_600].map(Some));
-        assert_eq!(["", "0s", "1.5h", "30"].map(seconds), [None; 4]);
-    }
+    Sleep,
 }

@@ -13,8 +13,10 @@ use super::conditions::{self, Condition};
 pub use super::control_plane_status::*;
 use super::credential::{Credential, SecretName, SuppliedPki};
 use super::flags::{self, FlagValues};
+use super::reason::Reason;
 use super::rotation::{Rotation, RotationStatus, adopted_ca_rule};
 use super::schema::{matching, unobserved_at_first};
+use super::sleep::{SLEEPING, Sleep};
 
 /// Annotation: each new value starts the rollout that is pending, if there is one.
 pub const ROLLOUT_REQUEST: &str = "airfield.dev/rollout-request";
@@ -61,6 +63,11 @@ pub const ROLLOUT_REQUEST: &str = "airfield.dev/rollout-request";
         "message": "only a new control plane can start from a backup",
         "fieldPath": ".restoreFrom",
     },
+    {
+        "rule": "!has(self.sleep) || !has(self.serviceType) || self.serviceType == 'Shared'",
+        "message": "only a control plane with serviceType Shared can sleep, because the gateway wakes it",
+        "fieldPath": ".sleep",
+    },
     adopted_ca_rule(Credential::ClusterCA),
     adopted_ca_rule(Credential::EtcdCA),
     adopted_ca_rule(Credential::FrontProxyCA),
@@ -96,9 +103,16 @@ pub struct ControlPlaneSpec {
     /// Replaces CAs and keys, which revokes what they issued. Setting or changing it needs the verb rotate.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rotation: Option<Rotation>,
-    /// The type of the Service in front of the API servers. The default is the member's.
+    /// How clients reach the API servers: by a Service of type ClusterIP, NodePort or LoadBalancer, or Shared, by a host
+    /// name on the member's gateway. The default is Shared if the member had a gateway at creation, or else the member's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service_type: Option<ServiceType>,
+    /// The konnectivity tunnel, through which the API servers reach kubelets, webhooks and aggregated APIs on workers.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tunnel: Tunnel,
+    /// Stops everything while there is no node and no client. The next request starts it again. It must be Shared.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sleep: Option<Sleep>,
     /// Options of kube-apiserver.
     #[serde(default, skip_serializing_if = "is_default")]
     pub api_server: ApiServer,
@@ -172,6 +186,11 @@ impl LocalControlPlane {
         self.config_states().iter().find(|state| state.name == config)
     }
 
+    /// Whether it sleeps or is about to. It is then `Available` only to those who come through the gateway.
+    pub fn is_asleep(&self) -> bool {
+        self.condition(SLEEPING).is_some_and(|it| matches!(it.reason, Reason::Stopping | Reason::Sleeping))
+    }
+
     pub fn is_true(&self, type_: &str) -> bool {
         conditions::is_true(self.conditions(), type_)
     }
@@ -206,6 +225,14 @@ pub enum ServiceType {
     ClusterIP,
     NodePort,
     LoadBalancer,
+    Shared,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Tunnel {
+    /// Whether it runs. The default is true for a control plane that runs as pods, unless it is older than the tunnel.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enabled: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -299,6 +326,10 @@ pub struct ApiServer {
         "a DNS name or an IP address, with no scheme or port",
     ))]
     pub extra_sans: Vec<String>,
+    /// Whether kubelets must show a serving certificate that this control plane issued. The default is true, unless the
+    /// control plane, or the backup that it came from, is older than this field.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verify_kubelets: Option<bool>,
     /// More flags, by name without the dashes. Each must be on the member's allowlist. A list repeats the flag.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "flags::schema")]

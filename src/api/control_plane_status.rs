@@ -13,6 +13,8 @@ pub const AVAILABLE: &str = "Available";
 pub const ROLLING_OUT: &str = "RollingOut";
 pub const PAUSED: &str = "Paused";
 pub const DELETING: &str = "Deleting";
+/// Present while the tunnel is wanted.
+pub const TUNNEL_CONNECTED: &str = "TunnelConnected";
 
 /// `status.provider` of the control planes that Airfield runs.
 pub const OWN_PROVIDER: &str = "airfield";
@@ -36,6 +38,9 @@ pub struct ControlPlaneStatus {
     /// The same address, as host and port.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub control_plane_endpoint: Option<ApiEndpoint>,
+    /// The URL that the tunnel's agents on workers dial.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tunnel_endpoint: Option<String>,
     /// The label selector of the API server instances.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<String>,
@@ -87,7 +92,8 @@ pub struct ControlPlaneStatus {
     /// The backups that are kept, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub backups: Vec<Backup>,
-    /// Ready, Available, RollingOut, Paused, Deleting, Bootstrapped, BackedUp, Restored, RevokedKeysInUse and Stalled.
+    /// Ready, Available, RollingOut, Paused, Deleting, TunnelConnected, Sleeping, Bootstrapped, BackedUp, Restored,
+    /// RevokedKeysInUse and Stalled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -19,7 +19,7 @@ const ACCESS_KEY: &str = "access.json";
 
 /// The group of the tokens with which nodes join.
 pub const BOOTSTRAP_GROUP: &str = "system:bootstrappers:kubeadm:default-node-token";
-/// A name in every serving certificate, whichever way it is reached.
+/// A name in every serving certificate.
 pub const SERVER_NAME: &str = "kubernetes";
 /// The port of an API server's pod.
 pub const API_SERVER_PORT: u16 = 6443;
@@ -36,7 +36,7 @@ pub fn kubeconfig_secret(control_plane: &str) -> String {
     format!("{control_plane}-kubeconfig")
 }
 
-/// Key of the kubeconfig Secret: the URL of the control plane's Service inside the member.
+/// Key of the kubeconfig Secret: the URL of the control plane's Service inside the member, or the gateway's if it may sleep.
 pub const SERVICE_URL_KEY: &str = "service";
 
 /// A program of a control plane.
@@ -74,6 +74,9 @@ impl Component {
 pub struct Access {
     /// The URL in front of all API servers.
     pub endpoint: String,
+    /// The TLS server name by which the member's gateway knows the control plane, if `endpoint` leads there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server_name: Option<String>,
     /// Whether `endpoint` works only inside the member. The way in is then a port-forward to an API server's pod.
     pub internal: bool,
     /// The URL of the log server of the `processes` runtime. Without one, the logs are those of the pods.
@@ -86,6 +89,11 @@ pub struct Access {
 }
 
 impl Access {
+    /// What a kubeconfig must give as `tls-server-name`, because `endpoint` has another host.
+    pub fn other_server_name(&self) -> Option<String> {
+        self.server_name.clone().filter(|name| !self.endpoint.starts_with(&format!("https://{name}:")))
+    }
+
     pub fn from_secret(secret: &Secret) -> Option<Self> {
         serde_json::from_slice(&secret.data.as_ref()?.get(ACCESS_KEY)?.0).ok()
     }

@@ -19,6 +19,7 @@ pub mod fleet_terms;
 mod go_types;
 pub mod hosting;
 pub mod impersonation;
+mod interval;
 pub mod kinds;
 pub mod kubeconfig_request;
 pub mod label_query;
@@ -35,6 +36,7 @@ pub mod release;
 pub mod rotation;
 pub mod schema;
 pub mod selector;
+pub mod sleep;
 pub mod sources;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;

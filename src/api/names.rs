@@ -15,6 +15,7 @@ pub const MEMBER_WIDE: [&str; 2] = [SYSTEM_NAMESPACE, FLEET_NAMESPACE];
 /// The server's ServiceAccount on the hub, and the hub's on a member.
 pub const SERVER_ACCOUNT: &str = "airfield-server";
 pub const HUB_ACCOUNT: &str = "airfield-hub";
+pub const GATEWAY_ACCOUNT: &str = "airfield-gateway";
 /// The Lease that the replicas of the server compete for.
 pub const SERVER_LEASE: &str = "airfield-server";
 /// The hub's Service in front of the server.
@@ -77,6 +78,11 @@ pub const MEMBER_INFO_VERSIONS: &str = "versions";
 /// Whether no project may have this name, whatever the configuration says.
 pub fn is_reserved(name: &str) -> bool {
     name == "default" || name.starts_with("kube-") || name.starts_with("airfield-")
+}
+
+/// Whether `name` is an RFC 1123 subdomain, as a Node's name must be.
+pub fn is_dns_name(name: &str) -> bool {
+    name.len() <= 253 && name.split('.').all(is_dns_label)
 }
 
 /// Whether `name` is an RFC 1123 label, as a namespace's name must be.

@@ -24,7 +24,7 @@ pub enum Reason {
     UpgradePending,
     /// The member runs as many upgrades as it may, or `spec.replicas` is 0.
     UpgradeWaiting,
-    /// An upgrade to the next minor version waits for its backup. If that lasts, see the condition `BackedUp`.
+    /// An upgrade to the next minor version, or a sleep, waits for its backup. If that lasts, see the condition `BackedUp`.
     WaitingForBackup,
     /// CAs or keys are being replaced. `status.rotation` has the phase.
     Rotating,
@@ -36,6 +36,18 @@ pub enum Reason {
     ScalingDown,
     /// `spec.replicas` is 0. Nothing runs, and the data is kept.
     ScaledToZero,
+    /// It is idle, and its components are stopping.
+    Stopping,
+    /// It is idle, so nothing runs. The next request starts it.
+    Sleeping,
+    /// It is starting after a sleep, or waits for its turn to.
+    Waking,
+    /// It has had a client within `spec.sleep.after`, or has work to do.
+    Awake,
+    /// It does not sleep while it has a Node.
+    HasNodes,
+    /// At least one agent of the tunnel is connected.
+    AgentsConnected,
     /// `spec.paused` is set, and nothing fails.
     Paused,
     /// `spec.paused` is not set.
@@ -86,6 +98,14 @@ pub enum Reason {
     ClusterSetupFailed,
     /// A component does not start, or keeps crashing. The message has its own error, or the signal that killed it.
     ComponentFailed,
+    /// No agent of the tunnel is connected. Add a worker, or let it reach `status.tunnelEndpoint`.
+    NoAgents,
+    /// The `processes` runtime takes no workers, so it runs no tunnel.
+    TunnelUnsupported,
+    /// It never sleeps, because only the gateway can wake it. Set `spec.serviceType` to Shared.
+    NotShared,
+    /// The member has no `gateway.domain`. Choose another `spec.serviceType`.
+    NoGateway,
     /// No API server is ready. See `Ready` for the cause.
     NoReadyAPIServer,
 
@@ -98,6 +118,8 @@ pub enum Reason {
     Unschedulable,
     /// The member has not given the Service an address.
     WaitingForAddress,
+    /// The control plane does not answer at `status.endpoint`. Check its DNS name, load balancer, node or gateway.
+    EndpointUnreachable,
     /// etcd has no quorum, or the operator cannot reach it. API servers that run go on, and no other starts.
     DatastoreUnavailable,
     /// The data of etcd, or the whole namespace, is gone. Put it back, or restore a backup.
@@ -301,6 +323,9 @@ impl Reason {
                 | Restoring
                 | ScalingDown
                 | ScaledToZero
+                | Stopping
+                | Sleeping
+                | Waking
                 | Paused
         )
     }
@@ -317,7 +342,7 @@ impl Reason {
             | OperatorUnavailable => 30,
             // Nodes, volumes and load balancers take minutes to come.
             ImagePullFailed | Unschedulable | WaitingForAddress | DatastoreUnavailable | DatastoreFailed
-            | TargetFailed | NoReadyAPIServer | Other(_) => 300,
+            | TargetFailed | NoReadyAPIServer | EndpointUnreachable | Other(_) => 300,
             _ => 0,
         };
         Some(Duration::from_secs(seconds))

@@ -59,6 +59,15 @@ pub struct Images {
     /// An image whose entrypoint is CoreDNS, for worker nodes.
     #[serde(rename = "coreDNS", skip_serializing_if = "Option::is_none")]
     pub core_dns: Option<String>,
+    /// An image whose entrypoint is konnectivity's proxy-server.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub konnectivity_server: Option<String>,
+    /// An image whose entrypoint is konnectivity's proxy-agent, for worker nodes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub konnectivity_agent: Option<String>,
+    /// An image with haproxy on its PATH, for the worker nodes of a Shared control plane.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub haproxy: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

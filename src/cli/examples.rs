@@ -1,10 +1,11 @@
 //! The example at the end of every `--help`.
 
 /// By command, the arguments after the command's name.
-const EXAMPLES: [(&str, &[&str]); 26] = [
+const EXAMPLES: [(&str, &[&str]); 27] = [
     ("", &["dev up", "kubeconfig shop/staging"]),
     ("serve", &["--kubeconfig hub.kubeconfig --listen 127.0.0.1:8443"]),
     ("manager", &["--kubeconfig member-1.kubeconfig --runtime processes --state-dir planes"]),
+    ("gateway", &["--kubeconfig member-1.kubeconfig --listen 127.0.0.1:8443"]),
     ("member", &["cordon member-1"]),
     ("member add", &["eu-1 --kubeconfig eu-1.kubeconfig --image images.example.com/airfield:0.1.0"]),
     ("member remove", &["member-1 --dry-run"]),

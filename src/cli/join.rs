@@ -92,7 +92,7 @@ impl Discovery {
         [
             format!("echo {} | base64 -d >{CA}", BASE64_STANDARD.encode(&self.cas)),
             format!("(umask 077 && echo '{}' >/etc/kubernetes/bootstrap-kubelet.conf)", to_json(&bootstrap)),
-            "rm -f /etc/kubernetes/kubelet.conf /var/lib/kubelet/pki/kubelet-client-*.pem".to_owned(),
+            "rm -f /etc/kubernetes/kubelet.conf /var/lib/kubelet/pki/kubelet-client-*.pem /var/lib/kubelet/pki/kubelet-server-*.pem".to_owned(),
             "systemctl restart kubelet".to_owned(),
         ]
         .join(" && ")

@@ -31,6 +31,9 @@ pub struct Args {
     /// Settings file
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// A gateway that kubeconfigs dial by this address, with no DNS; gateway.domain then defaults to localhost
+    #[arg(long, value_name = "IP:PORT")]
+    local_gateway: Option<SocketAddr>,
     /// Controllers to run: names, * for all, -NAME to leave one out
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "*", allow_hyphen_values = true)]
     controllers: Vec<String>,
@@ -58,6 +61,7 @@ impl Args {
         telemetry::logs::init();
         let shutdown = super::signal::shutdown_signal()?;
         let mut settings = self.config.as_deref().map(Settings::load).transpose()?.unwrap_or_default();
+        settings.gateway.local = self.local_gateway;
         let migration: Option<Migration> = self.leader_migration_config.as_deref().map(read_yaml).transpose()?;
         let plan = Plan::new(&self.name, &manager::controller_names(), &self.controllers, migration.as_ref())?;
         let config = self.cluster.config()?;

@@ -7,6 +7,7 @@ mod credential;
 mod dev;
 mod duration;
 mod examples;
+mod gateway;
 mod join;
 mod kubeconfig;
 mod logs;
@@ -41,6 +42,8 @@ enum Command {
     Serve(Box<serve::Args>),
     /// Run a member's controllers: projects, control planes, bootstrap and backups
     Manager(Box<manager::Args>),
+    /// Give the Shared control planes of a member one address, and route by TLS server name
+    Gateway(Box<gateway::Args>),
     /// Add clusters to a fleet, and take them out
     Member(member::Args),
     /// Print a kubeconfig for a control plane, with which each person gets in by their own login to the hub
@@ -62,7 +65,7 @@ enum Command {
     Operator(Box<operator::Args>),
     /// Forward connections to the API servers of a control plane that runs as processes
     #[command(hide = true)]
-    Gateway(operator::GatewayArgs),
+    Forwarder(operator::ForwarderArgs),
     /// Run a local fleet: no root, no containers
     Dev(dev::Args),
     /// Print the CustomResourceDefinitions that a member needs
@@ -97,6 +100,7 @@ impl Command {
             Self::Recover(args) => args.run().await,
             Self::Operator(args) => args.run().await,
             Self::Gateway(args) => args.run().await,
+            Self::Forwarder(args) => args.run().await,
             Self::Dev(args) => args.run().await,
             Self::Crds => {
                 let yaml = serde_saphyr::to_string_multiple(&crate::api::crds())?;

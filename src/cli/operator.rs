@@ -9,7 +9,7 @@ use super::cluster::ClusterArgs;
 use crate::contract::OperatorArgs;
 use crate::leader::Running;
 use crate::operator::runtime::pods::Pods;
-use crate::operator::runtime::processes::{Folder, Processes, gateway};
+use crate::operator::runtime::processes::{Folder, Processes, forwarder};
 use crate::process::{self, ports};
 use crate::reconcile::Key;
 use crate::{operator, pki, telemetry};
@@ -58,15 +58,15 @@ impl Args {
 }
 
 #[derive(clap::Args)]
-pub struct GatewayArgs {
+pub struct ForwarderArgs {
     /// The control plane's folder
     #[arg(long, value_name = "DIR")]
     state_dir: PathBuf,
 }
 
-impl GatewayArgs {
+impl ForwarderArgs {
     pub async fn run(self) -> anyhow::Result<()> {
-        Ok(gateway::run(Folder::new(self.state_dir)).await?)
+        Ok(forwarder::run(Folder::new(self.state_dir)).await?)
     }
 }
 

@@ -4,6 +4,8 @@
 pub mod pods {
     use crate::api::hosting::{API_SERVER_PORT, Component};
 
+    pub const TUNNEL_SERVICE: &str = "konnectivity-server";
+
     pub fn port(component: Component) -> u16 {
         match component {
             Component::Operator => 8080,

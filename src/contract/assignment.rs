@@ -7,6 +7,7 @@ use super::capabilities::MANAGER_FIELDS;
 use super::config_map::StoredInConfigMap;
 use super::policy::Policy;
 use super::problem::Problem;
+use super::route::Gateway;
 use crate::api::control_plane::ControlPlaneSpec;
 use crate::api::release::Version;
 use crate::reconcile::Key;
@@ -29,6 +30,11 @@ pub struct Assignment {
     /// Set when the manager replaces the operator and changes nothing else.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handover: Option<Handover>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gateway: Option<Gateway>,
+    /// Whether private networks are denied to it. A tenant writes the spec, so nothing there takes this back.
+    #[serde(default)]
+    pub is_isolated: bool,
 }
 
 impl StoredInConfigMap for Assignment {
@@ -38,7 +44,8 @@ impl StoredInConfigMap for Assignment {
 
 impl Assignment {
     pub fn new(uid: String, version: Version, programs: Programs, policy: Policy) -> Self {
-        Self { uid, version, programs, policy, upgrade_started: None, objection: None, handover: None }
+        let (upgrade_started, objection, handover, gateway, is_isolated) = Default::default();
+        Self { uid, version, programs, policy, upgrade_started, objection, handover, gateway, is_isolated }
     }
 
     /// Changes exactly when the operator of the control plane `key` must be replaced.
@@ -64,9 +71,15 @@ pub struct Programs {
     pub api_server: String,
     pub controller_manager: String,
     pub scheduler: String,
-    /// Always an image, as is `core_dns`: they run on workers.
+    /// Always an image, as are those below.
     pub kube_proxy: String,
     pub core_dns: String,
+    #[serde(default)]
+    pub konnectivity_server: String,
+    #[serde(default)]
+    pub konnectivity_agent: String,
+    #[serde(default)]
+    pub haproxy: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,7 +95,7 @@ pub struct Handover {
 pub fn rendered_fields(spec: &ControlPlaneSpec) -> String {
     let mut fields = to_json(spec);
     if let Some(fields) = fields.as_object_mut() {
-        fields.retain(|name, _| !MANAGER_FIELDS.iter().chain(&["paused", "replicas"]).any(|it| it == name));
+        fields.retain(|name, _| !MANAGER_FIELDS.iter().chain(&["paused", "replicas", "sleep"]).any(|it| it == name));
     }
     fingerprint(&fields)
 }

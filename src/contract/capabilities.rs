@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::config_map::StoredInConfigMap;
 use super::v1;
-use crate::api::control_plane::ControlPlaneSpec;
+use crate::api::control_plane::{ControlPlaneSpec, ServiceType};
 use crate::api::kinds::Kind;
 use crate::reconcile::manifest::to_json;
 
@@ -29,6 +29,9 @@ pub struct Capabilities {
     /// Whether it can read a value of `extraArgs` that is not a string.
     #[serde(default)]
     pub flag_lists: bool,
+    /// Whether it can read `serviceType: Shared`.
+    #[serde(default)]
+    pub shared: bool,
 }
 
 impl StoredInConfigMap for Capabilities {
@@ -39,22 +42,36 @@ impl StoredInConfigMap for Capabilities {
 impl Capabilities {
     /// The fields come from the schema, so a new one needs no entry here.
     pub fn of_this_build(revision: String) -> Self {
-        Self { revision, spec_fields: leaves(&SPEC_SCHEMA), flag_lists: true }
+        Self { revision, spec_fields: leaves(&SPEC_SCHEMA), flag_lists: true, shared: true }
     }
 
     /// What to assume of an operator that has reported nothing.
     pub fn unreported() -> Self {
-        Self { revision: String::new(), spec_fields: v1::SPEC_FIELDS.map(str::to_owned).into(), flag_lists: false }
+        Self {
+            revision: String::new(),
+            spec_fields: v1::SPEC_FIELDS.map(str::to_owned).into(),
+            flag_lists: false,
+            shared: false,
+        }
     }
 
     /// The fields that the operator would ignore, of those that differ from their defaults.
     pub fn ignored_fields(&self, spec: &ControlPlaneSpec) -> Vec<String> {
         let mut ignored = Vec::new();
         self.find_ignored("", &to_json(spec), &SPEC_SCHEMA, &mut ignored);
-        if spec.has_flag_lists() && !self.flag_lists {
-            ignored.push("a spec whose extraArgs are not all strings".to_owned());
-        }
+        ignored.extend(self.unreadable(spec).map(str::to_owned));
         ignored
+    }
+
+    /// What keeps the operator from reading the spec at all.
+    pub fn unreadable(&self, spec: &ControlPlaneSpec) -> Option<&'static str> {
+        match () {
+            () if spec.has_flag_lists() && !self.flag_lists => Some("a spec whose extraArgs are not all strings"),
+            () if spec.service_type == Some(ServiceType::Shared) && !self.shared => {
+                Some("a spec with serviceType Shared")
+            }
+            () => None,
+        }
     }
 
     fn find_ignored(&self, parent: &str, section: &Value, schema: &JSONSchemaProps, ignored: &mut Vec<String>) {

@@ -6,6 +6,7 @@
 //! |---|---|
 //! | [`Assignment`], [`Restore`], the Secret `supplied` | the manager |
 //! | [`Record`], [`Capabilities`], the other [`secrets`] | the operator |
+//! | The [`route`] | both, and the gateway |
 //!
 //! A field is never removed or given a new meaning, and a new one has a default. Any other change raises the type's
 //! [`StoredInConfigMap::FORMAT`], so that older builds refuse what they would misread.
@@ -15,11 +16,14 @@ mod assignment;
 mod capabilities;
 mod command;
 mod config_map;
+pub mod endpoint;
 mod layout;
+pub mod networks;
 pub mod policy;
 mod problem;
 mod record;
 mod restore;
+pub mod route;
 pub mod secrets;
 mod v1;
 
@@ -30,7 +34,7 @@ pub use config_map::{MANAGED_BY, StoredInConfigMap};
 pub use layout::Layout;
 pub use policy::Policy;
 pub use problem::{Problem, paused};
-pub use record::{PendingRollout, Record, ServiceAddress};
+pub use record::{Defaults, PendingRollout, Record, ServiceAddress};
 pub use restore::Restore;
 
 #[cfg(test)]

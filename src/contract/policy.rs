@@ -1,28 +1,25 @@
 //! What a member's administrator decides for all of its control planes.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use ipnet::IpNet;
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::Toleration;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use super::networks::Network;
 use crate::api::control_plane::ServiceType;
 use crate::api::hosting::Component;
 use crate::api::release::Version;
 use crate::reconcile::manifest::{string_map, to_json};
 
-/// The link-local ranges, and the clouds' metadata services that are outside them.
-const METADATA_NETWORKS: [&str; 6] =
-    ["169.254.0.0/16", "100.100.100.200/32", "168.63.129.16/32", "fe80::/10", "fd00:ec2::254/128", "fd20:ce::254/128"];
-
 /// The minor and patch of each version whose source has been checked for every flag that the operator renders or allows.
 const CHECKED_VERSIONS: [(u16, u16); 7] = [(31, 14), (32, 13), (33, 13), (34, 4), (35, 12), (36, 8), (37, 3)];
 /// That of distroless images.
 const USER: u32 = 65532;
+const WAKE_UPS: NonZeroUsize = NonZeroUsize::new(4).unwrap();
 
 /// The `controlPlanes` section of the manager's settings.
 ///
@@ -32,6 +29,9 @@ const USER: u32 = 65532;
 pub struct Policy {
     pub max_per_project: usize,
     pub max_concurrent_upgrades: usize,
+    pub max_concurrent_wake_ups: NonZeroUsize,
+    /// Whether `Available` needs the published endpoint to answer from inside the member.
+    pub check_endpoints: bool,
     /// The flags that a control plane's spec may set. A component that is left out has [`usual_flags`].
     pub allowed_args: PerComponent<Vec<String>>,
     /// Flags for every control plane, such as OIDC's. `$(FILES)` is the folder of the component's files.
@@ -61,8 +61,13 @@ pub struct Policy {
     pub node_selector: BTreeMap<String, String>,
     pub tolerations: Vec<Toleration>,
     pub requests: PerComponent<BTreeMap<String, String>>,
-    /// What API servers may not dial, beside the link-local and metadata addresses.
+    /// What API servers may not dial, beside the link-local and metadata addresses. In an assignment it is the whole
+    /// list for that control plane, from [`Self::denied_to`], so that operators of every build enforce it.
     pub denied_networks: Vec<Network>,
+    /// The private networks that API servers may dial. The member's own addresses in them stay denied.
+    pub allowed_networks: Vec<Network>,
+    /// Those of the member's own pod, Service and node addresses that they may dial.
+    pub allowed_member_networks: Vec<Network>,
     /// Whether the member gives each pod its user and groups, as OpenShift does. Left out, the manager finds out.
     pub platform_assigns_users: Option<bool>,
 }
@@ -72,6 +77,8 @@ impl Default for Policy {
         Self {
             max_per_project: 20,
             max_concurrent_upgrades: 3,
+            max_concurrent_wake_ups: WAKE_UPS,
+            check_endpoints: true,
             allowed_args: PerComponent::default(),
             default_args: PerComponent::default(),
             repeated_args: PerComponent::default(),
@@ -91,6 +98,8 @@ impl Default for Policy {
             tolerations: Vec::new(),
             requests: PerComponent::default(),
             denied_networks: Vec::new(),
+            allowed_networks: Vec::new(),
+            allowed_member_networks: Vec::new(),
             platform_assigns_users: None,
         }
     }
@@ -104,30 +113,27 @@ impl Policy {
         serde_json::from_value(fields.into()).map_err(serde::de::Error::custom)
     }
 
-    /// Whether the two differ only in what no operator reads.
+    /// Whether the two differ only in what replaces no instance.
     pub fn runs_components_as(&self, other: &Self) -> bool {
-        let Self { max_per_project, max_concurrent_upgrades, versions, image_registry, operator_image, .. } =
-            other.clone();
-        *other
-            == Self {
-                max_per_project,
-                max_concurrent_upgrades,
-                versions,
-                image_registry,
-                operator_image,
-                ..self.clone()
-            }
+        let essence = |policy: &Self| Self {
+            max_per_project: 0,
+            max_concurrent_upgrades: 0,
+            max_concurrent_wake_ups: NonZeroUsize::MIN,
+            check_endpoints: true,
+            versions: Vec::new(),
+            image_registry: None,
+            operator_image: None,
+            denied_networks: Vec::new(),
+            allowed_networks: Vec::new(),
+            allowed_member_networks: Vec::new(),
+            ..policy.clone()
+        };
+        essence(self) == essence(other)
     }
 
     /// The user and group that pods must ask for, because some images name root.
     pub fn user(&self) -> Option<u32> {
         (self.platform_assigns_users != Some(true)).then_some(USER)
-    }
-
-    /// What no tenant may make a component dial.
-    pub fn all_denied_networks(&self) -> Vec<Network> {
-        let always = METADATA_NETWORKS.into_iter().flat_map(str::parse).map(Network);
-        always.chain(self.denied_networks.clone()).collect()
     }
 
     /// The flags for every control plane, by name without the dashes.
@@ -227,34 +233,6 @@ impl From<Period> for String {
     }
 }
 
-/// A range of addresses that is less than all of its family, as a NetworkPolicy's `except` must be.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct Network(pub IpNet);
-
-impl Network {
-    pub fn contains(&self, address: IpAddr) -> bool {
-        self.0.contains(&address.to_canonical())
-    }
-}
-
-impl TryFrom<String> for Network {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let is_usable =
-            |it: &IpNet| it.prefix_len() > 0 && it.addr() == it.network() && it.addr() == it.addr().to_canonical();
-        let network = text.parse().ok().filter(is_usable).map(Self);
-        network.ok_or_else(|| format!("{text:?} is not a network's first address and length, such as 10.0.0.0/8"))
-    }
-}
-
-impl From<Network> for String {
-    fn from(network: Network) -> Self {
-        network.0.to_string()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -270,29 +248,10 @@ mod tests {
     }
 
     #[test]
-    fn a_network_is_one_that_a_network_policy_takes() {
-        for good in ["10.0.0.0/8", "192.0.2.1/32", "fd00::/8", "fd00::1/128"] {
-            assert_eq!(Network::try_from(good.to_owned()).map(String::from), Ok(good.to_owned()));
-        }
-        for bad in ["10.0.0.1/8", "10.0.0.0", "0.0.0.0/0", "10.0.0.0/33", "::ffff:10.0.0.0/104", "lan/8"] {
-            assert!(Network::try_from(bad.to_owned()).unwrap_err().contains(bad));
-        }
-    }
-
-    #[test]
     fn periods_are_positive() {
         assert_eq!(Period::try_from("1h30m".to_owned()), Ok(Period(Duration::from_mins(90))));
         for bad in ["0s", "-5m", "30", "1y"] {
             assert!(Period::try_from(bad.to_owned()).unwrap_err().contains(bad));
         }
-    }
-
-    #[test]
-    fn a_denied_address_is_denied_in_either_family() {
-        let policy = Policy { denied_networks: vec![Network("10.0.0.0/8".parse().unwrap())], ..Policy::default() };
-        let is_denied =
-            |address: &str| policy.all_denied_networks().iter().any(|it| it.contains(address.parse().unwrap()));
-        let addresses = ["10.1.2.3", "::ffff:10.1.2.3", "169.254.0.1", "fe80::1", "192.0.2.1"];
-        assert_eq!(addresses.map(is_denied), [true, true, true, true, false]);
     }
 }

@@ -29,6 +29,12 @@ pub struct Record {
     /// The UID of the hosted `kube-system` namespace, which tells this data from any other.
     pub cluster_uid: Option<String>,
     pub service: Option<ServiceAddress>,
+    /// Missing if an earlier release made the control plane, which then goes on as it was.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub defaults: Option<Defaults>,
+    /// Its name on the gateway. Workers know it, so it stays when the member's domain changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pending_rollout: Option<PendingRollout>,
     /// The fields of newer builds, so that writing the record keeps them.
@@ -56,6 +62,15 @@ impl Record {
         };
         Some(Problem::new(reason, refusal.to_string()))
     }
+}
+
+/// What holds where the spec is silent. It is chosen once, at the first start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Defaults {
+    pub shared: bool,
+    pub tunnel: bool,
+    pub verify_kubelets: bool,
 }
 
 /// Where the Service of the `pods` runtime is reached.

@@ -16,6 +16,8 @@ pub const SUPPLIED_SECRET: &str = "supplied";
 /// The manager copies this to `<name>-kubeconfig`.
 pub const KUBECONFIG_SECRET: &str = "kubeconfig";
 pub const KUBECONFIG_KEY: &str = "value";
+/// For a Shared control plane, the same kubeconfig past the gateway, where the manager counts as no client. It is not copied.
+pub const LOCAL_KUBECONFIG_KEY: &str = "local";
 
 // Each is the stem of `<name>.crt` and `<name>.key`, among the keys and among the supplied copies.
 pub const CLUSTER_CA: &str = "ca";

@@ -93,7 +93,7 @@ impl<'a> Cluster<'a> {
         let identity = Identity { cert: self.read(&format!("{user}.crt"))?, key: self.read(&format!("{user}.key"))? };
         // Users are named after their cluster, so that these files can be merged.
         let user = format!("{}-{user}", self.name);
-        Ok(pki::kubeconfig(self.name, &self.url(), &self.read("ca.crt")?, &user, &identity))
+        Ok(pki::kubeconfig(self.name, (&self.url(), None), &self.read("ca.crt")?, &user, &identity))
     }
 
     fn write_files(&self) -> Result<()> {

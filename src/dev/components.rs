@@ -1,4 +1,4 @@
-//! Airfield's own processes: the server and the managers.
+//! Airfield's own processes: the server, the managers and the gateways.
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -9,9 +9,9 @@ use kube::{Api, Client};
 use serde_json::Value;
 
 use super::cluster::HUB;
-use super::folder::Folder;
+use super::folder::{Folder, State};
 use super::service::{Probe, Program, Service, wait_for};
-use crate::api::names::{API_SERVICE, FLEET_GROUP, SERVER_SERVICE, SYSTEM_NAMESPACE};
+use crate::api::names::{API_SERVICE, FLEET_GROUP, GATEWAY_ACCOUNT, SERVER_SERVICE, SYSTEM_NAMESPACE};
 use crate::install::manifests;
 use crate::reconcile::MetadataPatch;
 use crate::reconcile::manifest::named;
@@ -24,12 +24,12 @@ pub fn is_component(name: &str) -> bool {
     cluster_of(name).is_some()
 }
 
-/// The cluster that the server or a manager runs on.
+/// The cluster that the server, a manager or a gateway runs on.
 pub fn cluster_of(name: &str) -> Option<String> {
     if name == SERVER {
         Some(HUB.to_owned())
     } else {
-        name.strip_prefix("manager-").map(|number| format!("member-{number}"))
+        name.strip_prefix("manager-").or(name.strip_prefix("gateway-")).map(|number| format!("member-{number}"))
     }
 }
 
@@ -40,23 +40,36 @@ pub fn server(folder: &Folder, port: u16) -> Service {
         format!("--tls-cert-file={}/airfield-server.crt", pki.display()),
         format!("--tls-private-key-file={}/airfield-server.key", pki.display()),
         format!("--advertise-address=127.0.0.1:{port}"),
+        format!("--identity={SERVER}"),
     ];
-    component(folder, SERVER.to_owned(), args, port, Probe::Ready { ca: Some(pki.join("ca.crt")) })
+    component(folder, [SERVER, SERVER], args, port, Probe::Ready { ca: Some(pki.join("ca.crt")) })
 }
 
-pub fn manager(folder: &Folder, number: usize, port: u16) -> Service {
-    let state = format!("--state-dir={}/member-{number}", folder.planes().display());
-    let args = vec!["manager".to_owned(), "--runtime=processes".to_owned(), state];
-    component(folder, format!("manager-{number}"), args, port, Probe::Ready { ca: None })
+/// The manager of a member, then its gateway, each with the name of its ServiceAccount.
+pub fn of_member(folder: &Folder, state: &State, number: usize) -> Vec<(&'static str, Service)> {
+    let (name, gateway_port) = (format!("manager-{number}"), state.gateways.get(number - 1).copied());
+    let state_dir = format!("--state-dir={}/member-{number}", folder.planes().display());
+    let mut args =
+        vec!["manager".to_owned(), "--runtime=processes".to_owned(), state_dir, format!("--identity={name}")];
+    args.extend(gateway_port.map(|port| format!("--local-gateway=127.0.0.1:{port}")));
+    let manager = component(folder, [&name, &name], args, state.managers[number - 1], Probe::Ready { ca: None });
+    let gateway = gateway_port.map(|port| {
+        let args = ["gateway", "--shutdown-delay=0s", "--drain-timeout=1s"].map(str::to_owned).into();
+        (GATEWAY_ACCOUNT, component(folder, [&format!("gateway-{number}"), &name], args, port, Probe::Listens))
+    });
+    [("airfield-manager", manager)].into_iter().chain(gateway).collect()
 }
 
-fn component(folder: &Folder, name: String, mut args: Vec<String>, port: u16, probe: Probe) -> Service {
-    args.extend([
-        format!("--kubeconfig={}", folder.credential(&name).display()),
-        format!("--listen=127.0.0.1:{port}"),
-        format!("--identity={name}"),
-    ]);
-    let config = folder.config(&name);
+/// It reads the settings file of the process `settings_of`.
+fn component(
+    folder: &Folder,
+    [name, settings_of]: [&str; 2],
+    mut args: Vec<String>,
+    port: u16,
+    probe: Probe,
+) -> Service {
+    args.extend([format!("--kubeconfig={}", folder.credential(name).display()), format!("--listen=127.0.0.1:{port}")]);
+    let (name, config) = (name.to_owned(), folder.config(settings_of));
     args.extend(config.exists().then(|| format!("--config={}", config.display())));
     Service { folder: folder.clone(), name, program: Program::Airfield, args, ports: vec![port], probe }
 }

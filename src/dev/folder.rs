@@ -25,6 +25,9 @@ pub struct State {
     pub server: Option<u16>,
     /// The port of each member's manager.
     pub managers: Vec<u16>,
+    /// The port of each member's gateway.
+    #[serde(default)]
+    pub gateways: Vec<u16>,
     /// Whether the samples are still to be loaded.
     pub samples_due: bool,
 }
@@ -99,7 +102,7 @@ impl Folder {
         self.0.join(format!("{cluster}.kubeconfig"))
     }
 
-    /// The least-privilege kubeconfig of the server or a manager.
+    /// The least-privilege kubeconfig of the server, a manager or a gateway.
     pub fn credential(&self, component: &str) -> PathBuf {
         self.0.join("credentials").join(format!("{component}.kubeconfig"))
     }

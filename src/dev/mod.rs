@@ -105,7 +105,8 @@ fn services(folder: &Folder, state: &State) -> Result<Vec<Service>> {
         services.extend(cluster::Cluster::new(folder, state, name)?.services());
     }
     services.extend(state.server.map(|port| components::server(folder, port)));
-    services.extend(state.managers.iter().zip(1..).map(|(port, number)| components::manager(folder, number, *port)));
+    let of_members = (1..=state.managers.len()).flat_map(|number| components::of_member(folder, state, number));
+    services.extend(of_members.map(|(_, service)| service));
     Ok(services)
 }
 

@@ -35,9 +35,12 @@ pub async fn up(folder: &Folder, members: Option<usize>, empty: bool) -> Result<
         state.add_cluster(folder, &format!("member-{number}"))?;
         state.managers.extend(ports::pick::<1>()?);
     }
+    for _ in state.gateways.len()..state.managers.len() {
+        state.gateways.extend(ports::pick::<1>()?);
+    }
     folder.save(&state)?;
 
-    let members = state.managers.iter().zip(1..).map(|(port, number)| start_member(folder, &state, number, *port));
+    let members = (1..=state.managers.len()).map(|number| start_member(folder, &state, number));
     let plain = state.clusters.keys().filter(|name| is_plain(name));
     let plain = plain.map(async |name| Cluster::new(folder, &state, name)?.start().await);
     let (hub, secrets, _) = tokio::try_join!(start_hub(folder, &state), try_join_all(members), try_join_all(plain))?;
@@ -101,15 +104,17 @@ async fn start_hub(folder: &Folder, state: &State) -> Result<Client> {
 }
 
 /// Returns the Secret that registers the member.
-async fn start_member(folder: &Folder, state: &State, number: usize, port: u16) -> Result<DynamicObject> {
+async fn start_member(folder: &Folder, state: &State, number: usize) -> Result<DynamicObject> {
     let name = format!("member-{number}");
     let cluster = Cluster::new(folder, state, &name)?;
     let (client, endpoint) = (cluster.start().await?, cluster.endpoint()?);
     manifests::apply(folder, &name, &client).await?;
 
-    let manager = components::manager(folder, number, port);
-    write(&folder.credential(&manager.name), &registration::credential(&client, "airfield-manager", &endpoint).await?)?;
-    manager.start(&state.kubernetes).await?;
+    // The gateway first, so that the manager finds its endpoints answering.
+    for (account, service) in components::of_member(folder, state, number).into_iter().rev() {
+        write(&folder.credential(&service.name), &registration::credential(&client, account, &endpoint).await?)?;
+        service.start(&state.kubernetes).await?;
+    }
     let credential = registration::credential(&client, HUB_ACCOUNT, &endpoint).await?;
     Ok(registration::member_secret(&name, &credential))
 }

@@ -42,7 +42,7 @@ pub enum Error {
     Certificates(#[from] kubeconfig::Error),
     #[error("cannot reach etcd")]
     Transport(#[source] BoxError),
-    #[error("its address is in a network that this member denies")]
+    #[error("its address is in a network that this member denies; its administrator can allow it")]
     Denied,
     #[error("permission denied")]
     PermissionDenied,

@@ -50,6 +50,7 @@ impl HostedUser {
         let [ca, cert, key] = [&access.server_ca, &identity.cert, &identity.key].map(|pem| BASE64_STANDARD.encode(pem));
         let cluster = Cluster {
             server: Some(access.endpoint.clone()),
+            tls_server_name: access.other_server_name(),
             certificate_authority_data: Some(ca),
             ..Cluster::default()
         };
@@ -67,8 +68,8 @@ mod tests {
     fn issued(user: &HostedUser) -> Certificate {
         let ca = Authority::generate("hub").unwrap();
         let (client_ca, client_ca_key) = (ca.cert_pem().to_owned(), ca.key_pem().to_owned());
-        let (endpoint, internal, logs, server_ca) = Default::default();
-        let access = Access { endpoint, internal, logs, server_ca, client_ca, client_ca_key };
+        let (endpoint, server_name, internal, logs, server_ca) = Default::default();
+        let access = Access { endpoint, server_name, internal, logs, server_ca, client_ca, client_ca_key };
         Certificate::parse(&user.credential(&access, Duration::from_secs(60)).unwrap().cert).unwrap()
     }
 

@@ -12,21 +12,29 @@ use tokio::time::timeout;
 use crate::api::error::ApiError;
 use crate::api::hosting::{ACCESS_SECRET, Access, COMPONENT_LABEL, Component, belongs_to};
 use crate::api::names::is_dns_label;
-use crate::hub::members::Link;
+use crate::hub::members::{Home, Link};
 use crate::telemetry::chain;
 use crate::view::Object;
 
 const TTL: Duration = Duration::from_secs(5);
 const MAX_CACHED: u64 = 4096;
+/// How many control planes can be entered while their members are down.
+const MAX_REMEMBERED: u64 = 20_000;
+/// How long a member gets to answer, if what it last said would do.
+const PATIENCE: Duration = Duration::from_secs(2);
 const MEMBER_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A control plane, and the member that runs it.
 pub struct Plane {
     pub object: Arc<Object>,
-    pub member: Link,
+    pub member: Home,
 }
 
 impl Plane {
+    pub fn link(&self) -> Result<&Link, ApiError> {
+        self.member.link.as_ref().map_err(Clone::clone)
+    }
+
     pub fn unavailable(&self, why: &str) -> ApiError {
         ApiError::Unavailable(format!("control plane {} {why}", self.object.key))
     }
@@ -40,7 +48,7 @@ impl Plane {
 
     pub async fn ask_member<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
         let why = "cannot be looked up on its member";
-        match self.member.broken.run_until_cancelled(timeout(MEMBER_TIMEOUT, request)).await {
+        match self.link()?.broken.run_until_cancelled(timeout(MEMBER_TIMEOUT, request)).await {
             Some(Ok(Ok(answer))) => Ok(answer),
             Some(Ok(Err(error))) => Err(self.unreachable(why, &error)),
             Some(Err(elapsed)) => Err(self.unreachable(why, &elapsed)),
@@ -61,40 +69,72 @@ impl Location {
     }
 }
 
-/// By the UIDs of member and control plane: one member must not be able to answer for another. By its version too,
-/// because the status changes after the CAs do.
-pub struct Locations(Cache<(Arc<str>, Box<str>, u64), Arc<Location>>);
+/// The UIDs of member and control plane: one member must not be able to answer for another.
+type Uids = (Arc<str>, Box<str>);
+
+pub struct Locations {
+    /// By the control plane's version too, because the status changes after the CAs do.
+    fresh: Cache<(Uids, u64), Arc<Location>>,
+    /// Those that are reached without their member's API server.
+    last_known: Cache<Uids, Arc<Location>>,
+}
 
 impl Default for Locations {
     fn default() -> Self {
-        Self(Cache::builder().max_capacity(MAX_CACHED).time_to_live(TTL).build())
+        Self {
+            fresh: Cache::builder().max_capacity(MAX_CACHED).time_to_live(TTL).build(),
+            last_known: Cache::new(MAX_REMEMBERED),
+        }
     }
 }
 
 impl Locations {
     pub async fn find(&self, plane: &Plane) -> Result<Arc<Location>, ApiError> {
-        let key = (plane.member.uid.clone(), plane.object.uid.clone(), plane.object.member_version);
-        let found = self.0.try_get_with(key.clone(), Box::pin(look_up(plane))).await;
+        let uids = (plane.member.uid.clone(), plane.object.uid.clone());
+        let key = (uids.clone(), plane.object.member_version);
+        let found = self.fresh.try_get_with(key.clone(), Box::pin(self.read(plane, uids))).await;
         let found = found.map_err(|error| ApiError::clone(&error))?;
         if found.access.is_none() {
-            self.0.invalidate(&key).await;
+            self.fresh.invalidate(&key).await;
         }
         Ok(found)
     }
+
+    async fn read(&self, plane: &Plane, uids: Uids) -> Result<Arc<Location>, ApiError> {
+        let found = match self.last_known.get(&uids).await {
+            None => ask(plane).await?,
+            Some(last) => match timeout(PATIENCE, ask(plane)).await {
+                Ok(Ok(answer)) => answer,
+                Ok(Err(_)) | Err(_) => return Ok(last),
+            },
+        };
+        match found.as_ref().filter(|it| it.access.as_ref().is_some_and(|access| !access.internal)) {
+            Some(location) => self.last_known.insert(uids, location.clone()).await,
+            None => self.last_known.invalidate(&uids).await,
+        }
+        found.ok_or_else(|| unprovisioned(plane))
+    }
+}
+
+pub async fn look_up(plane: &Plane) -> Result<Arc<Location>, ApiError> {
+    ask(plane).await?.ok_or_else(|| unprovisioned(plane))
+}
+
+fn unprovisioned(plane: &Plane) -> ApiError {
+    plane.unavailable("has not been provisioned")
 }
 
 /// A tenant may be able to write the status, so it is only a hint of where to look.
-pub async fn look_up(plane: &Plane) -> Result<Arc<Location>, ApiError> {
-    let unprovisioned = || plane.unavailable("has not been provisioned");
-    let object = plane.object.value();
-    let name = object["status"]["namespace"].as_str().filter(|name| is_dns_label(name)).ok_or_else(unprovisioned)?;
-    let namespace = plane.ask_member(Api::<Namespace>::all(plane.member.client()).get_opt(name)).await?;
+async fn ask(plane: &Plane) -> Result<Option<Arc<Location>>, ApiError> {
+    let (member, object) = (plane.link()?.client(), plane.object.value());
+    let Some(name) = object["status"]["namespace"].as_str().filter(|name| is_dns_label(name)) else { return Ok(None) };
+    let namespace = plane.ask_member(Api::<Namespace>::all(member.clone()).get_opt(name)).await?;
     if !namespace.is_some_and(|namespace| belongs_to(&namespace, &plane.object.uid)) {
-        return Err(unprovisioned());
+        return Ok(None);
     }
-    let secrets = Api::<Secret>::namespaced(plane.member.client(), name);
+    let secrets = Api::<Secret>::namespaced(member, name);
     let access = plane.ask_member(secrets.get_opt(ACCESS_SECRET)).await?.as_ref().and_then(Access::from_secret);
-    Ok(Arc::new(Location { namespace: name.to_owned(), access }))
+    Ok(Some(Arc::new(Location { namespace: name.to_owned(), access })))
 }
 
 /// A component's pods, by name.

@@ -8,10 +8,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::api::names::SYSTEM_NAMESPACE;
+use crate::manager::settings::Settings;
 use crate::reconcile::manifest::named;
 
 static HUB: Dir = include_dir!("$CARGO_MANIFEST_DIR/deploy/hub");
 static MEMBER: Dir = include_dir!("$CARGO_MANIFEST_DIR/deploy/member");
+static GATEWAY: Dir = include_dir!("$CARGO_MANIFEST_DIR/deploy/gateway");
 static SAMPLES: Dir = include_dir!("$CARGO_MANIFEST_DIR/deploy/samples");
 static API_SERVICE: Dir = include_dir!("$CARGO_MANIFEST_DIR/apiservice");
 
@@ -36,10 +38,17 @@ pub fn checksum() -> String {
     hex::encode(digest(&SHA256, json!([files, crate::api::crds()]).to_string().as_bytes()))
 }
 
-/// The manager's pods, with `config` as their settings file.
-pub fn manager(image: &str, config: &str) -> Vec<DynamicObject> {
+/// The manager's pods, with `config` as their settings file, and the gateway if that has a domain.
+pub fn member_pods(image: &str, config: &str) -> Vec<DynamicObject> {
     let mut objects: Vec<_> = MEMBER.get_file("manager.yaml").into_iter().flat_map(parse).collect();
+    // Settings that cannot be read are the manager's to refuse.
+    let settings = serde_saphyr::from_str::<Option<Settings>>(config).ok().flatten();
+    let gateway = settings.and_then(|settings| settings.gateway.published());
+    objects.extend(gateway.iter().flat_map(|_| read(&GATEWAY)));
     for object in &mut objects {
+        if let Some((port, gateway)) = object.data.pointer_mut("/spec/ports/0/port").zip(gateway.as_ref()) {
+            *port = gateway.port.into();
+        }
         if let Some(file) = object.data.pointer_mut("/data/config.yaml") {
             *file = config.into();
         }

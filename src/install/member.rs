@@ -232,7 +232,7 @@ async fn member_side(candidate: &Candidate) -> Result<Vec<DynamicObject>, Error>
     let current = settings.get_opt("airfield-manager").await?.and_then(|map| map.data?.remove("config.yaml"));
     let config = candidate.config.clone().or(current).unwrap_or_default();
     let grants = secret_grants::for_manager(&candidate.client).await?;
-    Ok([manifests::member_with(grants), manifests::manager(image, &config)].concat())
+    Ok([manifests::member_with(grants), manifests::member_pods(image, &config)].concat())
 }
 
 pub(super) async fn cluster_uid(client: &Client) -> kube::Result<String> {

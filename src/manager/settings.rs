@@ -1,10 +1,15 @@
 //! The manager's settings file, which the member's administrator owns.
 
+use std::net::SocketAddr;
+use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use crate::api::control_plane::ServiceType;
+use crate::api::names::is_dns_name;
+use crate::contract::route::Gateway;
 use crate::telemetry::redact;
 use crate::text;
 
@@ -14,6 +19,33 @@ use crate::text;
 pub struct Settings {
     pub projects: ProjectSettings,
     pub control_planes: crate::contract::Policy,
+    pub gateway: GatewaySettings,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct GatewaySettings {
+    /// Without one, the member has no gateway.
+    pub domain: Option<String>,
+    /// The port that clients dial.
+    pub port: Option<NonZeroU16>,
+    #[serde(rename = "externalDNSTarget")]
+    pub external_dns_target: Option<String>,
+    pub limits: crate::gateway::Limits,
+    /// The flag `--local-gateway`.
+    #[serde(skip)]
+    pub local: Option<SocketAddr>,
+}
+
+impl GatewaySettings {
+    pub fn published(&self) -> Option<Gateway> {
+        Some(Gateway {
+            domain: self.domain.clone().or(self.local.map(|_| "localhost".to_owned()))?,
+            port: self.local.map(|local| local.port()).or(self.port.map(NonZeroU16::get)).unwrap_or(443),
+            address: self.local.map(|local| local.ip()),
+            dns_target: self.external_dns_target.clone(),
+        })
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -34,7 +66,28 @@ pub enum SettingsError {
 impl Settings {
     pub fn load(path: &Path) -> Result<Self, SettingsError> {
         // A file with nothing but comments is a null document.
-        read_yaml::<Option<Self>>(path).map(Option::unwrap_or_default)
+        let settings = read_yaml::<Option<Self>>(path)?.unwrap_or_default();
+        settings
+            .mistake()
+            .map_or(Ok(settings), |mistake| Err(SettingsError::Parse(path.to_owned(), mistake.to_owned())))
+    }
+
+    fn mistake(&self) -> Option<&'static str> {
+        // A host name has 253 characters, of which a control plane's and a project's name take up to 64 each.
+        let is_domain =
+            |name: &String| name.len() <= 125 && is_dns_name(name) && name.parse::<std::net::IpAddr>().is_err();
+        let is_host = |name: &String| is_dns_name(name) || name.parse::<std::net::IpAddr>().is_ok();
+        if !self.gateway.domain.iter().all(is_domain) {
+            Some("gateway.domain must be a lower-case DNS name of at most 125 characters, such as planes.example.com")
+        } else if !self.gateway.external_dns_target.iter().all(is_host) {
+            Some("gateway.externalDNSTarget must be a lower-case DNS name or an IP address")
+        } else if self.control_planes.service_type == ServiceType::Shared {
+            Some(
+                "controlPlanes.serviceType cannot be Shared; gateway.domain makes that the default for new control planes",
+            )
+        } else {
+            None
+        }
     }
 }
 
@@ -74,6 +127,21 @@ mod tests {
         let policy = load(text).unwrap().control_planes;
         let values = policy.default_flags(crate::api::hosting::Component::Etcd).flat_map(|(_, values)| values);
         assert_eq!(Vec::from_iter(values), ["1.10", "off", "0x10", "007"]);
+    }
+
+    #[test]
+    fn a_gateway_that_could_not_work_is_refused_with_its_field() {
+        let gateway = load("gateway: {domain: planes.test}").unwrap().gateway.published().unwrap();
+        assert_eq!(gateway.dialed("a.planes.test").url(), "https://a.planes.test:443");
+        for (text, field) in [
+            ("gateway: {domain: '*.planes.test'}", "gateway.domain"),
+            ("gateway: {domain: 'planes.test:443'}", "gateway.domain"),
+            ("gateway: {domain: 192.0.2.1}", "gateway.domain"),
+            ("gateway: {externalDNSTarget: 'https://a'}", "externalDNSTarget"),
+            ("controlPlanes: {serviceType: Shared}", "gateway.domain makes"),
+        ] {
+            assert!(load(text).unwrap_err().to_string().contains(field), "{text}");
+        }
     }
 
     #[test]

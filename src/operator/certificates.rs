@@ -18,6 +18,8 @@ pub const CONTROLLER_MANAGER: &str = "kube-controller-manager";
 pub const SCHEDULER: &str = "kube-scheduler";
 pub const ADMIN: &str = "admin";
 pub const OPERATOR: &str = "operator";
+pub const TUNNEL: &str = "konnectivity-server";
+pub const TUNNEL_USER: &str = "system:konnectivity-server";
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Certificates(pub Files);
@@ -62,7 +64,7 @@ pub fn wanted<'a>(
     let etcd_hosts = site.etcd.iter().map(|member| member.host.as_str()).chain(["127.0.0.1"]);
     // Clients and kubelets may not trust a new CA until the rotation completes.
     let (for_outside, keys) = (&keys.current.cluster, keys.signing());
-    vec![
+    let mut wanted = vec![
         (ETCD, &keys.etcd, Leaf::server(ETCD, etcd_hosts, lifetime).also_client()),
         (ETCD_CLIENT, &keys.etcd, client(ETCD_CLIENT, &[])),
         (API_SERVER, for_outside, Leaf::server(API_SERVER, api_server_names(spec, site), lifetime)),
@@ -72,7 +74,9 @@ pub fn wanted<'a>(
         (SCHEDULER, &keys.cluster, controller("system:kube-scheduler")),
         (ADMIN, &keys.cluster, client("kubernetes-admin", &[ADMIN_GROUP])),
         (OPERATOR, &keys.cluster, client("system:airfield-operator", &["system:masters"])),
-    ]
+    ];
+    wanted.extend(site.tunnel.as_ref().map(|_| (TUNNEL, &keys.cluster, client(TUNNEL_USER, &[]))));
+    wanted
 }
 
 fn api_server_names(spec: &ControlPlaneSpec, site: &Site) -> std::collections::BTreeSet<String> {
@@ -83,6 +87,7 @@ fn api_server_names(spec: &ControlPlaneSpec, site: &Site) -> std::collections::B
             [&site.endpoint.host].into_iter().chain(&site.names).chain(&spec.api_server.extra_sans).map(String::as_str),
         )
         .map(str::to_owned)
+        .chain(site.tunnel.as_ref().map(|tunnel| tunnel.endpoint.host.clone()))
         .chain(nth_address(&spec.network.service_cidr, 1).map(|address| address.to_string()))
         .collect()
 }

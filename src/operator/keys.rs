@@ -13,6 +13,7 @@ use crate::pki::{Authority, Certificate, SigningKey};
 use crate::reconcile::manifest::fingerprint;
 
 pub const HUB_CA: &str = "hub-ca";
+pub const KUBELET_CA: &str = "kubelet-ca";
 /// Holds `NAME:SECRET`. The first key has no name there.
 pub const ENCRYPTION_KEY: &str = "encryption.key";
 /// The cluster's last CA, while API servers with its certificate may still run.
@@ -32,6 +33,8 @@ pub struct Generation {
     pub front_proxy: Authority,
     /// The hub issues its callers' certificates from this one, so the cluster's own key never leaves the member.
     pub hub: Authority,
+    /// Signs kubelets' serving certificates. A node chooses its own names, so nothing else may trust this one.
+    pub kubelet: Option<Authority>,
     pub service_account: SigningKey,
     pub encryption: EncryptionKey,
 }
@@ -47,7 +50,7 @@ impl Generation {
     /// The files of what is `supplied`, and of the rest generated. `suffix` tells the CAs' names from earlier ones.
     pub fn generate(supplied: &Files, suffix: &str) -> Result<Files, Error> {
         let mut files = Files::new();
-        for name in [CLUSTER_CA, ETCD_CA, FRONT_PROXY_CA, HUB_CA] {
+        for name in [CLUSTER_CA, ETCD_CA, FRONT_PROXY_CA, HUB_CA, KUBELET_CA] {
             let ca = match supplied.contains_key(&format!("{name}.key")) {
                 true => authority(supplied, name)?,
                 false => Authority::generate(&format!("airfield-{name}{suffix}"))?,
@@ -77,6 +80,7 @@ impl Generation {
             etcd: authority(files, ETCD_CA)?,
             front_proxy: authority(files, FRONT_PROXY_CA)?,
             hub: authority(files, HUB_CA)?,
+            kubelet: has_kubelet_ca(files).then(|| authority(files, KUBELET_CA)).transpose()?,
             service_account: signing_key(files)?,
             encryption: EncryptionKey { name: name.to_owned(), secret: secret.to_owned() },
         })
@@ -167,6 +171,16 @@ impl Keys {
     pub fn origin(&self) -> String {
         self.rotation.as_ref().map_or_else(|| self.fingerprint(), |state| state.origin.clone())
     }
+}
+
+pub fn has_kubelet_ca(files: &Files) -> bool {
+    files.keys().any(|name| name.starts_with(KUBELET_CA))
+}
+
+/// For keys of an earlier release, which have none.
+pub fn with_kubelet_ca(mut files: Files) -> Result<Files, Error> {
+    files.extend(Generation::generate(&Files::new(), "")?.into_iter().filter(|(name, _)| name.starts_with(KUBELET_CA)));
+    Ok(files)
 }
 
 /// `files`, with the next keys in the place of the current ones.

@@ -28,15 +28,21 @@ pub struct Plan {
     pub restore: Option<Restore>,
     /// Whether etcd has held data, so that an empty one is a loss and no first start.
     pub has_data: bool,
+    pub verifies_kubelets: bool,
 }
 
 impl Plan {
     /// The operator's own way into the hosted cluster.
     pub fn client(&self) -> kube::Result<kube::Client> {
         let (ca, identity) = (self.keys.published_cas(Authority::cert_pem), self.certificates.bundle(OPERATOR));
-        let mut config = pki::client_config(&self.site.local_url, &ca, Some(&identity))?;
+        let mut config = pki::client_config(&self.site.local_url(), &ca, Some(&identity))?;
         config.read_timeout = Some(READ_TIMEOUT);
         config.try_into()
+    }
+
+    /// The CAs of kubelets' serving certificates, if the API servers verify those.
+    pub fn kubelet_cas(&self) -> Option<String> {
+        self.verifies_kubelets.then(|| self.keys.trusted(|it| it.kubelet.as_ref().map_or("", Authority::cert_pem)))
     }
 
     /// Whether etcd waits for the data of a backup.
@@ -61,6 +67,9 @@ impl Plan {
             scheduler: image("kube-scheduler"),
             kube_proxy: image("kube-proxy"),
             core_dns: "images.test/coredns:1".into(),
+            konnectivity_server: "images.test/proxy-server:1".into(),
+            konnectivity_agent: "images.test/proxy-agent:1".into(),
+            haproxy: "images.test/haproxy:1".into(),
         };
         let policy = serde_json::from_value(policy).unwrap();
         let assignment = Assignment::new("uid".into(), version, programs, policy);
@@ -69,6 +78,7 @@ impl Plan {
         let (name, namespace) = ("staging".into(), "airfield-cp-0123".into());
         let (certificates, supplied, restore, has_data) = Default::default();
         let mut plan = Self {
+            verifies_kubelets: spec.api_server.verify_kubelets.unwrap_or_default(),
             name,
             namespace,
             spec,

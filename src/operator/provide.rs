@@ -6,21 +6,26 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::certificates::{self, ADMIN, Certificates};
-use super::keys::Keys;
+use super::keys::{Keys, has_kubelet_ca, with_kubelet_ca};
+use super::networking::{self, Networking};
 use super::plan::Plan;
 use super::rotation::first_keys;
 use super::runtime::Runtime;
+use super::site::Site;
 use super::store::Store;
 use super::workload::Workload;
 use super::{Error, components};
 use crate::api::control_plane::{ControlPlaneSpec, LocalControlPlane};
 use crate::api::hosting::{ACCESS_SECRET, Access, Component, SERVICE_URL_KEY};
 use crate::api::reason::Reason;
+use crate::api::sleep::Sleep;
+use crate::contract::route::Route;
 use crate::contract::secrets::{
-    CERTIFICATES_SECRET, EXTERNAL_ETCD, Files, KUBECONFIG_KEY, KUBECONFIG_SECRET, SUPPLIED_SECRET,
+    CERTIFICATES_SECRET, EXTERNAL_ETCD, Files, KUBECONFIG_KEY, KUBECONFIG_SECRET, LOCAL_KUBECONFIG_KEY, SUPPLIED_SECRET,
 };
 use crate::contract::{Assignment, Layout, Problem, Record};
 use crate::pki::{Authority, Certificate, kubeconfig};
+use crate::reconcile::Key;
 
 /// How long a plan is trusted while none of its inputs changes.
 const RECHECK: Duration = Duration::from_secs(60);
@@ -35,9 +40,9 @@ pub struct Provided {
 }
 
 /// Makes what is missing and renews what is due. While the control plane is paused, it only reads.
-pub async fn provide(
+pub async fn provide<R: Runtime>(
     store: &Store,
-    runtime: &mut impl Runtime,
+    runtime: &mut R,
     plane: &LocalControlPlane,
     assignment: &Assignment,
     record: &mut Record,
@@ -45,8 +50,11 @@ pub async fn provide(
     let (spec, now) = (&plane.spec, Timestamp::now());
     let supplied = store.files(SUPPLIED_SECRET).unwrap_or_default();
     check_datastore(spec, record, &supplied)?;
-    let (site, lifetime) =
-        (runtime.site(spec, &assignment.policy, record).await?, assignment.policy.certificate_lifetime.0);
+    let mut defaults = networking::defaults(record, assignment, R::TAKES_WORKERS);
+    let networking = Networking::of(&Key::of(plane), spec, assignment, record, defaults)?;
+    let site = runtime.site(spec, &networking, &assignment.policy, record).await?;
+    let site = networking.shared.into_iter().fold(site, Site::behind);
+    let lifetime = assignment.policy.certificate_lifetime.0;
     let renew = |held: Files, keys: &Keys| {
         Ok(Certificates(held).renewed(&certificates::wanted(spec, &site, keys, lifetime), now)?.0)
     };
@@ -55,12 +63,22 @@ pub async fn provide(
         // Once a CA is stored, correcting the original would no longer help.
         renew(Files::new(), &Keys::load(&files)?).map(|_| files)
     };
-    let key_files = store.keys(spec, record, &supplied, create).await?;
+    let mut key_files = store.keys(spec, record, &supplied, create).await?;
+    if record.keys.is_none() {
+        // The kubelets of a backup from an earlier release have no such certificates.
+        defaults.verify_kubelets = has_kubelet_ca(&key_files);
+    }
+    let verifies_kubelets = spec.api_server.verify_kubelets.unwrap_or(defaults.verify_kubelets);
+    if verifies_kubelets && !spec.paused && !has_kubelet_ca(&key_files) {
+        key_files = store.replace_keys(&key_files, with_kubelet_ca(key_files.clone())?).await?;
+    }
     let keys = Keys::load(&key_files)?;
     let certificates = if spec.paused {
         store.files(CERTIFICATES_SECRET).unwrap_or_default()
     } else {
         let update = |record: &mut Record| {
+            record.defaults = record.defaults.or(record.keys.is_none().then_some(defaults));
+            record.host = site.shared.as_ref().map(|shared| shared.host.clone());
             record.keys = Some(keys.fingerprint());
             record.layout.get_or_insert_with(|| Layout::of(spec));
             record.service = site.service.clone();
@@ -82,6 +100,7 @@ pub async fn provide(
         supplied,
         has_data: record.has_data(restore.as_ref()),
         restore,
+        verifies_kubelets,
     };
     let workloads = components::workloads(&plan);
     if !spec.paused {
@@ -113,22 +132,41 @@ fn check_datastore(spec: &ControlPlaneSpec, record: &Record, supplied: &Files) -
 }
 
 async fn publish(store: &Store, plan: &Plan) -> Result<(), Error> {
-    let (endpoint, ca) = (plan.site.endpoint.url(), plan.keys.published_cas(Authority::cert_pem));
-    let hub = &plan.keys.signing().hub;
-    let admin =
-        kubeconfig(&plan.name, &endpoint, &ca, &format!("{}-admin", plan.name), &plan.certificates.identity(ADMIN));
+    let (site, hub, ca) = (&plan.site, &plan.keys.signing().hub, plan.keys.published_cas(Authority::cert_pem));
     let access = Access {
-        endpoint,
-        internal: plan.site.internal,
-        logs: plan.site.logs_url.clone(),
-        server_ca: ca,
+        endpoint: site.dialed().url(),
+        server_name: site.shared.as_ref().map(|shared| shared.host.clone()),
+        internal: site.internal,
+        logs: site.logs_url.clone(),
+        server_ca: ca.clone(),
         client_ca: hub.cert_pem().to_owned(),
         client_ca_key: hub.key_pem().to_owned(),
     };
-    let admin = [(KUBECONFIG_KEY.to_owned(), admin), (SERVICE_URL_KEY.to_owned(), plan.site.local_url.clone())];
+    let route = site.shared.as_ref().map(|shared| Route {
+        host: shared.host.clone(),
+        api_server: site.local,
+        tunnel: site.tunnel.as_ref().map(|tunnel| tunnel.local),
+        idle_seconds: plan.spec.sleep.as_ref().and_then(Sleep::idle_time).map(|time| time.as_secs()),
+    });
+    let (user, identity) = (format!("{}-admin", plan.name), plan.certificates.identity(ADMIN));
+    let at = |url: &str, name: Option<String>| kubeconfig(&plan.name, (url, name.as_deref()), &ca, &user, &identity);
+    // Only a client that comes through the gateway wakes it and keeps it awake.
+    let may_sleep = route.as_ref().is_some_and(|route| route.idle_seconds.is_some());
+    let mut admin = Files::from([
+        (KUBECONFIG_KEY.to_owned(), at(&access.endpoint, access.other_server_name())),
+        (SERVICE_URL_KEY.to_owned(), if may_sleep { access.endpoint.clone() } else { site.local_url() }),
+    ]);
+    admin.extend(route.as_ref().map(|_| (LOCAL_KUBECONFIG_KEY.to_owned(), at(&site.local_url(), None))));
+    let route = async {
+        match &route {
+            Some(route) => Ok(store.write(route).await?),
+            None => Ok(store.remove::<Route>().await?),
+        }
+    };
     tokio::try_join!(
-        store.update(KUBECONFIG_SECRET, |_| Ok(admin.into())),
+        store.update(KUBECONFIG_SECRET, |_| Ok(admin)),
         store.update(ACCESS_SECRET, |_| Ok(access.to_data())),
+        route,
     )
     .map(drop)
 }

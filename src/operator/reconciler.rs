@@ -15,6 +15,7 @@ use super::datastore::{Gate, Monitor};
 use super::etcd_drain::{self, Drainer};
 use super::periodic::PeriodicTask;
 use super::provide::{Provided, provide};
+use super::reachability::{Prober, Reachability};
 use super::rollout::{has_one_revision, is_due, is_settled, lagging, live, only_etcd};
 use super::rotation::{Rotator, waiting_for};
 use super::rotation_state::RotationState;
@@ -74,6 +75,8 @@ pub async fn run(client: Client, args: &OperatorArgs, runtime: impl Runtime) {
         defragment: PeriodicTask::default(),
         drainer: Drainer::default(),
         rotator: Rotator::default(),
+        prober: Prober::default(),
+        workers: inside::Workers::default(),
     });
     queue.run(1, |_| async { Ok::<_, Infallible>(Next::After(operator.lock().await.pass().await)) }).await;
 }
@@ -105,6 +108,8 @@ struct Operator<R> {
     defragment: PeriodicTask,
     drainer: Drainer,
     rotator: Rotator,
+    prober: Prober,
+    workers: inside::Workers,
 }
 
 impl<R: Runtime> Operator<R> {
@@ -407,7 +412,17 @@ impl<R: Runtime> Operator<R> {
         let in_use = before.certificates_expire_at.as_ref().filter(|_| is_held_back).map(|time| time.0);
         let renewed = provided.and_then(|provided| provided.certificates_expire_at);
         let rotation = provided.and_then(|provided| provided.plan.keys.rotation.as_ref());
+        let is_serving = live(&self.seen.0, Component::ApiServer).any(|server| server.ready);
+        let (reachability, tunnel) = match provided {
+            Some(Provided { plan, .. }) => {
+                (self.prober.follow(plan, is_serving, &self.queue), self.workers.follow(plan, is_serving))
+            }
+            None => (Reachability::Unknown, None),
+        };
         let found = Findings {
+            reachability,
+            tunnel,
+            tunnel_endpoint: provided.and_then(|it| Some(it.plan.site.tunnel.as_ref()?.endpoint.url())),
             namespace: &self.store.namespace,
             target: assignment.version,
             record,

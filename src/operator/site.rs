@@ -1,7 +1,8 @@
 //! The addresses of a control plane.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use super::networking::Shared;
 use crate::api::control_plane::ApiEndpoint;
 use crate::contract::ServiceAddress;
 
@@ -11,8 +12,11 @@ pub struct Site {
     pub endpoint: ApiEndpoint,
     /// Whether `endpoint` works only inside the member.
     pub internal: bool,
-    /// How the operator and the other components reach the API servers.
-    pub local_url: String,
+    /// How the operator, the gateway and the other components reach the API servers.
+    pub local: SocketAddr,
+    /// Set if `endpoint` is on the member's gateway.
+    pub shared: Option<Shared>,
+    pub tunnel: Option<Tunnel>,
     /// More hosts by which the API servers are reached.
     pub names: Vec<String>,
     pub service: Option<ServiceAddress>,
@@ -20,6 +24,34 @@ pub struct Site {
     pub logs_url: Option<String>,
     /// How long the endpoint may go on sending connections to an API server that is stopping.
     pub drain_seconds: u32,
+}
+
+impl Site {
+    /// The same API servers and tunnel, published on the gateway.
+    pub fn behind(mut self, shared: Shared) -> Self {
+        self.endpoint = ApiEndpoint { host: shared.host.clone(), port: shared.gateway.port.into() };
+        self.tunnel.iter_mut().for_each(|tunnel| tunnel.endpoint = self.endpoint.clone());
+        Self { internal: false, shared: Some(shared), ..self }
+    }
+
+    /// What a client dials to reach `endpoint`.
+    pub fn dialed(&self) -> ApiEndpoint {
+        self.shared.as_ref().map_or_else(|| self.endpoint.clone(), |shared| shared.gateway.dialed(&shared.host))
+    }
+
+    pub fn local_url(&self) -> String {
+        format!("https://{}", self.local)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tunnel {
+    /// What agents dial.
+    pub endpoint: ApiEndpoint,
+    /// What the gateway dials.
+    pub local: SocketAddr,
+    /// The path of the socket between an API server and the proxy-server beside it.
+    pub socket: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,7 +90,9 @@ impl Site {
         Self {
             endpoint: ApiEndpoint { host: "192.0.2.1".into(), port: 6443 },
             internal: false,
-            local_url: "https://192.0.2.1:6443".into(),
+            local: ([192, 0, 2, 1], 6443).into(),
+            shared: None,
+            tunnel: None,
             names: Vec::new(),
             service: None,
             etcd: vec![EtcdMember {
@@ -70,6 +104,14 @@ impl Site {
             logs_url: None,
             drain_seconds: 5,
         }
+    }
+
+    /// On a gateway, with a tunnel.
+    pub fn shared_example() -> Self {
+        let (site, local) = (Self::example(), ([192, 0, 2, 2], 8132).into());
+        let tunnel = Some(Tunnel { endpoint: site.endpoint.clone(), local, socket: "/data/tunnel.sock".into() });
+        let gateway = serde_json::from_value(serde_json::json!({"domain": "planes.test", "port": 443})).unwrap();
+        Self { tunnel, ..site }.behind(Shared { host: "staging.shop.planes.test".into(), gateway })
     }
 }
 

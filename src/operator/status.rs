@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::datastore::lost_members;
+use super::reachability::Reachability;
 use super::rollout::{is_settled, lagging, live};
 use super::workload::{Instance, Workload};
 use crate::api::conditions::{self, Condition, ConditionStatus, READY, whole_seconds};
@@ -24,6 +25,9 @@ pub struct Findings<'a> {
     pub target: Version,
     pub record: &'a Record,
     pub endpoint: Option<&'a ApiEndpoint>,
+    pub reachability: Reachability,
+    pub tunnel_endpoint: Option<String>,
+    pub tunnel: Option<Condition>,
     /// Empty if the components could not be rendered.
     pub workloads: &'a [Workload],
     pub instances: &'a [Instance],
@@ -59,9 +63,17 @@ pub fn status(
     let lowest = found.instances.iter().filter(|one| !one.terminating).filter_map(|one| one.version).min();
     let was_ready = conditions::find(&before.conditions, READY)
         .is_some_and(|ready| ready.status == ConditionStatus::True && ready.observed_generation == generation);
+    let (mut is_ready, mut is_available) =
+        (self::ready(spec, found, was_ready), self::available(spec, found, available));
+    if let Some(problem) = unanswered(before, found).filter(|_| available > 0) {
+        is_available = problem.condition(AVAILABLE, false);
+        if is_ready.status == ConditionStatus::True || is_ready.reason.is_routine() && !problem.reason.is_routine() {
+            is_ready = problem.condition(READY, false);
+        }
+    }
     let conditions = [
-        or_paused(self::ready(spec, found, was_ready), spec.paused),
-        self::available(spec, found, available),
+        or_paused(or_waking(is_ready, before), spec.paused),
+        is_available,
         rolling_out(found),
         paused(spec.paused),
         Condition::new(DELETING, false, Reason::NotDeleting, "The control plane is not being deleted"),
@@ -72,6 +84,7 @@ pub fn status(
         namespace: Some(found.namespace.to_owned()),
         endpoint: found.endpoint.map(ApiEndpoint::url),
         control_plane_endpoint: found.endpoint.cloned(),
+        tunnel_endpoint: found.tunnel_endpoint.clone(),
         selector: Some(format!(
             "{COMPONENT_LABEL}={},app.kubernetes.io/instance={}",
             Component::ApiServer.name(),
@@ -94,7 +107,9 @@ pub fn status(
         upgrades: upgrades(&before.upgrades, found, now),
         certificates_expire_at: found.certificates_expire_at.map(whole_seconds),
         rotation: found.rotation.clone(),
-        conditions: conditions.map(|condition| condition.following(&before.conditions, generation, now)).into(),
+        conditions: (conditions.into_iter().chain(found.tunnel.clone()))
+            .map(|condition| condition.following(&before.conditions, generation, now))
+            .collect(),
         ..ControlPlaneStatus::default()
     }
 }
@@ -160,6 +175,35 @@ fn ready(spec: &ControlPlaneSpec, found: &Findings, was_ready: bool) -> Conditio
             no(Reason::Provisioning, "Preparing the cluster".into())
         }
         None => Condition::new(READY, true, Reason::Ready, "Every component is ready"),
+    }
+}
+
+/// Why clients may not reach the API servers that serve. An operator that has just started trusts the last status.
+fn unanswered(before: &ControlPlaneStatus, found: &Findings) -> Option<Problem> {
+    let last = conditions::find(&before.conditions, AVAILABLE);
+    let is_same = before.control_plane_endpoint.as_ref() == found.endpoint;
+    match (&found.reachability, last.filter(|_| is_same)) {
+        (Reachability::Answers, _) => None,
+        (Reachability::Silent(problem), _) => Some(problem.clone()),
+        (Reachability::Unknown, Some(last))
+            if last.status != ConditionStatus::False && last.reason != Reason::Sleeping =>
+        {
+            None
+        }
+        (Reachability::Unknown, Some(last)) if last.reason == Reason::EndpointUnreachable => {
+            Some(Problem::new(Reason::EndpointUnreachable, &last.message))
+        }
+        (Reachability::Unknown, _) => Some(Problem::new(Reason::Progressing, "Waiting for the endpoint to answer")),
+    }
+}
+
+/// The manager says `Waking` when it starts the operator, and that lasts until the components are ready.
+fn or_waking(ready: Condition, before: &ControlPlaneStatus) -> Condition {
+    let was_waking = conditions::find(&before.conditions, READY).is_some_and(|it| it.reason == Reason::Waking);
+    if was_waking && ready.reason == Reason::Progressing {
+        Condition { reason: Reason::Waking, ..ready }
+    } else {
+        ready
     }
 }
 
@@ -255,6 +299,7 @@ mod tests {
         instances: Vec<Instance>,
         record: Record,
         status: ControlPlaneStatus,
+        reachability: Reachability,
         clock: i64,
     }
 
@@ -263,8 +308,8 @@ mod tests {
             let plan = Plan::example(json!({"version": "1.33.4", "replicas": 2}), json!({}), Site::example());
             let record = Record { version: Some(plan.assignment.version), ..Record::default() };
             let (plane, workloads) = (LocalControlPlane::new("a", plan.spec.clone()), workloads(&plan));
-            let mut world =
-                Self { plane, workloads, instances: Vec::new(), record, status: Default::default(), clock: 0 };
+            let (instances, status, reachability) = (Vec::new(), Default::default(), Reachability::Answers);
+            let mut world = Self { plane, workloads, instances, record, status, reachability, clock: 0 };
             world.settle();
             world
         }
@@ -287,6 +332,9 @@ mod tests {
                 target: self.plane.spec.version.parse().unwrap(),
                 record: &self.record,
                 endpoint: None,
+                reachability: self.reachability.clone(),
+                tunnel_endpoint: None,
+                tunnel: None,
                 workloads: &self.workloads,
                 instances: &self.instances,
                 problem: None,
@@ -356,6 +404,23 @@ mod tests {
         assert_eq!((reason.as_str(), conditions::is_true(&status.conditions, READY)), ("Paused", false));
         world.instances[0].failure = Some(Problem::new(Reason::DataLost, "has lost its data"));
         assert_eq!(world.look().1, "DataLost");
+    }
+
+    #[test]
+    fn nothing_is_available_until_the_endpoint_answers_and_a_restart_changes_no_verdict() {
+        let mut world = World::new();
+        let mut after = |found: Reachability| {
+            world.reachability = found;
+            let (status, reason) = world.look();
+            (conditions::is_true(&status.conditions, AVAILABLE), reason)
+        };
+        assert_eq!(after(Reachability::Unknown), (false, "Progressing".into()));
+        assert_eq!(
+            [Reachability::Answers, Reachability::Unknown].map(&mut after),
+            [0, 1].map(|_| (true, "Ready".into()))
+        );
+        let silent = Reachability::Silent(Problem::new(Reason::EndpointUnreachable, "refused"));
+        assert_eq!([silent, Reachability::Unknown].map(after), [0, 1].map(|_| (false, "EndpointUnreachable".into())));
     }
 
     #[test]

@@ -10,10 +10,11 @@ use super::keys::Keys;
 use super::{Error, keys};
 use crate::api::control_plane::ControlPlaneSpec;
 use crate::api::reason::Reason;
+use crate::contract::route::Route;
 use crate::contract::secrets::{CERTIFICATES_SECRET, Files, KEYS_SECRET, SUPPLIED_SECRET};
 use crate::contract::{MANAGED_BY, Problem, Record, StoredInConfigMap};
-use crate::reconcile::manifest::{secret_data, secret_texts};
-use crate::reconcile::{Cache, Key, put};
+use crate::reconcile::manifest::{fingerprint, secret_data, secret_texts};
+use crate::reconcile::{Cache, Key, delete_exactly, put};
 
 pub struct Store {
     client: Client,
@@ -32,10 +33,14 @@ impl Store {
         }
     }
 
-    /// Changes whenever any of the objects does.
+    /// Changes whenever any of the objects does, but not when the gateway notes a client.
     pub fn versions(&self) -> Vec<Option<String>> {
         let secrets = self.secrets.all().into_iter().map(|secret| secret.resource_version());
-        secrets.chain(self.config_maps.all().into_iter().map(|map| map.resource_version())).collect()
+        let version = |map: Arc<ConfigMap>| match map.name_any() == Route::NAME {
+            true => Some(fingerprint(&map.data)),
+            false => map.resource_version(),
+        };
+        secrets.chain(self.config_maps.all().into_iter().map(version)).collect()
     }
 
     /// `None` only if it does not exist.
@@ -65,6 +70,11 @@ impl Store {
             put(&Api::namespaced(self.client.clone(), &self.namespace), &value.replacing(stored.as_deref())).await?;
         }
         Ok(())
+    }
+
+    pub async fn remove<N: StoredInConfigMap>(&self) -> kube::Result<()> {
+        let Some(stored) = self.config_maps.get(&Key::new(&self.namespace, N::NAME)) else { return Ok(()) };
+        delete_exactly(&Api::<ConfigMap>::namespaced(self.client.clone(), &self.namespace), &*stored).await
     }
 
     fn secrets_api(&self) -> Api<Secret> {

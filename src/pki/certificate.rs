@@ -74,7 +74,7 @@ pub(super) fn decode<'a>(der: &'a CertificateDer<'_>) -> Result<X509Certificate<
     x509_parser::parse_x509_certificate(der).map(|(_, x509)| x509).map_err(|_| Error::BadCertificate)
 }
 
-fn host(name: &GeneralName<'_>) -> Option<String> {
+pub(super) fn host(name: &GeneralName<'_>) -> Option<String> {
     match *name {
         GeneralName::DNSName(name) => Some(name.to_owned()),
         GeneralName::IPAddress(bytes) => <[u8; 4]>::try_from(bytes)

@@ -6,11 +6,18 @@ use kube::config::{AuthInfo, Cluster, Context, Kubeconfig, NamedAuthInfo, NamedC
 use super::Identity;
 
 /// A kubeconfig whose one context, `<user>@<cluster>`, reaches `server` with a client certificate.
-pub fn kubeconfig(cluster: &str, server: &str, ca_pem: &str, user: &str, identity: &Identity) -> String {
+pub fn kubeconfig(
+    cluster: &str,
+    (server, tls_name): (&str, Option<&str>),
+    ca_pem: &str,
+    user: &str,
+    identity: &Identity,
+) -> String {
     // A JSON string is a YAML scalar, whatever it holds.
     let quote = |text: &str| serde_json::Value::from(text).to_string();
     let context = quote(&format!("{user}@{cluster}"));
     let [cluster, server, user] = [cluster, server, user].map(quote);
+    let tls_name = tls_name.map(|name| format!("\n    tls-server-name: {}", quote(name))).unwrap_or_default();
     let [ca, cert, key] = [ca_pem, &identity.cert, &identity.key].map(|pem| BASE64_STANDARD.encode(pem));
     format!(
         "apiVersion: v1
@@ -24,7 +31,7 @@ contexts:
 clusters:
 - name: {cluster}
   cluster:
-    server: {server}
+    server: {server}{tls_name}
     certificate-authority-data: {ca}
 users:
 - name: {user}
@@ -58,7 +65,7 @@ mod tests {
     fn names_stay_text() {
         let user = "airfield:a\"\n- name: b #";
         let identity = Identity { cert: "cert".into(), key: "key".into() };
-        let text = kubeconfig("shop/a", "https://127.0.0.1:1", "ca", user, &identity);
+        let text = kubeconfig("shop/a", ("https://127.0.0.1:1", Some("a.shop.test")), "ca", user, &identity);
         let parsed = kube::config::Kubeconfig::from_yaml(&text).unwrap();
         assert_eq!(parsed.auth_infos.iter().map(|entry| &entry.name).collect::<Vec<_>>(), [user]);
     }

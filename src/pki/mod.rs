@@ -7,6 +7,7 @@ mod certificate;
 mod client;
 mod key;
 mod kubeconfig;
+mod request;
 mod sign;
 
 pub use authority::{Authority, Identity, Leaf};
@@ -14,6 +15,7 @@ pub use certificate::{Certificate, to_pem};
 pub use client::{client, client_certificate, client_config};
 pub use key::SigningKey;
 pub use kubeconfig::{kubeconfig, single_context};
+pub use request::Request;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -65,7 +65,9 @@ fn why_unready(status: &PodStatus, known_refusal: fn(&str) -> Option<Problem>) -
 }
 
 fn crash_loop(status: &PodStatus) -> Option<Problem> {
-    status.container_statuses.iter().flatten().find_map(|container| {
+    // Of the init containers, only sidecars still run.
+    let sidecars = status.init_container_statuses.iter().flatten().filter(|it| it.started == Some(true));
+    status.container_statuses.iter().flatten().chain(sidecars).find_map(|container| {
         let ended = container.last_state.as_ref()?.terminated.as_ref()?;
         let last_run = between(ended.started_at.as_ref()?.0, ended.finished_at.as_ref()?.0);
         crashes::is_looping(container.restart_count.unsigned_abs(), last_run, uptime(container))

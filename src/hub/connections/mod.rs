@@ -181,7 +181,7 @@ impl Connections<'_> {
         ours: Option<&DynamicObject>,
         member: &Link,
     ) -> Result<(), Error> {
-        let plane = Plane { object: wanted.plane.clone(), member: member.clone() };
+        let plane = Plane { object: wanted.plane.clone(), member: member.clone().into() };
         let location = look_up(&plane).await?;
         let (access, name) = (location.access(&plane)?, &wanted.name);
         let is_remote = *self.hub.view.read().names().hub_uid() != *member.uid;

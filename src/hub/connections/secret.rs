@@ -75,8 +75,11 @@ impl Wanted {
             ConnectionFormat::ArgoCD => {
                 let [ca, cert, private] =
                     [&access.server_ca, &identity.cert, &identity.key].map(|pem| BASE64_STANDARD.encode(pem));
-                let config =
-                    json!({"tlsClientConfig": {"caData": ca, "certData": cert, "keyData": private}}).to_string();
+                let mut tls = json!({"caData": ca, "certData": cert, "keyData": private});
+                if let Some(name) = access.other_server_name() {
+                    tls["serverName"] = name.into();
+                }
+                let config = json!({"tlsClientConfig": tls}).to_string();
                 let texts = [("name", &*cluster_name(&self.plane)), ("server", &access.endpoint), ("config", &config)];
                 ("Opaque", ("argocd.argoproj.io/secret-type", "cluster"), string_map(texts))
             }

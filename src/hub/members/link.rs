@@ -7,6 +7,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::metrics;
+use crate::api::error::ApiError;
 use crate::fairness::Limit;
 use crate::multicluster::Connection;
 
@@ -22,6 +23,21 @@ pub struct Link {
     pub(super) relist: CancellationToken,
     pub writes: Limit,
     pub lag: metrics::Lag,
+}
+
+/// A registered member, which may be down.
+#[derive(Clone)]
+pub struct Home {
+    pub name: Arc<str>,
+    pub uid: Arc<str>,
+    /// Or why there is none.
+    pub link: Result<Link, ApiError>,
+}
+
+impl From<Link> for Home {
+    fn from(link: Link) -> Self {
+        Self { name: link.name.clone(), uid: link.uid.clone(), link: Ok(link) }
+    }
 }
 
 impl Link {

@@ -18,7 +18,7 @@ mod versions;
 mod write_limit;
 
 pub use self::failure::Failure;
-pub use self::link::Link;
+pub use self::link::{Home, Link};
 pub use self::record::Record;
 pub use self::registry::Members;
 pub use self::source::{Cordons, Source};

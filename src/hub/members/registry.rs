@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::failure::Failure;
-use super::link::Link;
+use super::link::{Home, Link};
 use super::manager::ManagerState;
 use super::record::Record;
 use super::roster::Roster;
@@ -19,6 +19,7 @@ use super::versions::Offered;
 use super::{metrics, write_limit};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
+use crate::api::reason::Reason;
 use crate::api::release::Version;
 use crate::hub::foreign::Adapters;
 use crate::multicluster::{Cluster, Connection};
@@ -65,12 +66,24 @@ impl Members {
 
     /// The connection to a member, or the 503 that says why there is none.
     pub fn link(&self, uid: &str) -> Result<Link, ApiError> {
+        self.home(uid)?.link
+    }
+
+    /// An error if it is not registered, or has withdrawn the hub's access.
+    pub fn home(&self, uid: &str) -> Result<Home, ApiError> {
         let sources = self.sources.lock();
         let (name, source) = (sources.iter().find(|(_, source)| source.is_member(uid)))
             .ok_or_else(|| ApiError::Unavailable("the project's member is not registered on this hub".to_owned()))?;
         // The message may hold the member's address, which is for those who may read Members.
-        let unavailable = |failure: Failure| format!("member {name} is unavailable ({})", failure.reason);
-        source.link().cloned().map_err(|failure| ApiError::Unavailable(unavailable(failure)))
+        let unavailable =
+            |failure: Failure| ApiError::Unavailable(format!("member {name} is unavailable ({})", failure.reason));
+        match source.link() {
+            Ok(link) => Ok(link.clone().into()),
+            Err(failure) if matches!(failure.reason, Reason::Unauthorized | Reason::Forbidden) => {
+                Err(unavailable(failure))
+            }
+            Err(failure) => Ok(Home { name: name.as_str().into(), uid: uid.into(), link: Err(unavailable(failure)) }),
+        }
     }
 
     pub fn set_cordons(&self, cordons: Cordons) {

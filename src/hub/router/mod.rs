@@ -27,7 +27,7 @@ use serde_json::Value;
 pub use self::outbound::scale_of;
 pub use self::quota::{QuotaSettings, Quotas};
 use self::update::Edit;
-use super::members::Link;
+use super::members::{Home, Link};
 use super::state::Hub;
 use crate::api::error::ApiError;
 use crate::api::kinds::{Kind, Subresource};
@@ -142,6 +142,11 @@ impl Hub {
 
     /// The member that takes requests about `object`. It must be ready, and the object its project's own.
     pub fn member_for(&self, object: &Object) -> Result<Link, ApiError> {
+        self.home_of(object)?.link
+    }
+
+    /// The same member, even while it is down.
+    pub fn home_of(&self, object: &Object) -> Result<Home, ApiError> {
         let refuse = |why: &str| ApiError::forbidden(object.kind, object.key.name(), format!("it is read-only: {why}"));
         if let Some(why) = &object.presentation.read_only {
             return Err(refuse(why));
@@ -153,7 +158,7 @@ impl Hub {
             return Err(refuse("its namespace on the member does not belong to the project"));
         }
         let holder = self.view.read().names().holder(object.key.project()).cloned();
-        self.members.link(&holder.ok_or_else(|| ApiError::not_found(object.kind, object.key.name()))?)
+        self.members.home(&holder.ok_or_else(|| ApiError::not_found(object.kind, object.key.name()))?)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Where the control-plane controller waits for this one.
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 
@@ -38,16 +39,36 @@ pub async fn before_operator(cx: &Context, plane: &LocalControlPlane, namespace:
 
 /// Where the member has a target, a minor upgrade waits for a backup taken since it was asked for.
 pub async fn before_minor_upgrade(cx: &Context, plane: &LocalControlPlane, namespace: &str) -> Result<(), Error> {
-    let secrets = Api::<Secret>::namespaced(cx.client.clone(), SYSTEM_NAMESPACE);
-    if plane.spec.datastore.external.is_some() || secrets.get_metadata_opt(BACKUP_TARGET).await?.is_none() {
+    if !can_be_backed_up(cx, plane).await? {
         return Ok(());
     }
     let ledger = OwnNamespace { cx, namespace: namespace.to_owned() }.read::<Ledger>().await?;
     if ledger.is_some_and(|ledger| ledger.covers_upgrade(plane)) {
         return Ok(());
     }
+    Err(waiting("The upgrade", plane).into())
+}
+
+/// Why it may not sleep yet. With `spec.backup`, or a request for one, it needs a backup since it was found idle.
+pub async fn before_sleep(
+    cx: &Context,
+    plane: &LocalControlPlane,
+    namespace: &str,
+    since: Timestamp,
+) -> Result<Option<Problem>, Error> {
+    let ledger = Ledger::of(plane, OwnNamespace { cx, namespace: namespace.to_owned() }.read().await?);
+    let is_wanted = ledger.has_request(plane) || (plane.spec.backup.is_some() && ledger.sleep != Some(since));
+    Ok((is_wanted && can_be_backed_up(cx, plane).await?).then(|| waiting("The sleep", plane)))
+}
+
+async fn can_be_backed_up(cx: &Context, plane: &LocalControlPlane) -> kube::Result<bool> {
+    let secrets = Api::<Secret>::namespaced(cx.client.clone(), SYSTEM_NAMESPACE);
+    Ok(plane.spec.datastore.external.is_none() && secrets.get_metadata_opt(BACKUP_TARGET).await?.is_some())
+}
+
+fn waiting(what: &str, plane: &LocalControlPlane) -> Problem {
     let cause = failure(plane).map(|failure| format!(": {}", failure.message)).unwrap_or_default();
-    Err(Problem::new(Reason::WaitingForBackup, format!("The upgrade waits for a backup{cause}")).into())
+    Problem::new(Reason::WaitingForBackup, format!("{what} waits for a backup{cause}"))
 }
 
 /// Whether `objection` waits for a backup, and the last attempt did not fail.

@@ -7,7 +7,9 @@ use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
 use crate::api::backup::{BACKUP_REQUEST, Backup, BackupPolicy, BackupReason};
+use crate::api::conditions::READY;
 use crate::api::control_plane::LocalControlPlane;
+use crate::api::reason::Reason;
 use crate::api::rotation::Phase;
 use crate::backup::BackupId;
 use crate::contract::StoredInConfigMap;
@@ -31,6 +33,9 @@ pub struct Ledger {
     /// The serial of the last rotation that had been completed before a backup.
     #[serde(skip_serializing_if = "Option::is_none")]
     rotation: Option<i32>,
+    /// When it was found idle, for the last sleep that has had its backup.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sleep: Option<Timestamp>,
     /// The backups known to have been under no schedule or `keep`. Any other may have been, and needs one to expire.
     unscheduled: BTreeSet<String>,
     /// Whether the expired backups are still to be deleted.
@@ -88,18 +93,21 @@ impl Ledger {
         plane.metadata.uid.as_ref() == Some(&self.uid) && self.upgrade == plane.metadata.generation
     }
 
+    pub fn has_request(&self, plane: &LocalControlPlane) -> bool {
+        request(plane).is_some_and(|asked| self.backups.first().is_none_or(|last| last.request != Some(asked)))
+    }
+
     pub fn next_scheduled(&self, plane: &LocalControlPlane) -> Option<Timestamp> {
         // Nothing changes while nothing runs.
-        let interval = plane.spec.backup.as_ref().filter(|_| plane.spec.replicas > 0)?.interval()?;
+        let interval =
+            plane.spec.backup.as_ref().filter(|_| plane.spec.replicas > 0 && !is_down_for_sleep(plane))?.interval()?;
         self.backups.first().map_or(Some(Timestamp::MIN), |last| last.time.0.checked_add(interval).ok())
     }
 
     pub fn due(&self, plane: &LocalControlPlane, upgrade_waits: bool, now: Timestamp) -> Option<BackupReason> {
         if upgrade_waits && !self.covers_upgrade(plane) {
             Some(BackupReason::Upgrade)
-        } else if request(plane)
-            .is_some_and(|asked| self.backups.first().is_none_or(|last| last.request != Some(asked)))
-        {
+        } else if self.has_request(plane) {
             Some(BackupReason::Requested)
         } else if !self.backups.is_empty() && completed_rotation(plane).is_some_and(|it| self.rotation != Some(it)) {
             // Otherwise the newest backup, which a recovery takes, would have the revoked keys.
@@ -116,6 +124,14 @@ fn completed_rotation(plane: &LocalControlPlane) -> Option<i32> {
 
 fn retention(plane: &LocalControlPlane) -> Option<usize> {
     plane.spec.backup.as_ref().and_then(BackupPolicy::retention)
+}
+
+/// Whether its etcd is stopped for a sleep, or has yet to come back from one.
+pub fn is_down_for_sleep(plane: &LocalControlPlane) -> bool {
+    plane.is_asleep()
+        || plane
+            .condition(READY)
+            .is_some_and(|it| matches!(it.reason, Reason::Stopping | Reason::Sleeping | Reason::Waking))
 }
 
 pub fn request(plane: &LocalControlPlane) -> Option<String> {

@@ -1,11 +1,14 @@
 //! A control plane's own namespace, always read from the member itself.
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
 
 use super::error::Error;
+use crate::api::control_plane::LocalControlPlane;
 use crate::api::reason::Reason;
 use crate::contract::StoredInConfigMap;
+use crate::contract::route::{Route, SleepState};
 use crate::contract::secrets::{CERTIFICATES_SECRET, ETCD_CA, ETCD_CLIENT, Files, KEYS_SECRET, bundle, generations};
 use crate::etcd;
 use crate::manager::Context;
@@ -28,6 +31,19 @@ impl OwnNamespace<'_> {
     pub async fn write<T: StoredInConfigMap>(&self, value: &T) -> kube::Result<()> {
         let api = Api::<ConfigMap>::namespaced(self.cx.client.clone(), &self.namespace);
         put(&api, &value.replacing(api.get_opt(T::NAME).await?.as_ref())).await.map(drop)
+    }
+
+    /// When it was found idle, if its sleep waits for a backup.
+    pub async fn idle_since(&self, plane: &LocalControlPlane) -> kube::Result<Option<Timestamp>> {
+        if plane.spec.sleep.is_none() {
+            return Ok(None);
+        }
+        let route = Api::<ConfigMap>::namespaced(self.cx.client.clone(), &self.namespace).get_opt(Route::NAME).await?;
+        Ok(if let Some(SleepState::BackingUp { since }) = route.as_ref().and_then(SleepState::of) {
+            Some(since)
+        } else {
+            None
+        })
     }
 
     pub async fn files(&self, secret: &str) -> kube::Result<Files> {

@@ -1,4 +1,4 @@
-//! Taking backups: on schedule, on request, before an upgrade and after a rotation.
+//! Taking backups: on schedule, on request, before an upgrade or a sleep, and after a rotation.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use prometheus_client::metrics::family::Family;
 
 use super::error::{Error, RETRY};
 use super::inventory::{bootstrap_configs, definition, sibling, undecodable_siblings};
-use super::ledger::{Ledger, request};
+use super::ledger::{Ledger, is_down_for_sleep, request};
 use super::namespace::OwnNamespace;
 use super::prune;
 use super::target::archive;
@@ -46,8 +46,16 @@ pub async fn advance(
     let served = record.version.and(record.newest);
 
     let mut failure = None;
-    if let Some((reason, version)) = ledger.due(plane, upgrade_waits, Timestamp::now()).zip(served) {
+    let idle_since = home.idle_since(plane).await?.filter(|since| ledger.sleep != Some(*since));
+    let due = ledger.due(plane, upgrade_waits, Timestamp::now()).or(idle_since.map(|_| BackupReason::Sleep));
+    if let Some((reason, version)) = due.filter(|_| !is_down_for_sleep(plane)).zip(served) {
+        // It is stored only with the backup.
+        let earlier = ledger.sleep;
+        ledger.sleep = idle_since.or(earlier);
         let outcome = take(home, plane, &mut ledger, reason, version.to_string(), &record, progress).await;
+        if outcome.is_err() {
+            ledger.sleep = earlier;
+        }
         // A refusal is about the spec or a member without a target, and no failure of the service.
         if !matches!(&outcome, Err(Error::Refused(problem)) if problem.reason != Reason::DataLost) {
             TAKEN.get_or_create(&[("result", "error")]).inc_by(outcome.is_err().into());

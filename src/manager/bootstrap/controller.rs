@@ -13,7 +13,7 @@ use super::prepare::Preparer;
 use crate::api::bootstrap::LocalBootstrapConfig;
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::project::LocalProject;
-use crate::contract::secrets::{KUBECONFIG_KEY, KUBECONFIG_SECRET};
+use crate::contract::secrets::{KUBECONFIG_KEY, KUBECONFIG_SECRET, LOCAL_KUBECONFIG_KEY};
 use crate::manager::{Context, own_namespace};
 use crate::reconcile::{Cache, Key, Queue, is_deleting};
 
@@ -34,6 +34,12 @@ pub struct Bootstrap {
     pub summaries: Queue,
 }
 
+pub struct Kubeconfigs {
+    /// It goes past the gateway, so that checks do not keep the control plane awake.
+    pub own: Vec<u8>,
+    pub for_jobs: Vec<u8>,
+}
+
 impl Bootstrap {
     /// `id` is `namespace/name`. A config that is being deleted runs no more.
     pub fn config(&self, id: &str) -> Option<Arc<LocalBootstrapConfig>> {
@@ -42,11 +48,15 @@ impl Bootstrap {
     }
 
     /// From the control plane's own namespace. The copy beside it, like its status, may have been written by a tenant.
-    pub async fn admin_kubeconfig(&self, plane: &LocalControlPlane) -> kube::Result<Option<Vec<u8>>> {
+    pub async fn admin_kubeconfig(&self, plane: &LocalControlPlane) -> kube::Result<Option<Kubeconfigs>> {
         let Some(home) = own_namespace::cached(&self.cx.namespaces, plane) else { return Ok(None) };
         let secret =
             Api::<Secret>::namespaced(self.cx.client.clone(), &home.name_any()).get_opt(KUBECONFIG_SECRET).await?;
-        Ok(secret.and_then(|secret| Some(secret.data?.remove(KUBECONFIG_KEY)?.0)))
+        let mut data = secret.and_then(|secret| secret.data).unwrap_or_default();
+        let local = data.remove(LOCAL_KUBECONFIG_KEY);
+        Ok(data
+            .remove(KUBECONFIG_KEY)
+            .map(|it| Kubeconfigs { own: local.unwrap_or_else(|| it.clone()).0, for_jobs: it.0 }))
     }
 
     /// The project that owns this namespace.

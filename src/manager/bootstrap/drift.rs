@@ -37,7 +37,7 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> Result<Next, Stop> {
         Input { run: &run, config: &config, variables: template::variables(plane, &project), with_manifests: true };
     let wanted = || is_current() && this.config(&key.name).is_some_and(|now| now.spec == config.spec);
     let outcome = match this.preparer.prepare(&input, wanted).await {
-        Ok(Some(prepared)) => apply::all(&kubeconfig, &config, prepared.items, &this.drift.settled(&key)).await,
+        Ok(Some(prepared)) => apply::all(&kubeconfig.own, &config, prepared.items, &this.drift.settled(&key)).await,
         Ok(None) => return Ok(Next::After(NEXT_TURN)),
         Err(Stop::Failed(cause)) => Err(cause),
         Err(other) => return Err(other),

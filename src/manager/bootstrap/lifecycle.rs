@@ -17,6 +17,8 @@ use crate::api::bootstrap_record::BootstrapRecord;
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::names::{BOOTSTRAP_FINALIZER as FINALIZER, PROJECT_DELETING_LABEL};
 use crate::api::reason::Reason;
+use crate::contract::route::note_client;
+use crate::manager::own_namespace;
 use crate::manager::own_role::{ManagerRole, bind_manager_role};
 use crate::manager::project::is_uninstall;
 use crate::reconcile::{Key, MetadataPatch, Next, add_finalizer, has_finalizer, is_deleting, remove_finalizer};
@@ -96,11 +98,14 @@ async fn remove_from(
     let Some(_turn) = this.active.take_turn(&pair, 1).filter(|_| !is_running) else {
         return Ok(Err(Cause::new(Reason::Started, "a run has yet to end")));
     };
+    if let Some(home) = own_namespace::cached(&this.cx.namespaces, plane).filter(|_| plane.is_asleep()) {
+        note_client(this.cx.client.clone(), &home.name_any()).await?;
+    }
     if let Some(cause) = plan::unready(plane, config) {
         return Ok(Err(cause));
     }
     if let Some(kubeconfig) = this.admin_kubeconfig(plane).await?
-        && let Err(cause) = apply::remove_all(&kubeconfig, object).await
+        && let Err(cause) = apply::remove_all(&kubeconfig.own, object).await
     {
         return Ok(Err(cause));
     }

@@ -163,7 +163,8 @@ impl Planner<'_> {
 
     /// Starts a run if one is due and nothing stands in its way.
     fn advance(&mut self, config: &LocalBootstrapConfig, state: ConfigState) -> ConfigState {
-        let retry_due = state.retry_time.as_ref().is_some_and(|time| time.0 <= self.now);
+        // A config that keeps failing must not keep waking it.
+        let retry_due = !self.plane.is_asleep() && state.retry_time.as_ref().is_some_and(|time| time.0 <= self.now);
         let Some(digest) = (self.digest)(config).filter(|_| state.phase == Phase::Pending || retry_due) else {
             return state;
         };
@@ -197,7 +198,9 @@ impl Planner<'_> {
             return Some((Phase::Failed, Cause::new(Reason::DependencyCycle, cycle)));
         }
         let waiting = || Cause::new(Reason::WaitingForDependency, format!("waiting for {}", awaited.join(", ")));
-        unready(self.plane, id).or_else(|| (!awaited.is_empty()).then(waiting)).map(|cause| (Phase::Pending, cause))
+        // Only a config that could run now wakes it.
+        let unready = unready(self.plane, id).filter(|_| awaited.is_empty() || !self.plane.is_asleep());
+        unready.or_else(|| (!awaited.is_empty()).then(waiting)).map(|cause| (Phase::Pending, cause))
     }
 }
 
@@ -225,6 +228,8 @@ pub fn unready(plane: &LocalControlPlane, config: &str) -> Option<Cause> {
         Some(Cause::new(Reason::Paused, "the control plane is paused"))
     } else if is_restoring(plane) {
         Some(Cause::new(Reason::WaitingForControlPlane, "the control plane's restore has not finished"))
+    } else if plane.is_asleep() {
+        Some(Cause::new(Reason::WaitingForControlPlane, "the control plane is asleep"))
     } else if plane.spec.replicas == 0 || !plane.is_true(AVAILABLE) {
         Some(Cause::new(Reason::WaitingForControlPlane, "the control plane is not Available"))
     } else {

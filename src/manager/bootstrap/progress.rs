@@ -46,7 +46,7 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
     };
     if let Some(status) = cached.as_deref().and_then(untouched) {
         this.active.assign(&key, &[]);
-        return Ok(next_retry(&status));
+        return Ok(if cached.is_some_and(|plane| plane.is_asleep()) { Next::OnChange } else { next_retry(&status) });
     }
 
     // The cache may not show this controller's last write yet, and acting on that could start a second run.

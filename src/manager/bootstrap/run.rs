@@ -110,15 +110,15 @@ async fn advance(this: &Bootstrap, run: &Run) -> Result<Option<Outcome>, Stop> {
         return Ok(None);
     }
     if config.spec.is_continuous() && input.with_manifests {
-        let settled = apply::all(&kubeconfig, &config, items, &this.drift.settled(&run.key())).await;
+        let settled = apply::all(&kubeconfig.own, &config, items, &this.drift.settled(&run.key())).await;
         this.drift.succeed(run, settled.map_err(Stop::Failed)?);
         this.checks.push(run.key());
     } else if !items.is_empty() {
-        apply::all(&kubeconfig, &config, items, &Default::default()).await.map_err(Stop::Failed)?;
+        apply::all(&kubeconfig.own, &config, items, &Default::default()).await.map_err(Stop::Failed)?;
     }
     drop(turns);
     let Some(job) = job else { return Ok(Some(Outcome::Succeeded)) };
-    let job = jobs.start(existing, &job, &config.namespace().unwrap_or_default(), kubeconfig).await?;
+    let job = jobs.start(existing, &job, &config.namespace().unwrap_or_default(), kubeconfig.for_jobs).await?;
     jobs.progress(&job).await.map(Some)
 }
 

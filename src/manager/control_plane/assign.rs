@@ -10,7 +10,7 @@ use super::releases::wanted_version;
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::reason::Reason;
 use crate::api::release::Version;
-use crate::contract::{Assignment, Capabilities, Problem, Programs, Record, StoredInConfigMap};
+use crate::contract::{Assignment, Capabilities, Policy, Problem, Programs, Record, StoredInConfigMap};
 use crate::manager::backup::gates;
 use crate::manager::error::Error;
 use crate::manager::own_namespace;
@@ -41,7 +41,12 @@ impl Controller {
         self.choose_etcd(&record, before.as_ref(), &mut next).await;
         let too_old = self.choose_operator(plane, namespace, &mut next).await;
         let has_reported = self.capabilities(&key, namespace, &next).is_some();
-        operator_upgrade::update_policy(&mut next, &self.cx.settings.control_planes, has_reported, Timestamp::now());
+        self.choose_network_images(plane, &record, &mut next);
+        let is_new = record.keys.is_none() || record.defaults.is_some();
+        next.is_isolated |= is_new || plane.spec.tunnel.enabled == Some(true);
+        next.gateway = self.cx.settings.gateway.published();
+        let policy = self.policy(next.is_isolated).await;
+        operator_upgrade::update_policy(&mut next, &policy, has_reported, Timestamp::now());
 
         let objection = refusal.or(missing_secret).or(too_old);
         // The backup is a part of the turn. Otherwise every waiting upgrade would find room, and ask for one.
@@ -57,6 +62,25 @@ impl Controller {
             self.operator_upgrades.lock().finish(&key);
         }
         Ok(next)
+    }
+
+    /// The member's settings, as they hold for one control plane.
+    pub(super) async fn policy(&self, is_isolated: bool) -> Policy {
+        let policy = &self.cx.settings.control_planes;
+        Policy { denied_networks: policy.denied_to(&self.networks.get().await, is_isolated), ..policy.clone() }
+    }
+
+    /// Until the tunnel or the gateway is in use, its images follow the Release, which may have named none at creation.
+    fn choose_network_images(&self, plane: &LocalControlPlane, record: &Record, next: &mut Assignment) {
+        let (offered, programs) = (self.releases.images(&self.cx, next.version), &mut next.programs);
+        let has_tunnel = plane.status.as_ref().is_some_and(|status| status.tunnel_endpoint.is_some());
+        if !has_tunnel || programs.konnectivity_server.is_empty() {
+            (programs.konnectivity_server, programs.konnectivity_agent) =
+                (offered.konnectivity_server, offered.konnectivity_agent);
+        }
+        if record.host.is_none() || programs.haproxy.is_empty() {
+            programs.haproxy = offered.haproxy;
+        }
     }
 
     async fn first(

@@ -12,14 +12,16 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::events::StatusEvents;
+use super::member_networks::MemberNetworks;
 use super::releases::Releases;
-use super::upgrades::UpgradeQueue;
+use super::sleep::Sleeper;
+use super::upgrades::{LONGEST_UPGRADE, UpgradeQueue};
 use crate::api::conditions::Condition;
 use crate::api::control_plane::{ControlPlaneStatus, LocalControlPlane, OWN_PROVIDER};
 use crate::contract::{MANAGED_BY, StoredInConfigMap};
 use crate::manager::Context;
 use crate::manager::error::Error;
-use crate::reconcile::{Cache, Key, apply_status};
+use crate::reconcile::{Cache, Key, Queue, apply_status};
 
 pub const FIELD_MANAGER: &str = "airfield-control-plane";
 pub const CONCURRENCY: usize = 16;
@@ -39,12 +41,15 @@ pub struct Controller {
     /// When the rights in each namespace were last checked, and for which control plane.
     pub granted: Mutex<HashMap<Key, (Option<String>, Instant)>>,
     pub status_events: StatusEvents,
+    pub networks: MemberNetworks,
+    pub sleeper: Sleeper,
 }
 
 impl Controller {
-    pub fn new(cx: Arc<Context>) -> Self {
+    pub fn new(cx: Arc<Context>, work: Queue) -> Self {
         let ours = watcher::Config::default().labels(&format!("{}={}", MANAGED_BY.0, MANAGED_BY.1));
-        let queue = || Mutex::new(UpgradeQueue::new(cx.settings.control_planes.max_concurrent_upgrades));
+        let queue =
+            || Mutex::new(UpgradeQueue::new(cx.settings.control_planes.max_concurrent_upgrades, LONGEST_UPGRADE));
         Self {
             releases: Releases::new(&cx),
             config_maps: Cache::watch(Api::all(cx.client.clone()), ours),
@@ -53,24 +58,31 @@ impl Controller {
             admission: Default::default(),
             granted: Default::default(),
             status_events: StatusEvents::default(),
+            networks: MemberNetworks::default(),
+            sleeper: Sleeper::new(&cx, work),
             cx,
         }
     }
 
-    pub fn queues(&self) -> [&Mutex<UpgradeQueue>; 2] {
-        [&self.upgrades, &self.operator_upgrades]
+    pub fn queues(&self) -> [&Mutex<UpgradeQueue>; 3] {
+        [&self.upgrades, &self.operator_upgrades, &self.sleeper.wake_ups]
     }
 
     /// Writes conditions while no operator does. An operator takes them over when it runs.
     pub async fn report(&self, plane: &LocalControlPlane, conditions: &[Condition]) -> Result<(), Error> {
+        self.report_status(plane, ControlPlaneStatus { conditions: conditions.into(), ..ControlPlaneStatus::default() })
+            .await
+    }
+
+    pub async fn report_status(&self, plane: &LocalControlPlane, status: ControlPlaneStatus) -> Result<(), Error> {
         let generation = plane.metadata.generation;
         let stamp =
             |condition: &Condition| condition.clone().following(plane.conditions(), generation, Timestamp::now());
         let status = ControlPlaneStatus {
             observed_generation: generation,
             provider: Some(OWN_PROVIDER.to_owned()),
-            conditions: conditions.iter().map(stamp).collect(),
-            ..ControlPlaneStatus::default()
+            conditions: status.conditions.iter().map(stamp).collect(),
+            ..status
         };
         apply_status(&self.api(plane), plane, FIELD_MANAGER, &status).await?;
         Ok(())

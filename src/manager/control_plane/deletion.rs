@@ -15,6 +15,7 @@ use crate::api::names::CONTROL_PLANE_FINALIZER as FINALIZER;
 use crate::api::own_control_plane;
 use crate::api::project::{LocalProject, OWN_CONTROL_PLANE};
 use crate::api::reason::Reason;
+use crate::contract::route::Route;
 use crate::contract::{Layout, Record, StoredInConfigMap};
 use crate::manager::error::Error;
 use crate::manager::own_namespace;
@@ -124,6 +125,11 @@ impl Controller {
             }
             (false, false) => (Reason::Deleting, format!("Stopping; the data stays in namespace {name}")),
             (false, true) => {
+                // Its host name is free for the next control plane of this name.
+                let config_maps = Api::<ConfigMap>::namespaced(self.cx.client.clone(), &name);
+                if let Some(route) = config_maps.get_opt(Route::NAME).await? {
+                    delete_exactly(&config_maps, &route).await?;
+                }
                 self.retain(home).await?;
                 self.cx
                     .events

@@ -8,12 +8,14 @@ mod controller;
 mod deletion;
 mod etcd;
 mod events;
+mod member_networks;
 mod operator_upgrade;
 pub mod own;
 mod reconcile;
 mod releases;
 mod rights;
 mod secrets;
+mod sleep;
 mod stalled;
 mod upgrades;
 
@@ -28,10 +30,10 @@ use crate::reconcile::{Key, Queue};
 pub const NAME: &str = "control-plane";
 
 pub async fn run(cx: Arc<Context>) {
-    let controller = Controller::new(cx.clone());
+    let (queue, namespaces) = (Queue::new(NAME), cx.namespaces.clone());
+    let controller = Controller::new(cx.clone(), queue.clone());
     tokio::join!(controller.config_maps.synced(), controller.releases.cache.synced());
     controller.resume_upgrades();
-    let (queue, namespaces) = (Queue::new(NAME), cx.namespaces.clone());
     queue
         .on(&cx.control_planes, |plane| [Key::of(plane)])
         .on(&cx.namespaces, own_namespace::control_plane)
@@ -47,6 +49,11 @@ pub async fn run(cx: Arc<Context>) {
         queue.run(CONCURRENCY, &reconcile),
         cx.runtime.watch_operators(&cx.control_planes, &cx.namespaces, &queue),
         controller.releases.publish(&cx),
+        controller.networks.follow(&cx.client, || cx
+            .control_planes
+            .all()
+            .iter()
+            .for_each(|it| queue.push(Key::of(&**it)))),
         stalled::run(&cx),
     );
 }

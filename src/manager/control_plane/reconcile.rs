@@ -8,13 +8,15 @@ use kube::api::{Patch, PatchParams};
 use tokio::time::Instant;
 
 use super::controller::{Controller, FIELD_MANAGER, RESYNC};
+use super::sleep::{Outcome, Subject};
 use super::{adoption, rights};
 use crate::api::conditions::{Condition, ConditionStatus, READY};
 use crate::api::control_plane::{AVAILABLE, ControlPlaneStatus, LocalControlPlane, OWN_PROVIDER};
 use crate::api::names::{CONTROL_PLANE_FINALIZER as FINALIZER, OPERATOR_FIELD_MANAGER};
 use crate::api::reason::Reason;
 use crate::api::schema::UNOBSERVED;
-use crate::contract::{Assignment, Capabilities, OperatorArgs, paused};
+use crate::contract::route::Route;
+use crate::contract::{Assignment, Capabilities, OperatorArgs, StoredInConfigMap, paused};
 use crate::manager::error::Error;
 use crate::manager::own_namespace;
 use crate::manager::own_role::{ManagerRole, bind_manager_role};
@@ -29,6 +31,7 @@ impl Controller {
         let Some(plane) = self.cx.control_planes.get(&key) else {
             self.granted.lock().remove(&key);
             self.status_events.forget(&key);
+            self.sleeper.forget(&key);
             self.queues().iter().for_each(|queue| queue.lock().forget(&key));
             return Ok(Next::OnChange);
         };
@@ -95,8 +98,24 @@ impl Controller {
             None => self.establish(plane).await?,
         };
         self.grant_rights(plane, &namespace).await?;
+        let route = self.config_maps.get(&Key::new(&namespace, Route::NAME));
+        let subject = Subject { cx: &self.cx, plane, namespace: &namespace, route: route.as_deref() };
+        let for_sleep = match self.sleeper.advance(&subject).await? {
+            Outcome::Awake(recheck) => recheck,
+            Outcome::Woken(status) => self.report_status(plane, status).await.map(|()| None)?,
+            Outcome::Asleep(status, recheck) => {
+                if let Some(status) = status {
+                    self.report_status(plane, status).await?;
+                }
+                return Ok(Next::After(recheck.min(RESYNC)));
+            }
+        };
         let assignment = match self.cached::<Assignment>(&namespace) {
-            Some(assignment) if plane.spec.paused => assignment,
+            Some(assignment) if plane.spec.paused => {
+                // Its operator changes nothing, and a tenant must not keep a network by pausing.
+                let policy = self.policy(assignment.is_isolated).await;
+                self.cx.runtime.restrict_egress(&namespace, &policy).await.map(|()| assignment)?
+            }
             _ => self.assign(plane, &namespace).await?,
         };
         let key = Key::of(plane);
@@ -111,15 +130,14 @@ impl Controller {
         self.copy_kubeconfig(plane, &namespace).await?;
         // An operator that cannot even read the spec cannot pass the objection on.
         if let Some((_, problem)) = assignment.objection.filter(|(_, it)| it.reason == Reason::OperatorTooOld)
-            && plane.spec.has_flag_lists()
-            && self.cached::<Capabilities>(&namespace).is_none_or(|reported| !reported.flag_lists)
+            && self.cached(&namespace).unwrap_or_else(Capabilities::unreported).unreadable(&plane.spec).is_some()
         {
             return Err(problem.into());
         }
         let ready = plane.is_true(READY);
         // One that waits for its turn is queued when the turn comes.
         let idle = plane.spec.paused || plane.spec.replicas == 0 || self.upgrades.lock().is_waiting(&Key::of(plane));
-        Ok(Next::After(if ready || idle { RESYNC } else { RETRY }))
+        Ok(Next::After(for_sleep.unwrap_or(RESYNC).min(if ready || idle { RESYNC } else { RETRY })))
     }
 
     async fn grant_rights(&self, plane: &LocalControlPlane, namespace: &str) -> Result<(), Error> {

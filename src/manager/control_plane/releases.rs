@@ -22,6 +22,9 @@ const UPSTREAM: &str = "registry.k8s.io";
 /// Upstream's images of etcd that run where no Release names one, newest first. New data starts on the first.
 pub const ETCD_TAGS: [&str; 2] = ["3.6.14-0", "3.5.33-0"];
 const CORE_DNS: &str = "coredns/coredns:v1.12.1";
+const KONNECTIVITY: &str = "v0.37.0";
+/// It is not in Kubernetes' registry.
+const HAPROXY: (&str, &str) = ("docker.io/library", "haproxy:3.2-alpine");
 /// Binaries come and go without an event.
 const REPUBLISH: Duration = Duration::from_secs(60);
 
@@ -58,10 +61,14 @@ impl Releases {
                 format!("This member does not have {version}; it has: {offered}"),
             ));
         }
-        let (release, registry) = (self.spec(version), cx.settings.control_planes.image_registry.as_deref());
-        let mut programs = images(release.images.clone(), registry.unwrap_or(UPSTREAM), version);
+        let mut programs = self.images(cx, version);
         self.operator(cx, version).await?.put_in(&mut programs);
-        cx.runtime.programs(&release, programs).await
+        cx.runtime.programs(&self.spec(version), programs).await
+    }
+
+    /// Those that the Release names, or upstream's.
+    pub fn images(&self, cx: &Context, version: Version) -> Programs {
+        images(self.spec(version).images, cx.settings.control_planes.image_registry.as_deref(), version)
     }
 
     /// The versions on offer, and the minor versions of which every patch is.
@@ -95,10 +102,9 @@ fn list(versions: &BTreeSet<Version>, separator: &str) -> String {
     versions.iter().map(Version::to_string).collect::<Vec<_>>().join(separator)
 }
 
-fn images(pinned: Images, registry: &str, version: Version) -> Programs {
-    let image = |pinned: Option<String>, name: &str| {
-        pinned.unwrap_or_else(|| format!("{}/{name}", registry.trim_end_matches('/')))
-    };
+fn images(pinned: Images, mirror: Option<&str>, version: Version) -> Programs {
+    let from = |registry, name: &str| format!("{}/{name}", mirror.unwrap_or(registry).trim_end_matches('/'));
+    let image = |pinned: Option<String>, name: &str| pinned.unwrap_or_else(|| from(UPSTREAM, name));
     Programs {
         etcd: image(pinned.etcd, &format!("etcd:{}", ETCD_TAGS[0])),
         api_server: image(pinned.api_server, &format!("kube-apiserver:{version}")),
@@ -106,6 +112,12 @@ fn images(pinned: Images, registry: &str, version: Version) -> Programs {
         scheduler: image(pinned.scheduler, &format!("kube-scheduler:{version}")),
         kube_proxy: image(pinned.kube_proxy, &format!("kube-proxy:{version}")),
         core_dns: image(pinned.core_dns, CORE_DNS),
+        konnectivity_server: image(
+            pinned.konnectivity_server,
+            &format!("kas-network-proxy/proxy-server:{KONNECTIVITY}"),
+        ),
+        konnectivity_agent: image(pinned.konnectivity_agent, &format!("kas-network-proxy/proxy-agent:{KONNECTIVITY}")),
+        haproxy: pinned.haproxy.unwrap_or_else(|| from(HAPROXY.0, HAPROXY.1)),
         ..Programs::default()
     }
 }

@@ -1,4 +1,4 @@
-//! What the operator and the hub may do with one control plane. The manager must hold all of it itself.
+//! What the operator, the hub and the gateway may do with one control plane. The manager must hold all of it itself.
 
 use k8s_openapi::api::core::v1::{LocalObjectReference, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{PolicyRule, Role, RoleBinding};
@@ -7,7 +7,9 @@ use kube::{Resource, ResourceExt};
 
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::hosting::{ACCESS_SECRET, Component};
-use crate::api::names::{CORE_GROUP, HUB_ACCOUNT, SERVER_ACCOUNT, SYSTEM_NAMESPACE};
+use crate::api::names::{CORE_GROUP, GATEWAY_ACCOUNT, HUB_ACCOUNT, SERVER_ACCOUNT, SYSTEM_NAMESPACE};
+use crate::contract::StoredInConfigMap;
+use crate::contract::route::Route;
 use crate::manager::runtime::Runtime;
 use crate::reconcile::Key;
 use crate::reconcile::manifest::named;
@@ -34,9 +36,11 @@ pub fn accounts(namespace: &str, pull_secrets: &[String]) -> Vec<ServiceAccount>
 }
 
 /// The rights in the control plane's own namespace.
-pub fn inside(namespace: &str, runtime: &dyn Runtime) -> [(Role, RoleBinding); 2] {
+pub fn inside(namespace: &str, runtime: &dyn Runtime) -> [(Role, RoleBinding); 3] {
     let operator = Component::Operator.name();
-    let for_operator = [vec![rule("", &["secrets", "configmaps"], &[], &READ_WRITE)], runtime.operator_rules()];
+    let on_route = |verb| rule("", &["configmaps"], &[Route::NAME], &[verb]);
+    let for_operator =
+        [vec![rule("", &["secrets", "configmaps"], &[], &READ_WRITE), on_route("delete")], runtime.operator_rules()];
     let always = vec![
         rule("", &["secrets"], &[ACCESS_SECRET], &["get"]),
         // The hub looks for pods whenever it finds no Secret.
@@ -48,6 +52,7 @@ pub fn inside(namespace: &str, runtime: &dyn Runtime) -> [(Role, RoleBinding); 2
         grant(named(namespace, operator), for_operator.concat(), namespace, &[operator]),
         // The server uses its own account where the `Hub` provider has made the hub a member.
         grant(named(namespace, HUB_ACCOUNT), for_hub.concat(), SYSTEM_NAMESPACE, &[HUB_ACCOUNT, SERVER_ACCOUNT]),
+        grant(named(namespace, GATEWAY_ACCOUNT), vec![on_route("patch")], SYSTEM_NAMESPACE, &[GATEWAY_ACCOUNT]),
     ]
 }
 

@@ -10,7 +10,9 @@ use crate::api::control_plane::LocalControlPlane;
 use crate::api::credential::{Credential, SecretName};
 use crate::api::hosting::kubeconfig_secret;
 use crate::api::reason::Reason;
-use crate::contract::secrets::{EXTERNAL_ETCD, Files, KUBECONFIG_SECRET, SUPPLIED_SECRET, for_rotation, stem};
+use crate::contract::secrets::{
+    EXTERNAL_ETCD, Files, KUBECONFIG_SECRET, LOCAL_KUBECONFIG_KEY, SUPPLIED_SECRET, for_rotation, stem,
+};
 use crate::contract::{MANAGED_BY, Problem, Record};
 use crate::manager::error::Error;
 use crate::reconcile::Key;
@@ -124,7 +126,8 @@ impl Controller {
         let [inside, beside] =
             [namespace, &key.namespace].map(|it| Api::<Secret>::namespaced(self.cx.client.clone(), it));
         let (original, present) = tokio::try_join!(inside.get_opt(KUBECONFIG_SECRET), beside.get_opt(&key.name))?;
-        let Some(original) = original else { return Ok(()) };
+        let Some(mut original) = original else { return Ok(()) };
+        original.data.iter_mut().for_each(|data| drop(data.remove(LOCAL_KUBECONFIG_KEY)));
         let is_owned =
             |copy: &Secret| copy.owner_references().iter().any(|owner| Some(&owner.uid) == plane.meta().uid.as_ref());
         if present.as_ref().is_some_and(|copy| copy.data == original.data && is_owned(copy)) {

@@ -1,4 +1,4 @@
-//! The upgrades that run on this member, and those that wait for their turn.
+//! The upgrades or wake-ups that run on this member, and those that wait for their turn.
 //!
 //! Only the leading manager starts upgrades, so it counts them in memory. Counting from the stored assignments
 //! would read every control plane once for each that waits.
@@ -11,11 +11,12 @@ use jiff::Timestamp;
 
 use crate::reconcile::Key;
 
-/// An upgrade that is stuck gives up its place after this long, so that one project cannot hold up all others.
-const LONGEST_TURN: Duration = Duration::from_mins(30);
+pub const LONGEST_UPGRADE: Duration = Duration::from_mins(30);
 
 pub struct UpgradeQueue {
     limit: usize,
+    /// One that is stuck gives up its place after this long, so that one project cannot hold up all others.
+    longest_turn: Duration,
     /// With the time at which each started.
     running: HashMap<Key, Timestamp>,
     waiting: BTreeSet<Key>,
@@ -24,8 +25,8 @@ pub struct UpgradeQueue {
 }
 
 impl UpgradeQueue {
-    pub fn new(limit: usize) -> Self {
-        Self { limit, running: HashMap::new(), waiting: BTreeSet::new(), last_project: String::new() }
+    pub fn new(limit: usize, longest_turn: Duration) -> Self {
+        Self { limit, longest_turn, running: HashMap::new(), waiting: BTreeSet::new(), last_project: String::new() }
     }
 
     /// Whether it is the turn of `key`. If not, it waits.
@@ -64,7 +65,7 @@ impl UpgradeQueue {
 
     /// If there is room, takes out the control plane that should try next. Projects take turns.
     pub fn next_in_line(&mut self, now: Timestamp) -> Option<Key> {
-        self.running.retain(|_, started| now < *started + LONGEST_TURN);
+        self.running.retain(|_, started| now < *started + self.longest_turn);
         if self.running.len() >= self.limit {
             return None;
         }
@@ -84,16 +85,17 @@ mod tests {
 
     #[test]
     fn a_stuck_upgrade_gives_up_its_turn() {
-        let (mut queue, stuck, next) = (UpgradeQueue::new(1), Key::new("a", "stuck"), Key::new("a", "next"));
+        let (mut queue, stuck, next) =
+            (UpgradeQueue::new(1, LONGEST_UPGRADE), Key::new("a", "stuck"), Key::new("a", "next"));
         assert!(queue.start_or_wait(&stuck, NOW) && !queue.start_or_wait(&next, NOW));
-        assert!(queue.start_or_wait(&stuck, NOW + LONGEST_TURN / 2), "it asks again while it waits for its backup");
-        assert_eq!(queue.next_in_line(NOW + LONGEST_TURN / 2), None);
-        assert_eq!(queue.next_in_line(NOW + LONGEST_TURN), Some(next));
+        assert!(queue.start_or_wait(&stuck, NOW + LONGEST_UPGRADE / 2), "it asks again while it waits for its backup");
+        assert_eq!(queue.next_in_line(NOW + LONGEST_UPGRADE / 2), None);
+        assert_eq!(queue.next_in_line(NOW + LONGEST_UPGRADE), Some(next));
     }
 
     #[test]
     fn a_mass_upgrade_tries_each_control_plane_twice_and_lets_another_project_in() {
-        let mut queue = UpgradeQueue::new(3);
+        let mut queue = UpgradeQueue::new(3, LONGEST_UPGRADE);
         let mass = (0..1000).map(|number| Key::new("big", &format!("{number:04}")));
         let keys: Vec<_> = mass.chain([Key::new("small", "a")]).collect();
         let mut started: Vec<_> = keys.iter().filter(|key| queue.start_or_wait(key, NOW)).cloned().collect();

@@ -52,6 +52,12 @@ pub trait Runtime: Send + Sync {
     /// Starts the operator, or replaces one of another revision.
     async fn run_operator(&self, args: &OperatorArgs, assignment: &Assignment) -> Result<(), Error>;
 
+    /// Limits what the API servers may dial, in place of an operator that is paused.
+    async fn restrict_egress(&self, namespace: &str, policy: &Policy) -> Result<(), Error>;
+
+    /// Stops the operator and the components, and keeps their addresses. Returns whether nothing runs any more.
+    async fn suspend(&self, namespace: &str) -> Result<bool, Error>;
+
     /// Stops the operator and the components. With `destroy`, it removes what they kept outside the namespace.
     /// Returns whether nothing runs any more.
     async fn stop(&self, namespace: &str, destroy: bool) -> Result<bool, Error>;

@@ -17,12 +17,12 @@ use crate::api::control_plane::LocalControlPlane;
 use crate::api::hosting::{COMPONENT_LABEL, Component};
 use crate::api::reason::Reason;
 use crate::api::release::{ReleaseSpec, Version};
-use crate::contract::addresses::pods::{etcd_host, port};
+use crate::contract::addresses::pods::{TUNNEL_SERVICE, etcd_host, port};
 use crate::contract::{Assignment, MANAGED_BY, OperatorArgs, Policy, Problem, Programs};
 use crate::manager::error::Error;
 use crate::manager::own_namespace::control_plane_of;
-use crate::pods::health;
 use crate::pods::manifests::{self, REVISION};
+use crate::pods::{egress, health};
 use crate::reconcile::manifest::ensure;
 use crate::reconcile::rbac::{READ_WRITE, rule};
 use crate::reconcile::{Cache, Key, Queue, delete_exactly, is_deleting};
@@ -106,6 +106,7 @@ impl Runtime for Pods {
         vec![
             rule("", &["pods"], &[], &["get", "list", "watch", "delete"]),
             rule("", &["services"], &[], &READ_WRITE),
+            rule("", &["services"], &[TUNNEL_SERVICE], &["delete"]),
             rule("apps", &["deployments", "statefulsets"], &[], &READ_WRITE),
             rule("policy", &["poddisruptionbudgets"], &[], &READ_WRITE),
             rule("networking.k8s.io", &["networkpolicies"], &[], &READ_WRITE),
@@ -150,21 +151,37 @@ impl Runtime for Pods {
         }
     }
 
+    async fn restrict_egress(&self, namespace: &str, policy: &Policy) -> Result<(), Error> {
+        Ok(ensure(&self.client, &egress::of_api_server(namespace, policy)).await?)
+    }
+
+    async fn suspend(&self, namespace: &str) -> Result<bool, Error> {
+        let (client, all, params) = (|| self.client.clone(), ListParams::default(), DeleteParams::background());
+        // Listed first: an operator that is still there might make again what is deleted next.
+        let mut pods = Api::<Pod>::namespaced(client(), namespace).list(&all).await?.items;
+        pods.retain(|pod| !health::has_finished(pod) && pod.annotations().contains_key(REVISION));
+        Api::<Deployment>::namespaced(client(), namespace).delete_collection(&params, &all).await?;
+        // An API server that has lost its etcd takes long to stop.
+        let is_etcd = |pod: &Pod| pod.labels().get(COMPONENT_LABEL).is_some_and(|name| name == Component::Etcd.name());
+        if pods.iter().all(is_etcd) {
+            Api::<StatefulSet>::namespaced(client(), namespace).delete_collection(&params, &all).await?;
+        }
+        Ok(pods.is_empty())
+    }
+
     async fn stop(&self, namespace: &str, destroy: bool) -> Result<bool, Error> {
         if destroy {
             // They go with their namespace.
             return Ok(true);
         }
-        let (client, all, params) = (|| self.client.clone(), ListParams::default(), DeleteParams::background());
-        // Listed first: an operator that is still there might make again what is deleted next.
-        let pods = Api::<Pod>::namespaced(client(), namespace).list(&all).await?;
-        Api::<Deployment>::namespaced(client(), namespace).delete_collection(&params, &all).await?;
-        Api::<StatefulSet>::namespaced(client(), namespace).delete_collection(&params, &all).await?;
-        let services = Api::<Service>::namespaced(client(), namespace);
-        if let Some(service) = services.get_opt(Component::ApiServer.name()).await? {
-            delete_exactly(&services, &service).await?;
+        let (stopped, services) =
+            (self.suspend(namespace).await?, Api::<Service>::namespaced(self.client.clone(), namespace));
+        for name in [Component::ApiServer.name(), TUNNEL_SERVICE] {
+            if let Some(service) = services.get_opt(name).await? {
+                delete_exactly(&services, &service).await?;
+            }
         }
-        Ok(pods.iter().all(|pod| health::has_finished(pod) || !pod.annotations().contains_key(REVISION)))
+        Ok(stopped)
     }
 
     async fn stop_orphans(&self, _: &str, _: bool) -> Result<(), Error> {

@@ -200,6 +200,14 @@ impl Runtime for Processes {
         outcome
     }
 
+    async fn restrict_egress(&self, _: &str, _: &Policy) -> Result<(), Error> {
+        Ok(())
+    }
+
+    async fn suspend(&self, namespace: &str) -> Result<bool, Error> {
+        self.stop(namespace, false).await
+    }
+
     async fn stop(&self, namespace: &str, destroy: bool) -> Result<bool, Error> {
         let folder = self.folder(namespace);
         self.started.lock().remove(namespace);

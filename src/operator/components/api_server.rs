@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use super::rendered::{Flags, Rendered};
+use super::tunnel;
 use crate::contract::secrets::{ETCD_CLIENT, EXTERNAL_ETCD};
 use crate::operator::certificates::{API_SERVER, FRONT_PROXY_CLIENT, KUBELET_CLIENT};
 use crate::operator::plan::Plan;
@@ -73,6 +74,10 @@ pub(super) fn render(plan: &Plan) -> Rendered {
         ("service-account.pub", &keys.trusted(|it| &it.service_account.public)),
         (&encryption_file(rollouts), &encryption(plan)),
     ]));
+    if let Some(cas) = plan.kubelet_cas() {
+        flags.extend(string_map([("kubelet-certificate-authority", "$(FILES)/kubelet-ca.crt")]));
+        files.insert("kubelet-ca.crt".into(), cas);
+    }
     if let Some(audit) = &policy.audit_policy {
         // Not to the output: a project's viewers may read that, and an audit log can hold Secrets.
         flags.extend(string_map([
@@ -90,7 +95,7 @@ pub(super) fn render(plan: &Plan) -> Rendered {
     let mut reloaded_files = string_map([("ca.crt", &keys.published_cas(Authority::cert_pem))]);
     reloaded_files
         .extend((rollouts.saturating_sub(3)..rollouts).map(|earlier| (encryption_file(earlier), encryption(plan))));
-    Rendered {
+    let mut rendered = Rendered {
         replicas: spec.replicas,
         program: plan.assignment.programs.api_server.clone(),
         flags,
@@ -98,7 +103,11 @@ pub(super) fn render(plan: &Plan) -> Rendered {
         reloaded_files,
         probe: Probe { path: path.into(), identity: None },
         ..Rendered::default()
+    };
+    if let Some(site) = &plan.site.tunnel {
+        tunnel::add(plan, site, &mut rendered);
     }
+    rendered
 }
 
 /// Each step of a rotation has a name of its own, so that a pod whose kubelet has the earlier files does not start.

@@ -17,11 +17,26 @@ pub(super) fn manager(plan: &Plan) -> Rendered {
         ("use-service-account-credentials", "true"),
         ("root-ca-file", "$(FILES)/ca.crt"),
         ("service-account-private-key-file", "$(FILES)/service-account.key"),
-        ("cluster-signing-cert-file", "$(FILES)/signer.crt"),
-        ("cluster-signing-key-file", "$(FILES)/signer.key"),
         ("service-cluster-ip-range", &network.service_cidr),
         ("flex-volume-plugin-dir", "$(DATA)/flexvolume"),
     ]));
+    let signers = match keys.kubelet.as_ref().filter(|_| plan.verifies_kubelets) {
+        Some(ca) => {
+            rendered.files.extend(string_map([("kubelet-ca.crt", ca.cert_pem()), ("kubelet-ca.key", ca.key_pem())]));
+            // Once one signer has files of its own, each must be named.
+            &[
+                ("kubelet-serving-", "kubelet-ca"),
+                ("kubelet-client-", "signer"),
+                ("kube-apiserver-client-", "signer"),
+                ("legacy-unknown-", "signer"),
+            ][..]
+        }
+        None => &[("", "signer")],
+    };
+    for (signer, file) in signers {
+        rendered.flags.insert(format!("cluster-signing-{signer}cert-file"), format!("$(FILES)/{file}.crt"));
+        rendered.flags.insert(format!("cluster-signing-{signer}key-file"), format!("$(FILES)/{file}.key"));
+    }
     if let Some(pods) = &network.pod_cidr {
         rendered.flags.extend(string_map([("allocate-node-cidrs", "true"), ("cluster-cidr", pods)]));
     }
@@ -77,7 +92,7 @@ fn controller(plan: &Plan, options: &Controller, certificate: &str, program: &st
         files: string_map([
             ("ca.crt", &ca),
             ("serving.pem", &plan.certificates.bundle(certificate)),
-            ("kubeconfig", &kubeconfig("local", &plan.site.local_url, &ca, certificate, &identity)),
+            ("kubeconfig", &kubeconfig("local", (&plan.site.local_url(), None), &ca, certificate, &identity)),
         ]),
         probe: Probe { path: "/healthz".into(), identity: None },
         ..Rendered::default()

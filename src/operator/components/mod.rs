@@ -4,6 +4,7 @@ mod api_server;
 mod controllers;
 mod etcd;
 mod rendered;
+pub mod tunnel;
 
 pub use api_server::Datastore;
 

@@ -2,10 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::parts::{RBAC, cluster_binding, config_map};
+use super::parts::{NAMESPACE, RBAC, account_subject, cluster_binding, config_map, service_account, workload};
 use crate::operator::plan::Plan;
 use crate::operator::site::nth_address;
-use crate::reconcile::manifest::fingerprint;
 
 /// The DNS Service's place in the Service range, by convention.
 pub const DNS_OFFSET: u32 = 10;
@@ -13,7 +12,6 @@ pub const CUSTOM_ZONES_ADVICE: &str =
     "Put your own zones in the ConfigMap coredns-custom, under keys that end in .server or .override.";
 pub const DNS_LABEL: &str = "kube-dns";
 pub const DNS_PORT_NAME: &str = "dns";
-pub const NAMESPACE: &str = "kube-system";
 
 pub fn kube_proxy(plan: &Plan) -> Vec<Value> {
     const NAME: &str = "kube-proxy";
@@ -148,27 +146,4 @@ import {CUSTOM}/*.server
             },
         }),
     ]
-}
-
-fn workload(plan: &Plan, kind: &str, name: &str, app: &str, files: &Value, pod: Value) -> Value {
-    let labels = json!({"k8s-app": app});
-    let mut template = json!({"labels": labels, "annotations": {"airfield.dev/files": fingerprint(files)}});
-    // They read the CA only when they start.
-    if let Some(serial) = plan.keys.rotation.as_ref().and_then(|state| state.restarted_addons) {
-        template["annotations"]["airfield.dev/rotation"] = serial.to_string().into();
-    }
-    json!({
-        "apiVersion": "apps/v1",
-        "kind": kind,
-        "metadata": {"name": name, "namespace": NAMESPACE, "labels": labels},
-        "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": template, "spec": pod}},
-    })
-}
-
-fn service_account(name: &str) -> Value {
-    json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": NAMESPACE}})
-}
-
-fn account_subject(name: &str) -> Value {
-    json!({"kind": "ServiceAccount", "name": name, "namespace": NAMESPACE})
 }

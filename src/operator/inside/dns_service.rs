@@ -7,7 +7,8 @@ use kube::api::ListParams;
 use kube::{Api, Client};
 use tokio::time::{Instant, sleep};
 
-use super::addons::{DNS_LABEL, DNS_PORT_NAME, NAMESPACE};
+use super::addons::{DNS_LABEL, DNS_PORT_NAME};
+use super::parts::NAMESPACE;
 use crate::pods::health::is_serving;
 
 const POLL: Duration = Duration::from_millis(500);

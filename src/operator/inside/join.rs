@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::parts::{RBAC, cluster_binding, config_map, subject};
+use super::parts::{RBAC, cluster_binding, config_map, grant, subject};
 use crate::api::hosting::BOOTSTRAP_GROUP;
 use crate::operator::plan::Plan;
 use crate::operator::site::nth_address;
@@ -38,14 +38,8 @@ pub fn objects(plan: &Plan) -> Vec<Value> {
 }
 
 fn readable(namespace: &str, config_maps: &[&str], subjects: &[Value]) -> [Value; 2] {
-    let (api_version, name) = (format!("{RBAC}/v1"), "airfield:join");
-    let metadata = json!({"name": name, "namespace": namespace});
     let rule = json!({"apiGroups": [""], "resources": ["configmaps"], "resourceNames": config_maps, "verbs": ["get"]});
-    let role = json!({"apiGroup": RBAC, "kind": "Role", "name": name});
-    [
-        json!({"apiVersion": api_version, "kind": "Role", "metadata": metadata, "rules": [rule]}),
-        json!({"apiVersion": api_version, "kind": "RoleBinding", "metadata": metadata, "roleRef": role, "subjects": subjects}),
-    ]
+    grant(namespace, "airfield:join", rule, subjects)
 }
 
 fn cluster_info(plan: &Plan) -> Value {
@@ -72,7 +66,7 @@ fn cluster_configuration(plan: &Plan) -> Value {
 }
 
 fn kubelet_configuration(plan: &Plan) -> Value {
-    json!({
+    let mut configuration = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
         "authentication": {
@@ -86,7 +80,11 @@ fn kubelet_configuration(plan: &Plan) -> Value {
         "clusterDomain": plan.spec.network.dns_domain,
         "rotateCertificates": true,
         "staticPodPath": "/etc/kubernetes/manifests",
-    })
+    });
+    if plan.verifies_kubelets {
+        configuration["serverTLSBootstrap"] = true.into();
+    }
+    configuration
 }
 
 #[cfg(test)]

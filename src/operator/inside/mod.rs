@@ -1,20 +1,25 @@
 //! What the operator keeps inside the hosted cluster.
 
 mod addons;
+mod agent;
 mod dns_service;
 mod endpoints;
 mod join;
+mod kubelet_certificates;
+mod node_proxy;
 mod parts;
+mod workers;
 
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, Client};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::addons::CUSTOM_ZONES_ADVICE;
 use self::endpoints::Endpoints;
-use self::parts::{cluster_binding, subject};
+use self::parts::{NAMESPACE, cluster_binding, config_map, subject};
+pub use self::workers::Workers;
 use super::Error;
 use super::certificates::KUBELET_CLIENT;
 use super::plan::Plan;
@@ -44,8 +49,15 @@ pub fn objects(plan: &Plan) -> Objects {
     wanted.extend(join::objects(plan));
     let mut unwanted = Vec::new();
     let choice = &plan.spec.addons;
-    for (enabled, objects) in [(choice.kube_proxy, addons::kube_proxy(plan)), (choice.core_dns, addons::core_dns(plan))]
-    {
+    // For others that dial kubelets, such as metrics-server.
+    let kubelet_ca = config_map(NAMESPACE, "kubelet-ca", json!({"ca.crt": plan.kubelet_cas()}));
+    for (enabled, objects) in [
+        (choice.kube_proxy, addons::kube_proxy(plan)),
+        (choice.core_dns, addons::core_dns(plan)),
+        (plan.site.tunnel.is_some(), agent::objects(plan)),
+        (node_proxy::is_wanted(plan), node_proxy::objects(plan)),
+        (plan.verifies_kubelets, vec![kubelet_ca]),
+    ] {
         if enabled { &mut wanted } else { &mut unwanted }.extend(objects);
     }
     Objects { wanted, unwanted, endpoints: Endpoints::of(plan) }
@@ -93,15 +105,13 @@ async fn keep_one(client: &Client, manifest: &Value) -> kube::Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
     use crate::operator::site::Site;
 
     #[test]
     fn the_objects_match_their_golden_file() {
         let spec = json!({"version": "v1.34.3", "addons": {"kubeProxy": true, "coreDNS": true}});
-        let mut wanted = objects(&Plan::example(spec, json!({}), Site::example())).wanted;
+        let mut wanted = objects(&Plan::example(spec, json!({}), Site::shared_example())).wanted;
         // It holds the CA, which is new in every run.
         wanted.iter_mut().filter_map(|it| it.pointer_mut("/data/kubeconfig")).for_each(|it| *it = "KUBECONFIG".into());
         crate::golden::assert_golden("inside", &wanted);

@@ -10,14 +10,16 @@ use crate::contract::Problem;
 use crate::contract::secrets::{Files, NEXT, for_rotation, stem};
 use crate::operator::Error;
 use crate::operator::certificates::{self, Certificates};
-use crate::operator::keys::{ENCRYPTION_KEY, Generation, HUB_CA, Keys, PREVIOUS_CA, promoted};
+use crate::operator::keys::{
+    ENCRYPTION_KEY, Generation, HUB_CA, KUBELET_CA, Keys, PREVIOUS_CA, has_kubelet_ca, promoted,
+};
 use crate::operator::plan::Plan;
 use crate::operator::rotation_state::{RotationState, Step};
 use crate::pki::SigningKey;
 use crate::reconcile::manifest::fingerprint;
 
 /// Those of ten whole rotations.
-const MAX_RETIRED: usize = 50;
+const MAX_RETIRED: usize = 60;
 
 /// The keys of a new control plane. They have issued nothing, so a rotation that its spec names counts as done.
 pub fn first_keys(spec: &ControlPlaneSpec, supplied: &Files, now: Timestamp) -> Result<Files, Error> {
@@ -156,12 +158,14 @@ fn bring_in(
                 format!("The replacement for {credential} has a key that has been in use, so it may have leaked too");
             return Err(Problem::new(Reason::InvalidPKI, message).into());
         }
-        let stems = [Some(stem(credential)), (credential == Credential::ClusterCA).then_some(HUB_CA)];
+        let is_cluster_ca = credential == Credential::ClusterCA;
+        let kubelet_ca = (is_cluster_ca && has_kubelet_ca(files)).then_some(KUBELET_CA);
+        let stems = [Some(stem(credential)), is_cluster_ca.then_some(HUB_CA), kubelet_ca];
         for (name, text) in fresh.iter().filter(|(name, _)| stems.contains(&name.split('.').next())) {
             files.remove(&format!("{NEXT}{name}"));
             files.insert(format!("{prefix}{name}"), text.clone());
         }
-        if credential == Credential::ClusterCA {
+        if is_cluster_ca {
             files.remove(PREVIOUS_CA);
         }
     }
@@ -201,7 +205,8 @@ mod tests {
     use crate::pki::Authority;
 
     fn plan(rotation: Value) -> Plan {
-        let mut plan = Plan::example(json!({"version": "v1.34.3"}), json!({}), Site::example());
+        let spec = json!({"version": "v1.34.3", "apiServer": {"verifyKubelets": true}});
+        let mut plan = Plan::example(spec, json!({}), Site::shared_example());
         ask(&mut plan, rotation);
         plan
     }

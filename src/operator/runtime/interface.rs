@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::api::control_plane::ControlPlaneSpec;
 use crate::contract::{Policy, Record};
 use crate::operator::Error;
+use crate::operator::networking::Networking;
 use crate::operator::site::Site;
 use crate::operator::workload::{Instance, Workload};
 use crate::reconcile::Queue;
@@ -13,12 +14,20 @@ pub(crate) trait Runtime {
     /// How often to look at the instances while they are changing, and while they are not.
     const BUSY_POLL: Duration;
     const IDLE_POLL: Duration;
+    /// Without workers there is no tunnel.
+    const TAKES_WORKERS: bool;
 
     /// Has changes wake `queue`, and returns once the runtime knows the present state.
     async fn watch(&self, queue: &Queue);
 
-    /// The addresses, which are set aside first unless the control plane is paused.
-    async fn site(&mut self, spec: &ControlPlaneSpec, policy: &Policy, record: &Record) -> Result<Site, Error>;
+    /// The addresses without the gateway, which are set aside first unless the control plane is paused.
+    async fn site(
+        &mut self,
+        spec: &ControlPlaneSpec,
+        networking: &Networking,
+        policy: &Policy,
+        record: &Record,
+    ) -> Result<Site, Error>;
 
     /// Changes when `site` and `store_files` should be called again.
     fn site_version(&self) -> String;

@@ -39,7 +39,7 @@ pub async fn read(call: &Call, plane: &Plane, location: &Location, stream: &Arc<
             call.server.connector.pools.send(plane, location, &user, request).await?.map(Body::new)
         }
         None => {
-            let (member, namespace) = (plane.member.client(), &location.namespace);
+            let (member, namespace) = (plane.link()?.client(), &location.namespace);
             let pods = plane.ask_member(pods(&member, namespace, component)).await?;
             let missing = || ApiError::BadRequest(format!("{name} has no replica {replica}; it has {}", pods.len()));
             let pod = pods.get(replica).ok_or_else(missing)?.name_any();

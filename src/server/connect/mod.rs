@@ -38,10 +38,10 @@ pub async fn handle(mut call: Call, body: Body) -> Result<Response, ApiError> {
 fn find(call: &Call) -> Result<Plane, ApiError> {
     let (hub, target) = (&call.server.hub, &call.target);
     let mut object = hub.find(target.kind, &target.namespace, &target.name)?;
-    let mut member = hub.member_for(&object)?;
+    let mut member = hub.home_of(&object)?;
     if target.kind == Kind::Project {
         object = hub.find(Kind::ControlPlane, &target.name, OWN_CONTROL_PLANE)?;
-        member = hub.member_for(&object)?;
+        member = hub.home_of(&object)?;
     }
     Ok(Plane { object, member })
 }

@@ -42,8 +42,8 @@ pub type Upstream = BoxCloneSyncService<Request, http::Response<Incoming>, legac
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct PoolKey {
     member: Arc<str>,
-    /// Changes with the member's credentials, which a tunnel uses.
-    member_since: Instant,
+    /// Changes with the member's credentials, which a port-forward uses.
+    member_since: Option<Instant>,
     namespace: String,
     user: HostedUser,
     access_digest: Vec<u8>,
@@ -69,7 +69,7 @@ impl Pools {
         let access = location.access(plane)?;
         let key = PoolKey {
             member: plane.member.uid.clone(),
-            member_since: plane.member.since,
+            member_since: if access.internal { Some(plane.link()?.since) } else { None },
             namespace: location.namespace.clone(),
             user: user.clone(),
             access_digest: digest(&SHA256, &serde_json::to_vec(access).unwrap_or_default()).as_ref().to_vec(),
@@ -96,11 +96,11 @@ fn open(plane: &Plane, location: &Location, access: &Access, user: &HostedUser) 
     let identity = user.credential(access, CERTIFICATE_LIFETIME)?;
     let mut tls = kube::Config::new(Uri::default());
     tls.root_cert = Some(pem::parse_many(&access.server_ca)?.into_iter().map(pem::Pem::into_contents).collect());
-    tls.tls_server_name = Some(SERVER_NAME.to_owned());
+    tls.tls_server_name = Some(access.server_name.as_deref().unwrap_or(SERVER_NAME).to_owned());
     tls.auth_info.client_certificate_data = Some(BASE64_STANDARD.encode(identity.cert));
     tls.auth_info.client_key_data = Some(BASE64_STANDARD.encode(identity.key).into());
     if access.internal {
-        let (member, namespace) = (plane.member.client(), location.namespace.clone());
+        let (member, namespace) = (plane.link()?.client(), location.namespace.clone());
         let dial = move |_: Uri| Box::pin(port_forward::open(member.clone(), namespace.clone()).map_ok(TokioIo::new));
         return Ok(pool(tls.rustls_https_connector_with_connector(service_fn(dial))?));
     }

@@ -16,12 +16,22 @@ use serde_json::json;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::{Mutex, MutexGuard};
 
-use super::{Cluster, Cmd, binaries, repository, scratch_dir, search_path, tool};
+use super::{Cluster, Cmd, binaries, go_program, repository, scratch_dir, search_path, tool};
 
 /// The image that `deploy/` names.
 pub const IMAGE: &str = concat!("airfield:", env!("CARGO_PKG_VERSION"));
 /// The name of the lab as its own member.
 pub const MEMBER: &str = "lab";
+
+const TUNNEL_IMAGE: &str = "lab.test/proxy-server:1";
+
+/// By their fields in a Release.
+const WORKER_IMAGES: [(&str, &str); 4] = [
+    ("kubeProxy", "lab.test/kube-proxy:1"),
+    ("coreDNS", "lab.test/coredns:1"),
+    ("konnectivityAgent", "lab.test/proxy-agent:1"),
+    ("haproxy", "lab.test/haproxy:1"),
+];
 
 const CLONE_NEWNET: c_int = 0x4000_0000;
 
@@ -45,12 +55,31 @@ fn node_lab(verb: &str, dir: &Path) -> Cmd {
 fn start() -> anyhow::Result<PathBuf> {
     // Nothing can be installed from inside the lab.
     binaries("v1.33.4");
+    let (server, _) = (konnectivity("server"), konnectivity("agent"));
     let dir = scratch_dir("lab");
     node_lab("up", &dir).run_blocking()?;
+    node_lab("image", &dir).arg(TUNNEL_IMAGE).arg(server).run_blocking()?;
     let program = dir.join("airfield");
     Cmd::new("strip").arg(env!("CARGO_BIN_EXE_airfield")).arg("-o").arg(&program).run_blocking()?;
     load_airfield(&dir, IMAGE)?;
     Ok(dir)
+}
+
+/// `server` or `agent`.
+pub fn konnectivity(program: &str) -> PathBuf {
+    go_program("tests/network", &format!("sigs.k8s.io/apiserver-network-proxy/cmd/{program}"))
+}
+
+/// The files of an image in which kube-proxy finds iptables, and iptables its extensions.
+fn kube_proxy_with_iptables() -> Vec<PathBuf> {
+    let dir = scratch_dir("kube-proxy");
+    let script = "#!/bin/sh\nXTABLES_LIBDIR=/usr/local/bin exec real-kube-proxy \"$@\"\n";
+    std::fs::write(dir.join("kube-proxy"), script).unwrap();
+    std::os::unix::fs::symlink(tool("kube-proxy"), dir.join("real-kube-proxy")).unwrap();
+    let extensions = std::fs::read_dir(format!("/usr/lib/{}-linux-gnu/xtables", std::env::consts::ARCH)).unwrap();
+    let programs = ["busybox", "iptables", "iptables-save", "iptables-restore"].map(PathBuf::from);
+    let files = [dir.join("kube-proxy"), dir.join("real-kube-proxy")].into_iter().chain(programs);
+    files.chain(extensions.map(|entry| entry.unwrap().path())).collect()
 }
 
 fn load_airfield(dir: &Path, name: &str) -> anyhow::Result<()> {
@@ -131,7 +160,11 @@ impl Lab {
         if self.get(&format!("releases.core.airfield.dev {version}")).await.is_ok() {
             return;
         }
-        let (folder, mut images) = (binaries(version), json!({}));
+        let folder = binaries(version);
+        let mut images = json!({"konnectivityServer": TUNNEL_IMAGE});
+        for (field, image) in WORKER_IMAGES {
+            images[field] = image.into();
+        }
         for (field, programs) in [
             ("etcd", &["etcd", "etcdctl"][..]),
             ("apiServer", &["kube-apiserver"]),
@@ -147,11 +180,35 @@ impl Lab {
             .await;
     }
 
-    /// Starts a second machine, whose kubelet runs once `kubeadm join` has configured it.
-    pub async fn worker(&self) -> Worker {
+    /// Starts a second machine.
+    pub async fn machine(&self) -> Worker {
         let worker = Worker { dir: scratch_dir("lab") };
         node_lab("worker", &worker.dir).arg(&self.dir).ok().await;
         worker
+    }
+
+    /// One with the add-ons' images, whose kubelet runs once `kubeadm join` has configured it.
+    pub async fn worker(&self) -> Worker {
+        let worker = self.machine().await;
+        let programs =
+            [kube_proxy_with_iptables(), vec![tool("coredns")], vec![konnectivity("agent")], vec![tool("haproxy")]];
+        for ((_, image), programs) in WORKER_IMAGES.iter().zip(programs) {
+            worker.image(image, &programs).await;
+        }
+        worker
+    }
+
+    /// A bash script that stops at the first error, and resolves the lab's names as its pods do.
+    pub fn script(&self, text: &str) -> Cmd {
+        let path = std::env::join_paths([binaries("v1.34.3")].into_iter().chain(std::env::split_paths(&search_path())));
+        node_lab("exec", &self.dir).env("PATH", path.unwrap()).args(["bash", "-euo", "pipefail", "-c", text])
+    }
+
+    /// Gives the manager these settings, and waits until it runs with them.
+    pub async fn configure(&self, settings: serde_json::Value) {
+        let add = self.airfield(&format!("member add {MEMBER} --image {IMAGE} --kubeconfig")).arg(&self.kubeconfig);
+        add.arg("--config").arg(super::scratch_file("manager.yaml", settings.to_string())).ok().await;
+        self.guide("manager-ready").await;
     }
 }
 
@@ -175,8 +232,8 @@ impl Drop for Lab {
     }
 }
 
-/// The node `node-lab-worker`, with a pod network and the image `lab.test/busybox:1`. It reaches the lab's node,
-/// pods and ClusterIPs. Dropping it stops it.
+/// The node `node-lab-worker`, with a pod network, the add-ons' images and `lab.test/busybox:1`. It reaches the lab's
+/// node, pods and ClusterIPs through NAT, so nothing there reaches it. Dropping it stops it.
 pub struct Worker {
     dir: PathBuf,
 }

@@ -34,7 +34,7 @@ pub use metrics::assert_documented_metrics;
 pub use path::path_of;
 pub use scratch::{scratch_dir, scratch_file};
 use tokio::time::{Instant, sleep, timeout_at};
-pub use tools::{binaries, free_port, go, repository, search_path, tool};
+pub use tools::{binaries, free_port, go, go_program, repository, search_path, tool};
 pub use watch::Watch;
 
 pub use self::http::{Caller, Http, Response};

@@ -23,7 +23,7 @@ pub fn tool(name: &str) -> PathBuf {
     static FOLDER: LazyLock<PathBuf> =
         LazyLock::new(|| airfield("dev binaries").run_blocking().unwrap().trim_end().into());
     let cache = std::env::var_os("XDG_CACHE_HOME").map_or(std::env::home_dir().unwrap().join(".cache"), PathBuf::from);
-    [FOLDER.join(name), cache.join("airfield/tools/bin").join(name)]
+    [FOLDER.join(name), cache.join("airfield/tools/bin").join(name), cache.join("airfield/tools-debian").join(name)]
         .into_iter()
         .find(|path| path.exists())
         .unwrap_or_else(|| name.into())
@@ -39,19 +39,25 @@ pub fn search_path() -> std::ffi::OsString {
 
 /// Builds the Go program in a folder of the checkout, such as `tests/go`, and returns a command that runs it.
 pub async fn go(folder: &str) -> Cmd {
-    static BUILT: tokio::sync::Mutex<Vec<PathBuf>> = tokio::sync::Mutex::const_new(Vec::new());
-    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(folder.replace('/', "-"));
-    let mut built = BUILT.lock().await;
+    // These clients look for races, so they get the threads that hack/test denies to other Go programs.
+    Cmd::new(go_program(folder, ".")).env("GOMAXPROCS", "2")
+}
+
+/// Builds a package as seen from a folder of the checkout, and returns the program's path.
+pub fn go_program(folder: &str, package: &str) -> PathBuf {
+    static BUILT: parking_lot::Mutex<Vec<PathBuf>> = parking_lot::Mutex::new(Vec::new());
+    let name = format!("{folder}/{}", package.rsplit('/').next().unwrap());
+    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name.trim_end_matches("/.").replace('/', "-"));
+    let mut built = BUILT.lock();
     if !built.contains(&program) {
         // Another run may be building the same file.
         let lock = File::create(program.with_extension("lock")).unwrap();
         lock.lock().unwrap();
-        let build = Cmd::new("go").words("build -buildvcs=false -o").arg(&program).current_dir(repository(folder));
-        build.run_blocking().unwrap();
+        let build = Cmd::new("go").words("build -buildvcs=false -o").arg(&program).arg(package);
+        build.current_dir(repository(folder)).run_blocking().unwrap();
         built.push(program.clone());
     }
-    // These clients look for races, so they get the threads that hack/test denies to other Go programs.
-    Cmd::new(program).env("GOMAXPROCS", "2")
+    program
 }
 
 /// A free loopback port, below those that fleets and the kernel hand out.

@@ -32,6 +32,10 @@ type APIServer struct {
 
 	// More DNS names and IP addresses for the serving certificate.
 	ExtraSANs []string `json:"extraSANs,omitempty"`
+
+	// Whether kubelets must show a serving certificate that this control plane issued. The default is true, unless the
+	// control plane, or the backup that it came from, is older than this field.
+	VerifyKubelets *bool `json:"verifyKubelets,omitempty"`
 }
 
 // DeepCopyInto copies the receiver into out.
@@ -39,6 +43,7 @@ func (in *APIServer) DeepCopyInto(out *APIServer) {
 	*out = *in
 	out.ExtraArgs = maps.Clone(in.ExtraArgs)
 	out.ExtraSANs = slices.Clone(in.ExtraSANs)
+	out.VerifyKubelets = clonePointer(in.VerifyKubelets)
 }
 
 // DeepCopy returns a copy that shares nothing with the receiver.
@@ -67,7 +72,7 @@ type Backup struct {
 	// What spec.restoreFrom takes.
 	Name string `json:"name"`
 
-	// Scheduled, Requested, Upgrade or Rotation.
+	// Scheduled, Requested, Upgrade, Rotation or Sleep.
 	Reason BackupReason `json:"reason"`
 
 	// The value of the annotation airfield.dev/backup-request at the time.
@@ -113,6 +118,7 @@ const BackupReasonScheduled BackupReason = "Scheduled"
 const BackupReasonRequested BackupReason = "Requested"
 const BackupReasonUpgrade BackupReason = "Upgrade"
 const BackupReasonRotation BackupReason = "Rotation"
+const BackupReasonSleep BackupReason = "Sleep"
 
 // BootstrapConfig is a kind of the fleet API.
 type BootstrapConfig struct {
@@ -448,8 +454,15 @@ type ControlPlaneSpec struct {
 	// Options of kube-scheduler.
 	Scheduler *Controller `json:"scheduler,omitempty"`
 
-	// The type of the Service in front of the API servers. The default is the member's.
+	// How clients reach the API servers: by a Service of type ClusterIP, NodePort or LoadBalancer, or Shared, by a host
+	// name on the member's gateway. The default is Shared if the member had a gateway at creation, or else the member's.
 	ServiceType ServiceType `json:"serviceType,omitempty"`
+
+	// Stops everything while there is no node and no client. The next request starts it again. It must be Shared.
+	Sleep *Sleep `json:"sleep,omitempty"`
+
+	// The konnectivity tunnel, through which the API servers reach kubelets, webhooks and aggregated APIs on workers.
+	Tunnel *Tunnel `json:"tunnel,omitempty"`
 
 	// The Kubernetes version, such as v1.34.3. Raise it to upgrade, by at most one minor version at a time.
 	Version string `json:"version"`
@@ -469,6 +482,8 @@ func (in *ControlPlaneSpec) DeepCopyInto(out *ControlPlaneSpec) {
 	out.Replicas = clonePointer(in.Replicas)
 	out.Rotation = in.Rotation.DeepCopy()
 	out.Scheduler = in.Scheduler.DeepCopy()
+	out.Sleep = in.Sleep.DeepCopy()
+	out.Tunnel = in.Tunnel.DeepCopy()
 }
 
 // DeepCopy returns a copy that shares nothing with the receiver.
@@ -491,7 +506,8 @@ type ControlPlaneStatus struct {
 	// The version of the first start, or of the last upgrade that finished.
 	CompletedVersion string `json:"completedVersion,omitempty"`
 
-	// Ready, Available, RollingOut, Paused, Deleting, Bootstrapped, BackedUp, Restored, RevokedKeysInUse and Stalled.
+	// Ready, Available, RollingOut, Paused, Deleting, TunnelConnected, Sleeping, Bootstrapped, BackedUp, Restored,
+	// RevokedKeysInUse and Stalled.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
 	// The same address, as host and port.
@@ -526,6 +542,9 @@ type ControlPlaneStatus struct {
 
 	// The label selector of the API server instances.
 	Selector string `json:"selector,omitempty"`
+
+	// The URL that the tunnel's agents on workers dial.
+	TunnelEndpoint string `json:"tunnelEndpoint,omitempty"`
 
 	// How many of the API servers that exist or are wanted are not available.
 	UnavailableReplicas *int32 `json:"unavailableReplicas,omitempty"`
@@ -1077,6 +1096,20 @@ type ServiceType string
 const ServiceTypeClusterIP ServiceType = "ClusterIP"
 const ServiceTypeNodePort ServiceType = "NodePort"
 const ServiceTypeLoadBalancer ServiceType = "LoadBalancer"
+const ServiceTypeShared ServiceType = "Shared"
+
+type Sleep struct {
+	// For how long it must have had no client, such as 30m or 1d; at least 10s.
+	After string `json:"after"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *Sleep) DeepCopyInto(out *Sleep) {
+	*out = *in
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *Sleep) DeepCopy() *Sleep { return clone(in) }
 
 type SourceRef struct {
 	// The key to read. Without it, every key is read, in alphabetical order.
@@ -1121,6 +1154,20 @@ func (in *SuppliedPKI) DeepCopyInto(out *SuppliedPKI) {
 
 // DeepCopy returns a copy that shares nothing with the receiver.
 func (in *SuppliedPKI) DeepCopy() *SuppliedPKI { return clone(in) }
+
+type Tunnel struct {
+	// Whether it runs. The default is true for a control plane that runs as pods, unless it is older than the tunnel.
+	Enabled *bool `json:"enabled,omitempty"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *Tunnel) DeepCopyInto(out *Tunnel) {
+	*out = *in
+	out.Enabled = clonePointer(in.Enabled)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *Tunnel) DeepCopy() *Tunnel { return clone(in) }
 
 type Until string
 

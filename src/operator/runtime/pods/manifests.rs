@@ -2,12 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::api::control_plane::ServiceType;
-use crate::api::hosting::{API_SERVER_PORT, Component};
-use crate::api::names::SYSTEM_NAMESPACE;
+use crate::api::hosting::Component;
+use crate::contract::Policy;
 use crate::contract::addresses::pods::{etcd_host, port};
-use crate::contract::{Policy, ServiceAddress};
-use crate::operator::workload::Workload;
+use crate::operator::workload::{Sidecar, Workload};
 use crate::pods::manifests::{from_pod, object, probe, selector, template};
 use crate::reconcile::manifest::secret_data;
 
@@ -18,7 +16,7 @@ const ETCD_HEALTH_PORT: u16 = 2381;
 /// The kubelet reaches an API server that refuses anonymous requests through a relay on this port, likewise.
 const RELAY_PORT: u16 = 6444;
 const FILES: &str = "/etc/airfield";
-const DATA: &str = "/var/lib/airfield";
+pub const DATA: &str = "/var/lib/airfield";
 /// The key of etcd's Secret from which a pod gets the flag of that name, each time that its container starts.
 const INITIAL_CLUSTER: &str = "initial-cluster";
 /// Its value once etcd has data. etcd reads the flag only if it is empty, and then fails with [`ETCD_IS_EMPTY`].
@@ -27,67 +25,6 @@ const NO_INITIAL_CLUSTER: &str = "none=https://localhost:2380";
 pub const ETCD_IS_EMPTY: &str = "couldn't find local name";
 /// How an empty member fails that has the list of its peers, if none of them runs.
 pub const ETCD_HAS_NO_PEERS: &str = "cannot fetch cluster info from peer urls";
-
-/// The Service in front of the API servers, at the `former` address if there is one.
-pub fn endpoint(namespace: &str, service_type: ServiceType, former: Option<&ServiceAddress>) -> Value {
-    let ports = json!([{"name": "https", "port": API_SERVER_PORT}]);
-    let mut spec = json!({"type": service_type, "selector": selector(namespace, Component::ApiServer), "ports": ports});
-    if let Some(former) = former {
-        spec["clusterIP"] = json!(former.cluster_ip);
-        if let Some(node_port) = former.node_port.filter(|_| service_type != ServiceType::ClusterIP) {
-            spec["ports"][0]["nodePort"] = json!(node_port);
-        }
-    }
-    object("v1", "Service", namespace, Component::ApiServer.name(), spec)
-}
-
-/// etcd's names, and who may connect to what.
-pub fn network(namespace: &str, settings: &Policy) -> Vec<Value> {
-    let pods = |component| json!({"matchLabels": selector(namespace, component)});
-    let from = |component| json!({"podSelector": pods(component)});
-    let system = json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": SYSTEM_NAMESPACE}}});
-    let policy = |name, pods, ingress| {
-        let spec = json!({"podSelector": pods, "policyTypes": ["Ingress"], "ingress": ingress});
-        object("networking.k8s.io/v1", "NetworkPolicy", namespace, name, spec)
-    };
-    let etcd = json!({
-        "clusterIP": "None",
-        // Members must find each other before any is ready.
-        "publishNotReadyAddresses": true,
-        "selector": selector(namespace, Component::Etcd),
-        "ports": [{"name": "client", "port": port(Component::Etcd)}, {"name": "peer", "port": ETCD_PEER_PORT}],
-    });
-    let to_etcd = json!([
-        {"from": [from(Component::ApiServer), from(Component::Operator), from(Component::Etcd), system], "ports": [{"port": port(Component::Etcd)}]},
-        {"from": [from(Component::Etcd)], "ports": [{"port": ETCD_PEER_PORT}]},
-    ]);
-    vec![
-        object("v1", "Service", namespace, Component::Etcd.name(), etcd),
-        policy("default-deny", json!({}), json!([])),
-        policy(
-            Component::ApiServer.name(),
-            pods(Component::ApiServer),
-            json!([{"ports": [{"port": API_SERVER_PORT}]}]),
-        ),
-        policy(Component::Etcd.name(), pods(Component::Etcd), to_etcd),
-        api_server_egress(namespace, settings),
-    ]
-}
-
-/// A hosted cluster's administrator chooses what its API server dials, through webhooks and `nodes/proxy`.
-fn api_server_egress(namespace: &str, policy: &Policy) -> Value {
-    let denied = policy.all_denied_networks().into_iter();
-    let (v6, v4): (Vec<_>, Vec<_>) = denied.partition(|network| network.0.addr().is_ipv6());
-    let egress = json!([
-        {"to": [{"podSelector": {}}]},
-        // A node's own DNS cache has a link-local address.
-        {"ports": [{"port": 53, "protocol": "UDP"}, {"port": 53, "protocol": "TCP"}]},
-        {"to": [{"ipBlock": {"cidr": "0.0.0.0/0", "except": v4}}, {"ipBlock": {"cidr": "::/0", "except": v6}}]},
-    ]);
-    let pods = json!({"matchLabels": selector(namespace, Component::ApiServer)});
-    let spec = json!({"podSelector": pods, "policyTypes": ["Egress"], "egress": egress});
-    object("networking.k8s.io/v1", "NetworkPolicy", namespace, "kube-apiserver-egress", spec)
-}
 
 pub fn files_secret(component: Component) -> String {
     format!("{}-files", component.name())
@@ -194,9 +131,9 @@ fn component_template(namespace: &str, workload: &Workload, policy: &Policy) -> 
         template["metadata"]["labels"][VERSION_LABEL] = json!(version);
     }
     let main = template["spec"]["containers"][0].take();
-    let preparations = preparations(workload, &main);
-    if !preparations.is_empty() {
-        template["spec"]["initContainers"] = preparations.into();
+    let first = [preparations(workload, &main), sidecars(workload, &main)].concat();
+    if !first.is_empty() {
+        template["spec"]["initContainers"] = first.into();
     }
     template["spec"]["containers"] = containers(workload, main).into();
     let spread = |key| {
@@ -219,11 +156,21 @@ fn container_like(main: &Value, name: &str, image: &str, args: &[String]) -> Val
     container
 }
 
-/// `main` with all of the workload's ports, then its sidecars.
+/// As init containers that keep running, they stop last. The main program may need them while it drains.
+fn sidecars(workload: &Workload, main: &Value) -> Vec<Value> {
+    let container = |sidecar: &Sidecar| {
+        let mut container = container_like(main, &sidecar.name, &sidecar.program, &sidecar.args);
+        container["restartPolicy"] = json!("Always");
+        container["resources"] = json!({"requests": {"cpu": "10m", "memory": "32Mi"}});
+        container
+    };
+    workload.sidecars.iter().map(container).collect()
+}
+
+/// `main` with all of the workload's ports, then the relay of its probes.
 fn containers(workload: &Workload, mut main: Value) -> Vec<Value> {
     let ports = [port(workload.component)].into_iter().chain(workload.extra_ports.iter().map(|port| port.in_pod));
     main["ports"] = ports.map(|port| json!({"containerPort": port})).collect();
-    let sidecars = workload.sidecars.iter().map(|it| container_like(&main, &it.name, &it.program, &it.args));
     let relay = workload.probe.identity.iter().filter(|_| workload.component != Component::Etcd).map(|identity| {
         let args = [
             "relay-probes".to_owned(),
@@ -236,7 +183,7 @@ fn containers(workload: &Workload, mut main: Value) -> Vec<Value> {
         relay["resources"] = json!({"requests": {"cpu": "5m", "memory": "16Mi"}});
         relay
     });
-    [main.clone()].into_iter().chain(sidecars).chain(relay).collect()
+    [main.clone()].into_iter().chain(relay).collect()
 }
 
 /// The init containers in which Airfield prepares etcd's data before each start.
@@ -261,16 +208,23 @@ mod tests {
     use crate::golden::assert_golden as golden;
     use crate::operator::components::workloads;
     use crate::operator::plan::Plan;
-    use crate::operator::workload::{ExtraPort, Sidecar};
+    use crate::operator::site::Site;
 
     #[test]
     fn manifests_match_their_golden_files() {
         let spec = json!({"version": "1.34.3", "replicas": 2, "datastore": {"replicas": 3}, "network": {"podCIDR": "10.244.0.0/16"}});
-        let policy = json!({"storageClass": "fast", "nodeSelector": {"pool": "planes"}, "tolerations": [{"key": "planes"}], "deniedNetworks": ["10.0.0.0/8"]});
+        let policy =
+            json!({"storageClass": "fast", "nodeSelector": {"pool": "planes"}, "tolerations": [{"key": "planes"}]});
         let service = serde_json::from_value(json!({"spec": {"clusterIP": "10.0.0.9"}})).unwrap();
         let namespace = "airfield-cp-0123";
-        let site =
-            super::super::site(namespace, &serde_json::from_value(spec.clone()).unwrap(), &service, None).unwrap();
+        let site = super::super::network::site(
+            namespace,
+            &serde_json::from_value(spec.clone()).unwrap(),
+            &service,
+            None,
+            None,
+        )
+        .unwrap();
         let plan = Plan { has_data: true, ..Plan::example(spec, policy, site) };
         let policy = &plan.assignment.policy;
         for mut one in workloads(&plan) {
@@ -279,16 +233,19 @@ mod tests {
             one.files.values_mut().for_each(String::clear);
             golden(one.component.name(), &[workload(namespace, &one, policy), vec![files(namespace, &one)]].concat());
         }
-        golden(
-            "network",
-            &[vec![endpoint(namespace, ServiceType::ClusterIP, None)], network(namespace, policy)].concat(),
-        );
+    }
 
-        let mut scheduler = workloads(&plan).remove(3);
-        scheduler.revision = "REVISION".into();
-        scheduler.extra_ports.push(ExtraPort { variable: "HELPER_PORT", in_pod: 8132 });
-        let args = vec!["--port=$(HELPER_PORT)".into()];
-        scheduler.sidecars.push(Sidecar { name: "helper".into(), program: "images.test/helper:1".into(), args });
-        golden("sidecar", &[&component_template(namespace, &scheduler, policy)["spec"]["containers"]]);
+    #[test]
+    fn the_tunnel_and_the_kubelets_ca_match_their_golden_file() {
+        let spec = json!({"version": "1.34.3", "apiServer": {"verifyKubelets": true}});
+        let mut all = workloads(&Plan::example(spec, json!({}), Site::shared_example()));
+        all[1].revision = "REVISION".into();
+        let pod = component_template("airfield-cp-0123", &all[1], &Policy::default())["spec"].take();
+        let flags = all.iter().flat_map(|it| &it.args).filter(|it| it.contains("kubelet-c") || it.contains("egress"));
+        let files = ["egress.json", "tunnel.kubeconfig"].map(|name| &all[1].files[name]);
+        golden(
+            "sidecar",
+            &[json!({"initContainers": pod["initContainers"], "flags": Vec::from_iter(flags), "files": files})],
+        );
     }
 }

@@ -2,6 +2,7 @@
 
 mod instances;
 mod manifests;
+mod network;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -15,17 +16,17 @@ use kube::runtime::watcher;
 use kube::{Api, Client, ResourceExt};
 
 use super::Runtime;
-use crate::api::control_plane::{ApiEndpoint, ControlPlaneSpec};
-use crate::api::hosting::{API_SERVER_PORT, Component};
-use crate::api::reason::Reason;
-use crate::contract::addresses::pods::{etcd_host, port};
-use crate::contract::{Policy, Problem, Record, ServiceAddress};
+use crate::api::control_plane::ControlPlaneSpec;
+use crate::api::hosting::Component;
+use crate::contract::addresses::pods::TUNNEL_SERVICE;
+use crate::contract::{Policy, Record};
 use crate::operator::Error;
+use crate::operator::networking::Networking;
 use crate::operator::rollout::{Step, in_place};
-use crate::operator::site::{EtcdMember, Site};
+use crate::operator::site::Site;
 use crate::operator::workload::{Instance, Workload};
 use crate::pods::manifests::REVISION;
-use crate::reconcile::manifest::{ensure_all, fingerprint, to_json, was_last_applied};
+use crate::reconcile::manifest::{ensure, ensure_all, fingerprint, to_json, was_last_applied};
 use crate::reconcile::{Cache, Key, Queue, Watched, delete_exactly, field_patch};
 
 pub struct Pods {
@@ -75,6 +76,7 @@ impl Pods {
 impl Runtime for Pods {
     const BUSY_POLL: Duration = Duration::from_millis(500);
     const IDLE_POLL: Duration = Duration::from_secs(5);
+    const TAKES_WORKERS: bool = true;
 
     async fn watch(&self, queue: &Queue) {
         async fn follow<K: Watched>(queue: &Queue, cache: &Cache<K>) {
@@ -92,26 +94,38 @@ impl Runtime for Pods {
         );
     }
 
-    async fn site(&mut self, spec: &ControlPlaneSpec, policy: &Policy, record: &Record) -> Result<Site, Error> {
-        let (name, services) =
-            (Component::ApiServer.name(), Api::<Service>::namespaced(self.client.clone(), &self.namespace));
+    async fn site(
+        &mut self,
+        spec: &ControlPlaneSpec,
+        networking: &Networking,
+        policy: &Policy,
+        record: &Record,
+    ) -> Result<Site, Error> {
+        let (client, namespace, name) = (&self.client, &self.namespace, Component::ApiServer.name());
+        let (services, has_tunnel_service) =
+            (Api::<Service>::namespaced(client.clone(), namespace), network::has_tunnel_service(networking));
         if !spec.paused {
             // A Service that was deleted gets its old address back, which kubeconfigs and workers still use.
             let lost = services.get_opt(name).await?.is_none();
-            let service_type = spec.service_type.unwrap_or(policy.service_type);
             let former = record.service.as_ref().filter(|_| lost);
-            if former.is_none()
-                || ensure_all(&self.client, &[manifests::endpoint(&self.namespace, service_type, former)])
-                    .await
-                    .is_err()
-            {
-                ensure_all(&self.client, &[manifests::endpoint(&self.namespace, service_type, None)]).await?;
+            if former.is_none() || ensure(client, &network::endpoint(namespace, networking, former)).await.is_err() {
+                ensure(client, &network::endpoint(namespace, networking, None)).await?;
             }
-            ensure_all(&self.client, &manifests::network(&self.namespace, policy)).await?;
+            ensure_all(client, &network::others(namespace, networking, policy)).await?;
+            if let Some(unused) =
+                self.services.get(&Key::new(namespace, TUNNEL_SERVICE)).filter(|_| !has_tunnel_service)
+            {
+                delete_exactly(&services, &*unused).await?;
+            }
         }
         let remembered = record.service.as_ref().and_then(|service| service.node.as_ref());
         let node = policy.node_address.as_ref().or(remembered).or(self.own_node.as_ref());
-        Ok(site(&self.namespace, spec, &services.get_opt(name).await?.unwrap_or_default(), node)?)
+        let service = services.get_opt(name).await?.unwrap_or_default();
+        let for_tunnel = match has_tunnel_service {
+            true => services.get_opt(TUNNEL_SERVICE).await?,
+            false => networking.tunnel.then(|| service.clone()),
+        };
+        Ok(network::site(namespace, spec, &service, for_tunnel.as_ref(), node)?)
     }
 
     fn site_version(&self) -> String {
@@ -217,68 +231,11 @@ fn is_stuck_on_old_settings(pod: &Pod, set: &StatefulSet) -> bool {
         && instances::of(pod).is_some_and(|one| one.failure.is_some() && !one.ready && !one.terminating)
 }
 
-fn site(namespace: &str, spec: &ControlPlaneSpec, service: &Service, node: Option<&String>) -> Result<Site, Problem> {
-    let waiting = |what: &str| Problem::new(Reason::WaitingForAddress, format!("The Service has no {what} yet"));
-    let declared = service.spec.clone().unwrap_or_default();
-    let cluster_ip = declared.cluster_ip.ok_or_else(|| waiting("ClusterIP"))?;
-    let node_port = declared.ports.iter().flatten().find_map(|port| port.node_port);
-    let local = ApiEndpoint { host: cluster_ip.clone(), port: API_SERVER_PORT.into() };
-    let endpoint = match declared.type_.as_deref() {
-        Some("NodePort") => ApiEndpoint {
-            host: node.cloned().ok_or_else(|| waiting("node address"))?,
-            port: node_port.ok_or_else(|| waiting("node port"))?,
-        },
-        Some("LoadBalancer") => {
-            let ingress =
-                service.status.as_ref().and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref()?.first());
-            let host = ingress.and_then(|ingress| ingress.ip.clone().or_else(|| ingress.hostname.clone()));
-            ApiEndpoint { host: host.ok_or_else(|| waiting("address from a load balancer"))?, ..local.clone() }
-        }
-        _ => local.clone(),
-    };
-    let node = node.filter(|node| **node == endpoint.host);
-    let member = |ordinal| EtcdMember {
-        name: format!("etcd-{ordinal}"),
-        host: etcd_host(&format!("etcd-{ordinal}"), namespace),
-        client_port: port(Component::Etcd),
-        peer_port: manifests::ETCD_PEER_PORT,
-    };
-    Ok(Site {
-        internal: endpoint == local,
-        local_url: local.url(),
-        names: vec![cluster_ip.clone(), format!("{}.{namespace}.svc", Component::ApiServer.name())],
-        service: Some(ServiceAddress { cluster_ip, node_port, node: node.cloned() }),
-        endpoint,
-        etcd: (0..spec.datastore.replicas).map(member).collect(),
-        logs_url: None,
-        drain_seconds: 5,
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
-
-    #[test]
-    fn the_endpoint_follows_the_type_of_the_service() {
-        let spec = serde_json::from_value(json!({"version": "1.34.3"})).unwrap();
-        let endpoint = |type_: &str, ingress| {
-            let declared =
-                json!({"type": type_, "clusterIP": "10.0.0.9", "ports": [{"port": 6443, "nodePort": 30001}]});
-            let service = json!({"spec": declared, "status": {"loadBalancer": {"ingress": ingress}}});
-            let site = site("ns", &spec, &serde_json::from_value(service).unwrap(), Some(&"fd00::1".to_owned()));
-            site.map(|site| (site.endpoint.url(), site.internal)).map_err(|problem| problem.reason)
-        };
-        assert_eq!(endpoint("ClusterIP", json!([])), Ok(("https://10.0.0.9:6443".into(), true)));
-        assert_eq!(endpoint("NodePort", json!([])), Ok(("https://[fd00::1]:30001".into(), false)));
-        assert_eq!(
-            endpoint("LoadBalancer", json!([{"hostname": "lb.test"}])),
-            Ok(("https://lb.test:6443".into(), false))
-        );
-        assert_eq!(endpoint("LoadBalancer", json!([])), Err(Reason::WaitingForAddress));
-    }
 
     #[test]
     fn only_a_pod_that_cannot_run_is_replaced_for_its_settings() {

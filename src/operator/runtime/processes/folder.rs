@@ -1,7 +1,7 @@
 //! A control plane's folder, which holds all that the `processes` runtime knows.
 //!
 //! ```text
-//! ports.json  backends.json     the gateway's and etcd's ports; the ready API servers' ports
+//! ports.json  backends.json     the forwarder's and etcd's ports; the ready API servers' ports
 //! instances/NAME.json           how to start an instance
 //! files/COMPONENT/  data/NAME/  run/NAME.pid  logs/NAME.log
 //! ```

@@ -5,13 +5,14 @@
 
 mod first_start;
 mod folder;
-pub mod gateway;
+pub mod forwarder;
 mod logs;
 mod sidecars;
 mod supervisor;
 mod variables;
 
 use std::collections::HashMap;
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -26,6 +27,7 @@ use crate::api::reason::Reason;
 use crate::contract::addresses::processes::Ports;
 use crate::contract::{Policy, Problem, Record};
 use crate::operator::Error;
+use crate::operator::networking::Networking;
 use crate::operator::rollout::{Step, in_place, surge};
 use crate::operator::site::{EtcdMember, Site};
 use crate::operator::workload::{Instance, Workload};
@@ -36,26 +38,26 @@ const HOST: &str = "127.0.0.1";
 
 pub struct Processes {
     folder: Folder,
-    /// This program, which is the gateway too.
+    /// This program, which is the forwarder too.
     program: PathBuf,
     supervisors: HashMap<String, Supervisor>,
-    gateway_starts: u32,
+    forwarder_starts: u32,
 }
 
 impl Processes {
     pub fn new(folder: PathBuf, program: PathBuf) -> Self {
-        Self { folder: Folder::new(folder), program, supervisors: HashMap::new(), gateway_starts: 0 }
+        Self { folder: Folder::new(folder), program, supervisors: HashMap::new(), forwarder_starts: 0 }
     }
 
-    async fn revive_gateway(&mut self) -> Result<(), Error> {
-        let pid_file = self.folder.pid_file(gateway::NAME);
+    async fn revive_forwarder(&mut self) -> Result<(), Error> {
+        let pid_file = self.folder.pid_file(forwarder::NAME);
         if process::is_running(&pid_file) {
-            self.gateway_starts = 0;
+            self.forwarder_starts = 0;
         } else if self.folder.ports()?.is_some() {
-            self.gateway_starts = self.gateway_starts.saturating_add(1);
+            self.forwarder_starts = self.forwarder_starts.saturating_add(1);
             let mut command = tokio::process::Command::new(&self.program);
-            command.args([gateway::NAME, "--state-dir"]).arg(self.folder.path());
-            process::start(command, &pid_file, &self.folder.log(gateway::NAME)).await?;
+            command.args(["forwarder", "--state-dir"]).arg(self.folder.path());
+            process::start(command, &pid_file, &self.folder.log(forwarder::NAME)).await?;
         }
         Ok(())
     }
@@ -121,9 +123,9 @@ impl Processes {
         let Launch { component, name, revision, version, ready, stopping, .. } = launch.clone();
         let mut failure = self.supervisors.get(&name).and_then(|supervisor| supervisor.failure(ready));
         // An API server that nobody can reach is not ready.
-        let cut_off = component == Component::ApiServer && self.gateway_starts > 2;
+        let cut_off = component == Component::ApiServer && self.forwarder_starts > 2;
         if cut_off {
-            let cause = process::fatal_message(&process::tail(&self.folder.log(gateway::NAME), 5));
+            let cause = process::fatal_message(&process::tail(&self.folder.log(forwarder::NAME), 5));
             failure = Some(Problem::new(Reason::EndpointFailed, format!("has no endpoint: {cause}")));
         }
         Instance { component, name, revision, version, ready: ready && !cut_off, terminating: stopping, failure }
@@ -133,10 +135,11 @@ impl Processes {
 impl Runtime for Processes {
     const BUSY_POLL: Duration = Duration::from_millis(50);
     const IDLE_POLL: Duration = Duration::from_secs(1);
+    const TAKES_WORKERS: bool = false;
 
     async fn watch(&self, _: &Queue) {}
 
-    async fn site(&mut self, spec: &ControlPlaneSpec, _: &Policy, _: &Record) -> Result<Site, Error> {
+    async fn site(&mut self, spec: &ControlPlaneSpec, _: &Networking, _: &Policy, _: &Record) -> Result<Site, Error> {
         let ports = match self.folder.ports()? {
             Some(ports) => ports,
             None => {
@@ -155,14 +158,16 @@ impl Runtime for Processes {
         };
         let endpoint = ApiEndpoint { host: HOST.to_owned(), port: ports.endpoint.into() };
         Ok(Site {
-            local_url: endpoint.url(),
+            local: (Ipv4Addr::LOCALHOST, ports.endpoint).into(),
+            shared: None,
+            tunnel: None,
             endpoint,
             internal: false,
             names: Vec::new(),
             service: None,
             etcd: ports.etcd.into_iter().enumerate().map(member).collect(),
             logs_url: Some(format!("https://{HOST}:{}", ports.logs)),
-            // The gateway stops using an API server before that is told to stop.
+            // The forwarder stops using an API server before that is told to stop.
             drain_seconds: 0,
         })
     }
@@ -206,7 +211,7 @@ impl Runtime for Processes {
         // First of all, so that no connection goes to a process that is starting or stopping.
         self.publish_backends(&launches)?;
         if revive {
-            self.revive_gateway().await?;
+            self.revive_forwarder().await?;
         }
         let mut instances = Vec::new();
         for (mut launch, mut supervisor) in launches.into_iter().zip(supervisors) {

@@ -95,7 +95,7 @@ async fn a_supplied_ca_and_an_external_etcd_are_adopted_and_never_deleted() {
     plane.ready().await;
 
     let (namespace, inside) = (plane.namespace().await, plane.inside().await);
-    assert_eq!(names(&processes(&fleet.state_dir(2).join(&namespace))), ["gateway", "kube-apiserver", "operator"]);
+    assert_eq!(names(&processes(&fleet.state_dir(2).join(&namespace))), ["forwarder", "kube-apiserver", "operator"]);
     remember(&inside, "outside").await;
     let trusting_the_root =
         inside.kubectl("get secret outside --tls-server-name api.example.test --certificate-authority");

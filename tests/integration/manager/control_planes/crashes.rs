@@ -53,7 +53,7 @@ impl Killer {
     }
 
     async fn assert_converged(&self, plane: &Plane, version: &str) {
-        let whole = ["etcd", "gateway", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "operator"];
+        let whole = ["etcd", "forwarder", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "operator"];
         let folder = self.own.state_dir().join(plane.namespace().await);
         eventually("exactly one of each process", async || {
             let (status, running) = (plane.ready().await, processes(&folder));

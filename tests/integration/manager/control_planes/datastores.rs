@@ -135,7 +135,7 @@ async fn a_prefix_of_an_external_etcd_serves_one_control_plane() {
     etcd.ctl(&format!("del --prefix {PREFIX}/")).ok().await;
     assert!(owner.reason("DataLost").await.contains(PREFIX));
     owner.patch(json!({"paused": false})).await;
-    runs(&folder, &["gateway", "operator"]).await;
+    runs(&folder, &["forwarder", "operator"]).await;
     for (member, project) in members.iter().zip(&projects) {
         member.kubectl("delete --wait=false localproject").arg(project).ok().await;
     }

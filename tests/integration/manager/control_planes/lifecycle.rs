@@ -51,7 +51,7 @@ async fn the_sample_gives_a_working_control_plane_that_scales_pauses_and_goes() 
     scale("0").await;
     plane.reason("ScaledToZero").await;
     assert_eq!(plane.inside().await.kubeconfig_text(), inside.kubeconfig_text());
-    assert_eq!(names(&processes(&folder)), ["gateway", "operator"]);
+    assert_eq!(names(&processes(&folder)), ["forwarder", "operator"]);
     let database = std::fs::read(folder.join("data/etcd-0/etcd/member/snap/db")).unwrap();
     let stored = String::from_utf8_lossy(&database);
     assert!(stored.contains("/registry/secrets/default/first") && !stored.contains("remember first"));
@@ -59,7 +59,7 @@ async fn the_sample_gives_a_working_control_plane_that_scales_pauses_and_goes() 
     plane.patch(json!({"paused": true, "replicas": 1})).await;
     let paused = plane.until(|plane| holds(plane, "Paused")).await;
     assert_eq!((&paused["status"]["replicas"], &condition(&paused, "Ready")["reason"]), (&json!(0), &json!("Paused")));
-    assert_eq!(names(&processes(&folder)), ["gateway", "operator"]);
+    assert_eq!(names(&processes(&folder)), ["forwarder", "operator"]);
     plane.patch(json!({"paused": false})).await;
     assert_eq!(plane.ready().await["endpoint"], status["endpoint"]);
     recall(&inside, "first").await;
@@ -159,7 +159,7 @@ async fn a_project_gets_its_own_control_plane_and_lost_keys_or_data_are_reported
     let (namespace, inside) = (plane.namespace().await, plane.inside().await);
     let folder = fleet.state_dir(2).join(&namespace);
     let before = processes(&folder);
-    assert_eq!(names(&before), ["etcd", "gateway", "kube-apiserver", "operator"]);
+    assert_eq!(names(&before), ["etcd", "forwarder", "kube-apiserver", "operator"]);
 
     let mut keys = member.get(&format!("secret pki -n {namespace}")).await.unwrap();
     member.kubectl("delete secret pki -n").arg(&namespace).ok().await;
@@ -177,7 +177,7 @@ async fn a_project_gets_its_own_control_plane_and_lost_keys_or_data_are_reported
     assert!(kill(&folder, "etcd"));
     let lost = plane.until(|plane| condition(plane, "Ready")["reason"] == "DataLost").await;
     assert_eq!(condition(&lost, "Available")["status"], "False");
-    runs(&folder, &["gateway", "operator"]).await;
+    runs(&folder, &["forwarder", "operator"]).await;
     assert!(!folder.join("data/etcd-0/etcd").exists(), "no new etcd has started");
     std::fs::rename(folder.join("data/lost"), folder.join("data/etcd-0")).unwrap();
     plane.ready().await;

@@ -91,9 +91,9 @@ async fn a_new_build_replaces_the_operator_and_restarts_nothing_until_it_is_aske
 
     member.kubectl("annotate").words(&plane.words()).arg("airfield.dev/rollout-request=1").ok().await;
     plane.until(|it| condition(it, "RollingOut")["reason"] == "NotRollingOut").await;
-    runs(&folder, &["etcd", "gateway", "kube-apiserver", "operator"]).await;
+    runs(&folder, &["etcd", "forwarder", "kube-apiserver", "operator"]).await;
     let kept: BTreeMap<_, _> = components(&folder).into_iter().filter(|(pid, _)| before.contains_key(pid)).collect();
-    assert_eq!(names(&kept), ["etcd", "gateway"]);
+    assert_eq!(names(&kept), ["etcd", "forwarder"]);
 
     // The operator would ignore a field, and cannot say otherwise while it is frozen.
     let needs_a_newer_operator = async |name: &str| {

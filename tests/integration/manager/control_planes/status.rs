@@ -20,7 +20,7 @@ async fn nodes_get_ranges_that_fit_and_a_component_that_keeps_crashing_is_not_re
         inside.kubectl("delete nodes --all").ok().await;
         plane.patch(json!({"network": {"podCIDR": range}})).await;
         plane.ready().await;
-        runs(&folder, &["etcd", "gateway", "kube-apiserver", "kube-controller-manager", "operator"]).await;
+        runs(&folder, &["etcd", "forwarder", "kube-apiserver", "kube-controller-manager", "operator"]).await;
         inside.apply(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}})).await;
         let node = awaited(&inside, &format!("node {name}"), |node| node["spec"]["podCIDR"].is_string()).await;
         assert!(node["spec"]["podCIDR"].as_str().unwrap().ends_with(length), "{node:#}");

@@ -75,7 +75,7 @@ async fn an_upgrade_under_load_loses_nothing_and_the_status_tells_the_truth() {
     assert_eq!(inside.http().await.get("/version").await.json["gitVersion"], NEW);
     let replaced = async || {
         let kept: BTreeMap<_, _> = processes(&folder).into_iter().filter(|(pid, _)| before.contains_key(pid)).collect();
-        ensure!(names(&kept) == ["etcd", "gateway"], "{kept:?}");
+        ensure!(names(&kept) == ["etcd", "forwarder"], "{kept:?}");
         Ok(())
     };
     eventually("all to be replaced but the endpoint, and etcd, whose binary is the same", replaced).await;

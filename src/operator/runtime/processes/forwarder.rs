@@ -11,6 +11,7 @@ use tokio::net::{TcpListener, TcpStream};
 use super::folder::Folder;
 use super::logs;
 
+/// That of its pid file and its log, by which the operators of all builds find it.
 pub const NAME: &str = "gateway";
 
 pub async fn run(folder: Folder) -> io::Result<()> {

@@ -1,12 +1,14 @@
 //! The `pods` runtime, on a real kubelet.
 
+mod egress;
+mod gateway;
+mod workers;
+
 use airfield::multicluster::{Clusters, Mode, ProviderConfig};
 
 use super::*;
-use crate::harness::lab::{IMAGE, MEMBER, Worker, guide_step};
-use crate::harness::{Lab, binaries, go, scratch_dir, search_path, tool, unique};
-
-const WORKER: &str = "node-lab-worker";
+use crate::harness::lab::{MEMBER, konnectivity};
+use crate::harness::{Lab, binaries, go, unique};
 
 async fn plane_in(lab: &Lab, project: &str) -> Plane {
     Plane::through_hub(lab, (MEMBER, lab), &unique(project), "a").await
@@ -25,18 +27,6 @@ async fn pods(lab: &Lab, namespace: &str) -> BTreeMap<String, Vec<String>> {
         }
     }
     found
-}
-
-/// The files of an image in which kube-proxy finds iptables, and iptables its extensions.
-fn kube_proxy_with_iptables() -> Vec<PathBuf> {
-    let dir = scratch_dir("kube-proxy");
-    let script = "#!/bin/sh\nXTABLES_LIBDIR=/usr/local/bin exec real-kube-proxy \"$@\"\n";
-    std::fs::write(dir.join("kube-proxy"), script).unwrap();
-    std::os::unix::fs::symlink(tool("kube-proxy"), dir.join("real-kube-proxy")).unwrap();
-    let extensions = std::fs::read_dir(format!("/usr/lib/{}-linux-gnu/xtables", std::env::consts::ARCH)).unwrap();
-    let programs = ["busybox", "iptables", "iptables-save", "iptables-restore"].map(PathBuf::from);
-    let files = [dir.join("kube-proxy"), dir.join("real-kube-proxy")].into_iter().chain(programs);
-    files.chain(extensions.map(|entry| entry.unwrap().path())).collect()
 }
 
 #[tokio::test]
@@ -203,97 +193,6 @@ async fn etcd_members_are_replaced_one_at_a_time(lab: &Lab, namespace: &str) {
 }
 
 #[tokio::test]
-async fn a_worker_joins_with_the_printed_command_runs_a_pod_and_follows_a_rotation() {
-    let lab = Lab::take().await;
-    lab.offer(NEW).await;
-    let mut release = lab.get(&format!("releases.core.airfield.dev {NEW}")).await.unwrap();
-    (release["metadata"], release["spec"]["version"]) = (json!({"name": "addons"}), "v1.34.1".into());
-    json_patch::merge(
-        &mut release["spec"]["images"],
-        &json!({"kubeProxy": "lab.test/kube-proxy:1", "coreDNS": "lab.test/coredns:1"}),
-    );
-    lab.apply(release).await;
-    let plane = plane_in(&lab, "workers").await;
-    let (addons, network) = (json!({"kubeProxy": true, "coreDNS": true}), json!({"serviceCIDR": "10.97.0.0/16"}));
-    plane.apply(json!({"version": "v1.34.1", "serviceType": "NodePort", "addons": addons, "network": network})).await;
-    let (worker, status) = tokio::join!(lab.worker(), plane.ready());
-    worker.image("lab.test/coredns:1", &[tool("coredns")]).await;
-    worker.image("lab.test/kube-proxy:1", &kube_proxy_with_iptables()).await;
-
-    let zone = json!({"own.server": "own.test:53 {\n hosts {\n 192.0.2.7 db.own.test\n }\n}"});
-    let metadata = json!({"name": "coredns-custom", "namespace": "kube-system"});
-    plane
-        .inside()
-        .await
-        .apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": zone}))
-        .await;
-
-    let line = lab.airfield("join-command").arg(format!("{}/a", plane.project)).ok().await;
-    let address = status["endpoint"].as_str().unwrap().trim_start_matches("https://");
-    assert!(line.starts_with(&format!("kubeadm join {address} --token ")), "{line}");
-    worker.shell(&line).ok().await;
-    let inside = plane.inside().await;
-    let tokens =
-        inside.get("secrets -n kube-system --field-selector type=bootstrap.kubernetes.io/token").await.unwrap();
-    let expiry: jiff::Timestamp = decoded(&tokens["items"][0]["data"]["expiration"]).parse().unwrap();
-    assert!(expiry <= jiff::Timestamp::now() + std::time::Duration::from_secs(3600));
-
-    awaited(&inside, "serviceaccount default", |_| true).await;
-    a_pod_runs_and_finds_a_new_service(&inside, "10.97.0.21").await;
-    // Straight to the pod, on the port that a NetworkPolicy sees.
-    let server =
-        inside.get("pods -n kube-system -l k8s-app=kube-dns").await.unwrap()["items"][0]["status"]["podIP"].take();
-    let answer = inside.kubectl("exec hello -- nslookup -type=a db.own.test").arg(server.as_str().unwrap()).ok().await;
-    assert!(answer.contains("192.0.2.7\n"), "{answer}");
-
-    inside.kubectl("delete pod hello --now").ok().await;
-    let inside = the_worker_follows_a_rotation(&lab, &plane, &worker).await;
-
-    plane.patch(json!({"addons": {"coreDNS": false}})).await;
-    gone(&inside, "deployment coredns -n kube-system").await;
-    drop(worker);
-    plane.delete().await;
-    lab.kubectl("delete releases.core.airfield.dev addons").ok().await;
-}
-
-/// For that, the kubelet, kube-proxy and CoreDNS must all follow the API server.
-async fn a_pod_runs_and_finds_a_new_service(inside: &Cluster, address: &str) {
-    let run = inside.kubectl("run hello --image lab.test/busybox:1 --command -- sh -c");
-    run.arg("echo hello from a worker; sleep 600").ok().await;
-    let pod = awaited(inside, "pod hello", |pod| holds(pod, "Ready")).await;
-    assert_eq!(pod["spec"]["nodeName"], WORKER);
-    assert_eq!(inside.kubectl("logs hello").ok().await, "hello from a worker\n");
-    let name = unique("service");
-    inside.kubectl(&format!("create service clusterip {name} --tcp 80 --clusterip {address}")).ok().await;
-    let lookup = format!("exec hello -- nslookup -type=a {name}.default.svc.cluster.local");
-    let answer = eventually("DNS through kube-proxy", async || inside.kubectl(&lookup).run().await).await;
-    assert!(answer.contains(&format!("{address}\n")), "{answer}");
-}
-
-/// By the steps of docs/guides/tenant/after-a-leak.md. Returns the new way in.
-async fn the_worker_follows_a_rotation(lab: &Lab, plane: &Plane, worker: &Worker) -> Cluster {
-    let name = format!("{}/a", plane.project);
-    let rotate = |flag: &str| lab.airfield("rotate").args([&name, flag]);
-    assert!(rotate("--prepare").ok().await.contains(WORKER));
-    assert!(rotate("--complete").fails().await.contains(WORKER));
-    let inside = lab.enter(&format!("{name} --duration 1h")).await;
-    let steps = guide_step("tenant/after-a-leak", "renew").replace("shop/staging", &name);
-    let steps = worker.ssh_function() + &steps.replace("staging.kubeconfig", inside.kubeconfig.to_str().unwrap());
-    let shell = lab.command("bash").args(["-euo", "pipefail", "-c", &steps]).env("PATH", search_path());
-    shell.env("NODE", WORKER).env("SERIAL", "1").ok().await;
-    rotate("--complete").ok().await;
-
-    let completed = plane.ready().await["rotation"]["completedAt"].take();
-    awaited(&inside, &format!("lease {WORKER} -n kube-node-lease"), |it| {
-        it["spec"]["renewTime"].as_str() > completed.as_str()
-    })
-    .await;
-    awaited(&inside, &format!("node {WORKER}"), |node| holds(node, "Ready")).await;
-    a_pod_runs_and_finds_a_new_service(&inside, "10.97.0.22").await;
-    inside
-}
-
-#[tokio::test]
 async fn a_members_settings_choose_the_mirror_the_nodes_and_a_load_balancer() {
     /// kube-proxy serves it from the node once the Service's status has it.
     const BALANCER: &str = "192.0.2.80";
@@ -307,10 +206,6 @@ async fn a_members_settings_choose_the_mirror_the_nodes_and_a_load_balancer() {
         "deniedNetworks": ["198.51.100.0/24"],
         "defaultArgs": {"apiServer": {"anonymous-auth": false}},
     }});
-    let configure = async |settings: Value| {
-        let add = lab.airfield(&format!("member add {MEMBER} --image {IMAGE} --kubeconfig")).arg(&lab.kubeconfig);
-        add.arg("--config").arg(scratch_file("manager.yaml", settings.to_string())).ok().await;
-    };
     let system = |words: &str| lab.kubectl("-n airfield-system").words(words);
     let pull_with = async |secrets: Value| {
         let patch = json!({"imagePullSecrets": secrets}).to_string();
@@ -320,11 +215,11 @@ async fn a_members_settings_choose_the_mirror_the_nodes_and_a_load_balancer() {
         .ok()
         .await;
     pull_with(json!([{"name": "mirror"}])).await;
-    configure(settings).await;
+    lab.configure(settings).await;
     for (image, program) in [("etcd:3.6.14-0", "etcd"), ("kube-apiserver:v1.34.2", "kube-apiserver")] {
         lab.image(&format!("mirror.test/k8s/{image}"), &[binaries(NEW).join(program)]).await;
     }
-    lab.guide("manager-ready").await;
+    lab.image("mirror.test/k8s/kas-network-proxy/proxy-server:v0.37.0", &[konnectivity("server")]).await;
     awaited(&lab, "pods -n airfield-system -l app.kubernetes.io/name=airfield-manager", |pods| {
         pods["items"].as_array().unwrap().iter().all(|pod| pod["spec"]["imagePullSecrets"].is_array())
     })
@@ -339,7 +234,12 @@ async fn a_members_settings_choose_the_mirror_the_nodes_and_a_load_balancer() {
     let assign = lab.kubectl("patch service kube-apiserver --subresource status --type merge");
     assign.args(["-n", &namespace, "-p", &assigned]).ok().await;
     let endpoint = format!("https://{BALANCER}:6443");
-    assert_eq!(plane.ready().await["endpoint"], endpoint);
+    let status = plane.ready().await;
+    assert_eq!(
+        (&status["endpoint"], &status["tunnelEndpoint"]),
+        (&json!(endpoint), &json!(format!("https://{BALANCER}:8132")))
+    );
+    tokio::net::TcpStream::connect((BALANCER, 8132)).await.unwrap();
     let inside = plane.inside().await;
     assert!(inside.kubeconfig_text().contains(&endpoint));
     remember(&inside, "balanced").await;
@@ -367,6 +267,5 @@ async fn a_members_settings_choose_the_mirror_the_nodes_and_a_load_balancer() {
 
     lab.kubectl("delete project --timeout 5m").arg(&plane.project).ok().await;
     pull_with(Value::Null).await;
-    configure(json!({})).await;
-    lab.guide("manager-ready").await;
+    lab.configure(json!({})).await;
 }

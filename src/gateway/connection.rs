@@ -1,0 +1,133 @@
+//! One client's connection, from its first byte to its control plane.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::hello::{self, Hello, Purpose};
+use super::limits::{Place, Usage};
+use super::relay;
+use super::routes::Routes;
+use super::target::Target;
+use crate::telemetry::metrics;
+
+const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
+/// A Service without endpoints may drop a packet instead of refusing it, and the kernel would wait ever longer.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+const RETRY: Duration = Duration::from_millis(50);
+/// For how long a connection tries again, where its control plane cannot be waking.
+const RETRY_FOR: Duration = Duration::from_secs(2);
+/// The longest that it waits for a control plane to wake, or to answer.
+const HOLD: Duration = Duration::from_secs(120);
+
+static CONNECTIONS: LazyLock<Family<[(&str, &str); 1], Counter>> = LazyLock::new(|| {
+    metrics::register("airfield_gateway_connections", "Connections, by what became of them", Family::default())
+});
+
+#[derive(Clone, Copy)]
+enum Refusal {
+    /// It was no TLS, or did not come in time.
+    NoHello,
+    UnknownName,
+    OverLimit,
+    Unavailable,
+}
+
+impl Refusal {
+    /// The metric's label, and the TLS alert, which is all that a client can be told.
+    fn describe(self) -> (&'static str, u8) {
+        const ACCESS_DENIED: u8 = 49;
+        const DECODE_ERROR: u8 = 50;
+        const INTERNAL_ERROR: u8 = 80;
+        const UNRECOGNIZED_NAME: u8 = 112;
+        match self {
+            Self::NoHello => ("no_hello", DECODE_ERROR),
+            Self::UnknownName => ("unknown_name", UNRECOGNIZED_NAME),
+            Self::OverLimit => ("over_limit", ACCESS_DENIED),
+            Self::Unavailable => ("unavailable", INTERNAL_ERROR),
+        }
+    }
+}
+
+pub async fn serve(mut client: TcpStream, place: Place, routes: &Routes, usage: &Usage) {
+    if let Err(refusal) = pass(&mut client, place, routes, usage).await {
+        let (label, alert) = refusal.describe();
+        CONNECTIONS.get_or_create(&[("result", label)]).inc();
+        // A record with a fatal alert. The client may have gone.
+        let _ = client.write_all(&[0x15, 3, 3, 0, 2, 2, alert]).await;
+    }
+}
+
+async fn pass(client: &mut TcpStream, place: Place, routes: &Routes, usage: &Usage) -> Result<(), Refusal> {
+    let (hello, first_bytes) = tokio::select! {
+        biased;
+        read = timeout(HELLO_TIMEOUT, read_hello(client)) => read.ok().flatten().ok_or(Refusal::NoHello)?,
+        _ = place => return Err(Refusal::NoHello),
+    };
+    let target = hello.host.and_then(|host| routes.get(&host)).ok_or(Refusal::UnknownName)?;
+    let _permit = usage.admit(&target.share, Instant::now()).ok_or(Refusal::OverLimit)?;
+    let _visit = (hello.purpose != Purpose::Probe).then(|| target.visit());
+    let mut server = tokio::select! {
+        biased;
+        reached = timeout(HOLD, reach(&target, hello.purpose, &first_bytes[hello.start..])) => reached.ok().flatten(),
+        () = hangs_up(client) => None,
+    }
+    .ok_or(Refusal::Unavailable)?;
+    drop(first_bytes);
+    CONNECTIONS.get_or_create(&[("result", "routed")]).inc();
+    // How it ends is between the two.
+    let _ = relay::both_ways(client, &mut server).await;
+    Ok(())
+}
+
+async fn read_hello(client: &mut TcpStream) -> Option<(Hello, Vec<u8>)> {
+    let mut bytes = Vec::new();
+    client.readable().await.ok()?;
+    while bytes.len() < hello::MAX_BYTES {
+        bytes.reserve(2048);
+        client.read_buf(&mut bytes).await.ok().filter(|count| *count > 0)?;
+        if let Some(hello) = hello::parse(&bytes).ok()? {
+            return Some((hello, bytes));
+        }
+    }
+    None
+}
+
+async fn hangs_up(client: &TcpStream) {
+    if client.peek(&mut [0]).await.is_ok_and(|count| count > 0) {
+        std::future::pending().await
+    }
+}
+
+/// A connection that has begun to answer `hello`. Until then the client has seen nothing, so another can take its place.
+async fn reach(target: &Target, purpose: Purpose, hello: &[u8]) -> Option<TcpStream> {
+    let (mut state, started) = (target.state.subscribe(), Instant::now());
+    loop {
+        let (address, may_be_waking) = {
+            let route = &state.wait_for(|state| !state.is_asleep).await.ok()?.route;
+            (if purpose == Purpose::Tunnel { route.tunnel? } else { route.api_server }, route.idle_seconds.is_some())
+        };
+        match greet(address, hello).await {
+            Ok(server) => return Some(server),
+            Err(_) if may_be_waking || started.elapsed() < RETRY_FOR => sleep(RETRY).await,
+            Err(_) => return None,
+        }
+    }
+}
+
+async fn greet(address: SocketAddr, hello: &[u8]) -> io::Result<TcpStream> {
+    let mut server = timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await??;
+    server.set_nodelay(true)?;
+    server.write_all(hello).await?;
+    match server.peek(&mut [0]).await? {
+        0 => Err(io::ErrorKind::UnexpectedEof.into()),
+        _ => Ok(server),
+    }
+}
