@@ -17,14 +17,16 @@ import (
 )
 
 var commands = map[string]func(context.Context, *flag.FlagSet, []string) error{
-	"bench":      bench.Run,
-	"chaos":      chaos.Run,
-	"replicas":   chaos.Replicas,
-	"client-go":  clients.ClientGo,
-	"counter":    clients.Counter,
-	"health":     clients.Health,
-	"informer":   clients.Informer,
-	"reconciler": clients.Reconciler,
+	"bench":         bench.Run,
+	"bench-gateway": bench.Gateway,
+	"bench-backend": bench.Backend,
+	"chaos":         chaos.Run,
+	"replicas":      chaos.Replicas,
+	"client-go":     clients.ClientGo,
+	"counter":       clients.Counter,
+	"health":        clients.Health,
+	"informer":      clients.Informer,
+	"reconciler":    clients.Reconciler,
 }
 
 func main() {

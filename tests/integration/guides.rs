@@ -74,6 +74,7 @@ async fn the_guides_work_as_written() {
         "after-a-leak",
         "upgrade",
         "back-up-and-restore",
+        "sleep",
         "not-ready",
         "helm",
     ] {

@@ -17,9 +17,9 @@ type contender struct {
 type medians map[string]float64
 
 // race samples every contender once a round, in rotating order, after a round that does not count.
-func (b *bench) race(ctx context.Context, unit string, contenders ...contender) (medians, error) {
+func (o *options) race(ctx context.Context, unit string, contenders ...contender) (medians, error) {
 	samples := make([][]float64, len(contenders))
-	for round := range b.rounds + 1 {
+	for round := range o.rounds + 1 {
 		for turn := range contenders {
 			index := (round + turn) % len(contenders)
 			value, err := contenders[index].sample(ctx)
@@ -62,6 +62,10 @@ func atLeast(name string, value, target float64, unit string) {
 
 func atMost(name string, value, target float64, unit string) {
 	verdict(name, value, unit, fmt.Sprintf("at most %.4g", target), value <= target)
+}
+
+func under(name string, value, target float64, unit string) {
+	verdict(name, value, unit, fmt.Sprint("under ", target), value < target)
 }
 
 func verdict(name string, value float64, unit, target string, met bool) {

@@ -14,18 +14,22 @@ const (
 	tick = 10 * time.Millisecond
 )
 
-func (b *bench) procFields(process, file string) ([]string, error) {
-	pid, err := b.Pid(process)
-	if err != nil {
-		return nil, err
-	}
+func procFields(pid int, file string) ([]string, error) {
 	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
 	return strings.Fields(string(text[strings.LastIndexByte(string(text), ')')+1:])), err
 }
 
 // resident returns a process's resident memory in MiB.
 func (b *bench) resident(process string) (float64, error) {
-	fields, err := b.procFields(process, "statm")
+	pid, err := b.Pid(process)
+	if err != nil {
+		return 0, err
+	}
+	return resident(pid)
+}
+
+func resident(pid int) (float64, error) {
+	fields, err := procFields(pid, "statm")
 	if err != nil {
 		return 0, err
 	}
@@ -35,8 +39,16 @@ func (b *bench) resident(process string) (float64, error) {
 
 // cpuDuring returns the user and system time that a process spends while work runs.
 func (b *bench) cpuDuring(process string, work func() error) (time.Duration, error) {
+	pid, err := b.Pid(process)
+	if err != nil {
+		return 0, err
+	}
+	return cpuDuring(pid, work)
+}
+
+func cpuDuring(pid int, work func() error) (time.Duration, error) {
 	used := func() (time.Duration, error) {
-		fields, err := b.procFields(process, "stat")
+		fields, err := procFields(pid, "stat")
 		if err != nil {
 			return 0, err
 		}

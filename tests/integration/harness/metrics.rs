@@ -9,7 +9,7 @@ pub fn assert_documented_metrics(process: &str, scrape: &str) {
     let table = docs.split_once("| Metric |").unwrap().1.lines().skip(2).take_while(|line| line.starts_with('|'));
     let rows: Vec<Vec<_>> =
         table.map(|row| row.split('|').map(|cell| cell.trim_matches([' ', '`'])).collect()).collect();
-    for row in rows.iter().filter(|row| ["all", process].contains(&row[3])) {
+    for row in rows.iter().filter(|row| row[3].split(", ").any(|from| from == process)) {
         assert!(scrape.lines().any(|line| line.starts_with(row[1])), "{process} lacks {}:\n{scrape}", row[1]);
     }
     let alerts = read("deploy/monitoring/alerts.yaml");

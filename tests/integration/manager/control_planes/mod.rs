@@ -3,7 +3,9 @@
 mod adopting;
 mod crashes;
 mod datastores;
+mod gateway;
 mod hardening;
+mod kubelets;
 mod lab;
 mod lifecycle;
 mod limits;
@@ -11,6 +13,7 @@ mod openshift;
 mod operators;
 mod released;
 mod rotation;
+mod sleep;
 mod status;
 mod upgrades;
 
