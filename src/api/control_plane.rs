@@ -261,6 +261,12 @@ pub struct Network {
     pub dns_domain: String,
 }
 
+impl Network {
+    pub fn is_ipv6(&self) -> bool {
+        self.service_cidr.contains(':')
+    }
+}
+
 impl Default for Network {
     fn default() -> Self {
         Self { service_cidr: "10.96.0.0/16".into(), pod_cidr: None, dns_domain: "cluster.local".into() }

@@ -65,7 +65,7 @@ pub struct Images {
     /// An image whose entrypoint is konnectivity's proxy-agent, for worker nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub konnectivity_agent: Option<String>,
-    /// An image with haproxy on its PATH, for the worker nodes of a Shared control plane.
+    /// An image with haproxy and ip on its PATH, for the worker nodes of a Shared control plane.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub haproxy: Option<String>,
 }

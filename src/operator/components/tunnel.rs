@@ -56,6 +56,7 @@ pub(super) fn add(plan: &Plan, tunnel: &Tunnel, api_server: &mut Rendered) {
         // Agents count the Leases, and so learn of a new server at once.
         ("enable-lease-controller", "true"),
         ("server-id", "$(NAME)"),
+        ("v", "2"),
     ];
     api_server.extra_ports.push(ExtraPort { variable: "TUNNEL_PORT", in_pod: PORT });
     api_server.sidecars.push(Sidecar {

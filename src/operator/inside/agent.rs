@@ -33,6 +33,7 @@ pub fn objects(plan: &Plan) -> Vec<Value> {
         // It dials only while it lacks a server, and must find a new one before that is ready.
         ("sync-interval", "250ms"),
         ("sync-interval-cap", "3s"),
+        ("v", "2"),
     ];
     let health = |path: &str| json!({"host": "127.0.0.1", "port": HEALTH_PORT, "path": path});
     let container = json!({

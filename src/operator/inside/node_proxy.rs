@@ -9,19 +9,25 @@ use super::parts::{NAMESPACE, config_map, host_network_pod, workload};
 use crate::api::control_plane::ApiEndpoint;
 use crate::api::hosting::API_SERVER_PORT;
 use crate::operator::plan::Plan;
-use crate::pods::manifests::from_pod;
 
-pub const NAME: &str = "apiserver-proxy";
+const NAME: &str = "apiserver-proxy";
+/// Every node has the same address on its loopback interface. No network routes these, and Endpoints may hold them.
+const IPV4: &str = "250.0.64.43";
+const IPV6: &str = "fd61:6972:6669::6443";
 
 /// A gateway that is dialed without its name is on loopback, where no worker reaches it.
 pub fn is_wanted(plan: &Plan) -> bool {
     plan.site.shared.as_ref().is_some_and(|shared| shared.gateway.address.is_none())
 }
 
+/// Where the proxy of any node listens.
+pub fn endpoint(plan: &Plan) -> ApiEndpoint {
+    ApiEndpoint { host: if plan.spec.network.is_ipv6() { IPV6 } else { IPV4 }.into(), port: API_SERVER_PORT.into() }
+}
+
 pub fn objects(plan: &Plan) -> Vec<Value> {
     let ApiEndpoint { host, port } = &plan.site.endpoint;
-    let family = if plan.spec.network.service_cidr.contains(':') { "ipv6" } else { "ipv4" };
-    // The API servers keep the Service's target port equal to their own.
+    let (address, family) = (endpoint(plan).host, if plan.spec.network.is_ipv6() { "ipv6" } else { "ipv4" });
     let configuration = format!(
         r#"global
     maxconn 8000
@@ -35,7 +41,7 @@ resolvers node
     timeout resolve 10s
 listen kubernetes
     mode tcp
-    bind "$NODE_IP:{API_SERVER_PORT}"
+    bind {address}:{API_SERVER_PORT}
     option tcpka
     timeout connect 5s
     timeout client 24h
@@ -49,11 +55,20 @@ listen kubernetes
         "name": NAME,
         "image": plan.assignment.programs.haproxy,
         "command": ["haproxy", "-W", "-db", "-f", "/etc/haproxy/haproxy.cfg"],
-        "env": [from_pod("NODE_IP", "status.podIP")],
         "volumeMounts": [{"name": "config", "mountPath": "/etc/haproxy"}],
     });
     let mut pod = host_network_pod(container, json!({"name": "config", "configMap": {"name": NAME}}));
     pod["automountServiceAccountToken"] = false.into();
+    let mut add_address = json!({
+        "name": "add-address",
+        "image": plan.assignment.programs.haproxy,
+        "command": ["ip", "address", "replace", address, "scope", "host", "dev", "lo"],
+        "resources": pod["containers"][0]["resources"],
+        "securityContext": pod["containers"][0]["securityContext"],
+    });
+    add_address["securityContext"]["runAsUser"] = 0.into();
+    add_address["securityContext"]["capabilities"]["add"] = json!(["NET_ADMIN"]);
+    pod["initContainers"] = json!([add_address]);
     let mut set = workload(plan, "DaemonSet", NAME, NAME, &files, pod);
     // Two can listen on one port, so a node is never without.
     set["spec"]["updateStrategy"] = json!({"rollingUpdate": {"maxSurge": "25%", "maxUnavailable": 0}});

@@ -190,8 +190,9 @@ impl Lab {
     /// One with the add-ons' images, whose kubelet runs once `kubeadm join` has configured it.
     pub async fn worker(&self) -> Worker {
         let worker = self.machine().await;
-        let programs =
-            [kube_proxy_with_iptables(), vec![tool("coredns")], vec![konnectivity("agent")], vec![tool("haproxy")]];
+        // The default image has busybox's ip too.
+        let haproxy = vec![tool("haproxy"), tool("busybox")];
+        let programs = [kube_proxy_with_iptables(), vec![tool("coredns")], vec![konnectivity("agent")], haproxy];
         for ((_, image), programs) in WORKER_IMAGES.iter().zip(programs) {
             worker.image(image, &programs).await;
         }

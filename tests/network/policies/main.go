@@ -6,6 +6,8 @@ import (
 	"context"
 	"log"
 	"os"
+	"os/exec"
+	"strings"
 
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -33,7 +35,17 @@ func main() {
 		stop()
 	}()
 	caches.Start(ctx.Done())
+	queue("-A")
+	defer queue("-D")
 	if err := plugin.Run(ctx); err != nil {
 		log.Fatal(err)
+	}
+}
+
+// queue hands new connections to the plugin. Its own rule needs nftables' queue, which some kernels lack.
+func queue(verb string) {
+	rule := "-t mangle " + verb + " FORWARD -m conntrack --ctstate NEW -j NFQUEUE --queue-num 100 --queue-bypass"
+	if output, err := exec.Command("iptables", strings.Fields(rule)...).CombinedOutput(); err != nil {
+		log.Fatal(err, string(output))
 	}
 }

@@ -27,18 +27,24 @@ async fn it_routes_by_name_limits_each_control_plane_and_drains() {
     assert_eq!(other.ready().await["controlPlaneEndpoint"]["host"], host);
     // A tenant can have a ConfigMap of any name in the project's namespace.
     let mut forged = fleet.member(1).get(&format!("{route} {}", greedy.namespace().await)).await.unwrap();
-    forged["metadata"] = json!({"name": "airfield-route", "namespace": greedy.project, "labels": forged["metadata"]["labels"]});
+    forged["metadata"] =
+        json!({"name": "airfield-route", "namespace": greedy.project, "labels": forged["metadata"]["labels"]});
     forged["data"]["json"] = forged["data"]["json"].as_str().unwrap().replace(&greedy.project, "taken").into();
     fleet.member(1).apply(forged).await;
 
     let (port, health) = (free_port(), free_port());
     let limits = scratch_file("manager.yaml", "gateway: {limits: {connectionsPerControlPlane: 2}}");
-    let flags = format!("gateway --listen 127.0.0.1:{port} --health-listen 127.0.0.1:{health} --shutdown-delay 0s --drain-timeout 1h");
+    let flags = format!(
+        "gateway --listen 127.0.0.1:{port} --health-listen 127.0.0.1:{health} --shutdown-delay 0s --drain-timeout 1h"
+    );
     let command = airfield(&flags).arg("--config").arg(limits).arg("--kubeconfig").arg(fleet.credential("gateway-1"));
     let mut gateway = command.spawn();
     gateway.logged("listening").await;
     let (greedy_way, other_way) = (by_port(&greedy.inside().await, port), by_port(&other.inside().await, port));
-    assert!(other_way.kubectl("auth whoami").ok().await.contains("kubernetes-admin"), "the client's certificate arrives");
+    assert!(
+        other_way.kubectl("auth whoami").ok().await.contains("kubernetes-admin"),
+        "the client's certificate arrives"
+    );
     for name in ["a.taken.localhost", "127.0.0.1"] {
         let refusal = other_way.kubectl("get --raw /version --tls-server-name").arg(name).fails().await;
         assert!(refusal.contains("unrecognized name"), "{refusal}");
@@ -55,7 +61,9 @@ async fn it_routes_by_name_limits_each_control_plane_and_drains() {
     }
     assert!(greedy_way.kubectl("get --raw /version").fails().await.contains("access denied"));
     other_way.kubectl("get --raw /version").ok().await;
-    let local = |path: &str| -> Cmd { fleet.hub.kubectl(&format!("--kubeconfig /dev/null -s http://127.0.0.1:{health} get --raw {path}")) };
+    let local = |path: &str| -> Cmd {
+        fleet.hub.kubectl(&format!("--kubeconfig /dev/null -s http://127.0.0.1:{health} get --raw {path}"))
+    };
     assert_documented_metrics("gateway", &local("/metrics").ok().await);
 
     gateway.signal(Signal::TERM);
@@ -76,7 +84,10 @@ async fn the_status_follows_the_gateway_and_the_hub_gets_in_without_the_member()
     fleet.stop("gateway-1").await;
     let cut_off = plane.until(|plane| condition(plane, "Available")["reason"] == "EndpointUnreachable").await;
     let message = condition(&cut_off, "Ready")["message"].as_str().unwrap();
-    assert!(message.starts_with(cut_off["status"]["endpoint"].as_str().unwrap()) && message.contains("refused"), "{message}");
+    assert!(
+        message.starts_with(cut_off["status"]["endpoint"].as_str().unwrap()) && message.contains("refused"),
+        "{message}"
+    );
     assert!(!holds(&cut_off, "Available") && !holds(&cut_off, "Ready"));
     fleet.start("gateway-1").await;
     plane.ready().await;

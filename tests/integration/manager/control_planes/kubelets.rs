@@ -12,8 +12,10 @@ async fn a_node_gets_a_certificate_only_for_itself_and_only_api_servers_trust_it
     plane.until(|plane| condition(plane, "TunnelConnected")["reason"] == "TunnelUnsupported").await;
     let inside = plane.inside().await;
     for (name, address) in [("one", "192.0.2.1"), ("two", "192.0.2.2")] {
-        let addresses = json!([{"type": "InternalIP", "address": address}, {"type": "InternalDNS", "address": "*.test"}]);
-        let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "status": {"addresses": addresses}});
+        let addresses =
+            json!([{"type": "InternalIP", "address": address}, {"type": "InternalDNS", "address": "*.test"}]);
+        let node =
+            json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "status": {"addresses": addresses}});
         inside.kubectl("create -f -").stdin(node).ok().await;
     }
     let (node, own) = (inside.as_user("system:node:one", &["system:nodes"]), "DNS:one,IP:192.0.2.1");
@@ -38,7 +40,8 @@ async fn a_node_gets_a_certificate_only_for_itself_and_only_api_servers_trust_it
         let object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec});
         user.kubectl("create --validate=false -f -").stdin(object).ok().await;
     }
-    let signed = awaited(&inside, "certificatesigningrequests z-its-own", |it| it["status"]["certificate"].is_string()).await;
+    let signed =
+        awaited(&inside, "certificatesigningrequests z-its-own", |it| it["status"]["certificate"].is_string()).await;
     let approved = inside.kubectl("get csr -o").arg("jsonpath={.items[?(@.status.conditions)].metadata.name}");
     assert_eq!(approved.ok().await, "z-its-own");
 

@@ -24,7 +24,8 @@ impl Sleeper {
     /// Waits until it sleeps after its operator has started so often, and returns it.
     async fn asleep_after(&self, starts: usize) -> Value {
         let is_asleep = |it: &Value| holds(it, "Sleeping") && condition(it, "Ready")["reason"] == "Sleeping";
-        let plane = self.plane.until(|it| self.starts() >= starts && is_asleep(it) && processes(&self.folder).is_empty()).await;
+        let plane =
+            self.plane.until(|it| self.starts() >= starts && is_asleep(it) && processes(&self.folder).is_empty()).await;
         assert_eq!(self.starts(), starts);
         plane
     }
@@ -40,7 +41,10 @@ fn config(name: &str, mut spec: Value) -> Value {
 #[tokio::test]
 async fn it_sleeps_with_a_backup_and_wakes_once_for_each_cause() {
     let fleet = Fleet::private(1).await;
-    let (url, key) = (format!("url=file://{}", scratch_dir("backups").display()), format!("key={}", BASE64_STANDARD.encode([7; 32])));
+    let (url, key) = (
+        format!("url=file://{}", scratch_dir("backups").display()),
+        format!("key={}", BASE64_STANDARD.encode([7; 32])),
+    );
     let target = fleet.member(1).kubectl("create secret generic airfield-backup -n airfield-system");
     target.args(["--from-literal", &url, "--from-literal", &key]).ok().await;
     let it = Sleeper::new(&fleet, "shop", lean(OLD, json!({"backup": {"every": "10s"}}))).await;
@@ -50,14 +54,19 @@ async fn it_sleeps_with_a_backup_and_wakes_once_for_each_cause() {
     watch.line().await;
     fleet.hub.apply(config("kept", json!({"runPolicy": "Continuous", "deletionPolicy": "Delete"}))).await;
     remember(&inside, "kept").await;
-    let awake = plane.until(|it| holds(it, "Bootstrapped") && it["status"]["backups"].as_array().is_some_and(|all| all.len() > 2)).await;
+    let awake = plane
+        .until(|it| holds(it, "Bootstrapped") && it["status"]["backups"].as_array().is_some_and(|all| all.len() > 2))
+        .await;
     assert!(!holds(&awake, "Sleeping") && watch.exited().is_none());
     plane.patch(json!({"backup": {"every": "1h"}})).await;
     drop(watch);
 
     let asleep = it.asleep_after(1).await;
     assert!(holds(&asleep, "Ready") && holds(&asleep, "Available") && holds(&asleep, "Bootstrapped"));
-    assert_eq!((&asleep["status"]["backups"][0]["reason"], &asleep["status"]["replicas"]), (&json!("Sleep"), &json!(0)));
+    assert_eq!(
+        (&asleep["status"]["backups"][0]["reason"], &asleep["status"]["replicas"]),
+        (&json!("Sleep"), &json!(0))
+    );
     fleet.restart("manager-1").await;
     fleet.stop("gateway-1").await;
     assert!(holds(&plane.until(|it| condition(it, "Available")["reason"] == "EndpointUnreachable").await, "Sleeping"));
@@ -65,14 +74,16 @@ async fn it_sleeps_with_a_backup_and_wakes_once_for_each_cause() {
     it.asleep_after(1).await;
 
     let http = inside.http().await;
-    let answers = futures::future::join_all((0..100).map(|_| http.get("/api/v1/namespaces/default/secrets/kept"))).await;
+    let answers =
+        futures::future::join_all((0..100).map(|_| http.get("/api/v1/namespaces/default/secrets/kept"))).await;
     assert!(answers.iter().all(|answer| answer.code == 200));
     drop((http, answers));
     it.asleep_after(2).await;
 
     let mut waiting = config("waiting", json!({"dependsOn": ["broken"]}));
     fleet.hub.apply(&waiting).await;
-    (waiting["metadata"]["name"], waiting["spec"]) = (json!("broken"), json!({"selector": {}, "manifests": [{"inline": "kind: Nothing"}]}));
+    (waiting["metadata"]["name"], waiting["spec"]) =
+        (json!("broken"), json!({"selector": {}, "manifests": [{"inline": "kind: Nothing"}]}));
     fleet.hub.apply(waiting).await;
     let failed = it.asleep_after(3).await;
     assert_eq!(condition(&failed, "Bootstrapped")["reason"], "InvalidManifest");
@@ -97,7 +108,10 @@ async fn it_sleeps_with_a_backup_and_wakes_once_for_each_cause() {
 async fn wake_ups_take_turns_and_certificates_are_renewed_meanwhile() {
     let fleet = Fleet::private(1).await;
     fleet.configure("manager-1", "controlPlanes: {maxConcurrentWakeUps: 1, certificateLifetime: 2m}").await;
-    let (one, two) = tokio::join!(Sleeper::new(&fleet, "one", lean(NEW, json!({}))), Sleeper::new(&fleet, "two", lean(NEW, json!({}))));
+    let (one, two) = tokio::join!(
+        Sleeper::new(&fleet, "one", lean(NEW, json!({}))),
+        Sleeper::new(&fleet, "two", lean(NEW, json!({})))
+    );
     let refusal = one.plane.patching(json!({"serviceType": "NodePort"})).fails().await;
     assert!(refusal.contains("only a control plane with serviceType Shared can sleep"), "{refusal}");
     let (before, _) = tokio::join!(one.asleep_after(1), two.asleep_after(1));
@@ -105,7 +119,8 @@ async fn wake_ups_take_turns_and_certificates_are_renewed_meanwhile() {
     let mut changes = fleet.hub.kubectl("get controlplanes -A --watch -o").arg(r#"jsonpath={..message}{"\n"}"#).spawn();
     changes.line().await;
     let hub = fleet.hub.http().await;
-    let path = |project| format!("/apis/fleet.airfield.dev/v1alpha1/namespaces/{project}/controlplanes/a/proxy/version");
+    let path =
+        |project| format!("/apis/fleet.airfield.dev/v1alpha1/namespaces/{project}/controlplanes/a/proxy/version");
     let paths = ["one", "two"].map(path);
     let answers = tokio::join!(hub.get(&paths[0]), hub.get(&paths[1]));
     assert_eq!((answers.0.code, answers.1.code), (200, 200));

@@ -147,5 +147,4 @@ async fn it_leaves_the_gateway(lab: &Lab, plane: &Plane) {
         Vec::from_iter(addresses) == [&status["controlPlaneEndpoint"]["host"]]
     })
     .await;
-    assert_eq!(inside.get("service kubernetes").await.unwrap()["spec"]["selector"], Value::Null);
 }
