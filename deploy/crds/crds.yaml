@@ -2139,8 +2139,8 @@ spec:
                     type: string
                   haproxy:
                     description: >-
-                      An image with haproxy on its PATH, for the worker nodes of a Shared control
-                      plane.
+                      An image with haproxy and ip on its PATH, for the worker nodes of a Shared
+                      control plane.
                     nullable: true
                     type: string
                   konnectivityAgent:

@@ -191,6 +191,13 @@ impl LocalControlPlane {
         self.condition(SLEEPING).is_some_and(|it| matches!(it.reason, Reason::Stopping | Reason::Sleeping))
     }
 
+    /// Whether it is stopped for a sleep, or has yet to come back from one.
+    pub fn is_down_for_sleep(&self) -> bool {
+        let ready = self.condition(conditions::READY);
+        self.is_asleep()
+            || ready.is_some_and(|it| matches!(it.reason, Reason::Stopping | Reason::Sleeping | Reason::Waking))
+    }
+
     pub fn is_true(&self, type_: &str) -> bool {
         conditions::is_true(self.conditions(), type_)
     }

@@ -35,6 +35,9 @@ pub struct Record {
     /// Its name on the gateway. Workers know it, so it stays when the member's domain changes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
+    /// Whether no controller-manager is left that would sign a kubelet's serving certificate with the cluster's CA.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_kubelet_signer: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pending_rollout: Option<PendingRollout>,
     /// The fields of newer builds, so that writing the record keeps them.

@@ -22,6 +22,8 @@ const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 /// A Service without endpoints may drop a packet instead of refusing it, and the kernel would wait ever longer.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(50);
+/// More connections try less often, so that a control plane that is down costs at most 1,000 dials a second.
+const RETRYING_AT_ONCE: u32 = 50;
 /// For how long a connection tries again, where its control plane cannot be waking.
 const RETRY_FOR: Duration = Duration::from_secs(2);
 /// The longest that it waits for a control plane to wake, or to answer.
@@ -116,7 +118,9 @@ async fn reach(target: &Target, purpose: Purpose, hello: &[u8]) -> Option<TcpStr
         };
         match greet(address, hello).await {
             Ok(server) => return Some(server),
-            Err(_) if may_be_waking || started.elapsed() < RETRY_FOR => sleep(RETRY).await,
+            Err(_) if may_be_waking || started.elapsed() < RETRY_FOR => {
+                sleep(RETRY * (1 + target.state.receiver_count() as u32 / RETRYING_AT_ONCE)).await
+            }
             Err(_) => return None,
         }
     }

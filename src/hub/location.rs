@@ -25,6 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const MEMBER_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A control plane, and the member that runs it.
+#[derive(Clone)]
 pub struct Plane {
     pub object: Arc<Object>,
     pub member: Home,
@@ -101,17 +102,24 @@ impl Locations {
     }
 
     async fn read(&self, plane: &Plane, uids: Uids) -> Result<Arc<Location>, ApiError> {
-        let found = match self.last_known.get(&uids).await {
-            None => ask(plane).await?,
-            Some(last) => match timeout(PATIENCE, ask(plane)).await {
-                Ok(Ok(answer)) => answer,
-                Ok(Err(_)) | Err(_) => return Ok(last),
+        let last = self.last_known.get(&uids).await;
+        let (asked, last_known) = (plane.clone(), self.last_known.clone());
+        // A task, so that a slow member's answer is remembered too.
+        let mut answer = tokio::spawn(async move {
+            let found = ask(&asked).await?;
+            match found.as_ref().filter(|it| it.access.as_ref().is_some_and(|access| !access.internal)) {
+                Some(location) => last_known.insert(uids, location.clone()).await,
+                None => last_known.invalidate(&uids).await,
+            }
+            Ok::<_, ApiError>(found)
+        });
+        let found = match last {
+            None => answer.await.map_err(|error| plane.unreachable("cannot be looked up", &error))??,
+            Some(last) => match timeout(PATIENCE, &mut answer).await {
+                Ok(Ok(Ok(found))) => found,
+                _ => return Ok(last),
             },
         };
-        match found.as_ref().filter(|it| it.access.as_ref().is_some_and(|access| !access.internal)) {
-            Some(location) => self.last_known.insert(uids, location.clone()).await,
-            None => self.last_known.invalidate(&uids).await,
-        }
         found.ok_or_else(|| unprovisioned(plane))
     }
 }

@@ -44,7 +44,9 @@ impl Networking {
         let missing = || Problem::new(Reason::NoGateway, "The service type is Shared, but this member has no gateway");
         let gateway = assignment.gateway.clone().ok_or_else(missing)?;
         // A project's name has no dot, so no control plane can have the name of another project's.
-        let host = record.host.clone().unwrap_or_else(|| format!("{}.{}.{}", key.name, key.namespace, gateway.domain));
+        let own = format!("{}.{}.", key.name, key.namespace);
+        // Adopted data has the name of its former owner.
+        let host = record.host.clone().filter(|host| host.starts_with(&own)).unwrap_or(own + &gateway.domain);
         Ok(Self { service_type: ServiceType::ClusterIP, shared: Some(Shared { host, gateway }), tunnel })
     }
 }
@@ -76,6 +78,8 @@ mod tests {
         assert_eq!(chosen(json!({}), Some("one.test"), json!({"keys": "k"})), Ok((None, false)));
         assert_eq!(chosen(json!({}), Some("one.test"), json!({"defaults": {"tunnel": true}})), Ok((None, true)));
         assert_eq!(chosen(shared.clone(), None, json!({})), Err(Reason::NoGateway));
+        let adopted = json!({"keys": "k", "host": "a.other.one.test"});
+        assert_eq!(chosen(shared.clone(), Some("one.test"), adopted), Ok((name.clone(), false)));
         assert_eq!(chosen(shared, Some("two.test"), json!({"keys": "k", "host": name})), Ok((name, false)));
     }
 }

@@ -16,7 +16,7 @@ use super::etcd_drain::{self, Drainer};
 use super::periodic::PeriodicTask;
 use super::provide::{Provided, provide};
 use super::reachability::{Prober, Reachability};
-use super::rollout::{has_one_revision, is_due, is_settled, lagging, live, only_etcd};
+use super::rollout::{has_one_revision, is_due, is_replaced, is_settled, lagging, live, only_etcd};
 use super::rotation::{Rotator, waiting_for};
 use super::rotation_state::RotationState;
 use super::runtime::{EtcdState, Runtime};
@@ -286,7 +286,9 @@ impl<R: Runtime> Operator<R> {
             live(instances, Component::Etcd).any(|member| member.ready && member.revision == etcd.revision)
         });
         let cluster_uid: Option<String> = self.cluster_uid.lock().clone();
+        let is_signer_current = is_replaced(Component::ControllerManager, workloads, instances);
         let update = |record: &mut Record| {
+            record.has_kubelet_signer = plan.verifies_kubelets && (record.has_kubelet_signer || is_signer_current);
             record.newest = record.newest.max(newest);
             record.cluster_uid = record.cluster_uid.take().or_else(|| cluster_uid.clone());
             if let Some(etcd) = etcd
@@ -415,7 +417,7 @@ impl<R: Runtime> Operator<R> {
         let is_serving = live(&self.seen.0, Component::ApiServer).any(|server| server.ready);
         let (reachability, tunnel) = match provided {
             Some(Provided { plan, .. }) => {
-                (self.prober.follow(plan, is_serving, &self.queue), self.workers.follow(plan, is_serving))
+                (self.prober.follow(plan, is_serving, &self.queue), self.workers.follow(plan, record, is_serving))
             }
             None => (Reachability::Unknown, None),
         };

@@ -20,6 +20,12 @@ pub fn lagging<'a>(workloads: &[Workload], instances: &'a [Instance]) -> Option<
     unsettled.or_else(|| instances.iter().find(|instance| instance.terminating).map(|instance| &*instance.name))
 }
 
+/// Whether `component` runs as it is rendered now, with no earlier instance left, not even one that is stopping.
+pub fn is_replaced(component: Component, workloads: &[Workload], instances: &[Instance]) -> bool {
+    let is_stopping = instances.iter().any(|one| one.component == component && one.terminating);
+    !is_stopping && workloads.iter().any(|it| it.component == component && !it.is_pending && is_settled(it, instances))
+}
+
 /// Whether no instance would be handed files that were made for another revision.
 pub fn has_one_revision(workload: &Workload, instances: &[Instance]) -> bool {
     live(instances, workload.component).all(|instance| instance.revision == workload.revision)
@@ -136,6 +142,16 @@ mod tests {
         roll(all, &mut instances, None, |_| {});
         assert!(all.iter().all(|workload| is_settled(workload, &instances)));
         instances
+    }
+
+    #[test]
+    fn a_component_is_replaced_only_once_its_last_old_instance_has_gone() {
+        let (old, new, component) = (wanted("v1.34.2", 1), wanted("v1.34.3", 1), Component::ControllerManager);
+        let (mut stopping, mut instances) = (running(&old), running(&new));
+        assert!(is_replaced(component, &new, &instances) && !is_replaced(component, &new, &stopping));
+        stopping.iter_mut().for_each(|one| one.terminating = true);
+        instances.extend(stopping);
+        assert!(!is_replaced(component, &new, &instances));
     }
 
     fn ready(instances: &[Instance], component: Component) -> usize {

@@ -72,7 +72,7 @@ pub fn status(
         }
     }
     let conditions = [
-        or_paused(or_waking(is_ready, before), spec.paused),
+        or_paused(or_waking(is_ready, available > 0, before), spec.paused),
         is_available,
         rolling_out(found),
         paused(spec.paused),
@@ -198,9 +198,11 @@ fn unanswered(before: &ControlPlaneStatus, found: &Findings) -> Option<Problem> 
 }
 
 /// The manager says `Waking` when it starts the operator, and that lasts until the components are ready.
-fn or_waking(ready: Condition, before: &ControlPlaneStatus) -> Condition {
+fn or_waking(ready: Condition, serves: bool, before: &ControlPlaneStatus) -> Condition {
     let was_waking = conditions::find(&before.conditions, READY).is_some_and(|it| it.reason == Reason::Waking);
-    if was_waking && ready.reason == Reason::Progressing {
+    let is_for_upgrade =
+        matches!(ready.reason, Reason::UpgradePending | Reason::UpgradeWaiting | Reason::WaitingForBackup);
+    if was_waking && (ready.reason == Reason::Progressing || !serves && is_for_upgrade) {
         Condition { reason: Reason::Waking, ..ready }
     } else {
         ready

@@ -7,9 +7,7 @@ use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
 use crate::api::backup::{BACKUP_REQUEST, Backup, BackupPolicy, BackupReason};
-use crate::api::conditions::READY;
 use crate::api::control_plane::LocalControlPlane;
-use crate::api::reason::Reason;
 use crate::api::rotation::Phase;
 use crate::backup::BackupId;
 use crate::contract::StoredInConfigMap;
@@ -100,7 +98,7 @@ impl Ledger {
     pub fn next_scheduled(&self, plane: &LocalControlPlane) -> Option<Timestamp> {
         // Nothing changes while nothing runs.
         let interval =
-            plane.spec.backup.as_ref().filter(|_| plane.spec.replicas > 0 && !is_down_for_sleep(plane))?.interval()?;
+            plane.spec.backup.as_ref().filter(|_| plane.spec.replicas > 0 && !plane.is_down_for_sleep())?.interval()?;
         self.backups.first().map_or(Some(Timestamp::MIN), |last| last.time.0.checked_add(interval).ok())
     }
 
@@ -124,14 +122,6 @@ fn completed_rotation(plane: &LocalControlPlane) -> Option<i32> {
 
 fn retention(plane: &LocalControlPlane) -> Option<usize> {
     plane.spec.backup.as_ref().and_then(BackupPolicy::retention)
-}
-
-/// Whether its etcd is stopped for a sleep, or has yet to come back from one.
-pub fn is_down_for_sleep(plane: &LocalControlPlane) -> bool {
-    plane.is_asleep()
-        || plane
-            .condition(READY)
-            .is_some_and(|it| matches!(it.reason, Reason::Stopping | Reason::Sleeping | Reason::Waking))
 }
 
 pub fn request(plane: &LocalControlPlane) -> Option<String> {

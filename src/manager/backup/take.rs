@@ -10,7 +10,7 @@ use prometheus_client::metrics::family::Family;
 
 use super::error::{Error, RETRY};
 use super::inventory::{bootstrap_configs, definition, sibling, undecodable_siblings};
-use super::ledger::{Ledger, is_down_for_sleep, request};
+use super::ledger::{Ledger, request};
 use super::namespace::OwnNamespace;
 use super::prune;
 use super::target::archive;
@@ -48,7 +48,7 @@ pub async fn advance(
     let mut failure = None;
     let idle_since = home.idle_since(plane).await?.filter(|since| ledger.sleep != Some(*since));
     let due = ledger.due(plane, upgrade_waits, Timestamp::now()).or(idle_since.map(|_| BackupReason::Sleep));
-    if let Some((reason, version)) = due.filter(|_| !is_down_for_sleep(plane)).zip(served) {
+    if let Some((reason, version)) = due.filter(|_| !plane.is_down_for_sleep()).zip(served) {
         // It is stored only with the backup.
         let earlier = ledger.sleep;
         ledger.sleep = idle_since.or(earlier);

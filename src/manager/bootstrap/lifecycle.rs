@@ -25,6 +25,10 @@ use crate::reconcile::{Key, MetadataPatch, Next, add_finalizer, has_finalizer, i
 
 /// Between tries at removing the objects, it waits a quarter of the time so far, within these bounds.
 const RETRY: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(60)];
+/// The longest wait while a control plane wakes, or it could be asleep again by the next try.
+const RETRY_WHILE_WAKING: Duration = Duration::from_secs(5);
+/// For how long control planes are kept awake in case a run failed half way there.
+const SEARCH_SLEEPERS_FOR: Duration = Duration::from_mins(10);
 const REMOVALS_AT_ONCE: usize = 8;
 
 pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
@@ -40,11 +44,14 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
     } else if !is_deleting(&*config) {
         add_finalizer(&api, &*config, FINALIZER).await?;
     } else if has_finalizer(&*config, FINALIZER) {
-        if let Some(why) = remove_objects(this, &config).await? {
+        let since = config.metadata.deletion_timestamp.as_ref().map_or_else(Timestamp::now, |time| time.0);
+        let waited = Timestamp::now().duration_since(since).unsigned_abs();
+        if let Some(why) = remove_objects(this, &config, waited).await? {
             this.cx.events.warning(&*config, Reason::DeletionBlocked, &why).await;
-            let waited =
-                config.metadata.deletion_timestamp.as_ref().map(|time| Timestamp::now().duration_since(time.0));
-            return Ok(Next::After((waited.unwrap_or_default().unsigned_abs() / 4).clamp(RETRY[0], RETRY[1])));
+            let is_waking = configs::in_reach(&this.cx.control_planes, &config).iter().any(|it| it.is_down_for_sleep());
+            return Ok(Next::After(
+                (waited / 4).clamp(RETRY[0], if is_waking { RETRY_WHILE_WAKING } else { RETRY[1] }),
+            ));
         }
         remove_finalizer(&api, &*config, FINALIZER).await?;
     }
@@ -65,7 +72,11 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
 }
 
 /// Returns what stands in the way.
-async fn remove_objects(this: &Bootstrap, config: &LocalBootstrapConfig) -> kube::Result<Option<String>> {
+async fn remove_objects(
+    this: &Bootstrap,
+    config: &LocalBootstrapConfig,
+    waited: Duration,
+) -> kube::Result<Option<String>> {
     let (id, namespace) = (configs::id(config), Key::of(config).namespace);
     // Only an explicit delete of the config counts, not that of its project, its namespace or its CRD.
     let home = Api::<Namespace>::all(this.cx.client.clone()).get_opt(&namespace).await?;
@@ -76,7 +87,11 @@ async fn remove_objects(this: &Bootstrap, config: &LocalBootstrapConfig) -> kube
     let mut planes = configs::in_reach(&this.cx.control_planes, config);
     planes.retain(|plane| {
         // A run that failed half way has left objects too, but is no reason to wait for a control plane.
-        let may_have_failed = configs::selects(config, plane) && plan::unready(plane, &id).is_none();
+        let can_be_searched = match plane.spec.sleep {
+            Some(_) if waited > SEARCH_SLEEPERS_FOR || plane.spec.paused => false,
+            _ => plane.is_down_for_sleep() || plan::unready(plane, &id).is_none(),
+        };
+        let may_have_failed = configs::selects(config, plane) && can_be_searched;
         (may_have_failed || BootstrapRecord::of(plane).entries.contains(&id)) && !is_deleting(&**plane)
     });
     let removals = stream::iter(planes).map(|plane| async move {
@@ -98,7 +113,7 @@ async fn remove_from(
     let Some(_turn) = this.active.take_turn(&pair, 1).filter(|_| !is_running) else {
         return Ok(Err(Cause::new(Reason::Started, "a run has yet to end")));
     };
-    if let Some(home) = own_namespace::cached(&this.cx.namespaces, plane).filter(|_| plane.is_asleep()) {
+    if let Some(home) = own_namespace::cached(&this.cx.namespaces, plane).filter(|_| plane.spec.sleep.is_some()) {
         note_client(this.cx.client.clone(), &home.name_any()).await?;
     }
     if let Some(cause) = plan::unready(plane, config) {

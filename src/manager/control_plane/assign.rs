@@ -43,9 +43,9 @@ impl Controller {
         let has_reported = self.capabilities(&key, namespace, &next).is_some();
         self.choose_network_images(plane, &record, &mut next);
         let is_new = record.keys.is_none() || record.defaults.is_some();
-        next.is_isolated |= is_new || plane.spec.tunnel.enabled == Some(true);
+        next.is_isolated |= is_new || has_tunnel(plane);
         next.gateway = self.cx.settings.gateway.published();
-        let policy = self.policy(next.is_isolated).await;
+        let policy = self.policy(next.is_isolated).await?;
         operator_upgrade::update_policy(&mut next, &policy, has_reported, Timestamp::now());
 
         let objection = refusal.or(missing_secret).or(too_old);
@@ -65,16 +65,15 @@ impl Controller {
     }
 
     /// The member's settings, as they hold for one control plane.
-    pub(super) async fn policy(&self, is_isolated: bool) -> Policy {
+    pub(super) async fn policy(&self, is_isolated: bool) -> Result<Policy, Problem> {
         let policy = &self.cx.settings.control_planes;
-        Policy { denied_networks: policy.denied_to(&self.networks.get().await, is_isolated), ..policy.clone() }
+        Ok(Policy { denied_networks: policy.denied_to(&self.networks.get().await?, is_isolated), ..policy.clone() })
     }
 
     /// Until the tunnel or the gateway is in use, its images follow the Release, which may have named none at creation.
     fn choose_network_images(&self, plane: &LocalControlPlane, record: &Record, next: &mut Assignment) {
         let (offered, programs) = (self.releases.images(&self.cx, next.version), &mut next.programs);
-        let has_tunnel = plane.status.as_ref().is_some_and(|status| status.tunnel_endpoint.is_some());
-        if !has_tunnel || programs.konnectivity_server.is_empty() {
+        if !has_tunnel(plane) || programs.konnectivity_server.is_empty() {
             (programs.konnectivity_server, programs.konnectivity_agent) =
                 (offered.konnectivity_server, offered.konnectivity_agent);
         }
@@ -262,6 +261,11 @@ fn classify(
         (None, None, Some(running)) if running.minor == wanted.minor => Ok(VersionChange::Patch),
         (None, None, Some(_)) => Ok(VersionChange::Minor),
     }
+}
+
+/// The spec does not tell: the operator may be too old for a tunnel, or run processes.
+fn has_tunnel(plane: &LocalControlPlane) -> bool {
+    plane.status.as_ref().is_some_and(|status| status.tunnel_endpoint.is_some())
 }
 
 /// Only a control plane that has never started has no record. One that cannot be read would admit any version.

@@ -64,8 +64,8 @@ impl Controller {
         }
     }
 
-    pub fn queues(&self) -> [&Mutex<UpgradeQueue>; 3] {
-        [&self.upgrades, &self.operator_upgrades, &self.sleeper.wake_ups]
+    pub fn queues(&self) -> [&Mutex<UpgradeQueue>; 4] {
+        [&self.upgrades, &self.operator_upgrades, &self.sleeper.for_clients, &self.sleeper.for_work]
     }
 
     /// Writes conditions while no operator does. An operator takes them over when it runs.

@@ -11,10 +11,14 @@ use kube::runtime::watcher;
 use kube::{Api, Client, Resource};
 use serde::Deserialize;
 use tokio::sync::watch;
+use tokio::time::timeout;
 
+use crate::api::reason::Reason;
+use crate::contract::Problem;
 use crate::reconcile::{Cache, Key, Next, Queue};
 
 const RESYNC: Duration = Duration::from_secs(60);
+const FIRST_READ: Duration = Duration::from_secs(10);
 const PAGE: u32 = 500;
 /// Where a network plugin ignores the nodes' ranges, a pod stands for the 256 addresses around it.
 const POD_BLOCK_BITS: u8 = 8;
@@ -53,8 +57,12 @@ struct Addresses {
 pub struct MemberNetworks(watch::Sender<Option<Vec<IpNet>>>);
 
 impl MemberNetworks {
-    pub async fn get(&self) -> Vec<IpNet> {
-        self.0.subscribe().wait_for(Option::is_some).await.ok().and_then(|known| known.clone()).unwrap_or_default()
+    pub async fn get(&self) -> Result<Vec<IpNet>, Problem> {
+        let mut known = self.0.subscribe();
+        let found = timeout(FIRST_READ, known.wait_for(Option::is_some)).await.ok().and_then(|it| it.ok()?.clone());
+        let message =
+            "The manager has not been able to list the member's Nodes, pods and ServiceCIDRs; its log says why";
+        found.ok_or_else(|| Problem::new(Reason::RuntimeFailed, message))
     }
 
     /// Follows them for ever, and calls `changed` after each change.

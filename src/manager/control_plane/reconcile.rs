@@ -104,18 +104,25 @@ impl Controller {
             Outcome::Awake(recheck) => recheck,
             Outcome::Woken(status) => self.report_status(plane, status).await.map(|()| None)?,
             Outcome::Asleep(status, recheck) => {
-                if let Some(status) = status {
+                // It may have gone to sleep in the pass that first saw its upgrade end.
+                [&self.upgrades, &self.operator_upgrades].iter().for_each(|it| it.lock().forget(&Key::of(plane)));
+                if let Some(mut status) = status {
+                    status.conditions.push(paused(plane.spec.paused));
                     self.report_status(plane, status).await?;
                 }
                 return Ok(Next::After(recheck.min(RESYNC)));
             }
         };
-        let assignment = match self.cached::<Assignment>(&namespace) {
-            Some(assignment) if plane.spec.paused => {
-                // Its operator changes nothing, and a tenant must not keep a network by pausing.
-                let policy = self.policy(assignment.is_isolated).await;
-                self.cx.runtime.restrict_egress(&namespace, &policy).await.map(|()| assignment)?
+        let before = self.cached::<Assignment>(&namespace);
+        if let Some(before) = &before {
+            // A tenant must not keep a network by pausing the operator, or by a spec that blocks it.
+            let policy = self.policy(before.is_isolated).await?;
+            if plane.spec.paused || policy.all_denied_networks() != before.policy.all_denied_networks() {
+                self.cx.runtime.restrict_egress(&namespace, &policy).await?;
             }
+        }
+        let assignment = match before {
+            Some(assignment) if plane.spec.paused => assignment,
             _ => self.assign(plane, &namespace).await?,
         };
         let key = Key::of(plane);

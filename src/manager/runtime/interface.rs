@@ -52,7 +52,7 @@ pub trait Runtime: Send + Sync {
     /// Starts the operator, or replaces one of another revision.
     async fn run_operator(&self, args: &OperatorArgs, assignment: &Assignment) -> Result<(), Error>;
 
-    /// Limits what the API servers may dial, in place of an operator that is paused.
+    /// Limits what the API servers may dial, without waiting for the operator.
     async fn restrict_egress(&self, namespace: &str, policy: &Policy) -> Result<(), Error>;
 
     /// Stops the operator and the components, and keeps their addresses. Returns whether nothing runs any more.

@@ -52,6 +52,7 @@ struct Latest {
     input: String,
     /// Why etcd did not answer, and since when it has not.
     error: Option<(String, Instant)>,
+    is_denied: bool,
     /// This stays until etcd answers otherwise.
     refusal: Option<Problem>,
 }
@@ -99,6 +100,7 @@ impl Monitor {
             Latest { refusal: Some(problem), .. } => Gate::Stop(problem.clone()),
             _ if !is_needed => Gate::Open,
             latest if latest.input != input => Gate::Wait(None),
+            Latest { error: Some((error, _)), is_denied: true, .. } => Gate::Wait(Some(unavailable(error))),
             // API servers that run report an outage themselves, and must still get their renewed certificates.
             Latest { error: Some((error, _)), .. } if !is_serving => Gate::Wait(Some(unavailable(error))),
             _ => Gate::Open,
@@ -116,8 +118,8 @@ fn unavailable(error: &str) -> Problem {
 }
 
 impl Latest {
-    fn update(&mut self, input: String, outcome: Result<Option<Problem>, String>) {
-        self.input = input;
+    fn update(&mut self, input: String, outcome: Result<Option<Problem>, Failure>) {
+        (self.input, self.is_denied) = (input, matches!(outcome, Err(Failure::Denied(_))));
         match outcome {
             Ok(refusal) => {
                 if let Some(problem) = refusal.as_ref().filter(|_| refusal != self.refusal) {
@@ -125,7 +127,7 @@ impl Latest {
                 }
                 (self.refusal, self.error) = (refusal, None);
             }
-            Err(error) => {
+            Err(Failure::Denied(error) | Failure::Silent(error)) => {
                 let (logged, since) = self.error.take().unwrap_or_else(|| (String::new(), Instant::now()));
                 if logged != error {
                     tracing::warn!(error, "cannot check the datastore");
@@ -136,23 +138,34 @@ impl Latest {
     }
 }
 
+enum Failure {
+    /// One of the servers is at an address that API servers must not be given.
+    Denied(String),
+    Silent(String),
+}
+
 /// The answer of the first server that gives one, or the error of each.
 async fn check(
     servers: &[String],
     (ca, identity): (&str, &str),
     denied: &[Network],
     expected: &Expected,
-) -> Result<Option<Problem>, String> {
+) -> Result<Option<Problem>, Failure> {
+    let may_dial = |address| !denied.iter().any(|network| network.contains(address));
+    let resolve = |url| timeout(CHECK_TIMEOUT, etcd::Client::restricted(url, ca, identity, may_dial));
+    let clients = futures::future::join_all(servers.iter().map(|url| resolve(url))).await;
+    if let Some(index) = clients.iter().position(|it| matches!(it, Ok(Err(etcd::Error::Denied)))) {
+        return Err(Failure::Denied(format!("{}: {}", servers[index], etcd::Error::Denied)));
+    }
     let mut causes = Vec::new();
-    for url in servers {
-        let may_dial = |address| !denied.iter().any(|network| network.contains(address));
-        let attempt = async { expected.verify(&etcd::Client::restricted(url, ca, identity, may_dial).await?).await };
+    for (url, client) in servers.iter().zip(clients) {
+        let attempt = async { expected.verify(&client??).await };
         match timeout(CHECK_TIMEOUT, attempt).await.unwrap_or_else(|late| Err(late.into())) {
             Ok(refusal) => return Ok(refusal),
             Err(error) => causes.push(format!("{url}: {}", chain(&error))),
         }
     }
-    Err(causes.join("; "))
+    Err(Failure::Silent(causes.join("; ")))
 }
 
 /// The problem if so many members of the control plane's own etcd are empty that the others cannot refill them.

@@ -13,6 +13,7 @@ use super::{agent, kubelet_certificates};
 use crate::api::conditions::{Condition, ConditionStatus};
 use crate::api::control_plane::TUNNEL_CONNECTED;
 use crate::api::reason::Reason;
+use crate::contract::Record;
 use crate::operator::Error;
 use crate::operator::components::tunnel::AGENT;
 use crate::operator::periodic::PeriodicTask;
@@ -36,12 +37,12 @@ struct Agents {
 
 impl Workers {
     /// Does what is due while an API server `is_serving`. Returns the tunnel's condition, if one is asked for.
-    pub fn follow(&mut self, plan: &Plan, is_serving: bool) -> Option<Condition> {
+    pub fn follow(&mut self, plan: &Plan, record: &Record, is_serving: bool) -> Option<Condition> {
         if !is_serving {
             *self = Self::default();
         }
         // A pause does not stop this, or the kubelets' certificates would expire.
-        if is_serving && plan.verifies_kubelets {
+        if is_serving && plan.verifies_kubelets && record.has_kubelet_signer {
             self.certificates.drive("", INTERVAL, || {
                 let client = plan.client();
                 async move { Ok(kubelet_certificates::approve_pending(&client?).await?) }

@@ -2,6 +2,7 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{ConfigMap, Node, Secret};
 use kube::api::{ListParams, PartialObjectMeta, Patch, PatchParams};
 use kube::core::NamespaceResourceScope;
@@ -14,10 +15,11 @@ use crate::api::reason::Reason;
 use crate::api::rotation::{NODE_MARK, NodesLeft};
 use crate::contract::Problem;
 use crate::operator::Error;
+use crate::operator::components::tunnel::AGENT;
 use crate::operator::plan::Plan;
 use crate::operator::rotation_state::{RotationState, Step};
 use crate::pki::Authority;
-use crate::reconcile::manifest::secret_texts;
+use crate::reconcile::manifest::{fingerprint, secret_texts};
 use crate::reconcile::{Key, Watched, delete_exactly};
 use crate::telemetry::chain;
 
@@ -32,8 +34,17 @@ pub fn work(plan: &Plan, state: &RotationState) -> impl Future<Output = Result<N
     let client_cas =
         json!({"data": {"client-ca-file": keys.client_cas(), "requestheader-client-ca-file": front_proxy}});
     let key_id = keys.current.service_account.id();
+    let is_abrupt = state.overtaken_by.is_some() || !state.is_gradual && state.step == Step::Trusting;
+    let has_cut_off_agents = is_abrupt && state.is_rolling() && plan.site.tunnel.is_some();
+    let agents_ca = fingerprint(&keys.current.cluster.cert_pem());
     async move {
         let client = client?;
+        if has_cut_off_agents {
+            // They read the CA only when they start, and the writes below may need a webhook behind them.
+            patch::<ConfigMap>(&client, Key::new("kube-system", "kube-root-ca.crt"), &root_ca).await?;
+            let restart = json!({"spec": {"template": {"metadata": {"annotations": {"airfield.dev/ca": agents_ca}}}}});
+            patch::<DaemonSet>(&client, Key::new("kube-system", AGENT), &restart).await?;
+        }
         if state.is_rolling() {
             // The controller-manager publishes the first too, but only once it leads. API servers only ever add to the second.
             patch_all::<ConfigMap>(&client, "metadata.name=kube-root-ca.crt", &root_ca).await?;

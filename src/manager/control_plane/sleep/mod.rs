@@ -13,6 +13,7 @@ use kube::{Api, Client, ResourceExt};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
+use self::plan::Cause;
 use self::status::GatewayCheck;
 use super::upgrades::UpgradeQueue;
 use crate::api::conditions::{Condition, READY};
@@ -38,7 +39,9 @@ const LONGEST_WAKE_UP: Duration = Duration::from_secs(60);
 const NODES_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Sleeper {
-    pub wake_ups: Mutex<UpgradeQueue>,
+    pub for_clients: Mutex<UpgradeQueue>,
+    /// Apart, so that a change to all control planes does not keep a client waiting.
+    pub for_work: Mutex<UpgradeQueue>,
     memory: Mutex<HashMap<Key, Memory>>,
     queue: Queue,
 }
@@ -70,22 +73,33 @@ pub struct Subject<'a> {
 
 impl Sleeper {
     pub fn new(cx: &Context, queue: Queue) -> Self {
-        let wake_ups = UpgradeQueue::new(cx.settings.control_planes.max_concurrent_wake_ups.get(), LONGEST_WAKE_UP);
-        Self { wake_ups: Mutex::new(wake_ups), memory: Mutex::default(), queue }
+        let limit = cx.settings.control_planes.max_concurrent_wake_ups.get();
+        let [for_clients, for_work] = [(); 2].map(|()| Mutex::new(UpgradeQueue::new(limit, LONGEST_WAKE_UP)));
+        Self { for_clients, for_work, memory: Mutex::default(), queue }
     }
 
     pub fn forget(&self, key: &Key) {
         self.memory.lock().remove(key);
     }
 
+    fn leave_queues(&self, key: &Key) {
+        [&self.for_clients, &self.for_work].iter().for_each(|queue| queue.lock().forget(key));
+    }
+
     pub async fn advance(&self, it: &Subject<'_>) -> Result<Outcome, Error> {
         let (plane, now) = (it.plane, Timestamp::now());
         let Some(state @ SleepState::Asleep { until, .. }) = &it.state() else { return self.while_awake(it).await };
         let Some(cause) = plan::wake_cause(plane, state, (&it.inputs(), it.last_client()), now) else {
-            let left = until.map_or(Duration::MAX, |due| due.duration_since(now).unsigned_abs());
+            self.leave_queues(&Key::of(plane));
+            let left =
+                until.filter(|due| *due > now).map_or(Duration::MAX, |due| due.duration_since(now).unsigned_abs());
             return self.keep_asleep(it, left).await;
         };
-        if !self.wake_ups.lock().start_or_wait(&Key::of(plane), now) {
+        let queue = if cause == Cause::Client { &self.for_clients } else { &self.for_work };
+        if !queue.lock().start_or_wait(&Key::of(plane), now) {
+            if matches!(cause, Cause::Renewal | Cause::Bootstrap) {
+                return self.keep_asleep(it, LONGEST_WAKE_UP).await;
+            }
             let limit = it.cx.settings.control_planes.max_concurrent_wake_ups;
             let why =
                 Problem::new(Reason::Waking, format!("It waits its turn: this member wakes at most {limit} at once"));
@@ -96,16 +110,12 @@ impl Sleeper {
         let SleepState::Asleep { last_client, .. } = state else { return Ok(Outcome::Awake(None)) };
         let long_ago = Instant::now().checked_sub(it.idle_time().unwrap_or_default()).unwrap_or_else(Instant::now);
         self.memory.lock().insert(Key::of(plane), Memory::Awake(last_client.clone(), long_ago));
-        Ok(Outcome::Woken(status::without_instances(
-            false,
-            &Problem::new(Reason::Waking, format!("Waking for {cause}")),
-        )))
+        Ok(Outcome::Woken(status::without_instances(false, &Problem::new(Reason::Waking, cause.message()))))
     }
 
     async fn keep_asleep(&self, it: &Subject<'_>, left: Duration) -> Result<Outcome, Error> {
         let (key, stopping) =
             (Key::of(it.plane), Problem::new(Reason::Stopping, "It is idle, and its components are stopping"));
-        self.wake_ups.lock().forget(&key);
         let since = match self.memory.lock().entry(key.clone()).or_insert_with(|| Memory::Stopping(Instant::now())) {
             Memory::Stopped(_) => None,
             Memory::Stopping(since) => Some(*since),
@@ -127,6 +137,7 @@ impl Sleeper {
             self.memory.lock().insert(key.clone(), Memory::Stopped(it.check_gateway(&self.queue)));
         }
         let problem = match self.memory.lock().get(&key) {
+            _ if it.plane.spec.paused => Some(Problem::new(Reason::Paused, "It was paused asleep, and does not wake")),
             Some(Memory::Stopped(Some(check))) => check.problem(),
             _ => None,
         };
@@ -141,7 +152,7 @@ impl Sleeper {
         let (plane, key) = (it.plane, Key::of(it.plane));
         let is_waking = plane.condition(AVAILABLE).is_none_or(|it| it.reason != Reason::Available);
         if !is_waking || plane.spec.paused || plane.spec.replicas == 0 {
-            self.wake_ups.lock().forget(&key);
+            self.leave_queues(&key);
         }
         let Some(after) = it.idle_time() else {
             self.forget(&key);

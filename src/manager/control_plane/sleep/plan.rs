@@ -19,19 +19,40 @@ pub fn inputs(plane: &LocalControlPlane, gateway: Option<&Gateway>) -> String {
     fingerprint(&(plane.uid(), plane.metadata.generation, requests, gateway))
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cause {
+    Client,
+    Change,
+    Renewal,
+    Bootstrap,
+}
+
+impl Cause {
+    pub fn message(self) -> &'static str {
+        match self {
+            Self::Client => "Waking for a client",
+            Self::Change => "Waking for a change",
+            Self::Renewal => "Waking for the renewal of its certificates",
+            Self::Bootstrap => "Waking for a bootstrap config",
+        }
+    }
+}
+
 /// Why a control plane that is asleep must wake. `now_seen` is its inputs and its last client.
 pub fn wake_cause(
     plane: &LocalControlPlane,
     state: &SleepState,
     now_seen: (&str, Option<&String>),
     now: Timestamp,
-) -> Option<&'static str> {
+) -> Option<Cause> {
     let SleepState::Asleep { inputs, last_client, until, .. } = state else { return None };
     match () {
-        () if last_client.as_ref() != now_seen.1 => Some("a client"),
-        () if inputs != now_seen.0 => Some("a change"),
-        () if until.is_some_and(|due| due <= now) => Some("the renewal of its certificates"),
-        () if has_bootstrap_work(plane) => Some("a bootstrap config"),
+        // A paused operator would start nothing.
+        () if plane.spec.paused => None,
+        () if last_client.as_ref() != now_seen.1 => Some(Cause::Client),
+        () if inputs != now_seen.0 => Some(Cause::Change),
+        () if until.is_some_and(|due| due <= now) => Some(Cause::Renewal),
+        () if has_bootstrap_work(plane) => Some(Cause::Bootstrap),
         () => None,
     }
 }
@@ -93,11 +114,12 @@ mod tests {
         assert_eq!(cause(json!({"metadata": {"labels": {"a": "b"}}}), None, 8), None);
         assert_eq!(cause(config("Failed", "ApplyFailed"), None, 8), None);
         assert_eq!(cause(config("Pending", "WaitingForDependency"), None, 8), None);
-        assert_eq!(cause(json!({}), Some(&String::new()), 8), Some("a client"));
-        assert_eq!(cause(json!({"metadata": {"generation": 2}}), None, 8), Some("a change"));
-        assert_eq!(cause(json!({"metadata": {"annotations": {BACKUP_REQUEST: "1"}}}), None, 8), Some("a change"));
-        assert_eq!(cause(json!({}), None, 9), Some("the renewal of its certificates"));
-        assert_eq!(cause(config("Pending", "WaitingForControlPlane"), None, 8), Some("a bootstrap config"));
+        assert_eq!(cause(json!({"spec": {"paused": true}}), Some(&String::new()), 9), None);
+        assert_eq!(cause(json!({}), Some(&String::new()), 8), Some(Cause::Client));
+        assert_eq!(cause(json!({"metadata": {"generation": 2}}), None, 8), Some(Cause::Change));
+        assert_eq!(cause(json!({"metadata": {"annotations": {BACKUP_REQUEST: "1"}}}), None, 8), Some(Cause::Change));
+        assert_eq!(cause(json!({}), None, 9), Some(Cause::Renewal));
+        assert_eq!(cause(config("Pending", "WaitingForControlPlane"), None, 8), Some(Cause::Bootstrap));
     }
 
     #[test]

@@ -143,9 +143,12 @@ async fn a_prefix_of_an_external_etcd_serves_one_control_plane() {
 
 #[tokio::test]
 async fn the_operator_dials_no_denied_network() {
-    let (own, etcd) = tokio::join!(OwnMember::new(json!({"deniedNetworks": ["127.0.0.0/8"]})), ExternalEtcd::start());
+    let (own, etcd) = tokio::join!(OwnMember::new(json!({"deniedNetworks": ["127.0.0.2/32"]})), ExternalEtcd::start());
     let plane = Plane::local(&own.member.cluster, &etcd.project(&own.member.cluster).await, "a");
-    plane.apply(etcd.spec("team", "/tenants/team")).await;
+    let mut spec = etcd.spec("team", "/tenants/team");
+    // The API servers would get both, although the first one answers.
+    spec["datastore"]["external"]["endpoints"] = json!([etcd.url, etcd.url.replace("127.0.0.1", "127.0.0.2")]);
+    plane.apply(spec).await;
     let seen = plane.until(|it| holds(it, "Ready") || condition(it, "Ready")["reason"] == "DatastoreUnavailable").await;
     assert!(condition(&seen, "Ready")["message"].to_string().contains("denies"), "{:#}", seen["status"]);
     assert_eq!(etcd.ctl("get --prefix /").ok().await, "");

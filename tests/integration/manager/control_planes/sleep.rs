@@ -96,6 +96,11 @@ async fn it_sleeps_with_a_backup_and_wakes_once_for_each_cause() {
     assert!(inside.kubectl("get configmap kept").fails().await.contains("NotFound"));
 
     it.asleep_after(6).await;
+    plane.patch(json!({"paused": true})).await;
+    let paused = plane.until(|it| condition(it, "Available")["reason"] == "Paused").await;
+    assert!(holds(&paused, "Sleeping") && holds(&paused, "Paused") && !holds(&paused, "Ready"));
+    plane.patch(json!({"paused": false})).await;
+    assert!(!holds(&it.asleep_after(7).await, "Paused"));
     plane.patch(json!({"deletionPolicy": "Retain"})).await;
     plane.delete().await;
     gone(&plane.member, &format!("configmap airfield-route -n {}", it.folder.file_name().unwrap().display())).await;

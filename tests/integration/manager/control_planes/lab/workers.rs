@@ -71,11 +71,7 @@ async fn the_worker_follows_a_rotation(lab: &Lab, plane: &Plane, worker: &Worker
     let rotate = |flag: &str| lab.airfield("rotate").args([&name, flag]);
     assert!(rotate("--prepare").ok().await.contains(WORKER));
     assert!(rotate("--complete").fails().await.contains(WORKER));
-    let inside = lab.enter(&format!("{name} --duration 1h")).await;
-    let steps = guide_step("tenant/after-a-leak", "renew").replace("shop/staging", &name);
-    let steps = worker.ssh_function() + &steps.replace("staging.kubeconfig", inside.kubeconfig.to_str().unwrap());
-    let shell = lab.command("bash").args(["-euo", "pipefail", "-c", &steps]).env("PATH", search_path());
-    shell.env("NODE", WORKER).env("SERIAL", "1").ok().await;
+    let inside = renew(lab, &name, worker, "1").await;
     rotate("--complete").ok().await;
 
     let completed = plane.ready().await["rotation"]["completedAt"].take();
@@ -85,5 +81,21 @@ async fn the_worker_follows_a_rotation(lab: &Lab, plane: &Plane, worker: &Worker
     .await;
     awaited(&inside, &format!("node {WORKER}"), |node| holds(node, "Ready")).await;
     a_pod_runs_and_finds_a_new_service(&inside, "10.97.0.22").await;
+    inside.kubectl("delete pod hello --now").ok().await;
+
+    // This cuts off the worker and its agent at once.
+    lab.airfield("rotate").arg(&name).ok().await;
+    let inside = renew(lab, &name, worker, "2").await;
+    let log = "logs -n kube-system daemonset/konnectivity-agent --tail 1";
+    eventually("the tunnel", async || inside.kubectl(log).run().await).await;
+    inside
+}
+
+async fn renew(lab: &Lab, name: &str, worker: &Worker, serial: &str) -> Cluster {
+    let inside = lab.enter(&format!("{name} --duration 1h")).await;
+    let steps = guide_step("tenant/after-a-leak", "renew").replace("shop/staging", name);
+    let steps = worker.ssh_function() + &steps.replace("staging.kubeconfig", inside.kubeconfig.to_str().unwrap());
+    let shell = lab.command("bash").args(["-euo", "pipefail", "-c", &steps]).env("PATH", search_path());
+    shell.env("NODE", WORKER).env("SERIAL", serial).ok().await;
     inside
 }
