@@ -1,10 +1,12 @@
 //! The URL that `kubectl get` would ask for. A wait asks many times, and each start of kubectl takes 0.1 s of CPU.
 
 /// Each API with the resources that tests wait for. Those with a `*` have no namespace.
-const RESOURCES: [(&str, &str); 8] = [
+const RESOURCES: [(&str, &str); 10] = [
     ("api/v1", "configmaps endpoints events *namespaces *nodes pods secrets serviceaccounts services"),
-    ("apis/apps/v1", "deployments replicasets statefulsets"),
+    ("apis/apps/v1", "daemonsets deployments replicasets statefulsets"),
     ("apis/batch/v1", "jobs"),
+    ("apis/certificates.k8s.io/v1", "*certificatesigningrequests"),
+    ("apis/discovery.k8s.io/v1", "endpointslices"),
     ("apis/coordination.k8s.io/v1", "leases"),
     ("apis/networking.k8s.io/v1", "networkpolicies"),
     ("apis/policy/v1", "poddisruptionbudgets"),

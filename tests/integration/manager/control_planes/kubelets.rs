@@ -21,17 +21,17 @@ async fn a_node_gets_a_certificate_only_for_itself_and_only_api_servers_trust_it
     let (node, own) = (inside.as_user("system:node:one", &["system:nodes"]), "DNS:one,IP:192.0.2.1");
     let openssl = |words: &str| Cmd::new("openssl").words(words).current_dir(&folder);
     // The requests are looked at in the order of their names.
-    for (name, user, subject, names) in [
-        ("address-of-another", &node, "one", "DNS:one,IP:192.0.2.2"),
-        ("by-no-node", &inside, "one", own),
-        ("name-of-another", &node, "two", own),
-        ("name-of-the-api", &node, "one", "DNS:kubernetes"),
-        ("uri", &node, "one", "DNS:one,URI:spiffe://test/a"),
-        ("wildcard", &node, "one", "DNS:*.test"),
-        ("z-its-own", &node, "one", own),
+    for (name, user, names) in [
+        ("address-of-another", &node, "DNS:one,IP:192.0.2.2"),
+        ("by-no-node", &inside, own),
+        ("name-of-another", &node, "DNS:two"),
+        ("name-of-the-api", &node, "DNS:kubernetes"),
+        ("uri", &node, "DNS:one,URI:spiffe://test/a"),
+        ("wildcard", &node, "DNS:*.test"),
+        ("z-its-own", &node, own),
     ] {
         let request = openssl("req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -subj")
-            .words(&format!("/O=system:nodes/CN=system:node:{subject} -addext subjectAltName={names}"));
+            .words(&format!("/O=system:nodes/CN=system:node:one -addext subjectAltName={names}"));
         let spec = json!({
             "signerName": "kubernetes.io/kubelet-serving", "usages": ["digital signature", "server auth"],
             "request": BASE64_STANDARD.encode(request.ok().await),

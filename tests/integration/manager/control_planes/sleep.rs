@@ -33,7 +33,10 @@ impl Sleeper {
 
 fn config(name: &str, mut spec: Value) -> Value {
     let manifest = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}});
-    json_patch::merge(&mut spec, &json!({"selector": {}, "manifests": [{"inline": manifest.to_string()}]}));
+    json_patch::merge(
+        &mut spec,
+        &json!({"selector": {"matchLabels": {"sleeps": "yes"}}, "manifests": [{"inline": manifest.to_string()}]}),
+    );
     let metadata = json!({"name": name, "namespace": "shop"});
     json!({"apiVersion": "fleet.airfield.dev/v1alpha1", "kind": "BootstrapConfig", "metadata": metadata, "spec": spec})
 }
@@ -52,6 +55,7 @@ async fn it_sleeps_with_a_backup_and_wakes_once_for_each_cause() {
     // An open connection is a client, however quiet.
     let mut watch = inside.kubectl("get --raw /api/v1/namespaces?watch=true").spawn();
     watch.line().await;
+    fleet.hub.kubectl("label").words(&plane.words()).arg("sleeps=yes").ok().await;
     fleet.hub.apply(config("kept", json!({"runPolicy": "Continuous", "deletionPolicy": "Delete"}))).await;
     remember(&inside, "kept").await;
     let awake = plane
@@ -82,8 +86,10 @@ async fn it_sleeps_with_a_backup_and_wakes_once_for_each_cause() {
 
     let mut waiting = config("waiting", json!({"dependsOn": ["broken"]}));
     fleet.hub.apply(&waiting).await;
-    (waiting["metadata"]["name"], waiting["spec"]) =
-        (json!("broken"), json!({"selector": {}, "manifests": [{"inline": "kind: Nothing"}]}));
+    (waiting["metadata"]["name"], waiting["spec"]) = (
+        json!("broken"),
+        json!({"selector": {"matchLabels": {"sleeps": "yes"}}, "manifests": [{"inline": "kind: Nothing"}]}),
+    );
     fleet.hub.apply(waiting).await;
     let failed = it.asleep_after(3).await;
     assert_eq!(condition(&failed, "Bootstrapped")["reason"], "InvalidManifest");
