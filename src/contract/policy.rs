@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Toleration;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use super::networks::Network;
+use super::network::Network;
 use crate::api::control_plane::ServiceType;
 use crate::api::hosting::Component;
 use crate::api::release::Version;

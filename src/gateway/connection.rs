@@ -28,6 +28,8 @@ const RETRYING_AT_ONCE: u32 = 50;
 const RETRY_FOR: Duration = Duration::from_secs(2);
 /// The longest that it waits for a control plane to wake, or to answer.
 const HOLD: Duration = Duration::from_secs(120);
+/// client-go gives up on a handshake after 10 s, but repeats a read whose connection is closed before that.
+const HOLD_FOR_GO: Duration = Duration::from_secs(9);
 
 static CONNECTIONS: LazyLock<Family<[(&str, &str); 1], Counter>> = LazyLock::new(|| {
     metrics::register("airfield_gateway_connections", "Connections, by what became of them", Family::default())
@@ -40,20 +42,23 @@ enum Refusal {
     UnknownName,
     OverLimit,
     Unavailable,
+    /// No API server has answered yet.
+    TryAgain,
 }
 
 impl Refusal {
     /// The metric's label, and the TLS alert, which is all that a client can be told.
-    fn describe(self) -> (&'static str, u8) {
+    fn describe(self) -> (&'static str, Option<u8>) {
         const ACCESS_DENIED: u8 = 49;
         const DECODE_ERROR: u8 = 50;
         const INTERNAL_ERROR: u8 = 80;
         const UNRECOGNIZED_NAME: u8 = 112;
         match self {
-            Self::NoHello => ("no_hello", DECODE_ERROR),
-            Self::UnknownName => ("unknown_name", UNRECOGNIZED_NAME),
-            Self::OverLimit => ("over_limit", ACCESS_DENIED),
-            Self::Unavailable => ("unavailable", INTERNAL_ERROR),
+            Self::NoHello => ("no_hello", Some(DECODE_ERROR)),
+            Self::UnknownName => ("unknown_name", Some(UNRECOGNIZED_NAME)),
+            Self::OverLimit => ("over_limit", Some(ACCESS_DENIED)),
+            Self::Unavailable => ("unavailable", Some(INTERNAL_ERROR)),
+            Self::TryAgain => ("try_again", None),
         }
     }
 }
@@ -62,8 +67,10 @@ pub async fn serve(mut client: TcpStream, place: Place, routes: &Routes, usage: 
     if let Err(refusal) = pass(&mut client, place, routes, usage).await {
         let (label, alert) = refusal.describe();
         CONNECTIONS.get_or_create(&[("result", label)]).inc();
-        // A record with a fatal alert. The client may have gone.
-        let _ = client.write_all(&[0x15, 3, 3, 0, 2, 2, alert]).await;
+        if let Some(alert) = alert {
+            // A record with a fatal alert. The client may have gone.
+            let _ = client.write_all(&[0x15, 3, 3, 0, 2, 2, alert]).await;
+        }
     }
 }
 
@@ -76,9 +83,10 @@ async fn pass(client: &mut TcpStream, place: Place, routes: &Routes, usage: &Usa
     let target = hello.host.and_then(|host| routes.get(&host)).ok_or(Refusal::UnknownName)?;
     let _permit = usage.admit(&target.share, Instant::now()).ok_or(Refusal::OverLimit)?;
     let _visit = (hello.purpose != Purpose::Probe).then(|| target.visit());
+    let (hold, late) = if hello.is_from_go { (HOLD_FOR_GO, Refusal::TryAgain) } else { (HOLD, Refusal::Unavailable) };
     let mut server = tokio::select! {
         biased;
-        reached = timeout(HOLD, reach(&target, hello.purpose, &first_bytes[hello.start..])) => reached.ok().flatten(),
+        reached = timeout(hold, reach(&target, hello.purpose, &first_bytes[hello.start..])) => reached.map_err(|_| late)?,
         () = hangs_up(client) => None,
     }
     .ok_or(Refusal::Unavailable)?;

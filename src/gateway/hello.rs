@@ -1,5 +1,6 @@
 //! Reads which control plane a client wants, from the first bytes of its connection. Nothing here does I/O.
 
+use rustls::SignatureScheme::{self, ECDSA_NISTP256_SHA256, ED25519, RSA_PSS_SHA256};
 use rustls::server::Acceptor;
 
 use crate::contract::route::{PROBE_PROTOCOL, TUNNEL_PROTOCOL};
@@ -11,11 +12,15 @@ pub const MAX_BYTES: usize = 16 << 10;
 const PROXY_SIGNATURE: &[u8] = b"\r\n\r\n\0\r\nQUIT\n";
 const PROXY_UNIQUE_ID: u8 = 0x05;
 
+/// Go lists these in this order, and OpenSSL, BoringSSL and rustls do not.
+const GO_SCHEMES: [SignatureScheme; 3] = [RSA_PSS_SHA256, ECDSA_NISTP256_SHA256, ED25519];
+
 #[derive(Debug, PartialEq)]
 pub struct Hello {
     /// In lower case.
     pub host: Option<String>,
     pub purpose: Purpose,
+    pub is_from_go: bool,
     /// Where the TLS stream starts.
     pub start: usize,
 }
@@ -46,7 +51,8 @@ pub fn parse(bytes: &[u8]) -> Result<Option<Hello>, NotTls> {
         };
         // A pod may ask for `kubernetes.default.svc`, so the name from its node's proxy comes first.
         let host = named.or(hello.server_name()).map(|name| name.trim_end_matches('.').to_ascii_lowercase());
-        return Ok(Some(Hello { host, purpose, start }));
+        let is_from_go = hello.signature_schemes().windows(GO_SCHEMES.len()).any(|it| it == GO_SCHEMES);
+        return Ok(Some(Hello { host, purpose, is_from_go, start }));
     }
     Ok(None)
 }
@@ -116,7 +122,10 @@ mod tests {
             (header(b""), "a.test", &[], Some("a.test"), Purpose::Api),
         ] {
             let bytes = [&before[..], &client_hello(name, protocols)].concat();
-            assert_eq!(parse(&bytes), Ok(Some(Hello { host: host.map(str::to_owned), purpose, start: before.len() })));
+            assert_eq!(
+                parse(&bytes),
+                Ok(Some(Hello { host: host.map(str::to_owned), purpose, is_from_go: false, start: before.len() }))
+            );
             assert!((0..bytes.len()).all(|length| parse(&bytes[..length]) == Ok(None)), "{name}");
         }
         assert_eq!(parse(b"GET / HTTP/1.1\r\n\r\n"), Err(NotTls));

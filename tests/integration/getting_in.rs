@@ -247,6 +247,7 @@ impl<'a> Scene<'a> {
         let stored = member.get(&place).await.unwrap()["data"]["access.json"].as_str().unwrap().to_owned();
         let mut access: Value = serde_json::from_slice(&BASE64_STANDARD.decode(stored).unwrap()).unwrap();
         (access["endpoint"], access["serverCa"]) = (endpoint.into(), server_ca.into());
+        access["serverName"] = Value::Null;
         let patch = json!({"stringData": {"access.json": access.to_string()}}).to_string();
         member.kubectl("patch").words(&place).args(["-p", &patch]).ok().await;
 

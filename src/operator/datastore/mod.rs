@@ -17,7 +17,7 @@ use super::workload::Instance;
 use crate::api::control_plane::ControlPlaneSpec;
 use crate::api::hosting::Component;
 use crate::api::reason::Reason;
-use crate::contract::networks::Network;
+use crate::contract::network::Network;
 use crate::contract::{Problem, Record};
 use crate::etcd;
 use crate::reconcile::manifest::fingerprint;

@@ -148,7 +148,7 @@ async fn a_member_of_another_version_loses_no_field() {
     let crd = format!("{CRDS}/localcontrolplanes.core.airfield.dev");
     let fields = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties";
     let skew = json!([
-        {"op": "remove", "path": format!("{fields}/serviceType")},
+        {"op": "remove", "path": format!("{fields}/deletionPolicy")},
         {"op": "add", "path": format!("{fields}/fromTheFuture"), "value": {"type": "string"}},
     ]);
     member.header("content-type", "application/json-patch+json").send("PATCH", &crd, Some(&skew)).await.ok();
@@ -167,10 +167,10 @@ async fn a_member_of_another_version_loses_no_field() {
     let read = until(&hub, &path, whole).await;
     assert_eq!(hub.send("PUT", &path, Some(&read)).await.ok()["spec"]["fromTheFuture"], "kept");
 
-    let older = merged(plane(&home, "older"), json!({"spec": {"serviceType": "NodePort"}}));
+    let older = merged(plane(&home, "older"), json!({"spec": {"deletionPolicy": "Retain"}}));
     let why = hub.post(&strictly, &older).await.refused(400);
-    assert!(why.contains(r#"unknown field "spec.serviceType""#) && !why.contains("Local"), "{why}");
-    assert!(hub.post(&planes(&home), &older).await.header("warning").contains("spec.serviceType"));
+    assert!(why.contains(r#"unknown field "spec.deletionPolicy""#) && !why.contains("Local"), "{why}");
+    assert!(hub.post(&planes(&home), &older).await.header("warning").contains("spec.deletionPolicy"));
 }
 
 #[tokio::test]

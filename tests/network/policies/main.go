@@ -24,7 +24,9 @@ func main() {
 	caches := informers.NewSharedInformerFactory(client, 0)
 	core, policies := caches.Core().V1(), caches.Networking().V1().NetworkPolicies()
 	// FailOpen, so that a test that kills this does not cut off the pods of the next one.
-	settings := networkpolicy.Config{NodeName: "node-lab", QueueID: 100, FailOpen: true, NRIdisabled: true}
+	settings := networkpolicy.Config{NodeName: "node-lab", QueueID: 100, FailOpen: true}
+	// Turning NRI off makes the plugin crash. With this, it dials no container runtime.
+	os.Setenv("NRI_PLUGIN_SOCKET", "none")
 	plugin, err := networkpolicy.NewController(client, policies, core.Namespaces(), core.Pods(), nil, nil, nil, nil, settings)
 	if err != nil {
 		log.Fatal(err)

@@ -18,7 +18,7 @@ fn decoded(secret: &Value, key: &str) -> String {
 fn as_argo_cd(secret: &Value) -> Cluster {
     assert_eq!(secret["metadata"]["labels"]["argocd.argoproj.io/secret-type"], "cluster");
     let tls = serde_json::from_str::<Value>(&decoded(secret, "config")).unwrap()["tlsClientConfig"].take();
-    let cluster = json!({"server": decoded(secret, "server"), "certificate-authority-data": tls["caData"]});
+    let cluster = json!({"server": decoded(secret, "server"), "tls-server-name": tls["serverName"], "certificate-authority-data": tls["caData"]});
     let user = json!({"client-certificate-data": tls["certData"], "client-key-data": tls["keyData"]});
     let kubeconfig = json!({
         "current-context": "a", "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],

@@ -73,8 +73,8 @@ async fn a_supplied_ca_and_an_external_etcd_are_adopted_and_never_deleted() {
     create_project(&member, &project).await;
     let plane = Plane::local(&member, &project, "a");
     let datastore = json!({"external": {"endpoints": [url], "secretName": "etcd"}});
-    let more =
-        json!({"pki": {"clusterCA": "root"}, "datastore": datastore, "apiServer": {"extraSANs": ["api.example.test"]}});
+    // The gateway would not route the extra name.
+    let more = json!({"serviceType": "NodePort", "pki": {"clusterCA": "root"}, "datastore": datastore, "apiServer": {"extraSANs": ["api.example.test"]}});
     plane.apply(lean(NEW, more)).await;
     assert!(plane.reason("SecretMissing").await.contains("Secret root"));
     let secret =

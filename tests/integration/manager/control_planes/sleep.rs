@@ -77,11 +77,17 @@ async fn it_sleeps_with_a_backup_and_wakes_once_for_each_cause() {
     fleet.start("gateway-1").await;
     it.asleep_after(1).await;
 
+    // Waking takes longer than client-go gives a handshake.
+    fleet.stop("manager-1").await;
+    let mut slow = inside.kubectl("get namespaces -v 4").spawn();
+    slow.logged("Got a Retry-After response").await;
+    fleet.start("manager-1").await;
     let http = inside.http().await;
     let answers =
         futures::future::join_all((0..100).map(|_| http.get("/api/v1/namespaces/default/secrets/kept"))).await;
     assert!(answers.iter().all(|answer| answer.code == 200));
-    drop((http, answers));
+    slow.line_with("kube-system").await;
+    drop((http, answers, slow));
     it.asleep_after(2).await;
 
     let mut waiting = config("waiting", json!({"dependsOn": ["broken"]}));
