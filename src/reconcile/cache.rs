@@ -135,7 +135,12 @@ fn decode<K: Watched>(object: Decoded<K>) -> (Key, Option<Arc<K>>) {
     if let Err(invalid) = &object.object {
         tracing::warn!(kind = %K::kind(&()), object = %key, error = invalid.error, "skipping an unreadable object");
     }
-    (key, object.object.ok().map(Arc::new))
+    let mut object = object.object.ok();
+    // They can take more memory than the rest, and only those of Airfield's own kinds are read.
+    if let Some(object) = object.as_mut().filter(|_| K::group(&()).is_empty()) {
+        object.meta_mut().managed_fields = None;
+    }
+    (key, object.map(Arc::new))
 }
 
 #[cfg(test)]
