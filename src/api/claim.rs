@@ -18,6 +18,8 @@ const CLAIM_MEMBER_UID: &str = "fleet.airfield.dev/member-uid";
 const CLAIM_PROJECT_UID: &str = "fleet.airfield.dev/project-uid";
 /// Annotation of a claim: the UIDs, comma-separated, that the project had before it was recovered from backups.
 const CLAIM_SUPERSEDES: &str = "fleet.airfield.dev/supersedes";
+/// Annotation of a claim during a move: the UID of the member that has the other copy, which is not shown.
+const CLAIM_OTHER_MEMBER_UID: &str = "fleet.airfield.dev/other-member-uid";
 /// Annotation (`"true"`) of a claim: the project's bindings are withdrawn.
 const SUSPENDED: &str = "fleet.airfield.dev/suspended";
 /// Annotation (`"true"`) of a claim: an administrator has given it up, so it may be deleted.
@@ -41,9 +43,11 @@ pub struct Claim {
     pub project_uid: Option<String>,
     /// The UIDs that the project had before it was recovered from backups.
     pub supersedes: Vec<String>,
+    /// During a move, the member that has the other copy.
+    pub other_member_uid: Option<String>,
     /// False for a namespace that a manager on the hub made, until the claim is written on it.
     pub recorded: bool,
-    /// The hub is the project's member, so the namespace also holds its contents.
+    /// The hub has a copy of the project, so the namespace also holds its contents.
     pub holds_data: bool,
     pub suspended: bool,
     /// Whether the Namespace asks for its project. It is then its user's to delete.
@@ -65,16 +69,20 @@ impl HubName {
         let Some(member_uid) = claimed_for.clone().or(made_for.map(|_| hub_uid.to_owned())) else {
             return Self::Foreign;
         };
+        // The hub keeps the namespace of a replaced copy, whose label is not about the project that has the name now.
+        let lives_elsewhere = !hub_uid.is_empty() && member_uid != hub_uid;
+        let claimed_project = annotation(CLAIM_PROJECT_UID).filter(|_| lives_elsewhere || made_for.is_none());
         let created = namespace.creation_timestamp().map(|time| time.0).unwrap_or_default();
         Self::Claimed(Claim {
             member: annotation(CLAIM_MEMBER).unwrap_or_default(),
             member_uid,
-            project_uid: made_for.cloned().or(annotation(CLAIM_PROJECT_UID)),
+            project_uid: claimed_project.or(made_for.cloned()),
             supersedes: annotation(CLAIM_SUPERSEDES)
                 .iter()
                 .flat_map(|uids| uids.split(','))
                 .map(str::to_owned)
                 .collect(),
+            other_member_uid: annotation(CLAIM_OTHER_MEMBER_UID),
             recorded: claimed_for.is_some() && (made_for.is_none() || annotation(CLAIM_PROJECT_UID).is_some()),
             holds_data: made_for.is_some(),
             suspended: annotation(SUSPENDED).is_some_and(|value| value == "true"),
@@ -128,6 +136,11 @@ impl ClaimChange {
 
     pub fn suspending(mut self) -> Self {
         self.0.insert(SUSPENDED, Some("true".to_owned()));
+        self
+    }
+
+    pub fn with_other_member(mut self, uid: Option<&str>) -> Self {
+        self.0.insert(CLAIM_OTHER_MEMBER_UID, uid.map(str::to_owned));
         self
     }
 

@@ -128,11 +128,12 @@ pub struct ControlPlaneSpec {
     /// When to take backups, and how many to keep. The member's administrator says where.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<BackupPolicy>,
-    /// The name of a backup to start from, as status.backups lists it. It can be set only at creation.
+    /// A backup to start from, as status.backups lists it, or a moment: PROJECT/NAME@TIME, in RFC 3339, or
+    /// PROJECT/NAME@latest. It can be set only at creation.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 200), transform = matching(
-        r"^[a-z0-9][-a-z0-9]*/[a-z0-9][-.a-z0-9]*/[a-z0-9][-a-z0-9]*$",
-        "a name from status.backups: PROJECT/CONTROL-PLANE/BACKUP",
+    #[schemars(length(max = 240), transform = matching(
+        r"^[a-z0-9][-a-z0-9]*/[a-z0-9][-.a-z0-9]*(/[a-z0-9][-a-z0-9]*|(/[a-z0-9][-a-z0-9]*)?@(latest|\d{4}-\d\d-\d\dT[:.\d]+(Z|[-+]\d\d:\d\d)))$",
+        "a name from status.backups: PROJECT/CONTROL-PLANE/BACKUP; or PROJECT/CONTROL-PLANE@TIME, in RFC 3339 or as latest",
     ))]
     pub restore_from: Option<String>,
     /// A Secret to keep in the project's namespace on the hub, with a short-lived administrator's credential.

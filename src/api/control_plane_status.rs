@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::backup::Backup;
+use super::backup::{Backup, RestoreWindow};
 use super::bootstrap::BootstrapStatus;
 use super::conditions::Condition;
 use super::rotation::RotationStatus;
@@ -92,8 +92,14 @@ pub struct ControlPlaneStatus {
     /// The backups that are kept, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub backups: Vec<Backup>,
-    /// Ready, Available, RollingOut, Paused, Deleting, TunnelConnected, Sleeping, Bootstrapped, BackedUp, Restored,
-    /// RevokedKeysInUse and Stalled.
+    /// The latest span of time in which every moment can be restored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore_window: Option<RestoreWindow>,
+    /// The value of the annotation airfield.dev/restore-request that the condition RestoredInPlace is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restore_request: Option<String>,
+    /// Ready, Available, RollingOut, Paused, Deleting, TunnelConnected, Sleeping, Bootstrapped, BackedUp,
+    /// BackupStreaming, Restored, RestoredInPlace, RevokedKeysInUse and Stalled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use schemars::{JsonSchema, SchemaGenerator};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::Value;
 
-use super::{bootstrap, control_plane, member, project};
+use super::{backup, bootstrap, control_plane, member, project};
 
 const META: &str = "metav1 \"k8s.io/apimachinery/pkg/apis/meta/v1\"";
 const RUNTIME: &str = "\"k8s.io/apimachinery/pkg/runtime\"";
@@ -16,6 +16,7 @@ fn the_go_types_are_current() {
     file.kind::<project::ProjectSpec, project::ProjectStatus>("Project");
     file.kind::<control_plane::ControlPlaneSpec, control_plane::ControlPlaneStatus>("ControlPlane");
     file.kind::<bootstrap::BootstrapConfigSpec, bootstrap::BootstrapConfigStatus>("BootstrapConfig");
+    file.kind_without_status::<backup::BackupSpec>("Backup");
     file.kind::<member::MemberSpec, member::MemberStatus>("Member");
     crate::golden::assert_generated("sdk/go/fleet/v1alpha1/zz_generated.go", &file.render());
 }
@@ -27,6 +28,9 @@ struct GoFile {
     declarations: BTreeMap<String, String>,
 }
 
+/// The name of a field of a kind, and what makes its schema.
+type Section = (&'static str, fn(&mut SchemaGenerator) -> Schema);
+
 /// A Go type, by how it is copied.
 enum GoType {
     Scalar(String),
@@ -37,29 +41,42 @@ enum GoType {
 
 impl GoFile {
     fn kind<Spec: JsonSchema, Status: JsonSchema>(&mut self, kind: &str) {
-        for schema in [self.schemas.subschema_for::<Spec>(), self.schemas.subschema_for::<Status>()] {
-            self.go_type(schema.as_value());
-        }
-        let object = format!(
-            "\tmetav1.TypeMeta `json:\",inline\"`\n\n\tmetav1.ObjectMeta `json:\"metadata,omitzero\"`\n\n\
-             \tSpec {kind}Spec `json:\"spec\"`\n\n\tStatus {kind}Status `json:\"status,omitzero\"`\n"
+        self.kind_with(
+            kind,
+            &[("Spec", SchemaGenerator::subschema_for::<Spec>), ("Status", SchemaGenerator::subschema_for::<Status>)],
         );
+    }
+
+    fn kind_without_status<Spec: JsonSchema>(&mut self, kind: &str) {
+        self.kind_with(kind, &[("Spec", SchemaGenerator::subschema_for::<Spec>)]);
+    }
+
+    fn kind_with(&mut self, kind: &str, sections: &[Section]) {
+        let mut object =
+            "\tmetav1.TypeMeta `json:\",inline\"`\n\n\tmetav1.ObjectMeta `json:\"metadata,omitzero\"`\n".to_owned();
+        let mut parts = vec!["ObjectMeta"];
+        for (section, schema) in sections {
+            let schema = schema(&mut self.schemas);
+            self.go_type(schema.as_value());
+            let tag = if *section == "Spec" { "spec" } else { "status,omitzero" };
+            object += &format!("\n\t{section} {kind}{section} `json:\"{tag}\"`\n");
+            parts.push(section);
+        }
         let list = format!(
             "\tmetav1.TypeMeta `json:\",inline\"`\n\n\tmetav1.ListMeta `json:\"metadata,omitzero\"`\n\n\
              \tItems []{kind} `json:\"items\"`\n"
         );
         let copies = |fields: &[&str]| fields.iter().map(|field| copy_struct(field)).collect::<String>();
         let items = "\tout.Items = cloneEach(in.Items)\n";
-        for (name, fields, copies) in [
-            (kind.to_owned(), object, copies(&["ObjectMeta", "Spec", "Status"])),
-            (format!("{kind}List"), list, copies(&["ListMeta"]) + items),
-        ] {
+        for (name, fields, copies) in
+            [(kind.to_owned(), object, copies(&parts)), (format!("{kind}List"), list, copies(&["ListMeta"]) + items)]
+        {
             let text = format!(
                 "// {name} is a kind of the fleet API.\n{}\n// DeepCopyObject implements runtime.Object.\n\
                  func (in *{name}) DeepCopyObject() runtime.Object {{ return in.DeepCopy() }}\n",
                 structure(&name, &fields, &copies)
             );
-            self.declarations.insert(name, text);
+            assert!(self.declarations.insert(name, text).is_none(), "another type is called as the kind {kind}");
         }
     }
 

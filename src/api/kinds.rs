@@ -3,13 +3,14 @@
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSONSchemaProps};
 use kube::CustomResourceExt;
 
-use super::{bootstrap, control_plane, member, names, project};
+use super::{backup, bootstrap, control_plane, member, names, project};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Project,
     ControlPlane,
     BootstrapConfig,
+    Backup,
     Member,
 }
 
@@ -56,10 +57,10 @@ impl Subresource {
 }
 
 impl Kind {
-    pub const ALL: [Kind; 4] = [Self::Project, Self::ControlPlane, Self::BootstrapConfig, Self::Member];
+    pub const ALL: [Kind; 5] = [Self::Project, Self::ControlPlane, Self::BootstrapConfig, Self::Backup, Self::Member];
     /// The kinds that members store. A new one goes last, here and before `Member` in the enum: replicas of different
     /// builds exchange arrays in this order.
-    pub const STORED: [Kind; 3] = [Self::Project, Self::ControlPlane, Self::BootstrapConfig];
+    pub const STORED: [Kind; 4] = [Self::Project, Self::ControlPlane, Self::BootstrapConfig, Self::Backup];
     /// A member is ready only with the first this many of them. One that lacks a later kind has an older manager.
     pub const REQUIRED: usize = 3;
 
@@ -83,7 +84,7 @@ impl Kind {
     }
 }
 
-static KINDS: [KindInfo; 4] = [
+static KINDS: [KindInfo; 5] = [
     KindInfo {
         kind: "Project",
         plural: "projects",
@@ -122,6 +123,17 @@ static KINDS: [KindInfo; 4] = [
         subresources: &[Subresource::Status],
         selectable: &["spec.member"],
         definition: bootstrap::crd,
+    },
+    KindInfo {
+        kind: "Backup",
+        plural: "backups",
+        singular: "backup",
+        short_names: &[],
+        namespaced: true,
+        backing: Some(Backing { kind: "LocalBackup", plural: "localbackups" }),
+        subresources: &[],
+        selectable: &["spec.member"],
+        definition: backup::LocalBackup::crd,
     },
     KindInfo {
         kind: "Member",

@@ -18,6 +18,7 @@ pub mod fleet_terms;
 #[cfg(test)]
 mod go_types;
 pub mod hosting;
+pub mod identity;
 pub mod impersonation;
 mod interval;
 pub mod kinds;
@@ -29,6 +30,7 @@ pub mod names;
 pub mod namespace_request;
 pub mod own_control_plane;
 pub mod project;
+pub mod project_move;
 pub mod reason;
 #[cfg(test)]
 mod reference;
@@ -44,7 +46,7 @@ use kube::CustomResourceExt;
 
 /// Every CRD that a member needs.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    vec![project::crd(), control_plane::crd(), bootstrap::crd(), release::Release::crd()]
+    vec![project::crd(), control_plane::crd(), bootstrap::crd(), backup::LocalBackup::crd(), release::Release::crd()]
 }
 
 #[cfg(test)]

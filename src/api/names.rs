@@ -31,8 +31,10 @@ pub const STALE_SINCE: &str = "fleet.airfield.dev/stale-since";
 pub const ACCESS: &str = "fleet.airfield.dev/access";
 /// Annotation that the view adds to say why an object cannot be written. Never stored.
 pub const READ_ONLY: &str = "fleet.airfield.dev/read-only";
+/// Annotation that the view adds to an object that it serves under its first UID: the one on its member. Never stored.
+pub const STORED_UID: &str = "fleet.airfield.dev/stored-uid";
 /// The annotations that only the view writes.
-pub const VIEW_ANNOTATIONS: [&str; 3] = [STALE_SINCE, ACCESS, READ_ONLY];
+pub const VIEW_ANNOTATIONS: [&str; 4] = [STALE_SINCE, ACCESS, READ_ONLY, STORED_UID];
 
 /// Annotation in which `kubectl apply` keeps the manifest. The member reads it when the user turns to server-side
 /// apply, and only if it is in the member's terms.
@@ -62,6 +64,8 @@ pub const PROJECT_FINALIZER: &str = "airfield.dev/project";
 pub const CONTROL_PLANE_FINALIZER: &str = "airfield.dev/control-plane";
 /// On a bootstrap config with `deletionPolicy: Delete`.
 pub const BOOTSTRAP_FINALIZER: &str = "airfield.dev/bootstrap-objects";
+/// By this one, deleting a Backup deletes its files.
+pub const BACKUP_FINALIZER: &str = "airfield.dev/backup";
 /// Writes a control plane's status. deploy/member/policy.yaml tells by it that one has started.
 pub const OPERATOR_FIELD_MANAGER: &str = "airfield-operator";
 
@@ -74,6 +78,12 @@ pub fn job_namespace(project_uid: &str) -> String {
 pub const MEMBER_INFO: &str = "airfield-member-info";
 /// Key of [`MEMBER_INFO`]: the Kubernetes versions on offer, comma-separated.
 pub const MEMBER_INFO_VERSIONS: &str = "versions";
+/// Key of [`MEMBER_INFO`]: the fingerprint of the backup target and its key. Empty without one that works.
+pub const MEMBER_INFO_TARGET: &str = "backupTarget";
+/// Key of [`MEMBER_INFO`]: how many control planes a project may have.
+pub const MEMBER_INFO_ROOM: &str = "maxPerProject";
+/// Key of [`MEMBER_INFO`]: where clients find the gateway, as JSON.
+pub const MEMBER_INFO_GATEWAY: &str = "gateway";
 
 /// Whether no project may have this name, whatever the configuration says.
 pub fn is_reserved(name: &str) -> bool {

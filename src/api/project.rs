@@ -42,7 +42,7 @@ pub const CONTROL_PLANE_READY: &str = "ControlPlaneReady";
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("default" = {}, "x-kubernetes-validations" = [{
     "rule": "!has(oldSelf.member) || has(self.member)",
-    "message": "field is immutable",
+    "message": "field cannot be removed",
     "fieldPath": ".member",
 }]))]
 pub struct ProjectSpec {
@@ -50,10 +50,10 @@ pub struct ProjectSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256))]
     pub display_name: Option<String>,
-    /// The member that holds the project. Airfield chooses one if it is left out. Immutable.
+    /// The member that holds the project. Airfield chooses one if it is left out. Changing it moves the project, and
+    /// needs the verb move.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63))]
-    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "field is immutable"}]))]
     pub member: Option<String>,
     /// Limits the choice of member to those with these labels. Read once, at creation.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -198,7 +198,7 @@ pub struct ProjectStatus {
     /// The minor versions, such as v1.34, of which every other patch is offered too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub offered_minor_versions: Vec<String>,
-    /// Ready, ControlPlaneReady if spec.controlPlane is set, and Reconciling or Stalled while one of those holds.
+    /// Ready, ControlPlaneReady if spec.controlPlane is set, Moving since a move, and Reconciling or Stalled while one of those holds.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -32,6 +32,8 @@ pub enum Reason {
     VerifyingBackup,
     /// The backup is being loaded.
     Restoring,
+    /// Its project is moving to another member. See the project's condition `Moving`.
+    Moving,
     /// `spec.replicas` is 0, and the components are stopping.
     ScalingDown,
     /// `spec.replicas` is 0. Nothing runs, and the data is kept.
@@ -126,6 +128,8 @@ pub enum Reason {
     DataLost,
     /// The Secret `pki` is gone or was changed. Put it back; no new keys are made.
     PKILost,
+    /// The project was recovered on another member, so this copy is stopped for good. Its data is kept.
+    Replaced,
     /// The operator has had no ready pod for a minute, or has failed for 30 seconds.
     OperatorUnavailable,
     /// The operator that a Release pins would ignore a field of the spec. Pin a newer one, or none.
@@ -152,8 +156,28 @@ pub enum Reason {
     NamespaceRefused,
     /// The project's own control plane waits for the project's namespace.
     WaitingForNamespace,
+    /// The move copies the data, while the source serves.
+    Copying,
+    /// The source has stopped, and the destination applies the last changes.
+    Switching,
+    /// The destination has the project. The source keeps its data until the destination has served and been backed up.
+    Settling,
+    /// The source's copy is being deleted.
+    Clearing,
+    /// The last move has ended on this member.
+    Moved,
+    /// The last move was cancelled, and the project stayed. The message says why.
+    MoveCancelled,
 
     // Backups and restores
+    /// Changes reach the target within seconds.
+    Streaming,
+    /// Changes have not reached the target for over 10 seconds. The message says why.
+    StreamLagging,
+    /// No changes are being saved. They are again with the next backup; if that lasts, see the condition `BackedUp`.
+    StreamStopped,
+    /// The changes after a backup are being read.
+    Replaying,
     /// The last backup that was due has been taken.
     BackedUp,
     /// The backup has been loaded.
@@ -321,6 +345,7 @@ impl Reason {
                 | Rotating
                 | VerifyingBackup
                 | Restoring
+                | Moving
                 | ScalingDown
                 | ScaledToZero
                 | Stopping

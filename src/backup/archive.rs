@@ -1,28 +1,27 @@
 //! Writing, checking, reading and deleting backups in one target.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use k8s_openapi::api::core::v1::Secret;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::entry::{self, Entry};
+use super::entry::Entry;
 use super::listing::{MANIFEST, file, inventory_file};
 use super::seal::Keys;
+use super::segment::SERVER_LEASES;
 use super::snapshot::Snapshot;
 use super::store::Store;
-use super::{BackupId, Error, Hold, Inventory, Listing, Progress, Sibling, Task};
-use crate::{etcd, text};
+use super::{BackupId, Cursor, Error, Hold, Inventory, Listing, Progress, Sibling, Task};
+use crate::text;
 
 /// A part is closed once it holds this much.
 const PART_BYTES: usize = 4 << 20;
-const DEFAULT_ETCD_QUOTA: u64 = 2 << 30;
-/// The old API servers' addresses, which must not come back.
-const SERVER_LEASES: &[u8] = b"masterleases/";
-/// Kubernetes' default for Events.
-const EVENT_LIFE: Duration = Duration::from_secs(3600);
+/// A random name for the target, which tells two volumes at one path apart.
+const ID_FILE: &str = "_id";
 
 /// What a backup holds beside the datastore. Objects stay JSON, so that any later build can open it.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -39,6 +38,9 @@ pub struct Contents {
     pub bootstrap_configs: Vec<Value>,
     /// All the project's control planes at the time, by name.
     pub control_planes: BTreeMap<String, Sibling>,
+    /// The stream that has the changes after it.
+    #[serde(default)]
+    pub stream: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -53,16 +55,22 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    /// The quota that etcd needs to hold the backup, if its default may not do.
-    ///
-    /// etcd's file can take twice the size of its keys and values, and the control plane needs room to write.
-    pub fn etcd_quota(&self) -> Option<u64> {
-        Some(self.parts.len() as u64 * PART_BYTES as u64 * 3).filter(|bytes| *bytes > DEFAULT_ETCD_QUOTA)
+    pub(super) fn parts(&self) -> usize {
+        self.parts.len()
+    }
+
+    /// About the size of its keys and values.
+    pub(super) fn content_bytes(&self) -> u64 {
+        (self.parts.len() * PART_BYTES) as u64
     }
 }
 
+/// Clones share the connections.
+#[derive(Clone)]
 pub struct Archive {
-    store: Store,
+    store: Arc<Store>,
+    /// Differs if the Secret has come to name another target.
+    pub place: String,
     keys: Keys,
     progress: Progress,
 }
@@ -75,7 +83,9 @@ impl Archive {
             Some(value.trim().to_owned()).filter(|value| !value.is_empty())
         };
         let keys = Keys::parse(&setting("key").unwrap_or_default()).map_err(|why| Error::Target(why.to_owned()))?;
-        Ok(Self { store: Store::open(&setting).map_err(Error::Target)?, keys, progress: Progress::default() })
+        let store = Arc::new(Store::open(&setting).map_err(Error::Target)?);
+        let place = checksum(["url", "endpoint", "accountName"].map(|it| setting(it).unwrap_or_default()).join(" ").as_bytes());
+        Ok(Self { store, place, keys, progress: Progress::default() })
     }
 
     pub fn reporting_to(self, progress: &Progress) -> Self {
@@ -100,9 +110,7 @@ impl Archive {
         }
         self.add_part(id, &mut manifest, part).await?;
         manifest.revision = snapshot.revision;
-        let name = file(id, MANIFEST);
-        let sealed = self.seal(&name, serde_json::to_vec(&manifest).map_err(|_| Error::Seal)?).await?;
-        self.store.put(&name, sealed).await?;
+        self.put_json(&file(id, MANIFEST), &manifest).await?;
         Ok(manifest)
     }
 
@@ -119,40 +127,35 @@ impl Archive {
         let name = file(id, MANIFEST);
         let sealed = self.store.get(&name).await?.ok_or_else(|| Error::NotFound(id.clone()))?;
         let json = self.unseal(&name, sealed).await.ok_or_else(|| Error::Unreadable(id.clone()))?;
-        serde_json::from_slice(&json).map_err(|_| damaged(id, "its manifest cannot be read".to_owned()))
+        serde_json::from_slice(&json).map_err(|_| Error::damaged(id, "its manifest cannot be read".to_owned()))
     }
 
     /// Reads every part, and changes nothing.
     pub async fn verify(&self, id: &BackupId, manifest: &Manifest) -> Result<(), Error> {
         for index in 0..manifest.parts.len() {
-            self.progress.set(Task::Verifying, id, index, Some(manifest.parts.len()));
-            self.part(id, manifest, index).await?;
+            self.part(Task::Verifying, id, manifest, index).await?;
         }
         Ok(())
     }
 
-    /// Writes every key. It can be repeated until an API server has started.
-    pub async fn load(&self, id: &BackupId, manifest: &Manifest, etcd: &etcd::Client) -> Result<(), Error> {
-        for index in 0..manifest.parts.len() {
-            self.progress.set(Task::Loading, id, index, Some(manifest.parts.len()));
-            let entries = self.part(id, manifest, index).await?;
-            // Keys go in order. Writing a part twice would count twice against etcd's quota, as nothing compacts yet.
-            if let Some(last) = entries.last()
-                && !last.is_in(etcd).await?
-            {
-                entry::put_all(etcd, entries, EVENT_LIFE).await?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn part(&self, id: &BackupId, manifest: &Manifest, index: usize) -> Result<Vec<Entry>, Error> {
-        let (name, fault) = (file(id, index), |what| damaged(id, format!("part {index} {what}")));
+    pub(super) async fn part(
+        &self,
+        task: Task,
+        id: &BackupId,
+        manifest: &Manifest,
+        index: usize,
+    ) -> Result<Vec<Entry>, Error> {
+        self.progress.set(task, id, index, Some(manifest.parts.len()));
+        let (name, fault) = (file(id, index), |what| Error::damaged(id, format!("part {index} {what}")));
         let sealed = self.store.get(&name).await?.ok_or_else(|| fault("is missing"))?;
         if manifest.parts.get(index) != Some(&checksum(&sealed)) {
             return Err(fault("does not match its checksum"));
         }
         self.unseal(&name, sealed).await.and_then(|part| decode(&part)).ok_or_else(|| fault("cannot be read"))
+    }
+
+    pub(super) fn report_changes(&self, id: &BackupId, cursor: &Cursor) {
+        self.progress.set(Task::Replaying, id, cursor.segments, None);
     }
 
     /// The whole backups under a project's name, oldest first.
@@ -190,16 +193,53 @@ impl Archive {
     }
 
     pub async fn set_inventory(&self, project: &str, inventory: &Inventory) -> Result<(), Error> {
-        let name = inventory_file(project, &inventory.project_uid);
-        let sealed = self.seal(&name, serde_json::to_vec(inventory).map_err(|_| Error::Seal)?).await?;
-        Ok(self.store.put(&name, sealed).await?)
+        self.put_json(&inventory_file(project, &inventory.project_uid), inventory).await
     }
 
     pub async fn inventory(&self, project: &str, uid: &str) -> Result<Option<Inventory>, Error> {
-        let name = inventory_file(project, uid);
-        let Some(sealed) = self.store.get(&name).await? else { return Ok(None) };
-        let inventory = self.unseal(&name, sealed).await.and_then(|json| serde_json::from_slice(&json).ok());
-        inventory.map(Some).ok_or_else(|| Error::BadInventory(project.to_owned()))
+        self.get_json(&inventory_file(project, uid)).await
+    }
+
+    /// The same on two members exactly if they have one target and seal with one key. It tells nothing of either.
+    pub async fn fingerprint(&self) -> Result<String, Error> {
+        loop {
+            match self.store.get(ID_FILE).await? {
+                Some(id) => return Ok(self.keys.fingerprint(&id)),
+                None => self.store.create(ID_FILE, hex::encode(rand::random::<[u8; 16]>()).into()).await?,
+            };
+        }
+    }
+
+    pub async fn put_json(&self, name: &str, value: &impl Serialize) -> Result<(), Error> {
+        self.put(name, serde_json::to_vec(value).map_err(|_| Error::Seal)?).await
+    }
+
+    /// Returns false, and writes nothing, if the file exists.
+    pub async fn create_json(&self, name: &str, value: &impl Serialize) -> Result<bool, Error> {
+        let sealed = self.seal(name, serde_json::to_vec(value).map_err(|_| Error::Seal)?).await?;
+        Ok(self.store.create(name, sealed).await?)
+    }
+
+    pub async fn get_json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Error> {
+        let parse = |json: Vec<u8>| serde_json::from_slice(&json).map_err(|_| Error::BadFile(name.to_owned()));
+        self.get(name).await?.map(parse).transpose()
+    }
+
+    pub async fn remove(&self, name: &str) -> Result<(), Error> {
+        Ok(self.store.delete(name).await?)
+    }
+
+    pub(super) async fn put(&self, name: &str, content: Vec<u8>) -> Result<(), Error> {
+        Ok(self.store.put(name, self.seal(name, content).await?).await?)
+    }
+
+    pub(super) async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, Error> {
+        let Some(sealed) = self.store.get(name).await? else { return Ok(None) };
+        self.unseal(name, sealed).await.map(Some).ok_or_else(|| Error::BadFile(name.to_owned()))
+    }
+
+    pub(super) async fn names(&self, folder: &str) -> Result<Vec<String>, Error> {
+        Ok(self.store.list(folder).await?)
     }
 
     async fn seal(&self, name: &str, content: Vec<u8>) -> Result<Vec<u8>, Error> {
@@ -213,10 +253,6 @@ impl Archive {
     }
 }
 
-fn damaged(id: &BackupId, fault: String) -> Error {
-    Error::Damaged { id: id.clone(), fault }
-}
-
 fn checksum(bytes: &[u8]) -> String {
     hex::encode(digest(&SHA256, bytes))
 }
@@ -224,7 +260,7 @@ fn checksum(bytes: &[u8]) -> String {
 /// One byte for `expires`, then key and value, each after its length in four bytes.
 fn encode(entry: &Entry, part: &mut Vec<u8>) {
     part.push(entry.expires.into());
-    for field in [&entry.key, &entry.value] {
+    for field in [&entry.key[..], entry.value.as_deref().unwrap_or_default()] {
         part.extend((field.len() as u32).to_be_bytes());
         part.extend(field);
     }
@@ -237,7 +273,7 @@ fn decode(mut part: &[u8]) -> Option<Vec<Entry>> {
     }
     let mut entries = Vec::new();
     while let Some(expires) = part.split_off_first() {
-        entries.push(Entry { expires: *expires != 0, key: field(&mut part)?, value: field(&mut part)? });
+        entries.push(Entry { expires: *expires != 0, key: field(&mut part)?, value: Some(field(&mut part)?) });
     }
     Some(entries)
 }
@@ -247,18 +283,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_backup_that_could_fill_the_default_quota_gets_a_larger_one() {
-        let quota = |mib: usize| {
-            let parts = vec![String::new(); (mib << 20) / PART_BYTES];
-            Manifest { contents: Contents::default(), revision: 1, bytes: 0, parts }.etcd_quota()
-        };
-        assert_eq!([512, 1024, 2048].map(quota), [None, Some(3 << 30), Some(6 << 30)]);
-    }
-
-    #[test]
     fn entries_read_back_and_a_cut_one_is_noticed() {
         let entries =
-            [(b"a", true), (b"b", false)].map(|(key, expires)| Entry { key: key.to_vec(), value: vec![0; 3], expires });
+            [(b"a", true), (b"b", false)].map(|(key, expires)| Entry { key: key.to_vec(), value: Some(vec![0; 3]), expires });
         let mut part = Vec::new();
         entries.iter().for_each(|entry| encode(entry, &mut part));
         assert_eq!(decode(&part).unwrap(), entries);

@@ -42,7 +42,17 @@ impl BackupId {
 
     /// Whether both are of one control plane, and this one was begun later.
     pub fn is_later_than(&self, other: &Self) -> bool {
-        self.name.rsplit('-').next() == other.name.rsplit('-').next() && self.name > other.name
+        self.is_sibling_of(other) && self.name > other.name
+    }
+
+    /// Whether both are of one control plane.
+    pub fn is_sibling_of(&self, other: &Self) -> bool {
+        self.name.rsplit('-').next() == other.name.rsplit('-').next()
+    }
+
+    /// The name of its Backup object.
+    pub fn object_name(&self) -> String {
+        format!("{}-{}", self.control_plane, self.name)
     }
 
     /// When it was begun, by its member's clock.

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::BackupId;
+use super::{BackupId, Point};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -17,6 +17,9 @@ pub struct Inventory {
     pub project: Option<Value>,
     pub bootstrap_configs: Vec<Value>,
     pub control_planes: BTreeMap<String, Sibling>,
+    /// The Secrets and ConfigMaps in its namespace on the member.
+    #[serde(default)]
+    pub sources: Vec<Value>,
 }
 
 /// One control plane of a project.
@@ -35,6 +38,6 @@ pub struct Sibling {
 impl Sibling {
     /// Whether the backup holds its data, and not that of another control plane that had its name.
     pub fn is_in(&self, backup: &BackupId) -> bool {
-        backup.is_of(&self.uid) || self.restore_from == Some(backup.to_string())
+        backup.is_of(&self.uid) || self.restore_from.as_deref().and_then(Point::parse).is_some_and(|it| it.backup.as_ref() == Some(backup))
     }
 }

@@ -11,6 +11,7 @@ pub enum Task {
     Taking,
     Verifying,
     Loading,
+    Replaying,
     Deleting,
 }
 

@@ -7,6 +7,7 @@ use std::io::{Read, Write};
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce};
 use aws_lc_rs::hkdf::{HKDF_SHA256, Salt};
+use aws_lc_rs::hmac;
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
@@ -27,6 +28,12 @@ impl Keys {
             return Err("each line of key must be at least 32 random characters, as from `openssl rand -base64 32`");
         }
         Ok(Self(keys))
+    }
+
+    /// Of the key that seals.
+    pub fn fingerprint(&self, salt: &[u8]) -> String {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, self.0.first().map_or(&[], String::as_bytes));
+        hex::encode(&hmac::sign(&key, salt).as_ref()[..8])
     }
 
     pub fn seal(&self, name: &str, content: &[u8]) -> Option<Vec<u8>> {

@@ -93,7 +93,7 @@ async fn follow(
     unread: &Mutex<Unread>,
     watched: &watch::Sender<i64>,
 ) -> Result<Infallible, Error> {
-    let mut watch = etcd.watch_after(revision).await?;
+    let mut watch = etcd.watch_after(revision, true).await?;
     loop {
         let events = watch.next().await?;
         let Some(last) = events.last().map(|event| event.kv.mod_revision) else { continue };

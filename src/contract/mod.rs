@@ -4,7 +4,7 @@
 //!
 //! | Object | Written by |
 //! |---|---|
-//! | [`Assignment`], [`Restore`], the Secret `supplied` | the manager |
+//! | [`Assignment`], [`Restore`], [`Maintenance`], the Secret `supplied` | the manager |
 //! | [`Record`], [`Capabilities`], the other [`secrets`] | the operator |
 //! | The [`route`] | both, and the gateway |
 //!
@@ -19,6 +19,7 @@ mod config_map;
 mod denied_networks;
 pub mod endpoint;
 mod layout;
+mod maintenance;
 pub mod network;
 pub mod policy;
 mod problem;
@@ -33,6 +34,7 @@ pub use capabilities::Capabilities;
 pub use command::{OPERATOR_REVISION, OperatorArgs};
 pub use config_map::{MANAGED_BY, StoredInConfigMap};
 pub use layout::Layout;
+pub use maintenance::Maintenance;
 pub use policy::Policy;
 pub use problem::{Problem, paused};
 pub use record::{Defaults, PendingRollout, Record, ServiceAddress};

@@ -40,6 +40,9 @@ pub struct Record {
     pub has_kubelet_signer: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pending_rollout: Option<PendingRollout>,
+    /// The start of the maintenance for which everything but etcd has stopped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub maintenance: Option<Timestamp>,
     /// The fields of newer builds, so that writing the record keeps them.
     #[serde(flatten)]
     pub unknown: Map<String, Value>,

@@ -45,6 +45,17 @@ impl Gateway {
     pub fn dialed(&self, host: &str) -> ApiEndpoint {
         ApiEndpoint { host: self.address.map_or_else(|| host.to_owned(), |it| it.to_string()), port: self.port.into() }
     }
+
+    /// Where another gateway sends the clients of a control plane that has moved here. `label` is `name.project`.
+    pub fn forwarding_address(&self, label: &str) -> ApiEndpoint {
+        self.dialed(&self.dns_target.clone().unwrap_or_else(|| format!("{label}.{}", self.domain)))
+    }
+
+    /// Whether the clients of `old` can reach this one with what they have: first through `old`, then by DNS.
+    pub fn can_succeed(&self, old: &Self) -> bool {
+        let has_own_address = self.address.is_some() || self.dns_target.is_some() || self.domain != old.domain;
+        has_own_address && (old.address.is_some() || self.port == old.port)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,6 +66,9 @@ pub struct Route {
     pub tunnel: Option<SocketAddr>,
     /// `spec.sleep.after`.
     pub idle_seconds: Option<u64>,
+    /// The gateway of the member that it has moved to, which is dialed instead. The manager writes such a route.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forward: Option<ApiEndpoint>,
 }
 
 impl StoredInConfigMap for Route {

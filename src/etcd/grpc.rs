@@ -54,6 +54,8 @@ pub enum Error {
     BadReply,
     #[error("etcd stopped reporting its changes")]
     WatchEnded,
+    #[error("etcd has compacted changes that were still to be read")]
+    Compacted,
     #[error("etcd did not answer in time")]
     Timeout(#[from] tokio::time::error::Elapsed),
 }

@@ -35,6 +35,22 @@ pub struct RangeRequest {
     pub limit: i64,
     #[prost(int64, tag = "4")]
     pub revision: i64,
+    #[prost(bool, tag = "9")]
+    pub count_only: bool,
+}
+
+#[derive(Message)]
+pub struct DeleteRangeRequest {
+    #[prost(bytes, tag = "1")]
+    pub key: Vec<u8>,
+    #[prost(bytes, tag = "2")]
+    pub range_end: Vec<u8>,
+}
+
+#[derive(Message)]
+pub struct CompactionRequest {
+    #[prost(int64, tag = "1")]
+    pub revision: i64,
 }
 
 #[derive(Message)]
@@ -45,6 +61,8 @@ pub struct Page {
     pub kvs: Vec<KeyValue>,
     #[prost(bool, tag = "3")]
     pub more: bool,
+    #[prost(int64, tag = "4")]
+    pub count: i64,
 }
 
 #[derive(Message)]
@@ -52,7 +70,7 @@ pub struct TxnRequest {
     #[prost(message, repeated, tag = "1")]
     pub compare: Vec<Compare>,
     #[prost(message, repeated, tag = "2")]
-    pub success: Vec<RequestOp>,
+    pub success: Vec<Write>,
 }
 
 /// By default it asks whether the version is equal. A key that does not exist has version 0.
@@ -67,9 +85,23 @@ pub struct Compare {
 }
 
 #[derive(Message)]
-pub struct RequestOp {
+pub struct Write {
     #[prost(message, optional, tag = "2")]
-    pub request_put: Option<Put>,
+    put: Option<Put>,
+    #[prost(message, optional, tag = "3")]
+    delete: Option<DeleteRangeRequest>,
+}
+
+impl Write {
+    pub fn delete(key: Vec<u8>) -> Self {
+        Self { put: None, delete: Some(DeleteRangeRequest { key, range_end: Vec::new() }) }
+    }
+}
+
+impl From<Put> for Write {
+    fn from(put: Put) -> Self {
+        Self { put: Some(put), delete: None }
+    }
 }
 
 #[derive(Message)]
@@ -122,6 +154,8 @@ pub struct WatchCreateRequest {
 pub struct WatchResponse {
     #[prost(bool, tag = "4")]
     pub canceled: bool,
+    #[prost(int64, tag = "5")]
+    pub compact_revision: i64,
     #[prost(message, repeated, tag = "11")]
     pub events: Vec<Event>,
 }

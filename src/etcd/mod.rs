@@ -13,11 +13,17 @@ use futures::stream::BoxStream;
 use self::grpc::Channel;
 pub use self::grpc::{Error, REQUEST_TIMEOUT};
 use self::messages::*;
-pub use self::messages::{Event, KeyValue, Page, Put};
+pub use self::messages::{Event, KeyValue, Page, Put, Write};
 
 const MAX_REPLY: usize = 32 << 20;
 /// A reply can take 36 times its size once it is decoded.
 const MAX_UNTRUSTED_REPLY: usize = 4 << 20;
+
+// The actions on alarms, and the alarms.
+const ACTIVATE: i32 = 1;
+const DEACTIVATE: i32 = 2;
+const NO_SPACE: i32 = 1;
+const CORRUPT: i32 = 2;
 
 /// Every Kubernetes cluster has this key under its prefix.
 pub const KUBE_SYSTEM: &str = "/namespaces/kube-system";
@@ -63,9 +69,25 @@ impl Client {
 
     /// Revision 0 is the current one.
     pub async fn range(&self, keys: Keys, limit: usize, revision: i64) -> Result<Page, Error> {
-        self.0
-            .call("KV/Range", RangeRequest { key: keys.start, range_end: keys.end, limit: limit as i64, revision })
-            .await
+        let (key, range_end, limit) = (keys.start, keys.end, limit as i64);
+        self.0.call("KV/Range", RangeRequest { key, range_end, limit, revision, count_only: false }).await
+    }
+
+    pub async fn count(&self, keys: Keys) -> Result<i64, Error> {
+        let request = RangeRequest { key: keys.start, range_end: keys.end, count_only: true, ..Default::default() };
+        Ok(self.0.call::<Page>("KV/Range", request).await?.count)
+    }
+
+    pub async fn delete(&self, keys: Keys) -> Result<(), Error> {
+        self.0.call("KV/DeleteRange", DeleteRangeRequest { key: keys.start, range_end: keys.end }).await
+    }
+
+    /// Drops every revision before the current one.
+    pub async fn compact(&self) -> Result<(), Error> {
+        match self.0.call("KV/Compact", CompactionRequest { revision: self.revision().await? }).await {
+            Err(Error::Refused(why)) if why.contains("has been compacted") => Ok(()),
+            other => other,
+        }
     }
 
     /// The first of `keys` that exists.
@@ -77,11 +99,10 @@ impl Client {
         Ok(self.range(Keys::one("/"), 1, 0).await?.header.revision)
     }
 
-    /// Writes `puts` in one transaction, if none of `absent` exists. Returns whether it did.
-    pub async fn put(&self, puts: Vec<Put>, absent: Vec<Keys>) -> Result<bool, Error> {
+    /// Makes `writes` in one transaction, if none of `absent` exists. Returns whether it did.
+    pub async fn write(&self, writes: Vec<Write>, absent: Vec<Keys>) -> Result<bool, Error> {
         let compare = absent.into_iter().map(|keys| Compare { key: keys.start, version: Some(0), range_end: keys.end });
-        let success = puts.into_iter().map(|put| RequestOp { request_put: Some(put) });
-        let request = TxnRequest { compare: compare.collect(), success: success.collect() };
+        let request = TxnRequest { compare: compare.collect(), success: writes };
         Ok(self.0.call::<TxnResponse>("KV/Txn", request).await?.succeeded)
     }
 
@@ -91,9 +112,9 @@ impl Client {
         Ok(self.0.call::<LeaseGrantResponse>("Lease/LeaseGrant", request).await?.id)
     }
 
-    /// Every later change of any key, with the value before it.
-    pub async fn watch_after(&self, revision: i64) -> Result<Watch, Error> {
-        let all = WatchCreateRequest { key: vec![0], range_end: vec![0], start_revision: revision + 1, prev_kv: true };
+    /// Every later change of any key. With `prev_kv`, each comes with the value before it.
+    pub async fn watch_after(&self, revision: i64, prev_kv: bool) -> Result<Watch, Error> {
+        let all = WatchCreateRequest { key: vec![0], range_end: vec![0], start_revision: revision + 1, prev_kv };
         self.0.stream("Watch/Watch", WatchRequest { create_request: Some(all) }).await.map(Watch)
     }
 
@@ -118,9 +139,16 @@ impl Client {
     }
 
     pub async fn disarm_no_space_alarm(&self, member_id: u64) -> Result<(), Error> {
-        const DEACTIVATE: i32 = 2;
-        const NO_SPACE: i32 = 1;
         self.0.call("Maintenance/Alarm", AlarmRequest { action: DEACTIVATE, member_id, alarm: NO_SPACE }).await
+    }
+
+    /// While it is on, every member refuses every write, also after a restart. Reads and watches go on.
+    ///
+    /// etcd has no read-only mode. This is its alarm CORRUPT, in the name of a member that does not exist, so that
+    /// turning it off never silences a real one. It takes its place in the log, so no write can overtake it.
+    pub async fn set_read_only(&self, on: bool) -> Result<(), Error> {
+        let request = AlarmRequest { action: if on { ACTIVATE } else { DEACTIVATE }, member_id: 1, alarm: CORRUPT };
+        self.0.call("Maintenance/Alarm", request).await
     }
 
     pub async fn members(&self) -> Result<Vec<Member>, Error> {
@@ -141,7 +169,10 @@ pub struct Watch(BoxStream<'static, Result<WatchResponse, Error>>);
 impl Watch {
     /// The events of whole revisions, in order. There may be none.
     pub async fn next(&mut self) -> Result<Vec<Event>, Error> {
-        let response = self.0.next().await.transpose()?;
-        Ok(response.filter(|response| !response.canceled).ok_or(Error::WatchEnded)?.events)
+        match self.0.next().await.transpose()? {
+            Some(response) if response.compact_revision != 0 => Err(Error::Compacted),
+            Some(response) if !response.canceled => Ok(response.events),
+            _ => Err(Error::WatchEnded),
+        }
     }
 }

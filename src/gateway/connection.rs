@@ -1,14 +1,13 @@
 //! One client's connection, from its first byte to its control plane.
 
 use std::io;
-use std::net::SocketAddr;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, ToSocketAddrs};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::hello::{self, Hello, Purpose};
@@ -120,11 +119,16 @@ async fn hangs_up(client: &TcpStream) {
 async fn reach(target: &Target, purpose: Purpose, hello: &[u8]) -> Option<TcpStream> {
     let (mut state, started) = (target.state.subscribe(), Instant::now());
     loop {
-        let (address, may_be_waking) = {
+        let (address, forward, may_be_waking) = {
             let route = &state.wait_for(|state| !state.is_asleep).await.ok()?.route;
-            (if purpose == Purpose::Tunnel { route.tunnel? } else { route.api_server }, route.idle_seconds.is_some())
+            let address = if purpose == Purpose::Tunnel { route.tunnel } else { Some(route.api_server) };
+            (address, route.forward.clone(), route.idle_seconds.is_some() && route.forward.is_none())
         };
-        match greet(address, hello).await {
+        let greeted = match forward {
+            Some(to) => Box::pin(greet((to.host, u16::try_from(to.port).ok()?), hello)).await,
+            None => greet(address?, hello).await,
+        };
+        match greeted {
             Ok(server) => return Some(server),
             Err(_) if may_be_waking || started.elapsed() < RETRY_FOR => {
                 sleep(RETRY * (1 + target.state.receiver_count() as u32 / RETRYING_AT_ONCE)).await
@@ -134,7 +138,7 @@ async fn reach(target: &Target, purpose: Purpose, hello: &[u8]) -> Option<TcpStr
     }
 }
 
-async fn greet(address: SocketAddr, hello: &[u8]) -> io::Result<TcpStream> {
+async fn greet(address: impl ToSocketAddrs, hello: &[u8]) -> io::Result<TcpStream> {
     let mut server = timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await??;
     server.set_nodelay(true)?;
     server.write_all(hello).await?;

@@ -18,7 +18,8 @@ use crate::reconcile::{Key, Seen, follow_changes};
 
 #[derive(Default)]
 pub struct Routes {
-    /// Oldest first. There are two only if a control plane outlived its project, and it then keeps its name.
+    /// A route to another member comes first, as the copy here does not serve. Then the oldest: a control plane that
+    /// outlived its project keeps its name.
     by_host: RwLock<HashMap<String, Vec<Arc<Target>>>>,
     synced: CancellationToken,
 }
@@ -65,7 +66,7 @@ impl Routes {
         let mut all = self.by_host.write();
         let namesakes = all.entry(target.host.clone()).or_default();
         namesakes.push(target);
-        namesakes.sort_by_key(|it| (it.created.clone(), it.namespace.clone()));
+        namesakes.sort_by_key(|it| (it.state.borrow().route.forward.is_none(), it.created.clone(), it.namespace.clone()));
     }
 
     fn remove(&self, target: &Arc<Target>) {

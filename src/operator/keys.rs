@@ -7,6 +7,8 @@ use serde::Serialize;
 use super::Error;
 use super::rotation_state::{RotationState, Step};
 use crate::api::reason::Reason;
+pub use crate::backup::ENCRYPTION_KEY;
+use crate::backup::split_encryption_key;
 use crate::contract::Problem;
 use crate::contract::secrets::{CLUSTER_CA, ETCD_CA, FRONT_PROXY_CA, Files, KEYS_SECRET, NEXT, SERVICE_ACCOUNT};
 use crate::pki::{Authority, Certificate, SigningKey};
@@ -14,8 +16,6 @@ use crate::reconcile::manifest::fingerprint;
 
 pub const HUB_CA: &str = "hub-ca";
 pub const KUBELET_CA: &str = "kubelet-ca";
-/// Holds `NAME:SECRET`. The first key has no name there.
-pub const ENCRYPTION_KEY: &str = "encryption.key";
 /// The cluster's last CA, while API servers with its certificate may still run.
 pub const PREVIOUS_CA: &str = "previous-ca.crt";
 
@@ -73,8 +73,7 @@ impl Generation {
     }
 
     fn load(files: &Files) -> Result<Self, Problem> {
-        let encryption = file(files, ENCRYPTION_KEY)?;
-        let (name, secret) = encryption.split_once(':').unwrap_or(("key1", encryption));
+        let (name, secret) = split_encryption_key(file(files, ENCRYPTION_KEY)?);
         Ok(Self {
             cluster: authority(files, CLUSTER_CA)?,
             etcd: authority(files, ETCD_CA)?,

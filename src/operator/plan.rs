@@ -7,7 +7,7 @@ use super::keys::Keys;
 use super::site::Site;
 use crate::api::control_plane::ControlPlaneSpec;
 use crate::contract::secrets::Files;
-use crate::contract::{Assignment, Restore};
+use crate::contract::{Assignment, Maintenance, Restore};
 use crate::pki::{self, Authority};
 
 /// Longer than an API server takes to give up by itself.
@@ -26,6 +26,7 @@ pub struct Plan {
     pub certificates: Certificates,
     pub supplied: Files,
     pub restore: Option<Restore>,
+    pub maintenance: Option<Maintenance>,
     /// Whether etcd has held data, so that an empty one is a loss and no first start.
     pub has_data: bool,
     pub verifies_kubelets: bool,
@@ -76,7 +77,7 @@ impl Plan {
         let key_files = super::keys::Generation::generate(&Files::new(), "").unwrap();
         let keys = Keys::load(&key_files).unwrap();
         let (name, namespace) = ("staging".into(), "airfield-cp-0123".into());
-        let (certificates, supplied, restore, has_data) = Default::default();
+        let (certificates, supplied, restore, maintenance, has_data) = Default::default();
         let mut plan = Self {
             verifies_kubelets: spec.api_server.verify_kubelets.unwrap_or_default(),
             name,
@@ -89,6 +90,7 @@ impl Plan {
             certificates,
             supplied,
             restore,
+            maintenance,
             has_data,
         };
         plan.renew(jiff::Timestamp::now());

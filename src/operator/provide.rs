@@ -23,7 +23,7 @@ use crate::contract::route::Route;
 use crate::contract::secrets::{
     CERTIFICATES_SECRET, EXTERNAL_ETCD, Files, KUBECONFIG_KEY, KUBECONFIG_SECRET, LOCAL_KUBECONFIG_KEY, SUPPLIED_SECRET,
 };
-use crate::contract::{Assignment, Layout, Problem, Record};
+use crate::contract::{Assignment, Layout, Problem, Record, Restore};
 use crate::pki::{Authority, Certificate, kubeconfig};
 use crate::reconcile::Key;
 
@@ -51,7 +51,12 @@ pub async fn provide<R: Runtime>(
     let supplied = store.files(SUPPLIED_SECRET).unwrap_or_default();
     check_datastore(spec, record, &supplied)?;
     let mut defaults = networking::defaults(record, assignment, R::TAKES_WORKERS);
-    let networking = Networking::of(&Key::of(plane), spec, assignment, record, defaults)?;
+    let mut networking = Networking::of(&Key::of(plane), spec, assignment, record, defaults)?;
+    let (restore, maintenance) = (store.read::<Restore>()?, store.read()?);
+    // DNS must lead to the source of a move until the switch.
+    if restore.as_ref().is_some_and(|it| it.is_move && !it.loaded) {
+        networking.shared.iter_mut().for_each(|shared| shared.gateway.dns_target = None);
+    }
     let site = runtime.site(spec, &networking, &assignment.policy, record).await?;
     let site = networking.shared.into_iter().fold(site, Site::behind);
     let lifetime = assignment.policy.certificate_lifetime.0;
@@ -87,7 +92,6 @@ pub async fn provide<R: Runtime>(
         store.update(CERTIFICATES_SECRET, |held| renew(held, &keys)).await?
     };
     let (name, namespace, certificates) = (plane.name_any(), store.namespace.clone(), Certificates(certificates));
-    let restore = store.read()?;
     let plan = Plan {
         name,
         namespace,
@@ -100,6 +104,7 @@ pub async fn provide<R: Runtime>(
         supplied,
         has_data: record.has_data(restore.as_ref()),
         restore,
+        maintenance,
         verifies_kubelets,
     };
     let workloads = components::workloads(&plan);
@@ -147,6 +152,7 @@ async fn publish(store: &Store, plan: &Plan) -> Result<(), Error> {
         api_server: site.local,
         tunnel: site.tunnel.as_ref().map(|tunnel| tunnel.local),
         idle_seconds: plan.spec.sleep.as_ref().and_then(Sleep::idle_time).map(|time| time.as_secs()),
+        forward: None,
     });
     let (user, identity) = (format!("{}-admin", plan.name), plan.certificates.identity(ADMIN));
     let at = |url: &str, name: Option<String>| kubeconfig(&plan.name, (url, name.as_deref()), &ca, &user, &identity);

@@ -216,7 +216,9 @@ impl<R: Runtime> Operator<R> {
             && !blocked.as_ref().is_some_and(|it| matches!(it.reason, Reason::Refused | Reason::RuntimeFailed));
         let held = blocked.is_some() || plane.spec.paused;
         let gravest = blocked.clone().filter(Problem::stops_serving);
-        let problem = gravest.or_else(|| objection(&plane, &assignment)).or(blocked).or(failing);
+        let maintenance = self.provided.as_ref().and_then(|it| Some(it.plan.maintenance.as_ref()?.why.clone()));
+        let is_in_maintenance = maintenance.is_some();
+        let problem = gravest.or_else(|| objection(&plane, &assignment)).or(blocked).or(maintenance).or(failing);
         timeout(STEP_TIMEOUT, self.report(&plane, &assignment, &record, problem.as_ref(), held)).await??;
         // Last, because the manager takes this as proof that the operator works, and goes on to replace others.
         if works || assignment.handover.is_none() {
@@ -224,7 +226,7 @@ impl<R: Runtime> Operator<R> {
         }
         let mut workloads = self.provided.iter().flat_map(|provided| &provided.workloads);
         let settled = record.version.is_some() && workloads.all(|workload| is_settled(workload, &instances));
-        Ok((problem.is_none()).then_some(plane.spec.paused || settled && instances.iter().all(|one| !one.terminating)))
+        Ok((problem.is_none() || is_in_maintenance).then_some(plane.spec.paused || settled && instances.iter().all(|one| !one.terminating)))
     }
 
     /// Makes a new plan if the last one may be out of date.
@@ -286,8 +288,11 @@ impl<R: Runtime> Operator<R> {
             live(instances, Component::Etcd).any(|member| member.ready && member.revision == etcd.revision)
         });
         let cluster_uid: Option<String> = self.cluster_uid.lock().clone();
-        let is_signer_current = is_replaced(Component::ControllerManager, workloads, instances);
+        let is_only_etcd = instances.iter().all(|one| one.component == Component::Etcd);
+        let maintenance = plan.maintenance.as_ref().filter(|_| is_only_etcd).map(|it| it.since);
+        let is_signer_current = plan.maintenance.is_none() && is_replaced(Component::ControllerManager, workloads, instances);
         let update = |record: &mut Record| {
+            record.maintenance = maintenance;
             record.has_kubelet_signer = plan.verifies_kubelets && (record.has_kubelet_signer || is_signer_current);
             record.newest = record.newest.max(newest);
             record.cluster_uid = record.cluster_uid.take().or_else(|| cluster_uid.clone());
@@ -316,7 +321,7 @@ impl<R: Runtime> Operator<R> {
                 }
             });
         }
-        if record.version.is_some() && live(instances, Component::Etcd).next().is_some() {
+        if record.version.is_some() && plan.maintenance.is_none() && live(instances, Component::Etcd).next().is_some() {
             self.defragment.drive("", policy.compaction_interval.0, || {
                 let members = plan.site.etcd.iter().map(EtcdMember::client_url).collect();
                 let (ca, identity) =
@@ -341,7 +346,9 @@ impl<R: Runtime> Operator<R> {
     }
 
     async fn rotate(&mut self, instances: &[Instance], record: &Record) -> Result<(), Error> {
-        let serves = |provided: &&Provided| record.version.is_some() && provided.plan.spec.replicas > 0;
+        let serves = |Provided { plan, .. }: &&Provided| {
+            record.version.is_some() && plan.spec.replicas > 0 && plan.maintenance.is_none()
+        };
         let Some(Provided { plan, workloads, stored, .. }) = self.provided.as_ref().filter(serves) else {
             return Ok(());
         };

@@ -3,7 +3,7 @@
 use futures::TryStreamExt;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 
 use super::error::{MAX_FILE, StoreError};
 
@@ -17,6 +17,13 @@ impl Bucket {
     pub async fn put(&self, name: &str, content: Vec<u8>) -> Result<(), StoreError> {
         self.0.put(&name.into(), content.into()).await?;
         Ok(())
+    }
+
+    pub async fn create(&self, name: &str, content: Vec<u8>) -> Result<bool, StoreError> {
+        match self.0.put_opts(&name.into(), content.into(), PutMode::Create.into()).await {
+            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            other => Ok(other.map(|_| true)?),
+        }
     }
 
     pub async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, StoreError> {

@@ -37,6 +37,17 @@ impl Store {
         }
     }
 
+    /// As `put`, if there is no such file. Of several who try at once, one gets true.
+    pub async fn create(&self, name: &str, content: Vec<u8>) -> Result<bool, StoreError> {
+        if content.len() > MAX_FILE {
+            return Err(StoreError::TooLarge);
+        }
+        match self {
+            Self::Volume(volume) => in_time(volume.create(name, &content)).await,
+            Self::Bucket(bucket) => bucket.create(name, content).await,
+        }
+    }
+
     pub async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, StoreError> {
         match self {
             Self::Volume(volume) => in_time(volume.get(name)).await,

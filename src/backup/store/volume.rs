@@ -3,7 +3,7 @@
 //! `object_store`'s own folders hide a file that a crash left half written, so that nothing would ever delete it.
 
 use std::io::{self, ErrorKind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tokio::fs::{self, File};
 use tokio::io::AsyncWriteExt;
@@ -20,24 +20,50 @@ impl Volume {
     }
 
     pub async fn put(&self, name: &str, content: &[u8]) -> io::Result<()> {
-        // A volume that is not mounted must not turn into a folder on the container's own disk.
-        fs::metadata(&self.root).await?;
         let path = self.root.join(name);
-        let (folder, partial) = (path.parent().unwrap_or(&self.root), path.with_added_extension("partial"));
-        fs::create_dir_all(folder).await?;
+        let partial = self.write_beside(&path, "partial", content).await?;
+        fs::rename(partial, &path).await?;
+        self.sync_folder(&path).await
+    }
+
+    pub async fn create(&self, name: &str, content: &[u8]) -> io::Result<bool> {
+        let path = self.root.join(name);
+        // Another member may be writing the same file. Unlike a rename, a link replaces nothing.
+        let partial = self.write_beside(&path, &format!("{:x}.partial", rand::random::<u64>()), content).await?;
+        let linked = fs::hard_link(&partial, &path).await;
+        fs::remove_file(partial).await?;
+        match linked {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            other => other.and(self.sync_folder(&path).await).map(|()| true),
+        }
+    }
+
+    async fn write_beside(&self, path: &Path, extension: &str, content: &[u8]) -> io::Result<PathBuf> {
+        // A volume that is not mounted must not turn into a folder on the container's own disk.
+        let mut folder = self.root.clone();
+        for name in path.parent().and_then(|it| it.strip_prefix(&self.root).ok()).into_iter().flatten() {
+            folder.push(name);
+            fs::create_dir(&folder).await.or_else(|it| if it.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(it) })?;
+        }
+        let partial = path.with_added_extension(extension);
         let mut file = File::create(&partial).await?;
         file.write_all(content).await?;
         file.flush().await?;
         file.sync_all().await?;
-        fs::rename(partial, &path).await?;
-        File::open(folder).await?.sync_all().await
+        Ok(partial)
+    }
+
+    async fn sync_folder(&self, file: &Path) -> io::Result<()> {
+        File::open(file.parent().unwrap_or(&self.root)).await?.sync_all().await
     }
 
     pub async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, StoreError> {
         let path = self.root.join(name);
         match present(fs::metadata(&path).await)? {
             Some(file) if file.len() > MAX_FILE as u64 => Err(StoreError::TooLarge),
-            _ => Ok(present(fs::read(path).await)?),
+            Some(_) => Ok(present(fs::read(path).await)?),
+            // A volume that is away must not pass for an empty one.
+            None => Ok(fs::metadata(&self.root).await.map(|_| None)?),
         }
     }
 

@@ -64,6 +64,7 @@ fn status(plane: &LocalControlPlane, Position { task, backup, done, total }: &Po
         Task::Taking => Reason::Taking,
         Task::Verifying => Reason::Verifying,
         Task::Loading => Reason::Loading,
+        Task::Replaying => Reason::Replaying,
         Task::Deleting => Reason::Deleting,
     };
     let total = total.map(|total| format!(" of {total}")).unwrap_or_default();

@@ -110,7 +110,7 @@ async fn prepare(home: &OwnNamespace<'_>, plane: &LocalControlPlane, name: &str)
     }
     let (archive, id, manifest) = open(home.cx, plane, name).await?;
     let revoked = revoked::since(home.cx, &archive, &id, &manifest.contents.keys).await?;
-    let (quota_bytes, Manifest { contents, revision, .. }) = (manifest.etcd_quota(), manifest);
+    let (quota_bytes, Manifest { contents, revision, .. }) = (None, manifest);
     let key = Key::of(plane);
     let (then, now) = (&contents.control_plane["metadata"]["annotations"], plane.annotations());
     let record = |name| {
@@ -142,6 +142,7 @@ async fn prepare(home: &OwnNamespace<'_>, plane: &LocalControlPlane, name: &str)
                 .into_iter()
                 .filter(|it| is_member_wide(it))
                 .collect(),
+            ..Restore::default()
         })
         .await?)
 }
@@ -168,7 +169,7 @@ async fn load(
         return Err(Error::refused(Reason::RevisionNotRaised, message));
     }
     let (archive, id, manifest) = open(home.cx, plane, &restore.backup).await?;
-    archive.reporting_to(progress).load(&id, &manifest, &etcd).await?;
+    backup::Loader::new(&id, &manifest, &manifest.contents.keys).load_backup(&archive.reporting_to(progress), &manifest, &etcd).await?;
     home.write(&Restore { loaded: true, uid: plane.uid().unwrap_or_default(), ..restore }).await?;
     Ok(Step::Done)
 }

@@ -123,7 +123,7 @@ async fn take(
 
     let bytes = manifest.bytes.try_into().unwrap_or(i64::MAX);
     let taken =
-        Backup { name: id.to_string(), time: whole_seconds(now), reason, request: request(plane), version, bytes };
+        Backup { name: id.to_string(), time: whole_seconds(now), reason, purpose: None, request: request(plane), version, bytes };
     // A member that was itself restored has an old ledger.
     let present: Vec<_> = listing.whole().collect();
     ledger.retain(|id| present.contains(&id));
@@ -147,6 +147,7 @@ async fn contents(home: &OwnNamespace<'_>, plane: &LocalControlPlane, version: &
         keys: home.files(KEYS_SECRET).await?,
         control_plane: definition(&plane),
         project: definition(&*project),
+        stream: None,
         bootstrap_configs: bootstrap_configs(cx, &namespace).await?,
         control_planes: siblings.chain(undecodable_siblings(cx, &namespace).await?).collect(),
     })

@@ -6,7 +6,8 @@ use crate::reconcile::manifest::string_map;
 
 pub(super) fn render(plan: &Plan) -> Rendered {
     let peers = plan.site.etcd.iter().map(|peer| format!("{}=https://{}:{}", peer.name, peer.host, peer.peer_port));
-    let runs = (plan.spec.replicas > 0 || plan.is_restoring()) && plan.spec.datastore.external.is_none();
+    let is_needed = plan.spec.replicas > 0 || plan.is_restoring() || plan.maintenance.is_some();
+    let runs = is_needed && plan.spec.datastore.external.is_none();
     Rendered {
         replicas: if runs { plan.spec.datastore.replicas } else { 0 },
         program: plan.assignment.programs.etcd.clone(),

@@ -75,7 +75,8 @@ pub fn workloads(plan: &Plan) -> Vec<Workload> {
             revision = fingerprint(&(revision, &extra_ports, &sidecars));
         }
         files.extend(reloaded_files);
-        let replicas = usize::try_from(replicas).unwrap_or(0);
+        let may_run = component == Component::Etcd || plan.maintenance.is_none();
+        let replicas = usize::try_from(replicas).ok().filter(|_| may_run).unwrap_or(0);
         let has_data = component == Component::Etcd && plan.has_data;
         // A member that rejoins replays the log, which does not hold the revision that the restore started from.
         let restore = plan.restore.as_ref().filter(|_| component == Component::Etcd && !(has_data && is_lone_etcd));

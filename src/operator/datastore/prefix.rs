@@ -61,7 +61,7 @@ impl Expected {
                 }
             }
             let put = Put { key: key.clone().into(), value: claim.clone().into(), lease: 0 };
-            if etcd.put(vec![put], absent).await? {
+            if etcd.write(vec![put.into()], absent).await? {
                 tracing::info!(prefix, "claimed the prefix");
                 return Ok(None);
             }

@@ -30,6 +30,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&Project{}, &ProjectList{},
 		&ControlPlane{}, &ControlPlaneList{},
 		&BootstrapConfig{}, &BootstrapConfigList{},
+		&Backup{}, &BackupList{},
 		&Member{}, &MemberList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
