@@ -5,7 +5,7 @@ metadata:
   name: airfield-lister
 rules:
   - apiGroups: [fleet.airfield.dev]
-    resources: [projects, controlplanes, bootstrapconfigs]
+    resources: [projects, controlplanes, bootstrapconfigs, backups]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -24,7 +24,7 @@ metadata:
   name: airfield-project-view
 rules:
   - apiGroups: [fleet.airfield.dev]
-    resources: [controlplanes, bootstrapconfigs]
+    resources: [controlplanes, bootstrapconfigs, backups]
     verbs: [get, list, watch]
   - apiGroups: [fleet.airfield.dev]
     resources: [controlplanes/status, controlplanes/scale, controlplanes/log, bootstrapconfigs/status]
@@ -38,6 +38,9 @@ kind: ClusterRole
 metadata:
   name: airfield-project-edit
 rules:
+  - apiGroups: [fleet.airfield.dev]
+    resources: [backups]
+    verbs: [get, list, watch]
   - apiGroups: [fleet.airfield.dev]
     resources: [controlplanes, bootstrapconfigs]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
@@ -71,6 +74,9 @@ rules:
   - apiGroups: [fleet.airfield.dev]
     resources: [controlplanes]
     verbs: [rotate]
+  - apiGroups: [fleet.airfield.dev]
+    resources: [backups]
+    verbs: [get, list, watch, delete, deletecollection]
   - apiGroups: [fleet.airfield.dev]
     resources: [controlplanes, bootstrapconfigs]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
@@ -170,7 +176,7 @@ metadata:
   name: airfield-fleet-view
 rules:
   - apiGroups: [fleet.airfield.dev]
-    resources: [projects, controlplanes, bootstrapconfigs, members]
+    resources: [projects, controlplanes, bootstrapconfigs, backups, members]
     verbs: [get, list, watch]
   - apiGroups: [fleet.airfield.dev]
     resources: [projects/status, controlplanes/status, controlplanes/scale, controlplanes/log, bootstrapconfigs/status]
@@ -179,6 +185,7 @@ rules:
     resources: [fleetbootstrapconfigs]
     verbs: [get, list, watch]
 ---
+# The only role with the verb `move` on projects, which changing spec.member needs.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

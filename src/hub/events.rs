@@ -62,7 +62,7 @@ fn for_hub(event: &Event, member_uid: &str, fleet: &Fleet) -> Option<Event> {
     let about = &event.involved_object;
     let kind = Kind::STORED.into_iter().find(|kind| kind.info().backing.map(|it| it.kind) == about.kind.as_deref())?;
     let key = Key::new(about.namespace.as_deref().unwrap_or_default(), about.name.as_deref()?);
-    let object = fleet.store().get(kind, &key).filter(|object| about.uid.as_deref() == Some(&object.uid))?;
+    let object = fleet.store().get(kind, &key).filter(|object| about.uid.as_deref() == Some(object.stored_uid()))?;
     fleet.names().claim(key.project()).filter(|claim| claim.member_uid == member_uid && object.key == object.origin)?;
     // Kubernetes keeps the Events of objects without a namespace in `default`.
     let namespace = if kind.info().namespaced { key.namespace() } else { "default" };
@@ -78,6 +78,7 @@ fn for_hub(event: &Event, member_uid: &str, fleet: &Fleet) -> Option<Event> {
             api_version: Some(FLEET_API_VERSION.to_owned()),
             kind: Some(kind.info().kind.to_owned()),
             resource_version: None,
+            uid: Some(object.uid.to_string()),
             ..about.clone()
         },
         message: event.message.as_deref().map(in_fleet_terms),

@@ -91,7 +91,7 @@ impl Default for Locations {
 
 impl Locations {
     pub async fn find(&self, plane: &Plane) -> Result<Arc<Location>, ApiError> {
-        let uids = (plane.member.uid.clone(), plane.object.uid.clone());
+        let uids = (plane.member.uid.clone(), plane.object.stored_uid().into());
         let key = (uids.clone(), plane.object.member_version);
         let found = self.fresh.try_get_with(key.clone(), Box::pin(self.read(plane, uids))).await;
         let found = found.map_err(|error| ApiError::clone(&error))?;
@@ -137,7 +137,8 @@ async fn ask(plane: &Plane) -> Result<Option<Arc<Location>>, ApiError> {
     let (member, object) = (plane.link()?.client(), plane.object.value());
     let Some(name) = object["status"]["namespace"].as_str().filter(|name| is_dns_label(name)) else { return Ok(None) };
     let namespace = plane.ask_member(Api::<Namespace>::all(member.clone()).get_opt(name)).await?;
-    if !namespace.is_some_and(|namespace| belongs_to(&namespace, &plane.object.uid)) {
+    let uids = [plane.object.stored_uid(), &plane.object.uid];
+    if !namespace.is_some_and(|namespace| uids.iter().any(|uid| belongs_to(&namespace, uid))) {
         return Ok(None);
     }
     let secrets = Api::<Secret>::namespaced(member, name);

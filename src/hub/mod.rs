@@ -16,6 +16,7 @@ mod leader_queue;
 pub mod location;
 mod locks;
 pub mod members;
+mod moves;
 mod namespaces;
 mod placement;
 mod project_controller;
@@ -119,6 +120,7 @@ impl Hub {
             events::mirror(self),
             self.resource_quotas.keep_usage(),
             Box::pin(self.fulfil_requests()),
+            Box::pin(moves::keep(self)),
             Box::pin(copies::keep(self)),
             Box::pin(baselines::keep(self)),
             Box::pin(connections::keep(self)),

@@ -11,9 +11,11 @@ use tokio::time::timeout;
 use super::bindings;
 use super::claims::superseded;
 use super::members::Link;
+use super::moves;
 use super::rbac::bindings::Access;
 use super::state::Hub;
 use crate::api::claim::Claim;
+use crate::api::identity::first_uid;
 use crate::api::kinds::Kind;
 use crate::api::names::CLAIM_OUTCOME;
 use crate::api::project::LocalProject;
@@ -44,7 +46,7 @@ struct NameState {
     project: Option<Arc<Object>>,
     /// The projects of this name whose outcome annotation is wrong.
     wrong_outcomes: Vec<(Arc<str>, String, Outcome)>,
-    /// The members and UIDs of the old copies of a recovered project.
+    /// The members and stored UIDs of the old copies of a recovered project.
     superseded: Vec<(Arc<str>, String)>,
 }
 
@@ -53,17 +55,19 @@ impl NameState {
         let (claim, holder) = (fleet.names().claim(name).cloned(), fleet.names().holder(name).cloned());
         let project = fleet.store().get(Kind::Project, &Key::new("", name)).cloned();
         let settled = claim.as_ref().filter(|claim| claim.project_uid.is_some());
-        let wrong_outcomes = fleet.names().contenders(name).iter().filter_map(|contender| {
+        // The other copy of a move has not lost: a rebuilt hub may have to give it the name.
+        let shown = fleet.names().contenders(name).iter().filter(|it| !fleet.names().is_hidden(name, &it.member_uid));
+        let wrong_outcomes = shown.filter_map(|contender| {
             let outcome = match *settled?.member_uid == *contender.member_uid {
                 true => Outcome::Won { member_uid: holder.as_ref()?.to_string() },
                 false => Outcome::Lost { hub_uid: fleet.names().hub_uid().to_owned() },
             };
             let wrong = contender.outcome.as_ref() != Some(&outcome);
-            wrong.then(|| (contender.member_uid.clone(), contender.project_uid.clone(), outcome))
+            wrong.then(|| (contender.member_uid.clone(), contender.stored_uid.clone(), outcome))
         });
         let superseded = (fleet.names().contenders(name).iter())
             .filter(|contender| settled.is_some_and(|claim| claim.supersedes.contains(&contender.project_uid)))
-            .map(|contender| (contender.member_uid.clone(), contender.project_uid.clone()));
+            .map(|contender| (contender.member_uid.clone(), contender.stored_uid.clone()));
         Self { wrong_outcomes: wrong_outcomes.collect(), superseded: superseded.collect(), claim, holder, project }
     }
 }
@@ -166,6 +170,9 @@ impl Hub {
         if claim.terminating || !claim.recorded || (claim.requested && claim.project_uid.is_none()) {
             return Ok(Next::OnChange);
         }
+        if moves::needs_claim(&self.view.read(), name, claim) {
+            return Ok(Next::After(RECHECK));
+        }
         let Ok(member) = self.members.link(&claim.member_uid) else { return Ok(Next::After(RECHECK)) };
         if let Some(rest) = time_left_for_create(claim, member.since.elapsed(), Timestamp::now()) {
             return Ok(Next::After(rest));
@@ -173,7 +180,7 @@ impl Hub {
         let Some(found) = member.broken.run_until_cancelled(projects(&member).get_opt(name)).await.transpose()? else {
             return Ok(Next::After(RECHECK));
         };
-        if found.is_some_and(|project| claim.project_uid.is_none() || project.metadata.uid == claim.project_uid) {
+        if found.is_some_and(|project| claim.project_uid.is_none() || Some(first_uid(&project)) == claim.project_uid) {
             return Ok(Next::After(RECHECK));
         }
         bindings::sync(self, name, Some(Access::withdrawn(claim))).await?;

@@ -59,6 +59,8 @@ impl Verb {
         use Verb::*;
         match subresource {
             None if kind.info().backing.is_none() => &[Get, List, Watch],
+            // The manager makes them, from what the backup target holds.
+            None if kind == Kind::Backup => &[Delete, DeleteCollection, Get, List, Watch],
             None => &[Create, Delete, DeleteCollection, Get, List, Patch, Update, Watch],
             Some(Subresource::Status | Subresource::Scale) => &[Get, Patch, Update],
             Some(Subresource::Kubeconfig) => &[Create],

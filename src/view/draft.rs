@@ -12,9 +12,10 @@ use super::columns::Cells;
 use super::field_sets::{self, FieldSets};
 use super::key::Key;
 use crate::api::control_plane::OWN_PROVIDER;
+use crate::api::identity::Identity;
 use crate::api::kinds::Kind;
 use crate::api::names::{
-    CORE_API_VERSION, FLEET_API_VERSION, LAST_APPLIED, MEMBER_LABEL, VIEW_ANNOTATIONS, is_dns_label,
+    CORE_API_VERSION, FLEET_API_VERSION, LAST_APPLIED, MEMBER_LABEL, STORED_UID, VIEW_ANNOTATIONS, is_dns_label,
 };
 use crate::api::release::canonicalize;
 
@@ -32,7 +33,10 @@ pub struct Draft {
     pub kind: Kind,
     /// Namespace and name on the member.
     pub origin: Key,
+    /// The first UID, which is served.
     pub uid: String,
+    /// The UID on the member. It differs once the object has moved.
+    pub stored_uid: String,
     /// The member's resourceVersion, or 0 if there is none.
     pub member_version: u64,
     /// Tells two states apart when a restored member reuses a version.
@@ -73,11 +77,13 @@ impl Draft {
         let mut fields: Fields = serde_json::from_str(json)?;
         let mut metadata: Fields = take(&mut fields, "metadata")?;
         let (namespace, name): (String, String) = (take(&mut metadata, "namespace")?, take(&mut metadata, "name")?);
+        let is_served = origin.is_some();
         let origin = origin.map_or_else(|| checked_key(kind, &namespace, &name), Ok)?;
         let member_version = take::<String>(&mut metadata, "resourceVersion")?.parse().unwrap_or(0);
         let mut labels: BTreeMap<String, String> = take(&mut metadata, "labels")?;
         let mut annotations: BTreeMap<String, String> = take(&mut metadata, "annotations")?;
         labels.remove(MEMBER_LABEL);
+        let stored_uid = annotations.remove(STORED_UID).filter(|_| is_served);
         annotations.retain(|key, _| !VIEW_ANNOTATIONS.contains(&key.as_str()));
         if let Some(applied) = annotations.get_mut(LAST_APPLIED) {
             let [fleet, member] = kind.last_applied_heads();
@@ -86,9 +92,20 @@ impl Draft {
             }
         }
         let owner_references = metadata.remove("ownerReferences").map(|raw| raw.get().into());
-        let uid = metadata.get("uid").map_or(Ok(String::new()), |raw| serde_json::from_str(raw.get()))?;
+        let managed = metadata.remove(MANAGED_FIELDS).map(|raw| field_sets::cut_out(raw.get(), in_fleet_terms));
+        let (managed, field_sets) = managed.unzip();
+        let mut uid = metadata.get("uid").map_or(Ok(String::new()), |raw| serde_json::from_str(raw.get()))?;
+        let stored_uid = stored_uid.unwrap_or_else(|| uid.clone());
+        let metadata = metadata.into_iter().map(|(field, raw)| (field, raw.get().to_owned()));
+        let mut metadata: BTreeMap<_, _> =
+            metadata.chain(managed.map(|json| (MANAGED_FIELDS.to_owned(), json))).collect();
+        if let Some(first) = Identity::carried(&annotations).filter(|first| !first.uid.is_empty()) {
+            metadata.insert("uid".to_owned(), Value::from(first.uid.as_str()).to_string());
+            metadata.insert("creationTimestamp".to_owned(), format!(r#""{:.0}""#, first.created));
+            uid = first.uid;
+        }
 
-        let created = metadata.get("creationTimestamp").and_then(|raw| serde_json::from_str::<Value>(raw.get()).ok());
+        let created = metadata.get("creationTimestamp").and_then(|json| serde_json::from_str::<Value>(json).ok());
         let age = Value::from_iter([("creationTimestamp", created)]);
         let mut shown = Map::from_iter([("metadata".to_owned(), age)]);
         let mut body = String::new();
@@ -98,19 +115,17 @@ impl Draft {
             shown.insert(field, serde_json::from_str(raw.get()).unwrap_or_default());
         }
         let shown = Value::Object(shown);
-        let managed = metadata.remove(MANAGED_FIELDS).map(|raw| field_sets::cut_out(raw.get(), in_fleet_terms));
-        let (managed, field_sets) = managed.unzip();
-        let metadata = metadata.into_iter().map(|(field, raw)| (field, raw.get().to_owned()));
         Ok(Self {
             kind,
             origin,
             uid,
+            stored_uid,
             member_version,
             checksum: crc32fast::hash(json.as_bytes()),
             labels,
             annotations,
             owner_references,
-            metadata: metadata.chain(managed.map(|json| (MANAGED_FIELDS.to_owned(), json))).collect(),
+            metadata,
             field_sets: field_sets.unwrap_or_default(),
             body,
             cells: Cells::of(kind, &shown),

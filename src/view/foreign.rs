@@ -93,6 +93,7 @@ impl ForeignState {
                 .map(|(_, since)| *since)
                 .or(stale_since.filter(|_| *kind == Kind::Project)),
             suspended: false,
+            hidden: false,
         };
         let key = presentation.key(origin);
         match self.shown.get(place).and_then(|key| store.get(*kind, key)) {

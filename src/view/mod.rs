@@ -26,7 +26,7 @@ pub use fleet::{Cursor, Fleet, Freshness, Gap};
 pub use foreign::{Foreign, ForeignObjects};
 pub use json::push_json;
 pub use key::Key;
-pub use names::Outcome;
+pub use names::{Contender, Outcome};
 pub use object::{Object, Presentation, escaping_overhead};
 use parking_lot::{RwLock, RwLockReadGuard};
 pub use store::{Expired, Snapshot, Usage};

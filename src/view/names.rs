@@ -3,7 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::draft::Draft;
 use crate::api::claim::HubName;
+use crate::api::identity::Identity;
+use crate::api::names::CLAIM_OUTCOME;
+use crate::api::project_move::{Move, Side, Stage, replaced_by};
 
 /// What a project remembers of the contest for its name.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,16 +38,49 @@ impl fmt::Display for Outcome {
 }
 
 /// A member's project of some name.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Contender {
     pub member_uid: Arc<str>,
+    /// Its first UID, which both copies of a move have.
     pub project_uid: String,
+    pub stored_uid: String,
+    /// Higher in a copy that became the owner later.
+    pub term: u64,
     pub outcome: Option<Outcome>,
+    pub moving: Option<Move>,
+    pub replaced_by: Option<Side>,
 }
 
 impl Contender {
+    pub(super) fn of(member_uid: Arc<str>, project: &Draft) -> Self {
+        let annotations = &project.annotations;
+        Self {
+            member_uid,
+            project_uid: project.uid.clone(),
+            stored_uid: project.stored_uid.clone(),
+            term: Identity::carried(annotations).map_or(0, |first| first.term),
+            outcome: annotations.get(CLAIM_OUTCOME).and_then(|text| Outcome::parse(text)),
+            moving: Move::of(annotations),
+            replaced_by: replaced_by(annotations),
+        }
+    }
+
+    pub fn stage(&self) -> Option<Stage> {
+        self.moving.as_ref().map(|moving| moving.stage)
+    }
+
+    pub fn has_arrived(&self) -> bool {
+        matches!(self.stage(), Some(Stage::Arrived | Stage::Settled))
+    }
+
     pub fn has_won(&self) -> bool {
-        matches!(&self.outcome, Some(Outcome::Won { member_uid }) if *member_uid == *self.member_uid)
+        self.has_arrived()
+            || matches!(&self.outcome, Some(Outcome::Won { member_uid }) if *member_uid == *self.member_uid)
+    }
+
+    /// Whether this copy may serve. No other is given a name.
+    pub fn is_owner(&self) -> bool {
+        self.replaced_by.is_none() && !matches!(self.stage(), Some(Stage::Arriving | Stage::Left | Stage::Clearing))
     }
 }
 
@@ -68,7 +105,7 @@ impl Contest<'_> {
                 let replaced = replaced.is_some_and(|(project, claimed)| project.project_uid != *claimed);
                 (!replaced).then(|| claim.member_uid.as_str().into())
             }
-            None => (self.contenders.iter().filter(|project| !self.lost_elsewhere(project)))
+            None => (self.contenders.iter().filter(|project| project.is_owner() && !self.lost_elsewhere(project)))
                 .min_by_key(|project| (!project.has_won(), self.incumbent != Some(&project.member_uid)))
                 .map(|project| project.member_uid.clone()),
         }
@@ -83,6 +120,9 @@ impl Contest<'_> {
             (Some(HubName::Foreign), _) => format!("the hub has a namespace {name:?} that Airfield did not make"),
             (Some(HubName::Claimed(claim)), _) if claim.member_uid == member_uid => {
                 format!("the name {name:?} is still claimed by an earlier project")
+            }
+            (None, Some(project)) if !project.is_owner() => {
+                format!("the name {name:?} is kept for this project's copy on another member")
             }
             (None, Some(project)) if self.lost_elsewhere(project) => {
                 format!("the name {name:?} is kept for the project that won it on an earlier hub")
@@ -106,7 +146,8 @@ mod tests {
     use crate::api::claim::Claim;
 
     fn project(member: &str, outcome: &str) -> Contender {
-        Contender { member_uid: member.into(), project_uid: format!("on-{member}"), outcome: Outcome::parse(outcome) }
+        let (project_uid, outcome) = (format!("on-{member}"), Outcome::parse(outcome));
+        Contender { member_uid: member.into(), project_uid, outcome, ..Contender::default() }
     }
 
     fn holder(on_hub: Option<HubName>, contenders: &[Contender], incumbent: Option<&str>) -> Option<String> {
@@ -137,6 +178,14 @@ mod tests {
     fn a_free_name_goes_to_the_past_winner_then_the_incumbent() {
         assert_eq!(holder(None, &[project("a", "won:b"), project("b", "won:b")], Some("a")).unwrap(), "b");
         assert_eq!(holder(None, &[project("a", ""), project("b", "")], Some("b")).unwrap(), "b");
+    }
+
+    #[test]
+    fn a_replaced_copy_takes_no_free_name() {
+        let replaced =
+            Contender { replaced_by: Some(Side { name: "b".into(), uid: "b".into() }), ..project("a", "won:a") };
+        assert_eq!(holder(None, std::slice::from_ref(&replaced), Some("a")), None);
+        assert_eq!(holder(None, &[replaced, project("b", "")], Some("a")).unwrap(), "b");
     }
 
     #[test]

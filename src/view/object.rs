@@ -14,7 +14,7 @@ use super::json::push_json;
 use super::key::Key;
 use super::labels::Labels;
 use crate::api::kinds::Kind;
-use crate::api::names::{ACCESS, FLEET_API_VERSION, MEMBER_LABEL, READ_ONLY, STALE_SINCE};
+use crate::api::names::{ACCESS, FLEET_API_VERSION, MEMBER_LABEL, READ_ONLY, STALE_SINCE, STORED_UID};
 
 const VERSION_FIELD: &str = r#","resourceVersion":""#;
 
@@ -32,11 +32,13 @@ pub struct Presentation {
     pub stale_since: Option<Timestamp>,
     /// Only ever of a Project.
     pub suspended: bool,
+    /// It is the other copy of a project that moves, so it is known but not in the store.
+    pub hidden: bool,
 }
 
 impl Presentation {
     pub fn plain(member: Arc<str>) -> Self {
-        Self { member, read_only: None, stale_since: None, suspended: false }
+        Self { member, read_only: None, stale_since: None, suspended: false, hidden: false }
     }
 
     pub(super) fn key(&self, origin: &Key) -> Key {
@@ -59,7 +61,10 @@ pub struct State {
     pub key: Key,
     /// Namespace and name on the member.
     pub origin: Key,
+    /// The first UID, which is served.
     pub uid: Box<str>,
+    /// The UID on the member, if that is another.
+    stored_uid: Option<Box<str>>,
     pub member_version: u64,
     pub presentation: Presentation,
     pub spec_version: Box<str>,
@@ -97,6 +102,8 @@ impl Object {
         annotations.extend(presentation.read_only.iter().map(|why| (READ_ONLY.to_owned(), why.to_string())));
         annotations.extend(presentation.stale_since.map(|since| (STALE_SINCE.to_owned(), format!("{since:.0}"))));
         annotations.extend(presentation.suspended.then(|| (ACCESS.to_owned(), "suspended".to_owned())));
+        let stored_uid = (draft.stored_uid != draft.uid).then_some(draft.stored_uid);
+        annotations.extend(stored_uid.clone().map(|uid| (STORED_UID.to_owned(), uid)));
         let added = [
             ("name", Some(serde_json::to_string(key.name()))),
             ("namespace", kind.info().namespaced.then(|| serde_json::to_string(key.namespace()))),
@@ -131,6 +138,7 @@ impl Object {
             key,
             origin,
             uid: draft.uid.into(),
+            stored_uid: stored_uid.map(Box::from),
             member_version: draft.member_version,
             presentation,
             spec_version: draft.spec_version,
@@ -207,6 +215,15 @@ impl Object {
     /// Null if the object is nested too deeply to parse.
     pub fn value(&self) -> Value {
         serde_json::from_str(&self.json()).unwrap_or_default()
+    }
+
+    /// The UID by which its member knows it.
+    pub fn stored_uid(&self) -> &str {
+        self.stored_uid.as_deref().unwrap_or(&self.uid)
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.mentions(r#""deletionTimestamp""#) && !self.value()["metadata"]["deletionTimestamp"].is_null()
     }
 
     pub fn member(&self) -> &str {

@@ -91,10 +91,12 @@ impl Store {
     }
 
     /// The version that the view gave to the member's version of an object, if it saw that one.
-    pub fn version_of(&self, kind: Kind, key: &Key, uid: &str, member_version: u64) -> Option<u64> {
+    pub fn version_of(&self, kind: Kind, key: &Key, stored_uid: &str, member_version: u64) -> Option<u64> {
         let logged = self.kinds[kind as usize].history.after(0).rev().filter(|event| event.change != Change::Deleted);
         let mut states = self.get(kind, key).into_iter().chain(logged.map(|event| &event.object));
-        states.find(|state| state.member_version == member_version && *state.uid == *uid).map(|state| state.version)
+        states
+            .find(|state| state.member_version == member_version && state.stored_uid() == stored_uid)
+            .map(|state| state.version)
     }
 
     /// Takes the next version.
@@ -120,7 +122,8 @@ impl Store {
 
     fn record(&mut self, event: Event) {
         let (kind, project) = (event.object.kind, event.object.key.project());
-        if kind != Kind::Member {
+        // Backups are the manager's making, so they count against no quota.
+        if !matches!(kind, Kind::Member | Kind::Backup) {
             let (before, after) =
                 (event.previous.as_ref(), Some(&event.object).filter(|_| event.change != Change::Deleted));
             let size = |state: Option<&Arc<Object>>| state.map_or(0, |object| object.size());

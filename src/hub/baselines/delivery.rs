@@ -46,7 +46,10 @@ fn spec_for(hub: &Hub, config: &FleetBootstrapConfig, member_uid: &str) -> Boots
     let selector = &config.spec.project_selector;
     let projects = (!selector.is_empty()).then(|| {
         let fleet = hub.view.read();
-        let claims = fleet.names().claims().filter(|(_, claim)| claim.member_uid == member_uid);
+        // Both sides of a move, so that a control plane never starts without its baselines.
+        let claims = (fleet.names().claims()).filter(|(_, claim)| {
+            claim.member_uid == member_uid || claim.other_member_uid.as_deref() == Some(member_uid)
+        });
         let mut names: Vec<_> = claims.map(|(name, _)| name.clone()).collect();
         drop(fleet);
         names.retain(|name| hub.namespaces.project_matches(name, |labels| selector.matches(labels)));

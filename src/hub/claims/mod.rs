@@ -66,11 +66,28 @@ impl Hub {
                 self.namespace_api().create(&PostParams::default(), &namespace).await?
             }
         };
+        self.claim_shown(name, &written).await;
+        Ok(())
+    }
+
+    /// Fails with 409 if the Namespace has changed since `claim` was read. It returns once the view shows the result.
+    pub(super) async fn change_claim(
+        &self,
+        name: &str,
+        claim: &Claim,
+        change: ClaimChange,
+        without_labels: &[&str],
+    ) -> kube::Result<()> {
+        let patch = without_labels.iter().fold(patch(claim, change), |patch, label| patch.without_label(label));
+        self.claim_shown(name, &patch.send(&self.namespace_api(), name).await?).await;
+        Ok(())
+    }
+
+    async fn claim_shown(&self, name: &str, written: &Namespace) {
         let version = |text: Option<&str>| text.and_then(|text| text.parse::<u64>().ok());
         let wanted = version(written.metadata.resource_version.as_deref());
         let shown = |claim: &Claim| version(Some(&claim.namespace_version)) >= wanted;
         self.view.until(|fleet| fleet.names().claim(name).is_some_and(shown).then_some(())).await;
-        Ok(())
     }
 
     pub(super) async fn suspend(&self, name: &str, claim: &Claim) -> kube::Result<()> {

@@ -10,9 +10,9 @@ use crate::reconcile::{MetadataPatch, field_patch};
 /// Annotation of the old copy once it is paused. Its member's administrator may then unpause what they need.
 const PAUSED: &str = "fleet.airfield.dev/superseded";
 
-pub async fn pause(member: Client, name: &str, project_uid: &str) -> kube::Result<()> {
+pub async fn pause(member: Client, name: &str, stored_uid: &str) -> kube::Result<()> {
     let projects = Api::<LocalProject>::all(member.clone());
-    let project = projects.get_opt(name).await?.filter(|project| project.metadata.uid.as_deref() == Some(project_uid));
+    let project = projects.get_opt(name).await?.filter(|project| project.metadata.uid.as_deref() == Some(stored_uid));
     let Some(project) = project.filter(|project| !project.annotations().contains_key(PAUSED)) else { return Ok(()) };
     let options = PatchParams { field_manager: Some("airfield".to_owned()), ..PatchParams::default() };
     // First, or its manager would unpause the project's own control plane again.

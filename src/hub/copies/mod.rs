@@ -37,7 +37,8 @@ pub async fn keep(hub: &Hub) {
     let watches = SourceWatches::new(hub.client.clone(), queue.clone());
     let changed = |before: Option<&Object>, after: Option<&Object>| {
         let names = |side: Option<&Object>| side.map_or(Some(Default::default()), named_by);
-        let Some(object) = after.or(before).filter(|_| names(before) != names(after)) else { return };
+        let has_moved = before.zip(after).is_some_and(|(before, after)| before.member() != after.member());
+        let Some(object) = after.or(before).filter(|_| has_moved || names(before) != names(after)) else { return };
         if object.origin.namespace() != FLEET_NAMESPACE {
             return queue.push(Key::cluster(object.key.namespace()));
         }

@@ -53,12 +53,15 @@ impl Scope {
         let project = hub.find(Kind::Project, "", &from).ok()?;
         let member = hub.member_for(&project).ok().filter(|member| !is_the_hub(hub, &member.uid))?;
         let is_claimed = hub.view.read().names().claim(&from).is_some();
-        (is_claimed && project.value()["status"]["namespace"] == from).then(|| Self {
-            member,
-            to: from.clone(),
-            from,
-            origin,
-        })
+        let is_ready = is_claimed && project.value()["status"]["namespace"] == from;
+        Some(Self { member, to: from.clone(), from, origin }).filter(|scope| is_ready && scope.is_writable(hub))
+    }
+
+    /// Not while the project is leaving this member, nor afterwards.
+    pub fn is_writable(&self, hub: &Hub) -> bool {
+        let fleet = hub.view.read();
+        self.is_fleets()
+            || (fleet.names().holder(&self.to) == Some(&self.member.uid) && !fleet.names().is_frozen(&self.to))
     }
 
     pub fn is_fleets(&self) -> bool {

@@ -42,6 +42,9 @@ pub async fn run(
     seen: &Mutex<Sources>,
 ) -> kube::Result<Outcome> {
     let _turn = hub.copying.lock(&format!("{}/{}", scope.to, scope.member.uid)).await;
+    if !scope.is_writable(hub) {
+        return Ok(Outcome::Incomplete);
+    }
     let Named { objects: named, is_partial } = scope.named(hub);
     if !named.is_empty() && !scope.is_fleets() {
         ON_HUB.bind(&hub.client, &scope.from).await?;

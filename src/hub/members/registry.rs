@@ -300,6 +300,11 @@ impl Members {
         Offered::read(&member.connection).await.unwrap_or(known).check(version)
     }
 
+    /// What the member offers at this moment, if it answers.
+    pub async fn offered_now(&self, member: &Link) -> Offered {
+        Offered::read(&member.connection).await.unwrap_or_else(|| self.offered(member))
+    }
+
     pub fn offered(&self, member: &Link) -> Offered {
         self.sources.lock().get(&*member.name).map(|source| source.offered.clone()).unwrap_or_default()
     }

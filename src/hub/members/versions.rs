@@ -1,11 +1,14 @@
-//! The Kubernetes versions that a member offers for control planes.
+//! What a member offers for control planes: Kubernetes versions, and what a move depends on.
 
 use serde_json::Value;
 
 use super::feed;
 use crate::api::member::{INFO_MINOR_VERSIONS, MemberStatus};
-use crate::api::names::{MEMBER_INFO, MEMBER_INFO_VERSIONS, SYSTEM_NAMESPACE};
+use crate::api::names::{
+    MEMBER_INFO, MEMBER_INFO_GATEWAY, MEMBER_INFO_ROOM, MEMBER_INFO_TARGET, MEMBER_INFO_VERSIONS, SYSTEM_NAMESPACE,
+};
 use crate::api::release::Version;
+use crate::contract::route::Gateway;
 use crate::multicluster::Connection;
 
 const MAX_VERSIONS: usize = 1024;
@@ -16,6 +19,11 @@ pub struct Offered {
     /// `None` until the member has published them.
     pub versions: Option<Vec<String>>,
     pub minor_versions: Vec<String>,
+    /// The fingerprint of its backup target and key.
+    pub target: Option<String>,
+    /// How many control planes a project may have.
+    pub room: Option<usize>,
+    pub gateway: Option<Gateway>,
 }
 
 impl Offered {
@@ -37,12 +45,19 @@ impl Offered {
             versions.iter().flatten().filter_map(|version| Some(version.rsplit_once('.')?.0.to_owned())).collect()
         });
         minor_versions.dedup();
-        Self { versions, minor_versions }
+        let text = |key: &str| data[key].as_str().filter(|text| !text.is_empty());
+        Self {
+            versions,
+            minor_versions,
+            target: text(MEMBER_INFO_TARGET).map(str::to_owned),
+            room: text(MEMBER_INFO_ROOM).and_then(|text| text.parse().ok()),
+            gateway: text(MEMBER_INFO_GATEWAY).and_then(|text| serde_json::from_str(text).ok()),
+        }
     }
 
     /// A status with nothing but these versions.
     pub(super) fn status(&self) -> MemberStatus {
-        let Self { versions, minor_versions } = self.clone();
+        let Self { versions, minor_versions, .. } = self.clone();
         MemberStatus { offered_versions: versions, offered_minor_versions: minor_versions, ..MemberStatus::default() }
     }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::mutation::{self, Changes};
 use super::verb::{MERGE_PATCH, Verb};
-use super::{Body, Reply, Route, inbound, scale_of};
+use super::{Body, Reply, Route, inbound, outbound, scale_of};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::api::namespace_request::is_placeholder;
@@ -81,7 +81,7 @@ impl<'a> Route<'a> {
             Err(error) => return Err(self.after_catching_up(error, current, true).await),
         };
         let mut object = match self.is_scale() {
-            true => serde_json::from_slice(&answer).unwrap_or_default(),
+            true => outbound::with_first_identity(serde_json::from_slice(&answer).unwrap_or_default(), current),
             false => self.as_shown(member, &answer, current)?.value(),
         };
         let Some(metadata) = inbound::metadata(&mut object) else {

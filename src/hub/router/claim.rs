@@ -233,7 +233,7 @@ impl Route<'_> {
     }
 
     /// `own` is the UID of the name's Namespace on the hub, which may be the member too.
-    async fn check_namespace_is_free(&self, member: &Link, own: Option<String>) -> Result<(), ApiError> {
+    pub(super) async fn check_namespace_is_free(&self, member: &Link, own: Option<String>) -> Result<(), ApiError> {
         let found = Api::<Namespace>::all(member.client()).get_opt(self.name).await;
         let found = found.map_err(|_| ApiError::Unavailable(format!("member {} cannot be read", member.name)))?;
         match found {

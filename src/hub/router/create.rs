@@ -79,6 +79,7 @@ impl<'a> Route<'a> {
         }
         let New { mut object, review, added } = self.new_object(object, by_apply).await?;
         let (member, verb) = (self.home().await?, if by_apply { &APPLY } else { &POST });
+        self.check_not_frozen()?;
         self.admit(&member, &Value::Null, &object).await?;
         if let Some(review) = &review {
             let result = self.preview(&member, verb, &object, None).await?;

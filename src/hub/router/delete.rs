@@ -21,6 +21,7 @@ impl Route<'_> {
         loop {
             let ((current, member), mut may_retry) = (self.current()?, false);
             let (current, member) = (&*current, &member);
+            self.check_not_frozen()?;
             self.check_deletable(current, &options, false)?;
             let wanted = options["preconditions"]["resourceVersion"].as_str().map(str::to_owned);
             if let Some(wanted) = wanted.filter(|wanted| *wanted != current.version.to_string()) {
@@ -132,7 +133,7 @@ fn cannot_orphan(kind: Kind) -> &'static str {
             "the propagation policy Orphan is not supported; to keep the data, set spec.deletionPolicy to Retain, to \
              keep objects that it owns, remove their ownerReferences, and then delete without Orphan"
         }
-        Kind::BootstrapConfig | Kind::Member => {
+        Kind::BootstrapConfig | Kind::Backup | Kind::Member => {
             "the propagation policy Orphan is not supported; to keep objects that it owns, remove their \
              ownerReferences and delete without Orphan"
         }

@@ -170,12 +170,13 @@ impl<'a> Route<'a> {
             false => self.shown(member, &written, before).await?,
         };
         let body = if head.kind == "Status" {
-            Body::Other(outbound::status_in_fleet_terms(self.kind, serde_json::from_str(text).unwrap_or_default()))
+            let status = outbound::status_in_fleet_terms(self.kind, serde_json::from_str(text).unwrap_or_default());
+            Body::Other(outbound::with_first_identity(status, before))
         } else if head.kind == "Scale" {
             let mut scale: Value = serde_json::from_str(text).unwrap_or_default();
             super::inbound::metadata(&mut scale)
                 .map(|it| it.insert("resourceVersion".into(), version.to_string().into()));
-            Body::Other(scale)
+            Body::Other(outbound::with_first_identity(scale, before))
         } else if let Some(shown) = self.as_written(&written) {
             Body::Object(shown.at_version(version))
         } else {
@@ -188,7 +189,7 @@ impl<'a> Route<'a> {
     /// The view's object, if it is the very state that was written. It saves encoding the answer.
     fn as_written(&self, written: &Written) -> Option<Arc<Object>> {
         let shown = self.hub.view.read().store().get(self.kind, &written.key).cloned()?;
-        let same = *shown.uid == written.uid && shown.member_version == written.member_version;
+        let same = shown.stored_uid() == written.stored_uid && shown.member_version == written.member_version;
         (same && !written.gone && !self.caller.dry_run).then_some(shown)
     }
 
@@ -196,7 +197,7 @@ impl<'a> Route<'a> {
     async fn shown(&self, member: &Link, written: &Written, before: Option<&Object>) -> Result<u64, ApiError> {
         let shown = self.hub.view.until(|fleet| {
             let store = fleet.store();
-            let present = store.get(self.kind, &written.key).filter(|object| *object.uid == written.uid);
+            let present = store.get(self.kind, &written.key).filter(|object| object.stored_uid() == written.stored_uid);
             if written.gone {
                 return present.is_none().then(|| before.map_or(store.version(), |before| before.version));
             }
@@ -204,7 +205,9 @@ impl<'a> Route<'a> {
             (seen || fleet.member(&member.uid).cursor(self.kind).position >= written.member_version).then(|| {
                 // A list may have skipped this state. It then gets a version that matches no later one.
                 let skipped = || present.map_or(store.version(), |later| later.version - 1);
-                store.version_of(self.kind, &written.key, &written.uid, written.member_version).unwrap_or_else(skipped)
+                store
+                    .version_of(self.kind, &written.key, &written.stored_uid, written.member_version)
+                    .unwrap_or_else(skipped)
             })
         });
         let late = |_| {
@@ -243,7 +246,7 @@ struct HeadMetadata {
 /// The state that a write left on the member.
 struct Written {
     key: Key,
-    uid: String,
+    stored_uid: String,
     member_version: u64,
     gone: bool,
 }
@@ -252,12 +255,15 @@ impl Written {
     fn of(head: &Head, namespace: &str, before: Option<&Object>) -> Self {
         let metadata = &head.metadata;
         match before {
-            Some(before) if head.kind == "Status" => {
-                Self { key: before.key.clone(), uid: before.uid.to_string(), member_version: 0, gone: true }
-            }
+            Some(before) if head.kind == "Status" => Self {
+                key: before.key.clone(),
+                stored_uid: before.stored_uid().to_owned(),
+                member_version: 0,
+                gone: true,
+            },
             _ => Self {
                 key: Key::new(namespace, &metadata.name),
-                uid: metadata.uid.clone(),
+                stored_uid: metadata.uid.clone(),
                 member_version: metadata.resource_version.parse().unwrap_or(0),
                 // Removing the last finalizer deletes the object instead of storing it.
                 gone: metadata.deletion_timestamp.is_some() && metadata.finalizers.is_empty(),

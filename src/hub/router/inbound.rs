@@ -8,6 +8,7 @@ use crate::api::names::{
     CLAIM_OUTCOME, CORE_API_VERSION, CORE_GROUP, CREATOR, FLEET_API_VERSION, FLEET_GROUP, LAST_APPLIED, MEMBER_LABEL,
     VIEW_ANNOTATIONS,
 };
+use crate::api::project_move::PROTECTED;
 use crate::api::release::canonicalize;
 use crate::view::Object;
 
@@ -43,6 +44,7 @@ pub fn translate(kind: Kind, name: &str, document: &mut Value) -> Result<(), Api
     let Some(metadata) = metadata(document) else { return Ok(()) };
     remove_from(metadata, "labels", &[MEMBER_LABEL]);
     remove_from(metadata, "annotations", &VIEW_ANNOTATIONS);
+    remove_from(metadata, "annotations", &PROTECTED);
     if let Some(Value::String(applied)) = metadata.get_mut("annotations").and_then(|it| it.get_mut(LAST_APPLIED)) {
         let [fleet, member] = kind.last_applied_heads();
         if applied.starts_with(&fleet) {
@@ -66,19 +68,22 @@ pub fn version_pointer(kind: Kind) -> Option<&'static str> {
     match kind {
         Kind::Project => Some("/spec/controlPlane/version"),
         Kind::ControlPlane => Some("/spec/version"),
-        Kind::BootstrapConfig | Kind::Member => None,
+        Kind::BootstrapConfig | Kind::Backup | Kind::Member => None,
     }
 }
 
 /// Turns a resourceVersion that matches the view into the member's version and UID. Any other is a conflict.
-/// Returns whether there was one.
+/// Returns whether there was one. The first UID becomes the member's too.
 pub fn translate_precondition(holder: Option<&mut Map<String, Value>>, current: &Object) -> Result<bool, ApiError> {
     let Some(holder) = holder else { return Ok(false) };
+    if let Some(uid) = holder.get_mut("uid").filter(|uid| **uid == *current.uid) {
+        *uid = current.stored_uid().into();
+    }
     match holder.get("resourceVersion").and_then(Value::as_str) {
         None | Some("" | "0") => Ok(false),
         Some(version) if version == current.version.to_string() => {
             holder.insert("resourceVersion".to_owned(), current.member_version.to_string().into());
-            fill(holder, "uid", &current.uid);
+            fill(holder, "uid", current.stored_uid());
             Ok(true)
         }
         Some(_) => Err(ApiError::conflict(current.kind, current.key.name(), MODIFIED)),

@@ -60,6 +60,20 @@ pub fn warning(header: &[u8]) -> Option<String> {
     Some(in_fleet_terms(&serde_json::from_str::<String>(quoted).ok()?))
 }
 
+/// Gives a member's Scale or Status about `object` the identity that is served.
+pub fn with_first_identity(mut answer: Value, object: Option<&Object>) -> Value {
+    let Some(object) = object.filter(|object| object.stored_uid() != &*object.uid) else { return answer };
+    let served = object.value();
+    for (path, field) in
+        [("/details/uid", "uid"), ("/metadata/uid", "uid"), ("/metadata/creationTimestamp", "creationTimestamp")]
+    {
+        if let Some(stored) = answer.pointer_mut(path) {
+            *stored = served["metadata"][field].clone();
+        }
+    }
+    answer
+}
+
 pub fn scale_of(object: &Object) -> Value {
     let object = object.value();
     let ObjectMeta { name, namespace, uid, resource_version, creation_timestamp, .. } =

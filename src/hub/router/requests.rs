@@ -173,7 +173,9 @@ impl Route<'_> {
     /// On a rebuilt hub, a member may have the project that the Namespace asks for. Returns whether that got the name.
     pub(super) async fn claim_for_existing(&self, request: &NamespaceRequest) -> Result<bool, ApiError> {
         let contenders = self.hub.view.read().names().contenders(self.name).to_vec();
-        let eligible = contenders.iter().filter(|project| !matches!(project.outcome, Some(Outcome::Lost { .. })));
+        let eligible = contenders
+            .iter()
+            .filter(|project| project.is_owner() && !matches!(project.outcome, Some(Outcome::Lost { .. })));
         let Some(project) = eligible.min_by_key(|project| !project.has_won()) else { return Ok(false) };
         let (member, version) = (self.hub.members.link(&project.member_uid)?, Some(request.version.clone()));
         let claimed = self.hub.write_claim(self.name, version, &member, Some(&project.project_uid)).await;

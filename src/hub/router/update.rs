@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::exchange::is_outdated;
 use super::mutation::Changes;
 use super::verb::{APPLY, JSON_PATCH, MERGE_PATCH, PUT, Verb};
-use super::{Reply, Route, finalizers, inbound, own_plane};
+use super::{Reply, Route, finalizers, inbound, moves, own_plane, protected};
 use crate::api::error::ApiError;
 use crate::api::kinds::{Kind, Subresource};
 use crate::api::names::BOOTSTRAP_FINALIZER;
@@ -32,7 +32,7 @@ pub enum Edit {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Form {
+pub(super) enum Form {
     Whole,
     Applied,
     Patch,
@@ -71,6 +71,10 @@ impl Route<'_> {
                 || current.mentions(r#""controlPlane""#) || document["spec"]["controlPlane"].is_object();
             let judges_own_plane = self.judges_own_plane() && has_own_plane();
             let is_judged = review.is_some() || judges_own_plane;
+            let may_move = self.is_about_project() && moves::other_member(&current, &document).is_some();
+            if !may_move {
+                self.check_not_frozen()?;
+            }
             let mut pin = || inbound::pin(inbound::section(&mut document, &["metadata"]), &current);
             // Whether the version that the member gets is the server's choice, and not the client's.
             let may_retry = match edit {
@@ -80,7 +84,7 @@ impl Route<'_> {
                 Edit::Complete(_) => pin(),
                 // The member refuses it unless it names a version itself.
                 Edit::Replace(_) if !self.is_scale() => false,
-                _ => is_judged && pin(),
+                _ => (is_judged || may_move) && pin(),
             };
             let outcome = if is_judged {
                 Box::pin(self.send_judged(edit, target, document, review, judges_own_plane)).await
@@ -107,10 +111,10 @@ impl Route<'_> {
             Edit::Json(patch) => patched(self.as_served(current), patch)?,
             Edit::Replace(it) | Edit::Merge(it) | Edit::Apply(it) | Edit::Complete(it) => it.clone(),
         };
-        if self.kind == Kind::Project && self.subresource.is_none() {
+        if self.is_about_project() {
             let project = current.value();
             own_plane::drop_forged_metadata(&mut document, &project);
-            if is_placeholder(&project) {
+            if is_placeholder(&project) && !(matches!(edit, Edit::Merge(_)) && moves::is_bare(current, &document)) {
                 self.check_placement(current, &document)?;
                 self.record_creator(&mut document);
             } else if matches!(edit, Edit::Complete(_)) {
@@ -133,12 +137,18 @@ impl Route<'_> {
         if form == Form::Whole && !self.is_scale() {
             inbound::restore_owners(&mut document, current);
         }
+        if self.subresource.is_none() {
+            protected::keep(&mut document, current, form, self.caller.option("fieldManager").unwrap_or_default());
+        }
+        if self.is_about_project() {
+            Box::pin(self.admit_move(member, current, &mut document, form)).await?;
+        }
         self.check_change(member, current, &mut document, form).await?;
         // With a UID the member never creates, which this caller may not be allowed to.
         if form == Form::Applied
             && let Some(metadata) = inbound::section(&mut document, &["metadata"])
         {
-            inbound::fill(metadata, "uid", &current.uid);
+            inbound::fill(metadata, "uid", current.stored_uid());
         }
         Ok((if matches!(edit, Edit::Json(_)) { rewrite(&self.as_served(current), document) } else { document }, pinned))
     }
@@ -222,6 +232,10 @@ impl Route<'_> {
         !self.hub.find(self.kind, self.namespace, self.name).is_ok_and(|now| now.version == from.version)
     }
 
+    fn is_about_project(&self) -> bool {
+        self.kind == Kind::Project && self.subresource.is_none()
+    }
+
     pub(super) fn is_scale(&self) -> bool {
         self.subresource == Some(Subresource::Scale)
     }
@@ -231,15 +245,8 @@ impl Route<'_> {
         if !self.is_scale() {
             inbound::translate(self.kind, self.name, document)?;
         }
-        if self.kind == Kind::Project && self.subresource.is_none() {
+        if self.is_about_project() {
             let project = current.value();
-            // The member's own rule cannot judge a value that is set for the first time.
-            if project["spec"]["member"].is_null()
-                && document["spec"]["member"].as_str().is_some_and(|member| member != current.member())
-            {
-                let why = format!("field is immutable: the project lives on {}", current.member());
-                return Err(ApiError::invalid(self.kind, self.name, "spec.member", why));
-            }
             match form {
                 Form::Whole => inbound::keep_recorded(document, &project, |_| true),
                 Form::Applied => {

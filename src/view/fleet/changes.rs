@@ -9,8 +9,7 @@ use super::member::Cursor;
 use super::state::Fleet;
 use crate::api::claim::HubName;
 use crate::api::kinds::Kind;
-use crate::api::names::CLAIM_OUTCOME;
-use crate::view::names::{Contender, Outcome};
+use crate::view::names::Contender;
 use crate::view::{Draft, ForeignObjects, Key, Object, Presentation};
 
 impl Fleet {
@@ -68,8 +67,7 @@ impl Fleet {
             _ => {}
         }
         if draft.kind == Kind::Project {
-            let outcome = draft.annotations.get(CLAIM_OUTCOME).and_then(|text| Outcome::parse(text));
-            let contender = Contender { member_uid: member_uid.clone(), project_uid: draft.uid.clone(), outcome };
+            let contender = Contender::of(member_uid.clone(), &draft);
             self.set_contender(&member_uid, draft.origin.name(), Some(contender));
         }
         self.present(&member_uid, draft);

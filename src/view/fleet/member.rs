@@ -89,7 +89,7 @@ impl Member {
         &mut self.kinds[kind as usize].cursor
     }
 
-    pub(super) fn get(&self, kind: Kind, origin: &Key) -> Option<&Arc<Object>> {
+    pub fn get(&self, kind: Kind, origin: &Key) -> Option<&Arc<Object>> {
         self.kinds[kind as usize].objects.get(origin)
     }
 

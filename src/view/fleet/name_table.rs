@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::api::claim::{Claim, HubName};
 use crate::api::names::is_reserved;
+use crate::api::project_move::Stage;
 use crate::view::names::{Contender, Contest};
 
 #[derive(Default)]
@@ -15,6 +16,8 @@ pub struct Names {
     contenders: HashMap<String, Vec<Contender>>,
     /// The member whose objects go by each plain name.
     holders: HashMap<String, Arc<str>>,
+    /// The names with a move that is not over, or a replaced copy.
+    in_transit: BTreeSet<String>,
 }
 
 impl Names {
@@ -52,6 +55,28 @@ impl Names {
 
     pub fn contenders(&self, name: &str) -> &[Contender] {
         self.contenders.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn contender(&self, name: &str, member_uid: &str) -> Option<&Contender> {
+        self.contenders(name).iter().find(|contender| *contender.member_uid == *member_uid)
+    }
+
+    pub fn in_transit(&self) -> impl Iterator<Item = &String> {
+        self.in_transit.iter()
+    }
+
+    /// Whether what this member has of the name is the copy of a move that is not shown.
+    pub fn is_hidden(&self, name: &str, member_uid: &str) -> bool {
+        self.in_transit.contains(name)
+            && self.holder(name).is_some_and(|holder| **holder != *member_uid)
+            && (self.claim(name).is_some_and(|claim| claim.other_member_uid.as_deref() == Some(member_uid))
+                || self.contender(name, member_uid).is_some_and(|copy| copy.moving.is_some()))
+    }
+
+    /// Whether the copy that is shown is the source of a move. A change to it would not reach the destination.
+    pub fn is_frozen(&self, name: &str) -> bool {
+        let shown = self.holder(name).and_then(|holder| self.contender(name, holder));
+        matches!(shown.and_then(Contender::stage), Some(Stage::Leaving | Stage::Left | Stage::Clearing))
     }
 
     /// The UID of the member that holds a project's name.
@@ -94,6 +119,13 @@ impl Names {
     }
 
     fn decide(&mut self, name: &str) {
+        if self.claim(name).is_some_and(|claim| claim.other_member_uid.is_some())
+            || self.contenders(name).iter().any(|copy| copy.moving.is_some() || copy.replaced_by.is_some())
+        {
+            self.in_transit.insert(name.to_owned());
+        } else {
+            self.in_transit.remove(name);
+        }
         match self.contest(name).holder() {
             Some(holder) => self.holders.insert(name.to_owned(), holder),
             None => self.holders.remove(name),

@@ -1,5 +1,6 @@
 //! Puts a member's objects in the store under their served names, which makes the events.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::state::Fleet;
@@ -23,16 +24,25 @@ impl Fleet {
         foreign.iter().for_each(|place| self.present_foreign(member_uid, place));
     }
 
-    pub(super) fn refresh(&mut self, mut objects: Vec<(Arc<str>, Arc<Object>)>) {
-        // Every old key is given up first, because another member's object may be about to take it.
-        objects.retain(|(member_uid, object)| {
-            let wanted = self.presentation(member_uid, object.kind, &object.origin);
-            if wanted.key(&object.origin) != object.key {
-                self.hide(member_uid, object.kind, &object.origin);
-            }
-            wanted != object.presentation
+    pub(super) fn refresh(&mut self, objects: Vec<(Arc<str>, Arc<Object>)>) {
+        let changed = objects.into_iter().filter_map(|(member_uid, object)| {
+            let wanted = self.presentation(&member_uid, object.kind, &object.origin);
+            (wanted != object.presentation)
+                .then(|| (member_uid, (!wanted.hidden).then(|| wanted.key(&object.origin)), object))
         });
-        for (member_uid, object) in objects {
+        let changed: Vec<_> = changed.collect();
+        let taken: HashSet<_> =
+            changed.iter().filter_map(|(_, key, object)| Some((object.kind, key.as_ref()?, &*object.uid))).collect();
+        // Every old key is given up first, because another member's object may be about to take it.
+        for (member_uid, _, object) in changed.iter().filter(|(_, key, object)| key.as_ref() != Some(&object.key)) {
+            if !taken.contains(&(object.kind, &object.key, &*object.uid)) {
+                self.hide(member_uid, object.kind, &object.origin);
+            } else if let Some(member) = self.members.get_mut(member_uid) {
+                // It has moved. Its counterpart replaces it in the store, which is a modification.
+                member.remove(object.kind, &object.origin);
+            }
+        }
+        for (member_uid, _, object) in changed {
             // What the view encoded itself always parses.
             if let Ok(draft) = object.draft() {
                 self.present(&member_uid, draft);
@@ -48,12 +58,16 @@ impl Fleet {
             read_only: (!holds).then(|| self.names.contest(origin.project()).refusal(member_uid).into()),
             stale_since: member.and_then(|member| member.freshness.stale_since()).filter(|_| kind == Kind::Project),
             suspended: kind == Kind::Project && holds && self.names.claim(origin.name()).is_some_and(|it| it.suspended),
+            hidden: !holds && self.names.is_hidden(origin.project(), member_uid),
         }
     }
 
     pub(super) fn present(&mut self, member_uid: &str, draft: Draft) {
         let presentation = self.presentation(member_uid, draft.kind, &draft.origin);
         if let Some(member) = self.members.get_mut(member_uid) {
+            if presentation.hidden {
+                return member.insert(Arc::new(Object::new(draft, presentation, 0)));
+            }
             if presentation.read_only.is_some() {
                 member.foreign.hide(&mut self.store, &(draft.kind, draft.origin.clone()));
             }
@@ -64,7 +78,9 @@ impl Fleet {
     /// One of Airfield's own objects that has the same qualified name goes first.
     pub(super) fn present_foreign(&mut self, member_uid: &str, place: &(Kind, Key)) {
         if let Some(member) = self.members.get_mut(member_uid)
-            && member.get(place.0, &place.1).is_none_or(|own| own.presentation.read_only.is_none())
+            && member
+                .get(place.0, &place.1)
+                .is_none_or(|own| own.presentation.read_only.is_none() || own.presentation.hidden)
         {
             member.foreign.show(&mut self.store, place, &member.name, member.freshness.stale_since());
         }
@@ -72,7 +88,7 @@ impl Fleet {
 
     pub(super) fn hide(&mut self, member_uid: &str, kind: Kind, origin: &Key) {
         if let Some(member) = self.members.get_mut(member_uid)
-            && let Some(object) = member.remove(kind, origin)
+            && let Some(object) = member.remove(kind, origin).filter(|object| !object.presentation.hidden)
         {
             self.store.remove(kind, &object.key);
             self.present_foreign(member_uid, &(kind, origin.clone()));

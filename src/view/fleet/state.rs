@@ -62,7 +62,7 @@ impl Fleet {
     /// Starts a term: all versions are above `floor`, and all earlier ones have expired.
     pub fn begin_term(&mut self, floor: u64) {
         self.store.restart_above(floor);
-        for object in self.members.values_mut().flat_map(Member::objects_mut) {
+        for object in self.members.values_mut().flat_map(Member::objects_mut).filter(|it| !it.presentation.hidden) {
             if let Some(renumbered) = self.store.get(object.kind, &object.key) {
                 *object = renumbered.clone();
             }
