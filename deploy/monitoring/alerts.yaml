@@ -62,3 +62,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Backups keep failing; the condition BackedUp of the control planes says why.
+      - alert: AirfieldBackupStreamLagging
+        expr: max by (cluster) (airfield_backup_stream_lag_seconds) > 60
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Changes are not reaching the backup target; the condition BackupStreaming of the control planes says why.

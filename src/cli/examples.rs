@@ -1,7 +1,7 @@
 //! The example at the end of every `--help`.
 
 /// By command, the arguments after the command's name.
-const EXAMPLES: [(&str, &[&str]); 27] = [
+const EXAMPLES: [(&str, &[&str]); 30] = [
     ("", &["dev up", "kubeconfig shop/staging"]),
     ("serve", &["--kubeconfig hub.kubeconfig --listen 127.0.0.1:8443"]),
     ("manager", &["--kubeconfig member-1.kubeconfig --runtime processes --state-dir planes"]),
@@ -11,6 +11,7 @@ const EXAMPLES: [(&str, &[&str]); 27] = [
     ("member remove", &["member-1 --dry-run"]),
     ("member cordon", &["member-1"]),
     ("member uncordon", &["member-1"]),
+    ("member drain", &["member-1 --dry-run", "member-1 --to member-2"]),
     ("member release", &["member-1 --dry-run"]),
     ("kubeconfig", &["shop/staging", "shop/staging --merge", "-n shop staging --duration 15m"]),
     (
@@ -19,6 +20,8 @@ const EXAMPLES: [(&str, &[&str]); 27] = [
     ),
     ("logs", &["shop/staging -c etcd --tail 20"]),
     ("join-command", &["shop/staging --ttl 2h"]),
+    ("move", &["shop --to member-2", "shop --cancel"]),
+    ("restore", &["shop/staging --to 2027-01-02T15:04:05Z"]),
     ("recover", &["shop --kubeconfig member-2.kubeconfig --dry-run"]),
     ("operator", &["--namespace airfield-cp-0123 --project shop --control-plane staging --kubernetes-version v1.34.3"]),
     ("dev", &["up"]),

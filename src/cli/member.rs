@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 
 use super::cluster::{ClusterArgs, HubArgs};
+use super::moves::drain;
 use crate::install::describe;
 use crate::install::member::{Candidate, Hub};
 use crate::install::registration::Endpoint;
@@ -31,6 +32,8 @@ enum Command {
     Cordon(Target),
     /// Place new projects on a member again
     Uncordon(Target),
+    /// Cordon a member, and move all its projects to others
+    Drain(drain::Args),
     /// Free the names of a removed member's projects, deleting their namespaces on the hub
     Release(Target),
 }
@@ -99,6 +102,7 @@ impl Args {
                 hub(&target.hub)?.cordon(&target.name, false).await?;
                 vec![format!("member/{} uncordoned", target.name)]
             }
+            Command::Drain(drain) => return drain.run(self.dry_run).await,
             Command::Release(target) => match hub(&target.hub)?.release(&target.name).await?.as_slice() {
                 [] => vec![format!("member/{} holds no name", target.name)],
                 names => names.iter().map(|name| format!("project/{name} released")).collect(),

@@ -7,18 +7,21 @@ mod credential;
 mod dev;
 mod duration;
 mod examples;
+mod follow;
 mod gateway;
 mod join;
 mod kubeconfig;
 mod logs;
 mod manager;
 mod member;
+mod moves;
 mod operator;
 mod plane;
 mod recover;
 #[cfg(test)]
 mod reference;
 mod request;
+mod restore;
 mod rotate;
 mod serve;
 mod signal;
@@ -58,6 +61,10 @@ enum Command {
     /// Print the kubeadm command that joins a node to a control plane
     #[command(name = "join-command")]
     Join(join::Args),
+    /// Move a project to another member, while its control planes run
+    Move(moves::Args),
+    /// Take a control plane back to a moment or a backup, in place
+    Restore(restore::Args),
     /// Bring a project back from its backups, on the member that --kubeconfig and --context name
     Recover(Box<recover::Args>),
     /// Run one control plane; the manager starts this
@@ -97,6 +104,8 @@ impl Command {
             Self::Rotate(args) => args.run().await,
             Self::Logs(args) => args.run().await,
             Self::Join(args) => args.run().await,
+            Self::Move(args) => args.run().await,
+            Self::Restore(args) => args.run().await,
             Self::Recover(args) => args.run().await,
             Self::Operator(args) => args.run().await,
             Self::Gateway(args) => args.run().await,

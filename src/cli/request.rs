@@ -7,11 +7,18 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use kube::Client;
 use kube::client::Body;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 
 /// As [`send`], for an answer in JSON.
 pub async fn fetch<T: DeserializeOwned>(client: &Client, request: Request<Body>) -> Result<T> {
     Ok(serde_json::from_slice(&send(client, request).await?.collect_bytes().await?)?)
+}
+
+/// Sends a merge patch. `agent` names the manager of its fields.
+pub async fn merge<T: DeserializeOwned>(client: &Client, path: &str, agent: &str, change: &Value) -> Result<T> {
+    let patch = Request::patch(path).header("content-type", "application/merge-patch+json").header("user-agent", agent);
+    fetch(client, patch.body(change.to_string().into_bytes().into())?).await
 }
 
 /// The body of a success, or the server's own words as the error.

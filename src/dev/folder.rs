@@ -13,7 +13,7 @@ use crate::process::{self, ports};
 /// Made first and removed last, so it also marks the folder as a fleet's.
 const LOCK: &str = "fleet.lock";
 const STATE: &str = "fleet.json";
-const FOLDERS: [&str; 5] = ["clusters", "credentials", "logs", "planes", "run"];
+const FOLDERS: [&str; 6] = ["backup-target", "clusters", "credentials", "logs", "planes", "run"];
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -30,6 +30,9 @@ pub struct State {
     pub gateways: Vec<u16>,
     /// Whether the samples are still to be loaded.
     pub samples_due: bool,
+    /// Whether the members get a shared backup target, as those of a fleet that was made with the samples do.
+    #[serde(default)]
+    pub shares_target: bool,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -86,6 +89,14 @@ impl Folder {
     /// Holds the state folder of each manager.
     pub fn planes(&self) -> PathBuf {
         self.0.join("planes")
+    }
+
+    pub fn backup_target(&self) -> PathBuf {
+        self.0.join("backup-target")
+    }
+
+    pub fn backup_key(&self) -> PathBuf {
+        self.0.join("credentials/backup.key")
     }
 
     pub fn cluster(&self, name: &str) -> PathBuf {

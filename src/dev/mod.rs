@@ -7,6 +7,7 @@ mod manifests;
 mod progress;
 mod samples;
 mod service;
+mod target;
 mod up;
 
 use std::io::Write;

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::progress::progress;
 use super::service::wait_for;
+use crate::api::names::MEMBER_LABEL;
 use crate::install::{self, manifests};
 
 const TIPS: &str = "  kubectl get members\n  kubectl get projects,controlplanes --all-namespaces\n";
@@ -36,12 +37,16 @@ pub async fn load(hub: &Client, kubernetes: &str) -> Result<()> {
 }
 
 /// Commands worth trying on this fleet.
-pub async fn tips(hub: &Client) -> Result<String> {
+pub async fn tips(hub: &Client, can_move: bool) -> Result<String> {
     let mut tips = TIPS.to_owned();
     if let Some(plane) = manifests::samples().iter().find(|sample| manifests::kind(sample) == "ControlPlane")
-        && install::api_of(hub, plane)?.get(&plane.name_any()).await.is_ok()
+        && let Ok(plane) = install::api_of(hub, plane)?.get(&plane.name_any()).await
     {
         tips += SAMPLE_TIPS;
+        if can_move {
+            let other = if plane.labels().get(MEMBER_LABEL).is_some_and(|it| it == "member-2") { 1 } else { 2 };
+            tips += &format!("\nMove a project while it runs:\n\n  airfield move shop --to member-{other}\n");
+        }
     }
     Ok(tips)
 }

@@ -9,7 +9,7 @@ use super::cluster::{Cluster, HUB};
 use super::folder::{Folder, State, quote, write};
 use super::progress::progress;
 use super::service::wait_for;
-use super::{components, manifests, samples};
+use super::{components, manifests, samples, target};
 use crate::api::member::Member;
 use crate::api::names::{HUB_ACCOUNT, SERVER_ACCOUNT, is_dns_label};
 use crate::assets;
@@ -30,6 +30,7 @@ pub async fn up(folder: &Folder, members: Option<usize>, empty: bool) -> Result<
     let [server_port] = state.server.map_or_else(ports::pick, |port| Ok([port]))?;
     state.server = Some(server_port);
     state.samples_due = !empty && (is_new || state.samples_due);
+    state.shares_target |= state.samples_due;
     state.add_cluster(folder, HUB)?;
     for number in state.managers.len() + 1..=wanted {
         state.add_cluster(folder, &format!("member-{number}"))?;
@@ -39,6 +40,9 @@ pub async fn up(folder: &Folder, members: Option<usize>, empty: bool) -> Result<
         state.gateways.extend(ports::pick::<1>()?);
     }
     folder.save(&state)?;
+    if state.shares_target {
+        target::prepare(folder)?;
+    }
 
     let members = (1..=state.managers.len()).map(|number| start_member(folder, &state, number));
     let plain = state.clusters.keys().filter(|name| is_plain(name));
@@ -60,7 +64,7 @@ pub async fn up(folder: &Folder, members: Option<usize>, empty: bool) -> Result<
         state.samples_due = false;
         folder.save(&state)?;
     }
-    let tips = samples::tips(&hub).await?;
+    let tips = samples::tips(&hub, state.shares_target && state.managers.len() > 1).await?;
     Ok(format!("\nThe fleet is ready. Try:\n\n{}{tips}", shell_setup(folder, &state, HUB).await?))
 }
 
@@ -109,6 +113,9 @@ async fn start_member(folder: &Folder, state: &State, number: usize) -> Result<D
     let cluster = Cluster::new(folder, state, &name)?;
     let (client, endpoint) = (cluster.start().await?, cluster.endpoint()?);
     manifests::apply(folder, &name, &client).await?;
+    if state.shares_target {
+        target::give(folder, &client).await?;
+    }
 
     // The gateway first, so that the manager finds its endpoints answering.
     for (account, service) in components::of_member(folder, state, number).into_iter().rev() {

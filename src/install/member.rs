@@ -188,7 +188,7 @@ impl Hub {
         })
     }
 
-    pub(super) async fn members(&self) -> Result<Vec<Member>, Error> {
+    pub async fn members(&self) -> Result<Vec<Member>, Error> {
         match Api::<Member>::all(self.client.clone()).list(&ListParams::default()).await {
             Err(kube::Error::Api(status)) if [404, 503].contains(&status.code) => {
                 Err(Error::NotHub(Box::new(kube::Error::Api(status))))
@@ -241,6 +241,10 @@ pub(super) async fn cluster_uid(client: &Client) -> kube::Result<String> {
 
 pub(super) fn uid_of(member: &Member) -> Option<&String> {
     member.status.as_ref()?.cluster_uid.as_ref()
+}
+
+pub fn is_ready(member: &Member) -> bool {
+    member.status.as_ref().is_some_and(|status| conditions::is_true(&status.conditions, READY))
 }
 
 fn is_registration(secret: &Secret) -> bool {

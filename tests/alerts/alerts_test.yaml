@@ -45,7 +45,9 @@ tests:
       - {series: 'airfield_server_certificate_expiry_timestamp_seconds{cluster="good"}', values: 8640000x70}
       - {series: 'airfield_backups_total{cluster="bad",result="error"}', values: 0+4x70}
       - {series: 'airfield_backups_total{cluster="good",result="error"}', values: 0x50 1x19}
+      - {series: 'airfield_backup_stream_lag_seconds{cluster="bad"}', values: 0x59 60+60x10}
+      - {series: 'airfield_backup_stream_lag_seconds{cluster="good"}', values: 2x63 70 130 2x5}
     promql_expr_test:
       - expr: count by (cluster) (ALERTS{alertstate="firing"})
         eval_time: 65m
-        exp_samples: [{labels: '{cluster="bad"}', value: 6}]
+        exp_samples: [{labels: '{cluster="bad"}', value: 7}]

@@ -148,6 +148,13 @@ async fn an_ordinary_user_gets_the_samples_and_keeps_their_data_across_down_and_
     let facts = eventually("the sample's ConfigMap", async || hosted.get("configmap cluster-facts").await).await;
     assert_eq!(facts["data"]["name"], "staging");
 
+    // A move needs a second member, which gets the same target.
+    assert!(!tips.contains("airfield move"), "{tips}");
+    let tips = dev("up --members 2").ok().await;
+    let tip = tips.lines().find_map(|line| line.strip_prefix("  airfield ")).expect(&tips);
+    assert_eq!(fleet.hub.airfield(tip).ok().await, "project/shop moved to member-2\n");
+    hosted.get("configmap cluster-facts").await.unwrap();
+
     dev("down --purge").ok().await;
     let left = fs::read_dir(&fleet.dir).unwrap().map(|entry| entry.unwrap().path());
     let not_kubectls: Vec<_> = left.filter(|path| path.extension() != Some("cache".as_ref())).collect();

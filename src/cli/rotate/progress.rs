@@ -1,8 +1,5 @@
 //! Reading how far a rotation has come.
 
-use std::io::IsTerminal;
-use std::time::{Duration, Instant};
-
 use anyhow::{Context, Result, ensure};
 use http::Request;
 use kube::Client;
@@ -12,13 +9,9 @@ use serde::Deserialize;
 use crate::api::conditions::{self, Condition, ConditionStatus, READY, STALLED};
 use crate::api::reason::Reason;
 use crate::api::rotation::{Phase, Rotation, RotationStatus};
+use crate::cli::follow::{self, Step};
 use crate::cli::plane::PlaneName;
 use crate::cli::request::fetch;
-
-const POLL: Duration = Duration::from_millis(250);
-/// How long a problem must last to end the wait. The hub may be back in a moment, and the status may still show what
-/// has just been put right.
-const GRACE: Duration = Duration::from_secs(30);
 
 /// The parts of a control plane that matter here, so that a newer one can be read too.
 #[derive(Default, Deserialize)]
@@ -50,31 +43,17 @@ pub async fn get(hub: &Client, name: &PlaneName) -> Result<Plane> {
 
 /// The status once it has reached `wanted`.
 pub async fn follow(hub: &Client, name: &PlaneName, serial: i32, wanted: Phase) -> Result<RotationStatus> {
-    let (mut shown, mut last_well) = (String::new(), Instant::now());
-    loop {
-        let progress = match get(hub, name).await {
-            Ok(Plane { status: Status { rotation: Some(status), .. }, .. })
-                if status.serial == serial
-                    && status.phase >= wanted
-                    && (status.phase != Phase::Prepared || status.nodes_left.is_some()) =>
-            {
-                return Ok(status);
-            }
-            plane => plane.context("cannot follow the rotation, which goes on").and_then(|it| it.progress(serial)),
-        };
-        if progress.is_ok() {
-            last_well = Instant::now();
+    let look = async || match get(hub, name).await.context("cannot follow the rotation, which goes on")? {
+        Plane { status: Status { rotation: Some(status), .. }, .. }
+            if status.serial == serial
+                && status.phase >= wanted
+                && (status.phase != Phase::Prepared || status.nodes_left.is_some()) =>
+        {
+            Ok(Step::Done(status))
         }
-        let progress = match progress {
-            Err(problem) if last_well.elapsed() < GRACE => format!("{problem:#}"),
-            progress => progress?,
-        };
-        if progress != shown && std::io::stderr().is_terminal() {
-            eprintln!("{progress}");
-        }
-        shown = progress;
-        tokio::time::sleep(POLL).await;
-    }
+        plane => plane.progress(serial).map(Step::Waiting),
+    };
+    follow::follow(look).await
 }
 
 impl Plane {

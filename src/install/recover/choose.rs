@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::existing::judge;
 use super::{Error, Recovery, Restored, Selection, last_known};
 use crate::api::release::Version;
-use crate::backup::{self, Archive, BackupId, Contents, Inventory, Manifest, Sibling};
+use crate::backup::{self, Archive, BackupId, Contents, Inventory, Manifest, Moment, Point, Sibling};
 use crate::reconcile::manifest::to_json;
 
 impl Recovery {
@@ -69,14 +70,19 @@ impl Recovery {
             project: Some(backup.project),
             bootstrap_configs: backup.bootstrap_configs,
             control_planes: backup.control_planes,
+            sources: Vec::new(),
         };
         let mut lists = vec![backup.clone()];
         for uid in self.former.clone() {
-            lists.extend(self.unless_damaged(archive.inventory(&self.project, &uid).await)?.flatten());
+            let list = self.unless_damaged(archive.inventory(&self.project, &uid).await)?.flatten();
+            let replaced = archive.recovered_at(&self.project, &uid).await?;
+            lists.extend(list.filter(|list| replaced.is_none_or(|time| list.time <= time)));
         }
         let life = |list: &Inventory| self.former.iter().position(|uid| *uid == list.project_uid);
         let whole = lists.iter().filter(|list| list.project.is_some()).max_by_key(|list| (life(list), list.time));
         let mut latest = whole.unwrap_or(&backup).clone();
+        // No backup holds them, so they are an inventory's even if that is older.
+        latest.sources = lists.iter().rfind(|list| list.project.is_some()).unwrap_or(&backup).sources.clone();
         if let Some(hub) = last_known::inventory(&self.hub, &self.project).await?.filter(|hub| life(hub).is_some()) {
             update(&mut latest, &hub);
             lists.push(hub);
@@ -88,7 +94,7 @@ impl Recovery {
 
         if is_only_backup && !is_claimed && last_known::was_installed_by(&self.hub, backup.time).await? {
             // This hub had the claim when the backup was taken, and has it no more.
-            lists.push(Inventory { time: jiff::Timestamp::MAX, ..Inventory::default() });
+            lists.push(Inventory { time: Timestamp::MAX, ..Inventory::default() });
         } else if is_only_backup && self.finished.is_none() {
             self.warn(format!("nothing tells what was deleted after backup {id}; the project falls back to that time"));
         }
@@ -104,7 +110,11 @@ impl Recovery {
     ) -> Result<(BackupId, Contents), Error> {
         let mut best: Option<(usize, &BackupId, Contents)> = None;
         for id in newest_first {
-            let Some(Manifest { contents, .. }) = self.unless_damaged(archive.manifest(id).await)? else { continue };
+            let Some(manifest) = self.unless_damaged(archive.manifest(id).await)? else { continue };
+            if archive.is_from_replaced_copy(id, &manifest).await? {
+                continue;
+            }
+            let Manifest { contents, .. } = manifest;
             // With no claim to say which project of that name was lost, it is the last one.
             if self.former.is_empty() {
                 self.former.push(contents.project_uid.clone());
@@ -120,7 +130,8 @@ impl Recovery {
         best.map(|(_, id, contents)| (id.clone(), contents)).ok_or_else(|| self.no_backup())
     }
 
-    /// The newest whole backup of `plane`. Only if it was asked for by name, else that of any that had its name.
+    /// The newest whole backup of `plane`, with the changes after it. Only if it was asked for by name, else that of
+    /// any that had its name.
     async fn choose_backup(
         &mut self,
         archive: &Archive,
@@ -135,17 +146,21 @@ impl Recovery {
         for &id in own.iter().chain(earlier.iter().filter(|_| is_included)) {
             let checked = async {
                 let manifest = archive.manifest(id).await?;
-                archive.verify(id, &manifest).await.map(|()| manifest.contents)
+                archive.verify(id, &manifest).await.map(|()| manifest)
             };
-            let Some(contents) = self.unless_damaged(checked.await)? else {
+            let Some(manifest) = self.unless_damaged(checked.await)? else {
                 is_newest = false;
                 continue;
             };
             // `restoreFrom` is the tenant's word, and may name another project's backup.
-            if !self.former.contains(&contents.project_uid) {
+            if !self.former.contains(&manifest.contents.project_uid)
+                || archive.is_from_replaced_copy(id, &manifest).await?
+            {
                 continue;
             }
             let plane = plane.filter(|plane| plane.is_in(id));
+            let (point, moment) = self.last_moment(archive, name, plane, id, manifest).await?;
+            let (time, contents) = (moment.time.max(id.time()), moment.manifest.contents);
             if !is_newest {
                 self.warn(format!("control plane {name} falls back to the older backup {id}, of {}", contents.version));
             }
@@ -157,8 +172,8 @@ impl Recovery {
                     contents.version
                 ));
             }
-            let definition = definition(&self.project, name, plane, id, contents);
-            self.control_planes.insert(name.to_owned(), Restored { backup: id.clone(), definition });
+            let definition = definition(&self.project, name, plane, &point, contents);
+            self.control_planes.insert(name.to_owned(), Restored { backup: id.clone(), time, definition });
             return Ok(());
         }
         let hint = match is_included || earlier.is_empty() {
@@ -169,10 +184,29 @@ impl Recovery {
         Ok(())
     }
 
+    /// How far the changes after a backup go, and what `spec.restoreFrom` says to get them.
+    async fn last_moment(
+        &mut self,
+        archive: &Archive,
+        name: &str,
+        plane: Option<&Sibling>,
+        id: &BackupId,
+        manifest: Manifest,
+    ) -> Result<(Point, Moment), Error> {
+        // In a backup that it only started from, the changes after that start are another control plane's.
+        let start = plane.filter(|plane| !id.is_of(&plane.uid)).and_then(|it| Point::parse(it.restore_from.as_ref()?));
+        let until = start.map_or(Some(Timestamp::MAX), |point| point.until);
+        let moment = archive.moment(id.clone(), manifest, until).await?;
+        let Some(fault) = &moment.fault else { return Ok((Point::at(id.clone(), until), moment)) };
+        let last_good = moment.time.map_or("the time of that backup".to_owned(), |time| time.to_string());
+        self.warn(format!("{fault}; control plane {name} falls back to {last_good}"));
+        Ok((Point::at(id.clone(), moment.time), moment))
+    }
+
     fn unless_damaged<T>(&mut self, read: Result<T, backup::Error>) -> Result<Option<T>, Error> {
-        use backup::Error::{BadInventory, Damaged, Unreadable};
+        use backup::Error::{BadFile, Damaged, Unreadable};
         match read {
-            Err(error @ (Damaged { .. } | Unreadable(_) | BadInventory(_))) => {
+            Err(error @ (Damaged { .. } | Unreadable(_) | BadFile(_))) => {
                 self.warn(error.to_string());
                 Ok(None)
             }
@@ -202,7 +236,7 @@ fn update(latest: &mut Inventory, hub: &Inventory) {
 }
 
 /// The control plane with its last known spec. Its version and annotations describe the data, so they are the backup's.
-fn definition(project: &str, name: &str, last: Option<&Sibling>, id: &BackupId, contents: Contents) -> Value {
+fn definition(project: &str, name: &str, last: Option<&Sibling>, from: &Point, contents: Contents) -> Value {
     let mut plane = contents.control_plane;
     if let Some(spec) = last.and_then(|last| last.spec.clone()) {
         plane["spec"] = spec;
@@ -211,6 +245,6 @@ fn definition(project: &str, name: &str, last: Option<&Sibling>, id: &BackupId, 
         plane["metadata"]["labels"] = to_json(&labels);
     }
     (plane["metadata"]["namespace"], plane["metadata"]["name"]) = (to_json(&project), to_json(&name));
-    (plane["spec"]["version"], plane["spec"]["restoreFrom"]) = (to_json(&contents.version), to_json(&id.to_string()));
+    (plane["spec"]["version"], plane["spec"]["restoreFrom"]) = (to_json(&contents.version), to_json(&from.to_string()));
     plane
 }

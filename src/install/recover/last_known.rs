@@ -49,6 +49,7 @@ async fn read(hub: &Client, name: &str) -> kube::Result<Inventory> {
             .await?
             .map(|it| to_json(&DynamicObject { metadata: named("", &it.name_any()), types: None, data: Value::Null }))
             .collect(),
+        sources: Vec::new(),
         control_planes: list("ControlPlane").await?.map(entry).collect(),
     };
     if !is_deleting(&project) || !inventory.control_planes.is_empty() {

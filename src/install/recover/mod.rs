@@ -12,17 +12,19 @@ use kube::api::{DynamicObject, Patch, PatchParams, PostParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::Value;
 
-use super::member::{self, Hub, cluster_uid, uid_of};
+use super::member::{self, Hub, cluster_uid, is_ready, uid_of};
 use super::{api_of, poll};
 use crate::api::backup::{BACKUP_TARGET, RESTORE_GRANT};
 use crate::api::claim::{CLAIM_LABEL, Claim, ClaimChange};
 use crate::api::conditions::{self, READY};
 use crate::api::control_plane::LocalControlPlane;
+use crate::api::identity::first_uid;
 use crate::api::member::Member;
 use crate::api::names;
 use crate::api::names::SYSTEM_NAMESPACE;
 use crate::api::project::{LocalProject, OWN_CONTROL_PLANE, ProjectSpec};
-use crate::backup::{self, Archive, BackupId, Inventory};
+use crate::api::project_move::{PROTECTED, Side, Tenure};
+use crate::backup::{self, Archive, BackupId, Inventory, Point};
 use crate::reconcile::MetadataPatch;
 use crate::reconcile::manifest::to_json;
 
@@ -75,6 +77,8 @@ pub struct Selection {
 
 pub struct Restored {
     pub backup: BackupId,
+    /// Of the last change that comes back, by the lost member's clock.
+    time: Option<Timestamp>,
     definition: Value,
 }
 
@@ -82,6 +86,7 @@ pub struct Restored {
 pub struct Recovery {
     hub: Client,
     target: Client,
+    archive: Archive,
     project: String,
     pub member: String,
     member_uid: String,
@@ -108,13 +113,14 @@ impl Recovery {
         let member = member.ok_or(Error::NotMember)?.name_any();
         // Present if an earlier attempt came that far.
         let begun = Api::<LocalProject>::all(target.clone()).get_metadata_opt(project).await?;
-        let resumed = begun.as_ref().and_then(|begun| begun.annotations().get(RECOVERED_FROM));
+        // A copy that has lost the project is in the way, even if a recovery made it.
+        let owned = begun.as_ref().filter(|begun| Tenure::of(begun.annotations()) == Tenure::Owner);
+        let resumed = owned.and_then(|begun| begun.annotations().get(RECOVERED_FROM));
         let claim = Api::<Namespace>::all(hub.clone()).get_opt(project).await?;
         let former = match &claim {
             Some(namespace) => {
                 let claim = Claim::written_on(namespace).ok_or_else(|| Error::NameTaken(project.to_owned()))?;
-                let attempt =
-                    Attempt { member_uid: &member_uid, project_uid: begun.as_ref().and_then(|it| it.uid()), resumed };
+                let attempt = Attempt { member_uid: &member_uid, project_uid: owned.map(first_uid), resumed };
                 attempt.check_lost(project, &claim, &members)?;
                 attempt.former_uids(&claim)
             }
@@ -137,6 +143,7 @@ impl Recovery {
         let mut recovery = Self {
             hub,
             target,
+            archive: archive.clone(),
             project,
             member,
             member_uid,
@@ -152,34 +159,35 @@ impl Recovery {
     }
 
     pub async fn run(&self) -> Result<(), Error> {
+        self.fence().await?;
         let (name, projects) = (&self.project, Api::<LocalProject>::all(self.target.clone()));
         let mut project = self.latest.project.clone().unwrap_or_default();
         project["spec"]["member"] = to_json(&self.member);
         project["metadata"]["annotations"][RECOVERED_FROM] = to_json(&self.latest.project_uid);
         project["metadata"]["annotations"][FOUND_DELETED] = to_json(&Vec::from_iter(self.deleted.clone()).join(","));
-        for outdated in [names::CLAIM_OUTCOME, RECOVERED] {
+        for outdated in [names::CLAIM_OUTCOME, RECOVERED].into_iter().chain(PROTECTED) {
             project["metadata"]["annotations"].as_object_mut().and_then(|all| all.remove(outdated));
         }
         // Until its restored one exists, the project must not ask for a control plane of its own.
         let own = project["spec"].as_object_mut().and_then(|spec| spec.remove("controlPlane"));
         self.create(project).await?;
-        self.move_claim(&projects.get(name).await?.uid().unwrap_or_default()).await?;
+        self.move_claim(&first_uid(&projects.get(name).await?)).await?;
 
         let has_namespace = async || Ok(projects.get(name).await?.status.and_then(|status| status.namespace));
         poll("the member's manager to make the project's namespace", has_namespace).await?;
         let grant = MetadataPatch::default().annotation(RESTORE_GRANT, Some(&self.former.join(",")));
         grant.send(&Api::<Namespace>::all(self.target.clone()), name).await?;
+        // First, because control planes and bootstrap configs name them.
+        self.create_once(&self.latest.sources).await?;
         let planes = Api::<LocalControlPlane>::namespaced(self.target.clone(), name);
-        for (plane, Restored { backup, definition }) in &self.control_planes {
+        for (plane, Restored { backup, definition, .. }) in &self.control_planes {
             self.create(definition.clone()).await?;
-            if planes.get(plane).await?.spec.restore_from != Some(backup.to_string()) {
+            let from = planes.get(plane).await?.spec.restore_from.as_deref().and_then(Point::parse);
+            if from.and_then(|point| point.backup).as_ref() != Some(backup) {
                 return Err(Error::InTheWay(plane.clone()));
             }
         }
-        for mut config in self.latest.bootstrap_configs.iter().filter(|_| self.finished.is_none()).cloned() {
-            config["metadata"]["namespace"] = to_json(&name);
-            self.create(config).await?;
-        }
+        self.create_once(&self.latest.bootstrap_configs).await?;
         let back: BTreeSet<_> = self.finished.iter().flatten().chain(self.control_planes.keys()).cloned().collect();
         let finished = MetadataPatch::default().annotation(RECOVERED, Some(&Vec::from_iter(back).join(",")));
         let mut patch = BTreeMap::from([("metadata", to_json(&finished))]);
@@ -194,13 +202,38 @@ impl Recovery {
         Ok(())
     }
 
+    /// Tells the target that the project lives here now. Its old copies stop when they read that, with or without a hub.
+    async fn fence(&self) -> Result<(), Error> {
+        // The lost member's clock may have been ahead, and what comes back must not count as uploaded afterwards.
+        let time = self
+            .control_planes
+            .values()
+            .filter_map(|it| it.time)
+            .fold(Timestamp::now().max(self.latest.time), Ord::max);
+        for uid in &self.former {
+            let to = Side { name: self.member.clone(), uid: self.member_uid.clone() };
+            self.archive.record_recovery(&self.project, uid, to, time).await?;
+        }
+        Ok(())
+    }
+
     /// The hub pauses a project that its claim supersedes, should that ever show up again.
     async fn move_claim(&self, project_uid: &str) -> Result<(), Error> {
         let claims = Api::<Namespace>::all(self.hub.clone());
         // A name that is free is claimed by the hub itself.
         poll("the hub to claim the name", async || claims.get_opt(&self.project).await).await?;
         let change = ClaimChange::assign(&self.member, &self.member_uid, Some(project_uid), Timestamp::now());
-        MetadataPatch::default().claim(change.superseding(&self.former)).send(&claims, &self.project).await?;
+        let change = change.superseding(&self.former).with_other_member(None);
+        MetadataPatch::default().claim(change).send(&claims, &self.project).await?;
+        Ok(())
+    }
+
+    /// Not after a recovery has finished, since they may have been deleted on purpose.
+    async fn create_once(&self, objects: &[Value]) -> Result<(), Error> {
+        for mut object in objects.iter().filter(|_| self.finished.is_none()).cloned() {
+            object["metadata"]["namespace"] = to_json(&self.project);
+            self.create(object).await?;
+        }
         Ok(())
     }
 
@@ -249,10 +282,6 @@ impl Attempt<'_> {
 fn still_serves(member: &Member) -> bool {
     let ready = member.status.as_ref().and_then(|status| conditions::find(&status.conditions, READY));
     ready.is_some_and(|ready| ready.reason.lacks_only_manager())
-}
-
-fn is_ready(member: &Member) -> bool {
-    member.status.as_ref().is_some_and(|status| conditions::is_true(&status.conditions, READY))
 }
 
 #[cfg(test)]

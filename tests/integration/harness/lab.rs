@@ -23,6 +23,11 @@ pub const IMAGE: &str = concat!("airfield:", env!("CARGO_PKG_VERSION"));
 /// The name of the lab as its own member.
 pub const MEMBER: &str = "lab";
 
+/// The lab's end of the link to its [`Neighbour`], and the other.
+pub const LINK: [&str; 2] = ["10.202.0.1", "10.202.0.2"];
+/// An address that the lab routes to its neighbour, for a Service's status there.
+pub const NEIGHBOUR_BALANCER: &str = "192.0.2.44";
+
 const TUNNEL_IMAGE: &str = "lab.test/proxy-server:1";
 
 /// By their fields in a Release.
@@ -44,6 +49,9 @@ static STARTED: LazyLock<Result<PathBuf, String>> = LazyLock::new(|| start().map
 
 /// Whether Airfield is installed as [`Lab::install`] leaves it.
 static TURN: Mutex<bool> = Mutex::const_new(false);
+
+/// The link has room for one.
+static NEIGHBOURS_TURN: Mutex<bool> = Mutex::const_new(false);
 
 fn node_lab(verb: &str, dir: &Path) -> Cmd {
     let mut path = OsString::from(binaries("v1.34.3"));
@@ -180,6 +188,27 @@ impl Lab {
             .await;
     }
 
+    /// Starts a second lab, with the images of Airfield but nothing installed.
+    pub async fn neighbour(&self) -> Neighbour {
+        let (installed, dir) = (NEIGHBOURS_TURN.lock().await, start().unwrap());
+        let ([near, far], kubeconfig) = (LINK, std::fs::read_to_string(dir.join("state/kubeconfig")).unwrap());
+        let by_link = format!("\"https://{far}:6443\", tls-server-name: node-lab");
+        let cluster = Cluster::from_text(&kubeconfig.replace("\"https://10.200.0.1:6443\"", &by_link));
+        let neighbour = Neighbour(Self { dir, cluster, installed });
+
+        let network = node_lab("netns", &neighbour.dir).ok().await;
+        let network = network.trim_end().trim_start_matches("/run/netns/");
+        self.script(&format!("ip link add name sibling0 type veth peer name sibling0 netns {network}")).ok().await;
+        for (lab, address) in [(self, near), (&neighbour.0, far)] {
+            // Both have the same addresses inside, so each hides its own.
+            let hide = "iptables -t nat -A POSTROUTING -o sibling0 -j MASQUERADE";
+            let up = format!("ip address add {address}/30 dev sibling0; ip link set dev sibling0 up; {hide}");
+            lab.script(&up).ok().await;
+        }
+        self.script(&format!("ip route add {NEIGHBOUR_BALANCER} via {far}")).ok().await;
+        neighbour
+    }
+
     /// Starts a second machine.
     pub async fn machine(&self) -> Worker {
         let worker = Worker { dir: scratch_dir("lab") };
@@ -230,6 +259,23 @@ impl Drop for Lab {
             }
             let _ = Cmd::new("cp").arg("-r").arg(self.dir.join("log/pods")).arg(scratch_dir("pods")).run_blocking();
         }
+    }
+}
+
+/// A second lab, which the first and its pods reach over [`LINK`]. Dropping it stops it.
+pub struct Neighbour(Lab);
+
+impl Deref for Neighbour {
+    type Target = Lab;
+
+    fn deref(&self) -> &Lab {
+        &self.0
+    }
+}
+
+impl Drop for Neighbour {
+    fn drop(&mut self) {
+        let _ = node_lab("down", &self.0.dir).run_blocking();
     }
 }
 

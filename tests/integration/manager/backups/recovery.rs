@@ -106,5 +106,6 @@ async fn recover_brings_back_only_what_existed() {
     }
     let kept = with_reason(hub, "kept -n shop", "Restored", "Restored").await;
     assert_eq!((&kept["spec"]["replicas"], &kept["spec"]["version"]), (&json!(0), &json!("v1.33.4")));
+    assert!(kept["spec"]["restoreFrom"].as_str().unwrap().ends_with("@latest"), "{}", kept["spec"]);
     with_reason(hub, "kept -n shop", "Ready", "ScaledToZero").await;
 }

@@ -1,4 +1,4 @@
-//! A worker behind NAT that joins through the gateway, and a control plane that sleeps as pods.
+//! A worker behind NAT that joins through the gateway, and a control plane that moves and sleeps as pods.
 
 use std::cell::Cell;
 
@@ -9,7 +9,7 @@ use crate::harness::lab::{IMAGE, Worker, guide_step};
 use crate::harness::{Cmd, go_program, scratch_dir, tool};
 
 /// The lab's DNS answers with it for every name under planes.test. kube-proxy serves it once a Service's status has it.
-const BALANCER: &str = "192.0.2.43";
+pub const BALANCER: &str = "192.0.2.43";
 
 #[tokio::test]
 async fn a_worker_behind_nat_joins_through_the_gateway_and_an_idle_control_plane_sleeps() {
@@ -70,6 +70,7 @@ async fn a_worker_behind_nat_joins_through_the_gateway_and_an_idle_control_plane
     tokio::join!(roll, meanwhile);
     println!("rounds during the rollout: {}", rounds.get());
     every_way_works(&inside).await.unwrap();
+    moves::the_worker_stays_joined_there_and_back(&lab, &plane, &inside).await;
 
     drop(worker);
     it_sleeps_once_it_has_no_node(&lab, &plane, &inside).await;
@@ -100,7 +101,7 @@ async fn extend(inside: &Cluster, folder: &Path) {
     inside.kubectl("apply -f -").stdin(include_str!("extension.yaml").replace("CA_BUNDLE", &ca)).ok().await;
 }
 
-async fn every_way_works(inside: &Cluster) -> anyhow::Result<()> {
+pub async fn every_way_works(inside: &Cluster) -> anyhow::Result<()> {
     ensure!(inside.kubectl("logs extension --limit-bytes 100").run().await?.contains("serving"));
     // kubectl in a pod dials the Service `kubernetes` by its address, with the pod's token.
     let in_cluster = inside.kubectl("exec extension -- kubectl auth whoami").run().await?;

@@ -2,6 +2,7 @@
 
 mod egress;
 mod gateway;
+mod moves;
 mod workers;
 
 use airfield::multicluster::{Clusters, Mode, ProviderConfig};
