@@ -73,14 +73,15 @@ async fn the_guides_work_as_written() {
         "give-a-team-access",
         "after-a-leak",
         "upgrade",
-        "back-up-and-restore",
+        "back-up",
+        "restore",
         "sleep",
         "not-ready",
         "helm",
     ] {
         follow(&tenant, &folder, &format!("tenant/{name}")).await;
     }
-    for name in ["upgrade-airfield", "policy-and-quotas", "gitops"] {
+    for name in ["upgrade-airfield", "policy-and-quotas", "empty-a-member", "gitops"] {
         follow(&fleet.hub, &folder, &format!("admin/{name}")).await;
     }
     fleet.stop("manager-1").await;
