@@ -14,6 +14,13 @@ rules:
     resources: [localprojects, localcontrolplanes, localbootstrapconfigs]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - apiGroups: [core.airfield.dev]
+    resources: [localbackups]
+    verbs: [get, list, watch, delete]
+  # moves.yaml asks for this.
+  - apiGroups: [core.airfield.dev]
+    resources: [localprojects]
+    verbs: [move]
+  - apiGroups: [core.airfield.dev]
     resources: [localprojects/status, localcontrolplanes/status, localcontrolplanes/scale, localbootstrapconfigs/status]
     verbs: [get, update, patch]
   - apiGroups: [""]

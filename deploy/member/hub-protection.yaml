@@ -24,7 +24,10 @@ spec:
     - name: after
       expression: "object == null ? variables.before : object.metadata.?labels[?'airfield.dev/project-uid'].orValue('')"
   validations:
-    - expression: variables.claim[?'fleet.airfield.dev/member-uid'].orValue('') == params.metadata.uid
+    # A project that moves here or away has a copy on the other member too. That never deletes the claim.
+    - expression: >-
+        variables.claim[?'fleet.airfield.dev/member-uid'].orValue('') == params.metadata.uid ||
+        (object != null && variables.claim[?'fleet.airfield.dev/other-member-uid'].orValue('') == params.metadata.uid)
       message: the manager may use only the claims of its own member
       reason: Forbidden
     # The server reads this label as the claim's project.

@@ -8,5 +8,6 @@ resources:
   - hub-copies.yaml
   - hub-protection.yaml
   - manager.yaml
+  - moves.yaml
   - policy.yaml
   - rbac.yaml

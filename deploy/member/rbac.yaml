@@ -11,8 +11,12 @@ metadata:
   name: airfield-manager
 rules:
   - apiGroups: [core.airfield.dev]
-    resources: [localprojects, localcontrolplanes, localbootstrapconfigs]
+    resources: [localprojects, localcontrolplanes, localbootstrapconfigs, localbackups]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  # moves.yaml asks for this.
+  - apiGroups: [core.airfield.dev]
+    resources: [localprojects]
+    verbs: [move]
   - apiGroups: [core.airfield.dev]
     resources: [localprojects/status, localcontrolplanes/status, localbootstrapconfigs/status]
     verbs: [get, update, patch]
@@ -64,6 +68,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create, patch, delete]
+  # A project that moves here brings them along.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, rolebindings]
     verbs: [get, create, patch, delete]

@@ -66,6 +66,11 @@ impl Move {
     }
 }
 
+/// Whether this copy is deleted only because another member has the project.
+pub fn is_clearing(annotations: &BTreeMap<String, String>) -> bool {
+    Move::of(annotations).is_some_and(|it| it.stage == Stage::Clearing)
+}
+
 pub fn replaced_by(annotations: &BTreeMap<String, String>) -> Option<Side> {
     serde_json::from_str(annotations.get(REPLACED_BY)?).ok()
 }

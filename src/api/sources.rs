@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 /// Label (`"true"`) of a Secret or ConfigMap in the hub's system namespace that a FleetBootstrapConfig may use.
 pub const FLEET_SOURCE_LABEL: &str = "fleet.airfield.dev/bootstrap-source";
+/// Label of a copy: the UID of the namespace on the hub that it came from.
+pub const COPIED_FROM: &str = "fleet.airfield.dev/copied-from";
 /// Label of a Secret that the server keeps for a control plane: the name of its project.
 pub const CONNECTION_LABEL: &str = "fleet.airfield.dev/connection";
 

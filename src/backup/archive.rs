@@ -84,7 +84,8 @@ impl Archive {
         };
         let keys = Keys::parse(&setting("key").unwrap_or_default()).map_err(|why| Error::Target(why.to_owned()))?;
         let store = Arc::new(Store::open(&setting).map_err(Error::Target)?);
-        let place = checksum(["url", "endpoint", "accountName"].map(|it| setting(it).unwrap_or_default()).join(" ").as_bytes());
+        let place =
+            checksum(["url", "endpoint", "accountName"].map(|it| setting(it).unwrap_or_default()).join(" ").as_bytes());
         Ok(Self { store, place, keys, progress: Progress::default() })
     }
 
@@ -284,8 +285,11 @@ mod tests {
 
     #[test]
     fn entries_read_back_and_a_cut_one_is_noticed() {
-        let entries =
-            [(b"a", true), (b"b", false)].map(|(key, expires)| Entry { key: key.to_vec(), value: Some(vec![0; 3]), expires });
+        let entries = [(b"a", true), (b"b", false)].map(|(key, expires)| Entry {
+            key: key.to_vec(),
+            value: Some(vec![0; 3]),
+            expires,
+        });
         let mut part = Vec::new();
         entries.iter().for_each(|entry| encode(entry, &mut part));
         assert_eq!(decode(&part).unwrap(), entries);

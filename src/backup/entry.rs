@@ -24,7 +24,11 @@ pub struct Entry {
 
 impl Entry {
     pub fn of(stored: KeyValue) -> Option<Self> {
-        Some(Self { key: stored.key.strip_prefix(PREFIX)?.to_vec(), value: Some(stored.value), expires: stored.lease != 0 })
+        Some(Self {
+            key: stored.key.strip_prefix(PREFIX)?.to_vec(),
+            value: Some(stored.value),
+            expires: stored.lease != 0,
+        })
     }
 
     pub async fn is_in(&self, etcd: &Client) -> Result<bool, Error> {

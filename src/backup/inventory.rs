@@ -38,6 +38,7 @@ pub struct Sibling {
 impl Sibling {
     /// Whether the backup holds its data, and not that of another control plane that had its name.
     pub fn is_in(&self, backup: &BackupId) -> bool {
-        backup.is_of(&self.uid) || self.restore_from.as_deref().and_then(Point::parse).is_some_and(|it| it.backup.as_ref() == Some(backup))
+        backup.is_of(&self.uid)
+            || self.restore_from.as_deref().and_then(Point::parse).is_some_and(|it| it.backup.as_ref() == Some(backup))
     }
 }

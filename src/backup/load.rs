@@ -82,7 +82,8 @@ impl Loader {
             self.uncompacted += segment.changes.iter().map(Change::size).sum::<usize>();
             // A transaction may name a key only once.
             let last = segment.changes.into_iter().map(|it| (it.key, (it.value, it.expires)));
-            let entries = BTreeMap::from_iter(last).into_iter().map(|(key, (value, expires))| Entry { key, value, expires });
+            let entries =
+                BTreeMap::from_iter(last).into_iter().map(|(key, (value, expires))| Entry { key, value, expires });
             entry::write_all(etcd, self.prepared(entries.collect())).await?;
             self.cursor = cursor;
             if self.uncompacted > COMPACT_AFTER_BYTES {
@@ -112,7 +113,8 @@ impl Loader {
     }
 
     fn prepared(&self, mut entries: Vec<Entry>) -> Vec<Entry> {
-        let is_spared = |key: &[u8]| self.spared.iter().any(|(start, end)| (start.as_bytes()..end.as_bytes()).contains(&key));
+        let is_spared =
+            |key: &[u8]| self.spared.iter().any(|(start, end)| (start.as_bytes()..end.as_bytes()).contains(&key));
         entries.retain(|entry| !is_spared(&entry.key));
         let rewritten = |entry: Entry| Entry { value: entry.value.map(|it| self.secrets.rewrite(it)), ..entry };
         entries.into_iter().map(rewritten).collect()

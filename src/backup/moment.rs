@@ -64,7 +64,12 @@ impl Archive {
     }
 
     /// Reads the changes to a backup up to `until`, and changes nothing.
-    pub async fn moment(&self, backup: BackupId, manifest: Manifest, until: Option<Timestamp>) -> Result<Moment, Error> {
+    pub async fn moment(
+        &self,
+        backup: BackupId,
+        manifest: Manifest,
+        until: Option<Timestamp>,
+    ) -> Result<Moment, Error> {
         let (mut cursor, mut moment) = (Cursor::after(&manifest), Moment::of(backup, manifest));
         let Some(until) = until else { return Ok(moment) };
         let replaced = self.recovered_at(&moment.backup.project, &moment.manifest.contents.project_uid).await?;
@@ -105,7 +110,8 @@ mod tests {
     #[test]
     fn a_backup_that_could_fill_the_default_quota_gets_a_larger_one() {
         let quota = |(mib, changed): (usize, u64)| {
-            let manifest = json!({"contents": Contents::default(), "revision": 1, "bytes": 0, "parts": vec![""; mib / 4]});
+            let manifest =
+                json!({"contents": Contents::default(), "revision": 1, "bytes": 0, "parts": vec![""; mib / 4]});
             let moment = Moment::of(BackupId::parse("a/b/c").unwrap(), serde_json::from_value(manifest).unwrap());
             Moment { change_bytes: changed << 30, ..moment }.etcd_quota().map(|bytes| bytes >> 30)
         };

@@ -15,10 +15,19 @@ const FOLDER: &str = "_owners";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "decision", rename_all_fields = "camelCase")]
 pub enum Decision {
-    Switched { move_id: String, to: Side },
-    Cancelled { move_id: String, why: String },
+    Switched {
+        move_id: String,
+        to: Side,
+    },
+    Cancelled {
+        move_id: String,
+        why: String,
+    },
     /// The project lives on under another UID. What this one uploads after `time` does not count.
-    Recovered { to: Side, time: Timestamp },
+    Recovered {
+        to: Side,
+        time: Timestamp,
+    },
 }
 
 impl Decision {

@@ -21,7 +21,9 @@ pub struct Point {
 
 impl Point {
     pub fn parse(text: &str) -> Option<Self> {
-        let Some((path, time)) = text.split_once('@') else { return BackupId::parse(text).map(|id| Self::at(id, None)) };
+        let Some((path, time)) = text.split_once('@') else {
+            return BackupId::parse(text).map(|id| Self::at(id, None));
+        };
         let until = Some(if time == LATEST { Timestamp::MAX } else { time.parse().ok()? });
         match BackupId::parse(path) {
             Some(id) => Some(Self::at(id, until)),

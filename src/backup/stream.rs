@@ -118,7 +118,10 @@ fn by_stream(files: &[String]) -> BTreeMap<BackupId, Vec<i64>> {
         Some((BackupId::parse(stream)?, from.parse().ok()?))
     };
     let mut streams = BTreeMap::<_, Vec<_>>::new();
-    files.iter().filter_map(|file| split(file)).for_each(|(stream, from)| streams.entry(stream).or_default().push(from));
+    files
+        .iter()
+        .filter_map(|file| split(file))
+        .for_each(|(stream, from)| streams.entry(stream).or_default().push(from));
     streams.values_mut().for_each(|segments| segments.sort_unstable());
     streams
 }
@@ -147,7 +150,8 @@ mod tests {
     #[test]
     fn pruning_keeps_every_change_after_the_oldest_backup() {
         let [old, kept, new] = [1, 2, 3].map(|number| BackupId::parse(&format!("p/c/{number}-u")).unwrap());
-        let gone = |stream, revision, running| unneeded(stream, &[10, 20, 30], Some(&(kept.clone(), revision)), running);
+        let gone =
+            |stream, revision, running| unneeded(stream, &[10, 20, 30], Some(&(kept.clone(), revision)), running);
         assert_eq!([10, 19, 20, 99].map(|revision| gone(&kept, revision, None).len()), [0, 0, 1, 2]);
         assert_eq!([gone(&old, 0, None).len(), gone(&old, 0, Some(&old)).len(), gone(&new, 99, None).len()], [3, 0, 0]);
         assert_eq!([unneeded(&new, &[1], None, None).len(), unneeded(&new, &[1], None, Some(&new)).len()], [1, 0]);

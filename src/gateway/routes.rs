@@ -66,7 +66,8 @@ impl Routes {
         let mut all = self.by_host.write();
         let namesakes = all.entry(target.host.clone()).or_default();
         namesakes.push(target);
-        namesakes.sort_by_key(|it| (it.state.borrow().route.forward.is_none(), it.created.clone(), it.namespace.clone()));
+        namesakes
+            .sort_by_key(|it| (it.state.borrow().route.forward.is_none(), it.created.clone(), it.namespace.clone()));
     }
 
     fn remove(&self, target: &Arc<Target>) {

@@ -1,4 +1,4 @@
-//! The manager: a member's project, control-plane, bootstrap and backup controllers.
+//! The manager: a member's project, control-plane, bootstrap, backup and move controllers.
 
 mod backup;
 mod bootstrap;
@@ -6,6 +6,7 @@ mod context;
 mod control_plane;
 mod crds;
 mod error;
+mod moves;
 mod own_namespace;
 mod own_role;
 pub mod platform;
@@ -31,8 +32,14 @@ const CONTROLLERS: &[(&str, Controller)] = &[
     (control_plane::NAME, |cx| Box::pin(control_plane::run(cx))),
     (control_plane::own::NAME, |cx| Box::pin(control_plane::own::run(cx))),
     (bootstrap::NAME, |cx| Box::pin(bootstrap::run(cx))),
-    (backup::NAME, |cx| Box::pin(backup::run(cx))),
+    (backup::NAME, |cx| Box::pin(backups_and_moves(cx))),
 ];
+
+/// They run in one process, because a move waits for the streams.
+async fn backups_and_moves(cx: Arc<Context>) {
+    let streams = backup::Streams::default();
+    tokio::join!(backup::run(&cx, &streams), moves::run(&cx, &streams));
+}
 
 pub fn controller_names() -> Vec<&'static str> {
     CONTROLLERS.iter().map(|(name, _)| *name).collect()

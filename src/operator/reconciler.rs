@@ -226,7 +226,8 @@ impl<R: Runtime> Operator<R> {
         }
         let mut workloads = self.provided.iter().flat_map(|provided| &provided.workloads);
         let settled = record.version.is_some() && workloads.all(|workload| is_settled(workload, &instances));
-        Ok((problem.is_none() || is_in_maintenance).then_some(plane.spec.paused || settled && instances.iter().all(|one| !one.terminating)))
+        Ok((problem.is_none() || is_in_maintenance)
+            .then_some(plane.spec.paused || settled && instances.iter().all(|one| !one.terminating)))
     }
 
     /// Makes a new plan if the last one may be out of date.
@@ -290,7 +291,8 @@ impl<R: Runtime> Operator<R> {
         let cluster_uid: Option<String> = self.cluster_uid.lock().clone();
         let is_only_etcd = instances.iter().all(|one| one.component == Component::Etcd);
         let maintenance = plan.maintenance.as_ref().filter(|_| is_only_etcd).map(|it| it.since);
-        let is_signer_current = plan.maintenance.is_none() && is_replaced(Component::ControllerManager, workloads, instances);
+        let is_signer_current =
+            plan.maintenance.is_none() && is_replaced(Component::ControllerManager, workloads, instances);
         let update = |record: &mut Record| {
             record.maintenance = maintenance;
             record.has_kubelet_signer = plan.verifies_kubelets && (record.has_kubelet_signer || is_signer_current);

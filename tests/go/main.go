@@ -14,6 +14,7 @@ import (
 	"airfield.dev/tests/bench"
 	"airfield.dev/tests/chaos"
 	"airfield.dev/tests/clients"
+	"airfield.dev/tests/moves"
 )
 
 var commands = map[string]func(context.Context, *flag.FlagSet, []string) error{
@@ -22,6 +23,7 @@ var commands = map[string]func(context.Context, *flag.FlagSet, []string) error{
 	"bench-backend": bench.Backend,
 	"chaos":         chaos.Run,
 	"replicas":      chaos.Replicas,
+	"moves":         moves.Run,
 	"client-go":     clients.ClientGo,
 	"counter":       clients.Counter,
 	"health":        clients.Health,

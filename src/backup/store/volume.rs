@@ -43,7 +43,9 @@ impl Volume {
         let mut folder = self.root.clone();
         for name in path.parent().and_then(|it| it.strip_prefix(&self.root).ok()).into_iter().flatten() {
             folder.push(name);
-            fs::create_dir(&folder).await.or_else(|it| if it.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(it) })?;
+            fs::create_dir(&folder)
+                .await
+                .or_else(|it| if it.kind() == ErrorKind::AlreadyExists { Ok(()) } else { Err(it) })?;
         }
         let partial = path.with_added_extension(extension);
         let mut file = File::create(&partial).await?;

@@ -4,10 +4,8 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::Value;
 
-use crate::api::sources::Source;
+use crate::api::sources::{COPIED_FROM, Source};
 
-/// Label of a copy: the UID of the namespace on the hub that it came from.
-pub const COPIED_FROM: &str = "fleet.airfield.dev/copied-from";
 const CONTENT: [&str; 3] = ["type", "data", "binaryData"];
 
 #[derive(Debug, PartialEq)]

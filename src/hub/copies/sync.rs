@@ -9,9 +9,10 @@ use kube::api::DynamicObject;
 use kube::{Api, Client, ResourceExt};
 use parking_lot::Mutex;
 
-use super::plan::{COPIED_FROM, Step, step};
+use super::plan::{Step, step};
 use super::scope::{Named, Scope};
 use crate::api::reason::Reason;
+use crate::api::sources::COPIED_FROM;
 use crate::api::sources::{FLEET_SOURCE_LABEL, Source, Sources};
 use crate::hub::secrets::{self, ON_HUB, ON_MEMBER};
 use crate::hub::state::Hub;

@@ -4,16 +4,19 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 
+use super::in_place;
 use super::ledger::Ledger;
 use super::namespace::OwnNamespace;
 use crate::api::backup::{BACKED_UP, BACKUP_TARGET, RESTORED};
 use crate::api::conditions::{Condition, ConditionStatus};
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::names::SYSTEM_NAMESPACE;
+use crate::api::project_move::{Stage, Tenure};
 use crate::api::reason::Reason;
-use crate::contract::{Problem, Restore};
+use crate::contract::{Maintenance, Problem, Restore};
 use crate::manager::Context;
 use crate::manager::error::Error;
+use crate::reconcile::Key;
 
 fn restore_problem(plane: &LocalControlPlane) -> Problem {
     match plane.condition(RESTORED) {
@@ -23,18 +26,32 @@ fn restore_problem(plane: &LocalControlPlane) -> Problem {
 }
 
 /// Nothing is made for a control plane until its backup has been checked. A forged status gains only an empty namespace.
-pub fn before_namespace(plane: &LocalControlPlane) -> Result<(), Problem> {
-    let checked = plane.condition(RESTORED).is_some_and(|restored| restored.reason == Reason::Restoring);
+pub fn before_namespace(cx: &Context, plane: &LocalControlPlane) -> Result<(), Problem> {
+    let checked = plane.condition(RESTORED).is_some_and(|restored| restored.reason == Reason::Restoring)
+        || is_arriving(cx, plane);
     if plane.spec.restore_from.is_none() || checked { Ok(()) } else { Err(restore_problem(plane)) }
 }
 
 /// An operator would make new keys, so it starts only after the backup's are in place.
 pub async fn before_operator(cx: &Context, plane: &LocalControlPlane, namespace: &str) -> Result<(), Error> {
     let home = OwnNamespace { cx, namespace: namespace.to_owned() };
+    if is_arriving(cx, plane) && home.read::<Maintenance>().await?.is_none() {
+        return Err(Problem::new(Reason::Moving, "Waiting for its keys").into());
+    }
     if plane.spec.restore_from.is_some() && home.read::<Restore>().await?.is_none() {
         return Err(restore_problem(plane).into());
     }
     Ok(())
+}
+
+fn is_arriving(cx: &Context, plane: &LocalControlPlane) -> bool {
+    cx.tenure(&Key::of(plane).namespace) == Tenure::Arriving
+}
+
+/// Whether a move or a restore in place needs its operator.
+pub fn needs_it_awake(cx: &Context, plane: &LocalControlPlane) -> bool {
+    let stage = cx.move_of(&Key::of(plane).namespace).map(|moving| moving.stage);
+    in_place::is_pending(plane) || matches!(stage, Some(Stage::Leaving | Stage::Arriving | Stage::Arrived))
 }
 
 /// Where the member has a target, a minor upgrade waits for a backup taken since it was asked for.

@@ -11,14 +11,14 @@ use parking_lot::Mutex;
 
 use super::error::{Error, RETRY};
 use super::namespace::OwnNamespace;
-use super::restore;
 use super::target::target;
+use super::{find, restore};
 use crate::api::backup::RESTORED;
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::reason::Reason;
-use crate::backup::{BackupId, Hold};
+use crate::backup::{Hold, Point};
 use crate::contract::Restore;
-use crate::manager::{Context, own_namespace};
+use crate::manager::Context;
 use crate::reconcile::{Key, Next, Queue, is_deleting};
 use crate::telemetry::chain;
 
@@ -57,7 +57,9 @@ impl Controller<'_> {
             None => None,
         };
         let mut state = self.states.lock().get(&key).cloned();
-        let is_wanted = |held: &Hold| wanted.as_ref().is_some_and(|wanted| wanted.holder == held.holder);
+        let is_wanted = |held: &Hold| {
+            wanted.as_ref().is_some_and(|wanted| (&wanted.holder, &wanted.backup) == (&held.holder, &held.backup))
+        };
         if let Some(State::Held(old)) = state.take_if(|state| matches!(&*state, State::Held(held) if !is_wanted(held)))
         {
             self.release(&old).await;
@@ -79,7 +81,7 @@ impl Controller<'_> {
             return Ok(Next::After(RECHECK));
         }
         // A project holds only what it may restore. The condition Restored says what is wrong with the backup.
-        let archive = match restore::find(self.cx, &plane, &hold.backup.to_string()).await {
+        let archive = match find::base(self.cx, &plane, &hold.backup.to_string()).await {
             Ok((archive, ..)) => archive,
             Err(error @ Error::Member(_)) => return Err(error),
             Err(_) => return Ok(Next::After(RETRY)),
@@ -94,16 +96,21 @@ impl Controller<'_> {
     }
 
     async fn hold_of(&self, plane: &LocalControlPlane) -> Result<Option<Hold>, Error> {
-        let mut name = plane.spec.restore_from.clone();
-        // A restore that has begun goes on when `spec.restoreFrom` is removed.
-        if name.is_none()
-            && !restore::is_finished(plane)
-            && let Some(home) = own_namespace::cached(&self.cx.namespaces, plane)
+        let mut point = plane.spec.restore_from.as_deref().and_then(Point::parse);
+        // A restore that has begun has chosen its backup, and goes on when `spec.restoreFrom` is removed.
+        if point.as_ref().is_none_or(|it| it.backup.is_none())
+            && (point.is_some() || !restore::is_finished(plane))
+            && let Some(home) = OwnNamespace::of(self.cx, plane)
         {
-            let begun = OwnNamespace { cx: self.cx, namespace: home.name_any() }.read::<Restore>().await?;
-            name = begun.filter(|restore| !restore.loaded).map(|restore| restore.backup);
+            let begun = home.read::<Restore>().await?.filter(|it| !it.is_move && (point.is_some() || !it.loaded));
+            point = begun.and_then(|restore| Point::parse(&restore.backup)).or(point);
         }
-        let backup = name.as_deref().and_then(BackupId::parse);
+        let backup = match point {
+            Some(point) if point.backup.is_none() && !restore::is_finished(plane) => {
+                find::base(self.cx, plane, &point.to_string()).await.ok().map(|(_, id, _)| id)
+            }
+            other => other.and_then(|point| point.backup),
+        };
         Ok(backup.zip(plane.uid()).map(|(backup, uid)| Hold::new(backup, uid, Timestamp::now())))
     }
 

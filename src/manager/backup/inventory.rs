@@ -14,10 +14,14 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::error::Error;
+use super::sources;
 use super::target::target;
+use crate::api::backup::RESTORE_REQUEST;
 use crate::api::bootstrap::LocalBootstrapConfig;
 use crate::api::control_plane::LocalControlPlane;
+use crate::api::identity::first_uid;
 use crate::api::project::LocalProject;
+use crate::api::project_move::{PROTECTED, Tenure};
 use crate::backup::{Inventory, Sibling};
 use crate::manager::Context;
 use crate::reconcile::manifest::{fingerprint, to_json};
@@ -25,6 +29,8 @@ use crate::reconcile::{Cache, Decoded, Key, Next, Queue, is_deleting};
 
 /// After each pass a project waits this many times as long, so that one that keeps changing takes a small share.
 const PAUSE_FACTOR: u32 = 4;
+/// Secrets and ConfigMaps are not watched.
+const RESYNC: Duration = Duration::from_secs(60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 struct Controller<'a> {
@@ -58,8 +64,13 @@ impl Controller<'_> {
         if project.is_none() && self.cx.projects.contains(&key) {
             return Ok(Next::OnChange);
         }
+        // The inventory is the owner's to write. A copy that goes has not been deleted by its tenant.
+        if self.cx.tenure(&key.name) != Tenure::Owner {
+            self.seen.lock().remove(&key);
+            return Ok(Next::OnChange);
+        }
         let mut seen = self.seen.lock().get(&key).cloned();
-        let uid = project.as_ref().and_then(|project| project.uid());
+        let uid = project.as_deref().map(first_uid);
         if let Some(gone) = seen.take_if(|seen| uid.as_ref() != Some(&seen.uid)) {
             self.write(&key.name, Inventory { time: Timestamp::now(), project_uid: gone.uid, ..Inventory::default() })
                 .await?;
@@ -70,7 +81,10 @@ impl Controller<'_> {
         if seen.not_before > began {
             return Ok(Next::After(seen.not_before - began));
         }
-        let state = self.fingerprint(&project);
+        let planes = self.cx.control_planes.in_namespace(&key.name);
+        let has_backups = planes.iter().any(|it| it.status.as_ref().is_some_and(|it| !it.backups.is_empty()));
+        let sources = if has_backups { sources::version(self.cx, &key.name).await.ok() } else { None };
+        let state = fingerprint(&(self.fingerprint(&project), sources));
         let mut outcome = Ok(());
         if seen.fingerprint.as_ref() != Some(&state) {
             outcome = self.update(&project).await;
@@ -78,7 +92,7 @@ impl Controller<'_> {
         }
         seen.not_before = Instant::now() + LONGEST_PAUSE.min(began.elapsed() * PAUSE_FACTOR);
         self.seen.lock().insert(key, seen);
-        outcome.map(|()| Next::OnChange)
+        outcome.map(|()| if has_backups { Next::After(RESYNC) } else { Next::OnChange })
     }
 
     /// Changes with what the inventory holds, and with each backup, which may have gone to a new target.
@@ -105,7 +119,7 @@ impl Controller<'_> {
             (plane.name_any(), Sibling { spec, labels, ..sibling(plane) })
         };
         let control_planes = planes.iter().filter(|plane| !is_deleting(&***plane)).map(|plane| entry(plane)).collect();
-        let project_uid = project.uid().unwrap_or_default();
+        let project_uid = first_uid(project);
         let mut inventory = Inventory { time, project_uid, control_planes, ..Inventory::default() };
         inventory.control_planes.extend(undecodable_siblings(self.cx, &name).await?);
         // A protected control plane holds up its project's deletion.
@@ -115,7 +129,7 @@ impl Controller<'_> {
         self.write(&name, inventory).await
     }
 
-    /// Adds the bootstrap configs. A project without backups gets no inventory.
+    /// Adds the bootstrap configs, Secrets and ConfigMaps. A project without backups gets no inventory.
     async fn write(&self, project: &str, mut inventory: Inventory) -> Result<(), Error> {
         let Some(archive) = target(self.cx).await? else { return Ok(()) };
         if archive.list(project).await?.is_empty() || self.is_uninstalling().await? {
@@ -123,6 +137,10 @@ impl Controller<'_> {
         }
         if inventory.project.is_some() {
             inventory.bootstrap_configs = bootstrap_configs(self.cx, project).await?;
+            match sources::read(self.cx, project).await {
+                Err(Error::Refused(why)) => tracing::warn!(project, "{}, so a recovery brings none back", why.message),
+                found => inventory.sources = found?,
+            }
         }
         Ok(archive.set_inventory(project, &inventory).await?)
     }
@@ -152,16 +170,14 @@ pub async fn bootstrap_configs(cx: &Context, project: &str) -> kube::Result<Vec<
 }
 
 pub fn sibling(plane: &LocalControlPlane) -> Sibling {
-    Sibling {
-        uid: plane.uid().unwrap_or_default(),
-        restore_from: plane.spec.restore_from.clone(),
-        ..Sibling::default()
-    }
+    Sibling { uid: first_uid(plane), restore_from: plane.spec.restore_from.clone(), ..Sibling::default() }
 }
 
 /// What it takes to make the object again.
 pub fn definition(object: &(impl Resource + Serialize)) -> Value {
-    let (labels, annotations) = (Some(object.labels().clone()), Some(object.annotations().clone()));
+    let mut annotations = object.annotations().clone();
+    annotations.retain(|key, _| !PROTECTED.contains(&key.as_str()) && key != RESTORE_REQUEST);
+    let (labels, annotations) = (Some(object.labels().clone()), Some(annotations));
     let metadata = ObjectMeta { name: Some(object.name_any()), labels, annotations, ..ObjectMeta::default() };
     let mut whole = to_json(object);
     whole["metadata"] = to_json(&metadata);
@@ -173,7 +189,7 @@ pub fn definition(object: &(impl Resource + Serialize)) -> Value {
 pub async fn undecodable_siblings(cx: &Context, project: &str) -> kube::Result<Vec<(String, Sibling)>> {
     let (api, mut found) = (Api::<LocalControlPlane>::namespaced(cx.client.clone(), project), Vec::new());
     for name in cx.control_planes.undecodable_in(project) {
-        let uid = api.get_metadata_opt(&name).await?.filter(|it| !is_deleting(it)).and_then(|it| it.uid());
+        let uid = api.get_metadata_opt(&name).await?.filter(|it| !is_deleting(it)).map(|it| first_uid(&it));
         found.extend(uid.map(|uid| (name, Sibling { uid, ..Sibling::default() })));
     }
     Ok(found)

@@ -6,8 +6,10 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
-use crate::api::backup::{BACKUP_REQUEST, Backup, BackupPolicy, BackupReason};
+use crate::api::backup::{BACKUP_REQUEST, Backup, BackupPolicy, BackupPurpose, BackupReason};
 use crate::api::control_plane::LocalControlPlane;
+use crate::api::identity::first_uid;
+use crate::api::project_move::{Move, Stage};
 use crate::api::rotation::Phase;
 use crate::backup::BackupId;
 use crate::contract::StoredInConfigMap;
@@ -15,11 +17,13 @@ use crate::contract::StoredInConfigMap;
 const MAX_REQUEST: usize = 128;
 /// How many backups are kept of those that no schedule or `keep` has covered.
 const KEEP_UNSCHEDULED: usize = 10;
+/// How many are kept of those that Airfield took for a stream or a move.
+const KEEP_UNCOUNTED: usize = 5;
 /// Only a target that refuses deletions, or many holds, lead to more.
 const MAX_LISTED: usize = 200;
 
 /// The backups of one control plane.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Ledger {
     /// Retained data may be adopted by another control plane, which starts afresh.
@@ -38,6 +42,44 @@ pub struct Ledger {
     unscheduled: BTreeSet<String>,
     /// Whether the expired backups are still to be deleted.
     pub needs_pruning: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stream: Option<Stream>,
+    /// The [`move_token`] of the last backup for a move, and that backup.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub moved: Option<(String, String)>,
+}
+
+/// The stream that takes the changes.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stream {
+    pub name: String,
+    /// See [`Archive::place`](crate::backup::Archive::place).
+    pub place: String,
+    /// The backups that it goes on from, oldest first, with their revisions.
+    pub bases: Vec<(String, i64)>,
+    /// The revision that its first segment follows.
+    pub start: i64,
+}
+
+impl Stream {
+    /// The earliest moment that can be restored.
+    pub fn since(&self) -> Option<Timestamp> {
+        BackupId::parse(&self.bases.first()?.0)?.time()
+    }
+}
+
+/// Each side of a move takes one backup.
+pub fn move_token(moving: &Move) -> Option<String> {
+    match moving.stage {
+        Stage::Leaving => Some(format!("{}/from", moving.id)),
+        Stage::Arrived => Some(format!("{}/to", moving.id)),
+        _ => None,
+    }
+}
+
+fn is_counted(backup: &Backup) -> bool {
+    !matches!(backup.purpose, Some(BackupPurpose::Continuous | BackupPurpose::Move))
 }
 
 impl StoredInConfigMap for Ledger {
@@ -47,7 +89,7 @@ impl StoredInConfigMap for Ledger {
 
 impl Ledger {
     pub fn of(plane: &LocalControlPlane, stored: Option<Self>) -> Self {
-        let uid = plane.uid().unwrap_or_default();
+        let uid = first_uid(plane);
         stored.filter(|ledger| ledger.uid == uid).unwrap_or(Self { uid, ..Self::default() })
     }
 
@@ -58,7 +100,7 @@ impl Ledger {
         self.rotation = completed_rotation(plane).or(self.rotation);
         if retention(plane).is_some() {
             self.unscheduled.clear();
-        } else {
+        } else if is_counted(&backup) {
             self.unscheduled.insert(backup.name.clone());
         }
         self.backups.insert(0, backup);
@@ -69,26 +111,49 @@ impl Ledger {
 
     pub fn retain(&mut self, keep: impl Fn(&BackupId) -> bool) {
         self.backups.retain(|backup| BackupId::parse(&backup.name).is_some_and(|id| keep(&id)));
-        self.unscheduled.retain(|name| self.backups.iter().any(|backup| backup.name == *name));
+        let is_listed = |name: &String| self.backups.iter().any(|backup| backup.name == *name);
+        self.unscheduled.retain(is_listed);
+        self.stream.iter_mut().for_each(|stream| stream.bases.retain(|(name, _)| is_listed(name)));
+        self.stream.take_if(|stream| stream.bases.is_empty());
+    }
+
+    /// The backup that was taken for this side of a move.
+    pub fn for_move(&self, moving: &Move) -> Option<&str> {
+        self.moved.as_ref().filter(|(token, _)| Some(token) == move_token(moving).as_ref()).map(|(_, name)| &**name)
     }
 
     /// Which of the target's whole backups to delete. Both lists are oldest first.
     pub fn expired(&self, plane: &LocalControlPlane, stored: &[BackupId]) -> Vec<BackupId> {
         // The ledger's order holds, whatever the clock did.
-        let listed = self.backups.iter().filter_map(|backup| BackupId::parse(&backup.name));
-        let listed: Vec<_> = listed.filter(|id| stored.contains(id)).collect();
-        let unlisted = stored.iter().rev().filter(|id| id.is_of(&self.uid) && !listed.contains(id));
-        let is_unscheduled = |id: &&BackupId| self.unscheduled.contains(&id.to_string());
-        let mut expired: Vec<_> = match retention(plane) {
-            Some(keep) => listed.iter().chain(unlisted).skip(keep).cloned().collect(),
-            None => listed.iter().filter(is_unscheduled).skip(KEEP_UNSCHEDULED).cloned().collect(),
-        };
+        let listed = self.backups.iter().filter_map(|it| Some((BackupId::parse(&it.name)?, is_counted(it))));
+        let mut all: Vec<_> = listed.filter(|(id, _)| stored.contains(id)).collect();
+        let is_unlisted = |id: &&BackupId| id.is_of(&self.uid) && all.iter().all(|(listed, _)| listed != *id);
+        all.extend(Vec::from_iter(stored.iter().rev().filter(is_unlisted).map(|id| (id.clone(), true))));
+        let (mut counted, mut uncounted, keep) = (0, 0, retention(plane));
+        let mut expired = Vec::new();
+        for (id, is_counted) in all {
+            let is_beyond = counted >= keep.unwrap_or(KEEP_UNSCHEDULED);
+            let is_expired = if is_counted {
+                let is_covered = keep.is_some() || self.unscheduled.contains(&id.to_string());
+                counted += usize::from(is_covered);
+                is_covered && is_beyond
+            } else {
+                uncounted += 1;
+                is_beyond || uncounted > KEEP_UNCOUNTED
+            };
+            expired.extend(is_expired.then_some(id));
+        }
         expired.reverse();
         expired
     }
 
+    /// As it reads on another member, where generations and revisions start anew.
+    pub fn moved_on(self) -> Self {
+        Self { upgrade: None, stream: None, ..self }
+    }
+
     pub fn covers_upgrade(&self, plane: &LocalControlPlane) -> bool {
-        plane.metadata.uid.as_ref() == Some(&self.uid) && self.upgrade == plane.metadata.generation
+        first_uid(plane) == self.uid && self.upgrade == plane.metadata.generation
     }
 
     pub fn has_request(&self, plane: &LocalControlPlane) -> bool {
@@ -99,7 +164,10 @@ impl Ledger {
         // Nothing changes while nothing runs.
         let interval =
             plane.spec.backup.as_ref().filter(|_| plane.spec.replicas > 0 && !plane.is_down_for_sleep())?.interval()?;
-        self.backups.first().map_or(Some(Timestamp::MIN), |last| last.time.0.checked_add(interval).ok())
+        self.backups
+            .iter()
+            .find(|it| is_counted(it))
+            .map_or(Some(Timestamp::MIN), |last| last.time.0.checked_add(interval).ok())
     }
 
     pub fn due(&self, plane: &LocalControlPlane, upgrade_waits: bool, now: Timestamp) -> Option<BackupReason> {
@@ -166,6 +234,21 @@ mod tests {
 
         ledger.add(&plane(json!({"keep": 100})), serde_json::from_value(backup(27)).unwrap());
         assert_eq!(ledger.expired(&plane(Value::Null), &stored), [], "a keep has covered them all");
+    }
+
+    #[test]
+    fn backups_for_streams_and_moves_push_out_no_other() {
+        let mut ledger = Ledger::of(&plane(Value::Null), None);
+        for number in 0..9 {
+            let mut taken: Backup = serde_json::from_value(backup(number)).unwrap();
+            taken.purpose = (![1, 2].contains(&number)).then_some(BackupPurpose::Continuous);
+            ledger.add(&plane(json!({})), taken);
+        }
+        let expired = |policy, count| ledger.expired(&plane(policy), &Vec::from_iter((0..count).map(id)));
+        assert_eq!(expired(json!({"keep": 3}), 5), []);
+        assert_eq!(expired(json!({"keep": 2}), 5), [id(0)]);
+        assert_eq!(expired(json!({"keep": 1}), 5), [id(0), id(1)]);
+        assert_eq!(expired(json!({}), 9), [id(0), id(3)]);
     }
 
     #[test]

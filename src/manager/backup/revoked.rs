@@ -6,6 +6,7 @@ use super::error::Error;
 use super::namespace::OwnNamespace;
 use crate::api::conditions::Condition;
 use crate::api::credential::Credential;
+use crate::api::identity::first_uid;
 use crate::api::reason::Reason;
 use crate::api::rotation::REVOKED_KEYS_IN_USE;
 use crate::backup::{Archive, BackupId};
@@ -18,7 +19,7 @@ use crate::reconcile::manifest::fingerprint;
 /// The fingerprints of the backup's `keys` that its control plane no longer has, or no longer had in its last backup.
 pub async fn since(cx: &Context, archive: &Archive, id: &BackupId, keys: &Files) -> Result<Vec<String>, Error> {
     let source = cx.control_planes.get(&Key::new(&id.project, &id.control_plane));
-    let source = source.filter(|plane| plane.uid().is_some_and(|uid| id.is_of(&uid)));
+    let source = source.filter(|plane| id.is_of(&first_uid(&**plane)));
     let mut latest = match source.and_then(|plane| own_namespace::cached(&cx.namespaces, &plane)) {
         Some(home) => OwnNamespace { cx, namespace: home.name_any() }.files(KEYS_SECRET).await?,
         None => Files::new(),

@@ -12,7 +12,15 @@ use crate::manager::Context;
 
 pub async fn target(cx: &Context) -> Result<Option<Archive>, Error> {
     let secret = Api::<Secret>::namespaced(cx.client.clone(), SYSTEM_NAMESPACE).get_opt(BACKUP_TARGET).await?;
-    Ok(secret.as_ref().map(Archive::open).transpose()?)
+    let mut known = cx.archive.lock();
+    let Some(secret) = secret else {
+        *known = None;
+        return Ok(None);
+    };
+    if known.as_ref().is_none_or(|(version, _)| *version != secret.metadata.resource_version) {
+        *known = Some((secret.metadata.resource_version.clone(), Archive::open(&secret)?));
+    }
+    Ok(known.as_ref().map(|(_, archive)| archive.clone()))
 }
 
 pub async fn archive(cx: &Context) -> Result<Archive, Error> {

@@ -13,6 +13,7 @@ use super::prepare::Preparer;
 use crate::api::bootstrap::LocalBootstrapConfig;
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::project::LocalProject;
+use crate::api::project_move::Tenure;
 use crate::contract::secrets::{KUBECONFIG_KEY, KUBECONFIG_SECRET, LOCAL_KUBECONFIG_KEY};
 use crate::manager::{Context, own_namespace};
 use crate::reconcile::{Cache, Key, Queue, is_deleting};
@@ -59,9 +60,10 @@ impl Bootstrap {
             .map(|it| Kubeconfigs { own: local.unwrap_or_else(|| it.clone()).0, for_jobs: it.0 }))
     }
 
-    /// The project that owns this namespace.
+    /// The project that owns this namespace, unless it is moving or has been replaced.
     pub fn project(&self, namespace: &str) -> Option<Arc<LocalProject>> {
-        let project = self.cx.projects.get(&Key::cluster(namespace));
+        let project =
+            self.cx.projects.get(&Key::cluster(namespace)).filter(|it| Tenure::of(it.annotations()) == Tenure::Owner);
         project.filter(|project| project.status.as_ref().is_some_and(|status| status.namespace.is_some()))
     }
 }

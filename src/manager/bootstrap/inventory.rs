@@ -5,11 +5,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::ResourceExt;
 
 use super::configs::{self, short_hash};
 use super::target::{Name, Refusal, Target};
 use crate::api::bootstrap::LocalBootstrapConfig;
+use crate::api::identity::first_uid;
 use crate::reconcile::manifest::{named, string_map, to_json};
 
 const NAMESPACE: &str = "kube-system";
@@ -37,7 +37,7 @@ impl Inventory {
         config: &LocalBootstrapConfig,
         wanted: &BTreeSet<Name>,
     ) -> Result<Self, Refusal> {
-        let (config_uid, config) = (config.uid().unwrap_or_default(), configs::id(config));
+        let (config_uid, config) = (first_uid(config), configs::id(config));
         let stored = target.get(&name(&config)).await?.and_then(|json| serde_json::from_slice::<ConfigMap>(&json).ok());
         let data = stored.and_then(|map| map.data).unwrap_or_default();
         let lines = data.get(OBJECTS).into_iter().flat_map(|text| text.lines());

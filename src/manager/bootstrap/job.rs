@@ -12,6 +12,7 @@ use super::configs::FIELD_MANAGER;
 use super::job_spec::{JobSpec, KUBECONFIG_KEY, SERVICE_ACCOUNT, copy_name};
 use super::outcome::{Cause, Outcome, Stop};
 use super::sources::{absence, read_secret};
+use crate::api::identity::first_uid;
 use crate::api::names::{PROJECT_LABEL, PROJECT_UID_LABEL, job_namespace};
 use crate::api::project::LocalProject;
 use crate::api::reason::Reason;
@@ -140,7 +141,7 @@ impl<'a> Jobs<'a> {
         }
         let labels = Some(string_map([
             (PROJECT_LABEL, &self.project.name_any()),
-            (PROJECT_UID_LABEL, &self.project.uid().unwrap_or_default()),
+            (PROJECT_UID_LABEL, &first_uid(self.project)),
             ("pod-security.kubernetes.io/enforce", "restricted"),
         ]));
         let metadata = ObjectMeta { labels, ..named("", &self.namespace) };

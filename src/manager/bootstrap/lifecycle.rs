@@ -37,7 +37,7 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
     if !is_followed {
         this.digests.forget(&key);
     }
-    let Some(config) = config else { return Ok(Next::OnChange) };
+    let Some(config) = config.filter(|_| this.cx.tenure(&key.namespace).serves()) else { return Ok(Next::OnChange) };
     let api = Api::namespaced(this.cx.client.clone(), &key.namespace);
     if !config.spec.deletes_its_objects() {
         remove_finalizer(&api, &*config, FINALIZER).await?;

@@ -14,7 +14,9 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value};
 
 use crate::api::control_plane::LocalControlPlane;
+use crate::api::identity::first_uid;
 use crate::api::project::LocalProject;
+use crate::api::project_move::PROTECTED;
 use crate::reconcile::manifest::to_json;
 
 /// About as many steps, or 64 bytes for each. It stops most runaway templates with a line number; the renderer's
@@ -91,13 +93,16 @@ impl Variables {
     }
 }
 
+/// A move changes none of it.
 fn metadata(object: &impl ResourceExt) -> Value {
+    let mut annotations = object.annotations().clone();
+    annotations.retain(|key, _| !PROTECTED.contains(&key.as_str()));
     Value::from_iter([
         ("name", object.name_any().into()),
         ("namespace", object.namespace().into()),
-        ("uid", object.uid().into()),
+        ("uid", object.uid().map(|_| first_uid(object)).into()),
         ("labels", to_json(object.labels())),
-        ("annotations", to_json(object.annotations())),
+        ("annotations", to_json(&annotations)),
     ])
 }
 

@@ -11,6 +11,7 @@ use super::{configs, job, plan};
 use crate::api::bootstrap::LocalBootstrapConfig;
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::project::LocalProject;
+use crate::manager::context::has_same_tenure;
 use crate::manager::own_namespace;
 use crate::reconcile::{Key, Queue, is_deleting};
 
@@ -57,7 +58,7 @@ fn same_life<K: Resource>(before: &K, after: &K) -> bool {
 
 fn same_project(before: &LocalProject, after: &LocalProject) -> bool {
     let has_namespace = |project: &LocalProject| project.status.as_ref().is_some_and(|it| it.namespace.is_some());
-    same_life(before, after) && has_namespace(before) == has_namespace(after)
+    same_life(before, after) && has_same_tenure(before, after) && has_namespace(before) == has_namespace(after)
 }
 
 fn same_config(before: &LocalBootstrapConfig, after: &LocalBootstrapConfig) -> bool {

@@ -111,7 +111,7 @@ impl Controller {
             return Err(lost(name).into());
         }
         if adopted.is_none() {
-            gates::before_namespace(plane)?;
+            gates::before_namespace(cx, plane)?;
         }
         // The finalizer comes first, so that no namespace is ever left without one.
         add_finalizer(&self.api(plane), plane, FINALIZER).await?;

@@ -14,6 +14,7 @@ use crate::api::hosting::belongs_to;
 use crate::api::names::CONTROL_PLANE_FINALIZER as FINALIZER;
 use crate::api::own_control_plane;
 use crate::api::project::{LocalProject, OWN_CONTROL_PLANE};
+use crate::api::project_move::is_clearing;
 use crate::api::reason::Reason;
 use crate::contract::route::Route;
 use crate::contract::{Layout, Record, StoredInConfigMap};
@@ -22,7 +23,9 @@ use crate::manager::own_namespace;
 use crate::manager::own_role::{ManagerRole, bind_manager_role};
 use crate::manager::project::{is_uninstall, refusal};
 use crate::reconcile::manifest::delete_if_applied;
-use crate::reconcile::{Key, MetadataPatch, Next, delete_exactly, has_finalizer, is_deleting, remove_finalizer};
+use crate::reconcile::{
+    Decoded, Key, MetadataPatch, Next, delete_exactly, has_finalizer, is_deleting, remove_finalizer,
+};
 
 const RECHECK: Duration = Duration::from_secs(2);
 
@@ -71,12 +74,17 @@ impl Controller {
     }
 
     async fn keeps_data(&self, plane: &LocalControlPlane) -> kube::Result<bool> {
+        let project =
+            Api::<Decoded<LocalProject>>::all(self.cx.client.clone()).get_opt(&Key::of(plane).namespace).await?;
+        if project.as_ref().is_some_and(|project| is_clearing(project.annotations())) {
+            return Ok(false);
+        }
         let is_retained = plane.spec.deletion_policy != DeletionPolicy::Delete;
         if is_retained || plane.name_any() != OWN_CONTROL_PLANE {
             return Ok(is_retained);
         }
-        // The delete may have overtaken a change to the project.
-        let project = Api::<LocalProject>::all(self.cx.client.clone()).get_opt(&Key::of(plane).namespace).await?;
+        // The delete may have overtaken a change to the project. One that cannot be read may ask to keep the data.
+        let Ok(project) = project.map(|it| it.object).transpose() else { return Ok(true) };
         Ok(project.and_then(|it| it.spec.control_plane).is_some_and(|named| own_control_plane::keeps_data(&named)))
     }
 

@@ -24,6 +24,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use self::controller::{CONCURRENCY, Controller};
+pub use self::rights::gateway_rights;
 use super::{Context, own_namespace};
 use crate::reconcile::{Key, Queue};
 
@@ -38,6 +39,7 @@ pub async fn run(cx: Arc<Context>) {
         .on(&cx.control_planes, |plane| [Key::of(plane)])
         .on(&cx.namespaces, own_namespace::control_plane)
         .on(&controller.config_maps, move |map| own_namespace::control_plane_of(&namespaces, map));
+    cx.on_tenure(&queue);
     let reconcile = async |key| {
         let next = controller.reconcile(key).await;
         for waiting in controller.queues().into_iter().filter_map(|it| it.lock().next_in_line(Timestamp::now())) {

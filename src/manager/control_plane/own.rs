@@ -14,6 +14,7 @@ use crate::api::control_plane::{AVAILABLE, LocalControlPlane};
 use crate::api::fleet_terms::in_fleet_terms;
 use crate::api::own_control_plane::{self, FIELD_MANAGER, GUARDS};
 use crate::api::project::{CONTROL_PLANE_READY, LocalProject, OWN_CONTROL_PLANE, ProjectStatus};
+use crate::api::project_move::Tenure;
 use crate::api::reason::Reason;
 use crate::manager::Context;
 use crate::manager::project::owns;
@@ -33,7 +34,8 @@ pub async fn run(cx: Arc<Context>) {
 }
 
 async fn reconcile(cx: &Context, key: Key) -> kube::Result<Next> {
-    let Some(project) = cx.projects.get(&key).filter(|project| !is_deleting(&**project)) else {
+    let Some(project) = cx.projects.get(&key).filter(|it| !is_deleting(&**it) && Tenure::of(it.annotations()).serves())
+    else {
         return Ok(Next::OnChange);
     };
     let before = project.status.as_ref().map_or(&[][..], |status| &status.conditions);

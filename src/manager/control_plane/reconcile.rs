@@ -12,11 +12,13 @@ use super::sleep::{Outcome, Subject};
 use super::{adoption, rights};
 use crate::api::conditions::{Condition, ConditionStatus, READY};
 use crate::api::control_plane::{AVAILABLE, ControlPlaneStatus, LocalControlPlane, OWN_PROVIDER};
+use crate::api::identity::IDENTITY;
 use crate::api::names::{CONTROL_PLANE_FINALIZER as FINALIZER, OPERATOR_FIELD_MANAGER};
+use crate::api::project_move::{Tenure, replaced_by};
 use crate::api::reason::Reason;
 use crate::api::schema::UNOBSERVED;
 use crate::contract::route::Route;
-use crate::contract::{Assignment, Capabilities, OperatorArgs, StoredInConfigMap, paused};
+use crate::contract::{Assignment, Capabilities, OperatorArgs, Problem, StoredInConfigMap, paused};
 use crate::manager::error::Error;
 use crate::manager::own_namespace;
 use crate::manager::own_role::{ManagerRole, bind_manager_role};
@@ -38,6 +40,16 @@ impl Controller {
         if is_deleting(&*plane) {
             self.queues().iter().for_each(|queue| queue.lock().forget(&key));
             return self.finalize(&plane).await;
+        }
+        match self.cx.tenure(&key.namespace) {
+            Tenure::Former => return self.keep_stopped(&plane).await,
+            // The move is still writing it.
+            Tenure::Arriving if !plane.annotations().contains_key(IDENTITY) => return Ok(Next::OnChange),
+            // It starts on the next member.
+            Tenure::Leaving if own_namespace::cached(&self.cx.namespaces, &plane).is_none() => {
+                return Ok(Next::OnChange);
+            }
+            _ => {}
         }
         // A replace drops the finalizer, and the member refuses a delete until it is back.
         let has_run = plane.managed_fields().iter().any(|it| it.manager.as_deref() == Some(OPERATOR_FIELD_MANAGER));
@@ -67,6 +79,27 @@ impl Controller {
         ];
         self.report(&plane, &conditions).await?;
         Ok(Next::After(RETRY))
+    }
+
+    /// For one whose project is another member's now.
+    async fn keep_stopped(&self, plane: &LocalControlPlane) -> Result<Next, Error> {
+        let key = Key::of(plane);
+        self.queues().iter().for_each(|queue| queue.lock().forget(&key));
+        let Some(home) = own_namespace::cached(&self.cx.namespaces, plane) else { return Ok(Next::OnChange) };
+        if !self.cx.runtime.suspend(&home.name_any()).await? {
+            return Ok(Next::After(RETRY));
+        }
+        let successor =
+            self.cx.projects.get(&Key::cluster(&key.namespace)).and_then(|it| replaced_by(it.annotations()));
+        let why = match successor {
+            Some(to) => {
+                Problem::new(Reason::Replaced, format!("Its project lives on on {}; this copy keeps its data", to.name))
+            }
+            None => Problem::new(Reason::Moving, "Its project has moved to another member"),
+        };
+        self.report(plane, &[why.condition(READY, false), why.condition(AVAILABLE, false), paused(plane.spec.paused)])
+            .await?;
+        Ok(Next::After(RESYNC))
     }
 
     /// A control plane that is paused from birth gets one status, unless it has one, and nothing else.

@@ -38,7 +38,6 @@ pub fn accounts(namespace: &str, pull_secrets: &[String]) -> Vec<ServiceAccount>
 /// The rights in the control plane's own namespace.
 pub fn inside(namespace: &str, runtime: &dyn Runtime) -> [(Role, RoleBinding); 3] {
     let operator = Component::Operator.name();
-    let on_route = |verb| rule("", &["configmaps"], &[Route::NAME], &[verb]);
     let for_operator =
         [vec![rule("", &["secrets", "configmaps"], &[], &READ_WRITE), on_route("delete")], runtime.operator_rules()];
     let always = vec![
@@ -52,8 +51,16 @@ pub fn inside(namespace: &str, runtime: &dyn Runtime) -> [(Role, RoleBinding); 3
         grant(named(namespace, operator), for_operator.concat(), namespace, &[operator]),
         // The server uses its own account where the `Hub` provider has made the hub a member.
         grant(named(namespace, HUB_ACCOUNT), for_hub.concat(), SYSTEM_NAMESPACE, &[HUB_ACCOUNT, SERVER_ACCOUNT]),
-        grant(named(namespace, GATEWAY_ACCOUNT), vec![on_route("patch")], SYSTEM_NAMESPACE, &[GATEWAY_ACCOUNT]),
+        gateway_rights(namespace),
     ]
+}
+
+pub fn gateway_rights(namespace: &str) -> (Role, RoleBinding) {
+    grant(named(namespace, GATEWAY_ACCOUNT), vec![on_route("patch")], SYSTEM_NAMESPACE, &[GATEWAY_ACCOUNT])
+}
+
+fn on_route(verb: &str) -> PolicyRule {
+    rule("", &["configmaps"], &[Route::NAME], &[verb])
 }
 
 /// The rights in the project's namespace: the operator may read its one control plane, and write that one's status.

@@ -12,11 +12,13 @@ use super::namespace::owns;
 use super::report::report;
 use super::status::{State, is_protected};
 use crate::api::bootstrap::LocalBootstrapConfig;
+use crate::api::claim::CLAIM_LABEL;
 use crate::api::conditions::READY;
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::fleet_terms::in_fleet_terms;
 use crate::api::names::{self, PROJECT_DELETING_LABEL, PROJECT_FINALIZER as FINALIZER};
 use crate::api::project::LocalProject;
+use crate::api::project_move::is_clearing;
 use crate::api::reason::Reason;
 use crate::manager::Context;
 use crate::reconcile::{Decoded, MetadataPatch, Next, delete_exactly, has_finalizer, is_deleting, remove_finalizer};
@@ -34,10 +36,14 @@ pub async fn proceed(cx: &Context, project: &LocalProject) -> kube::Result<Next>
 }
 
 /// The message with which the member's admission refused a request. A policy or a webhook chooses its own code.
-pub fn refusal(error: &kube::Error) -> Option<String> {
+pub fn refusal_of(error: &kube::Error) -> Option<String> {
     let kube::Error::Api(status) = error else { return None };
     let is_refusal = matches!(status.code, 400 | 401 | 403 | 413 | 422) || status.message.contains("webhook");
-    is_refusal.then(|| format!("the member refuses the deletion: {}", in_fleet_terms(&status.message)))
+    is_refusal.then(|| in_fleet_terms(&status.message).to_string())
+}
+
+pub fn refusal(error: &kube::Error) -> Option<String> {
+    refusal_of(error).map(|why| format!("the member refuses the deletion: {why}"))
 }
 
 async fn take_next_step(cx: &Context, project: &LocalProject) -> kube::Result<Next> {
@@ -49,15 +55,19 @@ async fn take_next_step(cx: &Context, project: &LocalProject) -> kube::Result<Ne
     } else {
         let namespaces = Api::<Namespace>::all(cx.client.clone());
         let home = namespaces.get_opt(&project.name_any()).await?.filter(|namespace| owns(project, namespace));
+        // On the hub it is also the claim of the project, which lives on.
+        let stays = |home: &Namespace| home.labels().contains_key(CLAIM_LABEL) && is_clearing(project.annotations());
         if let Some(home) = &home
-            && let Some(state) = empty(cx, home).await?
+            && let Some(state) = empty(cx, home, stays(home)).await?
         {
             report(cx, project, &state).await?;
             return Ok(Next::After(RECHECK));
         }
         // A control plane's own namespace is its finalizer's to delete or retain.
         let jobs = namespaces.get_opt(&names::job_namespace(&project.uid().unwrap_or_default())).await?;
-        for namespace in jobs.iter().filter(|namespace| owns(project, namespace)).chain(&home) {
+        for namespace in
+            jobs.iter().filter(|namespace| owns(project, namespace)).chain(home.iter().filter(|it| !stays(it)))
+        {
             delete_exactly(&namespaces, namespace).await?;
         }
     }
@@ -73,9 +83,9 @@ pub async fn is_uninstall(cx: &Context, crd: &str, object: &impl kube::Resource)
 }
 
 /// Deletes what the namespace holds. `None` once nothing is left.
-async fn empty(cx: &Context, home: &Namespace) -> kube::Result<Option<State>> {
+async fn empty(cx: &Context, home: &Namespace, stays: bool) -> kube::Result<Option<State>> {
     let name = home.name_any();
-    if !home.labels().contains_key(PROJECT_DELETING_LABEL) {
+    if !stays && !home.labels().contains_key(PROJECT_DELETING_LABEL) {
         // The admission policy refuses creates from here on.
         let patch = MetadataPatch::for_uid(home.uid()).label(PROJECT_DELETING_LABEL, "true");
         patch.send(&Api::<Namespace>::all(cx.client.clone()), &name).await?;

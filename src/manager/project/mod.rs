@@ -7,7 +7,7 @@ mod status;
 
 use std::sync::Arc;
 
-pub use deletion::{is_uninstall, refusal};
+pub use deletion::{is_uninstall, refusal, refusal_of};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::PostParams;
 use kube::{Api, ResourceExt};

@@ -6,8 +6,10 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
 
 use crate::api::claim::Claim;
+use crate::api::identity::first_uid;
 use crate::api::names::{PROJECT_LABEL, PROJECT_UID_LABEL};
 use crate::api::project::LocalProject;
+use crate::api::project_move::Tenure;
 use crate::reconcile::is_deleting;
 
 /// Who owns the namespace of a project's name.
@@ -24,20 +26,24 @@ pub enum Ownership {
 }
 
 pub fn labels(project: &LocalProject) -> BTreeMap<String, String> {
-    let uid = project.uid().unwrap_or_default();
+    let uid = first_uid(project);
     BTreeMap::from([(PROJECT_LABEL.to_owned(), project.name_any()), (PROJECT_UID_LABEL.to_owned(), uid)])
 }
 
 /// Whether `namespace` was made for this very project, not just for one of its name.
 pub fn owns(project: &LocalProject, namespace: &Namespace) -> bool {
-    namespace.labels().get(PROJECT_UID_LABEL).is_some_and(|uid| project.metadata.uid.as_ref() == Some(uid))
+    namespace.labels().get(PROJECT_UID_LABEL).is_some_and(|uid| *uid == first_uid(project))
 }
 
 pub fn ownership(project: &LocalProject, namespace: &Namespace, cluster_uid: Option<&str>) -> Ownership {
     let labelled = namespace.labels().contains_key(PROJECT_UID_LABEL);
-    let claim = Claim::written_on(namespace).filter(|claim| Some(&*claim.member_uid) == cluster_uid);
+    let claim = Claim::written_on(namespace).filter(|claim| {
+        let is_arriving = Tenure::of(project.annotations()) == Tenure::Arriving;
+        Some(&*claim.member_uid) == cluster_uid
+            || (is_arriving && claim.other_member_uid.is_some() && claim.other_member_uid.as_deref() == cluster_uid)
+    });
     let claimed_here = claim.is_some();
-    let claim_fits = claim.and_then(|claim| claim.project_uid).is_none_or(|uid| project.uid() == Some(uid));
+    let claim_fits = claim.and_then(|claim| claim.project_uid).is_none_or(|uid| first_uid(project) == uid);
     if is_deleting(namespace) && (labelled || claimed_here) {
         Ownership::Terminating
     } else if owns(project, namespace) {

@@ -8,6 +8,7 @@ use kube::ResourceExt;
 
 use crate::api::conditions::{self, Condition, READY, RECONCILING, STALLED};
 use crate::api::control_plane::{AVAILABLE, LocalControlPlane};
+use crate::api::identity::first_uid;
 use crate::api::member::INFO_MINOR_VERSIONS;
 use crate::api::names::{MEMBER_INFO_VERSIONS, PROJECT_UID_LABEL};
 use crate::api::own_control_plane::agrees;
@@ -49,7 +50,7 @@ impl State {
                 format!(
                     "namespace {name} on the member belongs to an earlier project; its administrator can delete it, \
                      or hand it over with the label {PROJECT_UID_LABEL}={}",
-                    project.uid().unwrap_or_default()
+                    first_uid(project)
                 ),
             ),
             Self::NamespaceTerminating => {

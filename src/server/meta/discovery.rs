@@ -7,8 +7,10 @@ use crate::api::kubeconfig_request::KIND as KUBECONFIG_KIND;
 use crate::api::names::{FLEET_API_VERSION, FLEET_GROUP, VERSION};
 use crate::server::request::Verb;
 
-/// `kubectl get airfield` lists every kind.
-const CATEGORY: &str = "airfield";
+/// `kubectl get airfield` lists every kind but backups, which `kubectl delete airfield --all` must leave.
+fn categories(kind: Kind) -> &'static [&'static str] {
+    if kind == Kind::Backup { &[] } else { &["airfield"] }
+}
 
 /// The group, version and kind of what a resource answers with.
 pub fn response_kind(kind: Kind, subresource: Option<Subresource>) -> Value {
@@ -31,7 +33,7 @@ pub fn aggregated(version: &str) -> Value {
             "resource": info.plural,
             "singularResource": info.singular,
             "shortNames": info.short_names,
-            "categories": [CATEGORY],
+            "categories": categories(kind),
             "scope": if info.namespaced { "Namespaced" } else { "Cluster" },
             "responseKind": response_kind(kind, None),
             "verbs": verbs(kind, None),
@@ -61,7 +63,7 @@ pub fn resources() -> Value {
         let info = kind.info();
         let main = json!({
             "name": info.plural, "singularName": info.singular, "namespaced": info.namespaced, "kind": info.kind,
-            "verbs": verbs(kind, None), "shortNames": info.short_names, "categories": [CATEGORY],
+            "verbs": verbs(kind, None), "shortNames": info.short_names, "categories": categories(kind),
         });
         [main].into_iter().chain(info.subresources.iter().map(move |subresource| {
             let mut entry = response_kind(kind, Some(*subresource));

@@ -33,7 +33,10 @@ async fn both_forms_of_discovery_list_the_same_resources() {
     let resources =
         async |flags| fleet.hub.kubectl("api-resources --api-group fleet.airfield.dev -o name").words(flags).ok().await;
     let plurals = |lines: String| lines.replace(".fleet.airfield.dev", "").replace('\n', " ");
-    assert_eq!(plurals(resources("--verbs get,list,watch").await), "bootstrapconfigs controlplanes members projects ");
+    assert_eq!(
+        plurals(resources("--verbs get,list,watch").await),
+        "backups bootstrapconfigs controlplanes members projects "
+    );
     assert_eq!(
         plurals(resources("--verbs create,update,patch,delete").await),
         "bootstrapconfigs controlplanes projects "

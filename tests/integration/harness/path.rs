@@ -10,8 +10,8 @@ const RESOURCES: [(&str, &str); 10] = [
     ("apis/coordination.k8s.io/v1", "leases"),
     ("apis/networking.k8s.io/v1", "networkpolicies"),
     ("apis/policy/v1", "poddisruptionbudgets"),
-    ("apis/core.airfield.dev/v1alpha1", "localbootstrapconfigs localcontrolplanes *localprojects"),
-    ("apis/fleet.airfield.dev/v1alpha1", "controlplanes *members *projects"),
+    ("apis/core.airfield.dev/v1alpha1", "localbackups localbootstrapconfigs localcontrolplanes *localprojects"),
+    ("apis/fleet.airfield.dev/v1alpha1", "backups bootstrapconfigs controlplanes *members *projects"),
 ];
 
 /// `words` are `RESOURCE [NAME] [-n NAMESPACE] [-l SELECTOR] [--field-selector SELECTOR]`.

@@ -6,6 +6,7 @@ mod confinement;
 mod control_planes;
 mod election;
 mod lab;
+mod moves;
 mod projects;
 mod s3;
 

@@ -89,7 +89,8 @@ impl Sleeper {
     pub async fn advance(&self, it: &Subject<'_>) -> Result<Outcome, Error> {
         let (plane, now) = (it.plane, Timestamp::now());
         let Some(state @ SleepState::Asleep { until, .. }) = &it.state() else { return self.while_awake(it).await };
-        let Some(cause) = plan::wake_cause(plane, state, (&it.inputs(), it.last_client()), now) else {
+        let for_manager = (!plane.spec.paused && gates::needs_it_awake(it.cx, plane)).then_some(Cause::Change);
+        let Some(cause) = plan::wake_cause(plane, state, (&it.inputs(), it.last_client()), now).or(for_manager) else {
             self.leave_queues(&Key::of(plane));
             let left =
                 until.filter(|due| *due > now).map_or(Duration::MAX, |due| due.duration_since(now).unsigned_abs());
@@ -169,6 +170,9 @@ impl Sleeper {
                 (None, Problem::new(Reason::NotShared, "Only a control plane with serviceType Shared can sleep"))
             }
             Some(obstacle) => (None, Problem::new(Reason::Awake, obstacle)),
+            None if gates::needs_it_awake(it.cx, plane) => {
+                (None, Problem::new(Reason::Awake, "It is being moved or restored"))
+            }
             None => it.next_step().await?,
         };
         it.set_state(state.as_ref()).await?;

@@ -6,7 +6,7 @@ const WRITES: &str = "update patch";
 const CONNECT: &str = "get create update patch delete";
 const COLLECTION: &str = "get list watch create update patch delete deletecollection";
 
-const RESOURCES: [(&str, &str); 12] = [
+const RESOURCES: [(&str, &str); 13] = [
     ("projects", COLLECTION),
     ("projects/status", "get update patch"),
     ("projects/proxy", CONNECT),
@@ -18,6 +18,7 @@ const RESOURCES: [(&str, &str); 12] = [
     ("controlplanes/log", "get"),
     ("bootstrapconfigs", COLLECTION),
     ("bootstrapconfigs/status", "get update patch"),
+    ("backups", "get list watch delete deletecollection"),
     ("members", "get list watch"),
 ];
 
@@ -34,7 +35,7 @@ fn promised(role: &str, resource: &str, verb: &str) -> bool {
         ("view", _) => reads && !gets_in,
         ("admin" | "edit", _) if resource.ends_with("/status") => reads,
         ("admin", "projects") => reads || verb == "delete" || WRITES.contains(verb),
-        ("edit", "projects") => reads,
+        ("edit", "projects" | "backups") => reads,
         _ => role != "nobody",
     }
 }

@@ -1,30 +1,35 @@
+mod continuous;
 mod recovery;
 mod retention;
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
+use anyhow::ensure;
 use futures::StreamExt;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
+use self::continuous::Changes;
+use super::control_planes::processes;
 use super::s3::{KEY, S3, set_target};
 use super::{awaited, condition, hosted};
-use crate::harness::{Cluster, Fleet, Http, assert_documented_metrics, scratch_dir, unique};
+use crate::harness::{Cluster, Fleet, Http, assert_documented_metrics, eventually, scratch_dir, unique};
 
 const API_VERSION: &str = "fleet.airfield.dev/v1alpha1";
 pub const SECRET_KEY: &str = "s3cr3t/+key";
 
-fn lean(mut spec: Value) -> Value {
+pub fn lean(mut spec: Value) -> Value {
     (spec["controllerManager"], spec["scheduler"]) = (json!({"enabled": false}), json!({"enabled": false}));
     spec
 }
 
-fn object(kind: &str, namespace: Option<&str>, name: &str, spec: Value) -> Value {
+pub fn object(kind: &str, namespace: Option<&str>, name: &str, spec: Value) -> Value {
     let metadata = json!({"namespace": namespace, "name": name, "labels": {"env": "staging"}});
     json!({"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec})
 }
 
-async fn with_reason(hub: &Cluster, plane: &str, type_: &str, reason: &str) -> Value {
+pub async fn with_reason(hub: &Cluster, plane: &str, type_: &str, reason: &str) -> Value {
     awaited(hub, &format!("controlplane {plane}"), |it| condition(it, type_)["reason"] == reason).await
 }
 
@@ -36,13 +41,27 @@ async fn request(hub: &Cluster, plane: &str) -> String {
 
 /// Takes a backup on request, and returns its name.
 pub async fn back_up(hub: &Cluster, plane: &str) -> String {
-    let token = request(hub, plane).await;
-    let seen =
-        awaited(hub, &format!("controlplane {plane}"), |it| it["status"]["backups"][0]["request"] == token).await;
-    seen["status"]["backups"][0]["name"].as_str().unwrap().to_owned()
+    taken(hub, plane, &request(hub, plane).await).await
 }
 
-async fn assert_not_found(cluster: &Cluster, words: &str) {
+/// Waits for the backup that answers a request, and returns its name. Later ones carry the same token.
+async fn taken(hub: &Cluster, plane: &str, token: &str) -> String {
+    let first = |it: &Value| Some(backups(it).iter().rfind(|it| it["request"] == token)?["name"].as_str()?.to_owned());
+    first(&awaited(hub, &format!("controlplane {plane}"), |it| first(it).is_some()).await).unwrap()
+}
+
+/// Newest first.
+fn backups(plane: &Value) -> &[Value] {
+    plane["status"]["backups"].as_array().map(Vec::as_slice).unwrap_or_default()
+}
+
+/// Leaves an empty ConfigMap in a hosted cluster, and returns its revision.
+pub async fn note(inside: &Http, name: &str) -> i64 {
+    let made = inside.post("/api/v1/namespaces/default/configmaps", &json!({"metadata": {"name": name}})).await.ok();
+    made["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap()
+}
+
+pub async fn assert_not_found(cluster: &Cluster, words: &str) {
     let error = cluster.kubectl("get").words(words).fails().await;
     assert!(error.contains("(NotFound)"), "{error}");
 }
@@ -157,7 +176,8 @@ async fn backups_are_taken_and_pruned(fleet: &Fleet, s3: &S3) -> String {
 
     s3.serve(&member, SECRET_KEY).await;
     let upgraded = |it: &Value| it["status"]["version"] == "v1.34.3" && condition(it, "Ready")["status"] == "True";
-    let first = awaited(hub, &format!("controlplane {SHOP}"), upgraded).await["status"]["backups"][0].take();
+    let plane = awaited(hub, &format!("controlplane {SHOP}"), upgraded).await;
+    let first = backups(&plane).iter().rfind(|it| it["purpose"].is_null()).unwrap();
     assert_eq!((&first["reason"], &first["version"]), (&json!("Upgrade"), &json!("v1.33.4")));
     let first = first["name"].as_str().unwrap().to_owned();
     assert!(s3.read(&format!("{first}.1")).await.is_ok(), "it should have several parts");
@@ -235,18 +255,30 @@ async fn a_lost_members_project_comes_back(fleet: &Fleet, original: &Original) {
         set_target(&fleet.member(number), json!({"key": KEY, "url": format!("file://{}", volume.display())})).await;
     }
     hub.apply(object("BootstrapConfig", Some("shop"), "spare", json!({"selector": {}}))).await;
+    fleet.member(1).kubectl("create secret generic kept -n shop --from-literal password=hunter2").ok().await;
+    back_up(hub, SHOP).await;
+    let plane = hub.get(&format!("controlplane {SHOP}")).await.unwrap();
+    for name in backups(&plane).iter().map(|it| it["name"].as_str().unwrap()) {
+        assert!(volume.join(format!("{name}.manifest")).exists(), "{name} is not in this target");
+    }
+    let folder = fleet.state_dir(1).join(plane["status"]["namespace"].as_str().unwrap());
+    let inside = hosted(&fleet.member(1), "shop", "default").await.http().await;
+    let changes = Changes::of(&volume, "shop/default");
+    // Once the stream is in the new target, no full backup comes unasked.
+    changes.uploaded(&inside).await;
     let good = back_up(hub, SHOP).await;
-    let listed = hub.get(&format!("controlplane {SHOP}")).await.unwrap()["status"]["backups"].take();
-    assert_eq!(listed.as_array().unwrap().len(), 1, "the others are not in this target");
     let unfinished = volume.join(format!("{}.0", good.replace("/20", "/19")));
     std::fs::write(&unfinished, "a part without a manifest").unwrap();
     let damaged = back_up(hub, SHOP).await;
     assert!(!unfinished.try_exists().unwrap());
     std::fs::remove_file(volume.join(format!("{damaged}.0"))).unwrap();
+    note(&inside, "after-the-last-backup").await;
+    changes.uploaded(&inside).await;
     let recover =
         |flags: &str| hub.airfield(&format!("recover shop {flags} --kubeconfig")).arg(fleet.member(2).kubeconfig);
     assert!(recover("").fails().await.contains("is on member member-1, which is ready"));
 
+    assert!(has_api_server(&folder));
     fleet.stop("member-1").await;
     awaited(hub, "member member-1", |it| condition(it, "Ready")["status"] != "True").await;
     let preview = recover("--dry-run").output().await;
@@ -272,12 +304,35 @@ async fn a_lost_members_project_comes_back(fleet: &Fleet, original: &Original) {
         (&json!("True"), &json!(0))
     );
     awaited(&owner, "project shop", |it| condition(it, "ControlPlaneReady")["status"] == "True").await;
-    original.assert_lives_on_in(&hosted(&fleet.member(2), "shop", "default").await).await;
+    let recovered = hosted(&fleet.member(2), "shop", "default").await;
+    original.assert_lives_on_in(&recovered).await;
+    recovered.get("configmap after-the-last-backup -n default").await.unwrap();
+    assert_eq!(fleet.member(2).get("secret kept -n shop").await.unwrap()["data"]["password"], "aHVudGVyMg==");
 
     fleet.start("member-1").await;
+    fleet.start("manager-1").await;
+    the_old_copy_stops_and_keeps_its_data(&fleet.member(1), &folder).await;
     let old = awaited(hub, "controlplane default -n shop.member-1", |it| it["spec"]["paused"] == true).await;
     let conflict = old["metadata"]["annotations"]["fleet.airfield.dev/read-only"].as_str().unwrap();
     assert!(conflict.contains("claimed by a project on another member"), "{conflict}");
     awaited(hub, "project shop.member-1", |it| it["spec"]["controlPlane"]["paused"] == true).await;
     assert!(is_back(&hub.get(&format!("controlplane {SHOP}")).await.unwrap()));
+}
+
+fn has_api_server(folder: &Path) -> bool {
+    processes(folder).values().any(|name| name == "kube-apiserver")
+}
+
+async fn the_old_copy_stops_and_keeps_its_data(member: &Cluster, folder: &Path) {
+    let is_replaced = |it: &Value| condition(it, "Ready")["reason"] == "Replaced";
+    let old = awaited(member, &format!("localcontrolplane {SHOP}"), is_replaced).await;
+    assert_eq!(condition(&old, "Ready")["status"], "False");
+    let project = member.get("localproject shop").await.unwrap();
+    assert!(project["metadata"]["annotations"]["airfield.dev/replaced-by"].as_str().unwrap().contains("member-2"));
+    eventually("the old API server to stop", async || {
+        ensure!(!has_api_server(folder), "it runs");
+        Ok(())
+    })
+    .await;
+    assert!(folder.join("data/etcd-0/etcd/member").is_dir(), "its data is gone");
 }

@@ -6,7 +6,7 @@ use anyhow::ensure;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use super::{SECRET_KEY, back_up, inventory, lean, object, populate, request, with_reason};
+use super::{SECRET_KEY, back_up, backups, inventory, lean, object, populate, request, taken, with_reason};
 use crate::harness::{Cluster, Fleet, eventually, unique};
 use crate::manager::s3::{Fault, Proxy, S3};
 use crate::manager::{awaited, condition, hosted};
@@ -31,6 +31,9 @@ impl Stage {
         let proxy = s3.serve_through_proxy(&fleet.member(1), SECRET_KEY).await;
         s3.serve(&fleet.member(2), SECRET_KEY).await;
         with_reason(&fleet.hub, &source, "Ready", "Ready").await;
+        if !backup.is_null() {
+            with_reason(&fleet.hub, &source, "BackupStreaming", "Streaming").await;
+        }
         Self { fleet, s3, proxy, project, source }
     }
 
@@ -132,10 +135,12 @@ async fn backups_made_under_a_keep_outlive_it(stage: &Stage) {
     patch(hub, &stage.source, json!({"backup": null})).await;
     let mut later = stage.back_up(1).await;
     patch(hub, &stage.source, json!({"backup": {}})).await;
+    with_reason(hub, &stage.source, "BackupStreaming", "Streaming").await;
     later.extend(stage.back_up(10).await);
 
-    let listed = hub.get(&format!("controlplane {}", stage.source)).await.unwrap()["status"]["backups"].take();
-    let listed: Vec<_> = listed.as_array().unwrap().iter().rev().map(|it| it["name"].as_str().unwrap()).collect();
+    let plane = hub.get(&format!("controlplane {}", stage.source)).await.unwrap();
+    let counted = backups(&plane).iter().rev().filter(|it| it["purpose"].is_null());
+    let listed: Vec<_> = counted.map(|it| it["name"].as_str().unwrap()).collect();
     assert_eq!(listed, [&covered, &later[1..]].concat());
     for backup in listed {
         assert!(stage.has(backup).await, "{backup}");
@@ -212,11 +217,11 @@ async fn a_slow_backup_shows_its_progress_and_outlasts_compaction(stage: &Stage)
     let everything = json!({"revision": revision(&folder, 0).await.unwrap(), "physical": true});
     ask_etcd(&folder, 0, "compaction", everything).await.unwrap();
     stage.proxy.inject(Fault::None);
-    let is_done =
-        |it: &Value| it["status"]["backups"][0]["request"] == token && condition(it, "BackupProgressing").is_null();
-    let backup = awaited(hub, &format!("controlplane {}", stage.source), is_done).await["status"]["backups"][0].take();
+    // The compaction may have cut the stream, so that another full backup follows this one.
+    let backup = taken(hub, &stage.source, &token).await;
+    awaited(hub, &format!("controlplane {}", stage.source), |it| condition(it, "BackupProgressing").is_null()).await;
 
-    let spec = lean(json!({"version": "v1.34.3", "restoreFrom": backup["name"]}));
+    let spec = lean(json!({"version": "v1.34.3", "restoreFrom": backup}));
     hub.apply(object("ControlPlane", Some(&stage.project), "copy", spec)).await;
     with_reason(hub, &format!("copy -n {}", stage.project), "Ready", "Ready").await;
     let after = inventory(&hosted(&member, &stage.project, "copy").await).await;

@@ -141,7 +141,7 @@ async fn recall(inside: &Cluster, name: &str) {
 }
 
 /// Every process whose command line names `folder`, found without the pid files.
-fn processes(folder: &Path) -> BTreeMap<i32, String> {
+pub fn processes(folder: &Path) -> BTreeMap<i32, String> {
     let found = std::fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| {
         let line = String::from_utf8_lossy(&std::fs::read(entry.path().join("cmdline")).ok()?).into_owned();
         let mut words = line.split('\0').map(|word| word.rsplit('/').next().unwrap_or_default());
