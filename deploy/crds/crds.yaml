@@ -180,7 +180,7 @@ spec:
                           rule: "!self.matches(r'^(0+[dhm])*(0*\\ds)?$')"
                       keep:
                         description: |-
-                          How many backups to keep, whatever they were taken for. With a schedule, the default is 7. With neither this
+                          How many backups to keep, beside those for the purposes Continuous and Move. With a schedule, the default is 7. With neither this
                           nor a schedule, the newest 10 are kept, beside all that were taken while one of the two was set.
                         format: int32
                         maximum: 100.0
@@ -398,15 +398,16 @@ spec:
                     minimum: 0.0
                     type: integer
                   restoreFrom:
-                    description: >-
-                      The name of a backup to start from, as status.backups lists it. It can be set
-                      only at creation.
-                    maxLength: 200
+                    description: |-
+                      A backup to start from, as status.backups lists it, or a moment: PROJECT/NAME@TIME, in RFC 3339, or
+                      PROJECT/NAME@latest. It can be set only at creation.
+                    maxLength: 240
                     nullable: true
                     type: string
                     x-kubernetes-validations:
-                    - message: "must be a name from status.backups: PROJECT/CONTROL-PLANE/BACKUP"
-                      rule: self.matches(r'^[a-z0-9][-a-z0-9]*/[a-z0-9][-.a-z0-9]*/[a-z0-9][-a-z0-9]*$')
+                    - message: "must be a name from status.backups: PROJECT/CONTROL-PLANE/BACKUP; or PROJECT/CONTROL-PLANE@TIME, in RFC 3339 or as latest"
+                      rule: >-
+                        self.matches(r'^[a-z0-9][-a-z0-9]*/[a-z0-9][-.a-z0-9]*(/[a-z0-9][-a-z0-9]*|(/[a-z0-9][-a-z0-9]*)?@(latest|\d{4}-\d\d-\d\dT[:.\d]+(Z|[-+]\d\d:\d\d)))$')
                   rotation:
                     description: >-
                       Replaces CAs and keys, which revokes what they issued. Setting or changing it
@@ -632,15 +633,12 @@ spec:
                 nullable: true
                 type: string
               member:
-                description: >-
-                  The member that holds the project. Airfield chooses one if it is left out.
-                  Immutable.
+                description: |-
+                  The member that holds the project. Airfield chooses one if it is left out. Changing it moves the project, and
+                  needs the verb move.
                 maxLength: 63
                 nullable: true
                 type: string
-                x-kubernetes-validations:
-                - message: field is immutable
-                  rule: self == oldSelf
               memberSelector:
                 description: Limits the choice of member to those with these labels. Read once, at creation.
                 nullable: true
@@ -687,7 +685,7 @@ spec:
             type: object
             x-kubernetes-validations:
             - fieldPath: .member
-              message: field is immutable
+              message: field cannot be removed
               rule: "!has(oldSelf.member) || has(self.member)"
           status:
             default:
@@ -697,8 +695,8 @@ spec:
             properties:
               conditions:
                 description: >-
-                  Ready, ControlPlaneReady if spec.controlPlane is set, and Reconciling or
-                  Stalled while one of those holds.
+                  Ready, ControlPlaneReady if spec.controlPlane is set, Moving since a move, and
+                  Reconciling or Stalled while one of those holds.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -918,7 +916,7 @@ spec:
                       rule: "!self.matches(r'^(0+[dhm])*(0*\\ds)?$')"
                   keep:
                     description: |-
-                      How many backups to keep, whatever they were taken for. With a schedule, the default is 7. With neither this
+                      How many backups to keep, beside those for the purposes Continuous and Move. With a schedule, the default is 7. With neither this
                       nor a schedule, the newest 10 are kept, beside all that were taken while one of the two was set.
                     format: int32
                     maximum: 100.0
@@ -1151,15 +1149,16 @@ spec:
                 minimum: 0.0
                 type: integer
               restoreFrom:
-                description: >-
-                  The name of a backup to start from, as status.backups lists it. It can be set
-                  only at creation.
-                maxLength: 200
+                description: |-
+                  A backup to start from, as status.backups lists it, or a moment: PROJECT/NAME@TIME, in RFC 3339, or
+                  PROJECT/NAME@latest. It can be set only at creation.
+                maxLength: 240
                 nullable: true
                 type: string
                 x-kubernetes-validations:
-                - message: "must be a name from status.backups: PROJECT/CONTROL-PLANE/BACKUP"
-                  rule: self.matches(r'^[a-z0-9][-a-z0-9]*/[a-z0-9][-.a-z0-9]*/[a-z0-9][-a-z0-9]*$')
+                - message: "must be a name from status.backups: PROJECT/CONTROL-PLANE/BACKUP; or PROJECT/CONTROL-PLANE@TIME, in RFC 3339 or as latest"
+                  rule: >-
+                    self.matches(r'^[a-z0-9][-a-z0-9]*/[a-z0-9][-.a-z0-9]*(/[a-z0-9][-a-z0-9]*|(/[a-z0-9][-a-z0-9]*)?@(latest|\d{4}-\d\d-\d\dT[:.\d]+(Z|[-+]\d\d:\d\d)))$')
               rotation:
                 description: >-
                   Replaces CAs and keys, which revokes what they issued. Setting or changing it
@@ -1388,6 +1387,15 @@ spec:
                     name:
                       description: What spec.restoreFrom takes.
                       type: string
+                    purpose:
+                      description: "Set if Airfield needed it: Continuous, for the changes to follow; Move; or Restore, of the state before one."
+                      enum:
+                      - Continuous
+                      - Move
+                      - Restore
+                      - null
+                      nullable: true
+                      type: string
                     reason:
                       description: Scheduled, Requested, Upgrade, Rotation or Sleep.
                       enum:
@@ -1493,8 +1501,8 @@ spec:
                 type: string
               conditions:
                 description: |-
-                  Ready, Available, RollingOut, Paused, Deleting, TunnelConnected, Sleeping, Bootstrapped, BackedUp, Restored,
-                  RevokedKeysInUse and Stalled.
+                  Ready, Available, RollingOut, Paused, Deleting, TunnelConnected, Sleeping, Bootstrapped, BackedUp,
+                  BackupStreaming, Restored, RestoredInPlace, RevokedKeysInUse and Stalled.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -1589,6 +1597,28 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              restoreRequest:
+                description: >-
+                  The value of the annotation airfield.dev/restore-request that the condition
+                  RestoredInPlace is about.
+                nullable: true
+                type: string
+              restoreWindow:
+                description: The latest span of time in which every moment can be restored.
+                nullable: true
+                properties:
+                  from:
+                    description: The earliest moment.
+                    format: date-time
+                    type: string
+                  until:
+                    description: The latest. Absent while changes reach the target within seconds.
+                    format: date-time
+                    nullable: true
+                    type: string
+                required:
+                - from
+                type: object
               rotation:
                 description: The latest rotation of CAs and keys.
                 nullable: true
@@ -2052,6 +2082,79 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: localbackups.core.airfield.dev
+spec:
+  group: core.airfield.dev
+  names:
+    kind: LocalBackup
+    plural: localbackups
+    singular: localbackup
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.controlPlane
+      name: Control plane
+      type: string
+    - jsonPath: .spec.version
+      name: Version
+      type: string
+    - jsonPath: .spec.bytes
+      name: Bytes
+      type: integer
+    - jsonPath: .spec.time
+      name: Age
+      type: date
+    - jsonPath: .spec.restoreFrom
+      name: Restore from
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A backup is a full copy of a control plane in the backup target. It outlives
+          the control plane, and deleting it deletes the copy.
+        properties:
+          spec:
+            description: What the backup target holds.
+            properties:
+              bytes:
+                description: Its size as stored.
+                format: int64
+                type: integer
+              controlPlane:
+                description: The name of the control plane, which may be gone.
+                type: string
+              restoreFrom:
+                description: What a control plane's spec.restoreFrom takes.
+                type: string
+              time:
+                description: When it was taken.
+                format: date-time
+                type: string
+              version:
+                description: The Kubernetes version that wrote the data.
+                type: string
+            required:
+            - bytes
+            - controlPlane
+            - restoreFrom
+            - time
+            - version
+            type: object
+            x-kubernetes-validations:
+            - message: field is immutable
+              rule: self == oldSelf
+        required:
+        - spec
+        title: LocalBackup
+        type: object
+    served: true
+    storage: true
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -65,12 +65,118 @@ func (in *Addons) DeepCopyInto(out *Addons) {
 // DeepCopy returns a copy that shares nothing with the receiver.
 func (in *Addons) DeepCopy() *Addons { return clone(in) }
 
+// Backup is a kind of the fleet API.
 type Backup struct {
+	metav1.TypeMeta `json:",inline"`
+
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	Spec BackupSpec `json:"spec"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *Backup) DeepCopyInto(out *Backup) {
+	*out = *in
+	in.ObjectMeta.DeepCopyInto(&out.ObjectMeta)
+	in.Spec.DeepCopyInto(&out.Spec)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *Backup) DeepCopy() *Backup { return clone(in) }
+
+// DeepCopyObject implements runtime.Object.
+func (in *Backup) DeepCopyObject() runtime.Object { return in.DeepCopy() }
+
+// BackupList is a kind of the fleet API.
+type BackupList struct {
+	metav1.TypeMeta `json:",inline"`
+
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []Backup `json:"items"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *BackupList) DeepCopyInto(out *BackupList) {
+	*out = *in
+	in.ListMeta.DeepCopyInto(&out.ListMeta)
+	out.Items = cloneEach(in.Items)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *BackupList) DeepCopy() *BackupList { return clone(in) }
+
+// DeepCopyObject implements runtime.Object.
+func (in *BackupList) DeepCopyObject() runtime.Object { return in.DeepCopy() }
+
+type BackupPolicy struct {
+	// The time between scheduled backups, such as 30m, 1h30m or 1d; at least 10s. Without it, there are none.
+	Every string `json:"every,omitempty"`
+
+	// How many backups to keep, beside those for the purposes Continuous and Move. With a schedule, the default is 7. With neither this
+	// nor a schedule, the newest 10 are kept, beside all that were taken while one of the two was set.
+	Keep *int32 `json:"keep,omitempty"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *BackupPolicy) DeepCopyInto(out *BackupPolicy) {
+	*out = *in
+	out.Keep = clonePointer(in.Keep)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *BackupPolicy) DeepCopy() *BackupPolicy { return clone(in) }
+
+type BackupPurpose string
+
+const BackupPurposeContinuous BackupPurpose = "Continuous"
+const BackupPurposeMove BackupPurpose = "Move"
+const BackupPurposeRestore BackupPurpose = "Restore"
+
+type BackupReason string
+
+const BackupReasonScheduled BackupReason = "Scheduled"
+const BackupReasonRequested BackupReason = "Requested"
+const BackupReasonUpgrade BackupReason = "Upgrade"
+const BackupReasonRotation BackupReason = "Rotation"
+const BackupReasonSleep BackupReason = "Sleep"
+
+// What the backup target holds.
+type BackupSpec struct {
+	// Its size as stored.
+	Bytes int64 `json:"bytes"`
+
+	// The name of the control plane, which may be gone.
+	ControlPlane string `json:"controlPlane"`
+
+	// What a control plane's spec.restoreFrom takes.
+	RestoreFrom string `json:"restoreFrom"`
+
+	// When it was taken.
+	Time metav1.Time `json:"time"`
+
+	// The Kubernetes version that wrote the data.
+	Version string `json:"version"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *BackupSpec) DeepCopyInto(out *BackupSpec) {
+	*out = *in
+	in.Time.DeepCopyInto(&out.Time)
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *BackupSpec) DeepCopy() *BackupSpec { return clone(in) }
+
+type BackupSummary struct {
 	// Its size as stored.
 	Bytes int64 `json:"bytes"`
 
 	// What spec.restoreFrom takes.
 	Name string `json:"name"`
+
+	// Set if Airfield needed it: Continuous, for the changes to follow; Move; or Restore, of the state before one.
+	Purpose BackupPurpose `json:"purpose,omitempty"`
 
 	// Scheduled, Requested, Upgrade, Rotation or Sleep.
 	Reason BackupReason `json:"reason"`
@@ -86,39 +192,13 @@ type Backup struct {
 }
 
 // DeepCopyInto copies the receiver into out.
-func (in *Backup) DeepCopyInto(out *Backup) {
+func (in *BackupSummary) DeepCopyInto(out *BackupSummary) {
 	*out = *in
 	in.Time.DeepCopyInto(&out.Time)
 }
 
 // DeepCopy returns a copy that shares nothing with the receiver.
-func (in *Backup) DeepCopy() *Backup { return clone(in) }
-
-type BackupPolicy struct {
-	// The time between scheduled backups, such as 30m, 1h30m or 1d; at least 10s. Without it, there are none.
-	Every string `json:"every,omitempty"`
-
-	// How many backups to keep, whatever they were taken for. With a schedule, the default is 7. With neither this
-	// nor a schedule, the newest 10 are kept, beside all that were taken while one of the two was set.
-	Keep *int32 `json:"keep,omitempty"`
-}
-
-// DeepCopyInto copies the receiver into out.
-func (in *BackupPolicy) DeepCopyInto(out *BackupPolicy) {
-	*out = *in
-	out.Keep = clonePointer(in.Keep)
-}
-
-// DeepCopy returns a copy that shares nothing with the receiver.
-func (in *BackupPolicy) DeepCopy() *BackupPolicy { return clone(in) }
-
-type BackupReason string
-
-const BackupReasonScheduled BackupReason = "Scheduled"
-const BackupReasonRequested BackupReason = "Requested"
-const BackupReasonUpgrade BackupReason = "Upgrade"
-const BackupReasonRotation BackupReason = "Rotation"
-const BackupReasonSleep BackupReason = "Sleep"
+func (in *BackupSummary) DeepCopy() *BackupSummary { return clone(in) }
 
 // BootstrapConfig is a kind of the fleet API.
 type BootstrapConfig struct {
@@ -445,7 +525,8 @@ type ControlPlaneSpec struct {
 	// How many API servers run. At 0 everything stops and the data is kept.
 	Replicas *int32 `json:"replicas,omitempty"`
 
-	// The name of a backup to start from, as status.backups lists it. It can be set only at creation.
+	// A backup to start from, as status.backups lists it, or a moment: PROJECT/NAME@TIME, in RFC 3339, or
+	// PROJECT/NAME@latest. It can be set only at creation.
 	RestoreFrom string `json:"restoreFrom,omitempty"`
 
 	// Replaces CAs and keys, which revokes what they issued. Setting or changing it needs the verb rotate.
@@ -495,7 +576,7 @@ type ControlPlaneStatus struct {
 	AvailableReplicas *int32 `json:"availableReplicas,omitempty"`
 
 	// The backups that are kept, newest first.
-	Backups []Backup `json:"backups,omitempty"`
+	Backups []BackupSummary `json:"backups,omitempty"`
 
 	// The bootstrap configs that select the control plane, and how far each has come.
 	Bootstrap *BootstrapStatus `json:"bootstrap,omitempty"`
@@ -506,8 +587,8 @@ type ControlPlaneStatus struct {
 	// The version of the first start, or of the last upgrade that finished.
 	CompletedVersion string `json:"completedVersion,omitempty"`
 
-	// Ready, Available, RollingOut, Paused, Deleting, TunnelConnected, Sleeping, Bootstrapped, BackedUp, Restored,
-	// RevokedKeysInUse and Stalled.
+	// Ready, Available, RollingOut, Paused, Deleting, TunnelConnected, Sleeping, Bootstrapped, BackedUp,
+	// BackupStreaming, Restored, RestoredInPlace, RevokedKeysInUse and Stalled.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
 	// The same address, as host and port.
@@ -536,6 +617,12 @@ type ControlPlaneStatus struct {
 
 	// How many API servers exist.
 	Replicas *int32 `json:"replicas,omitempty"`
+
+	// The value of the annotation airfield.dev/restore-request that the condition RestoredInPlace is about.
+	RestoreRequest string `json:"restoreRequest,omitempty"`
+
+	// The latest span of time in which every moment can be restored.
+	RestoreWindow *RestoreWindow `json:"restoreWindow,omitempty"`
 
 	// The latest rotation of CAs and keys.
 	Rotation *RotationStatus `json:"rotation,omitempty"`
@@ -578,6 +665,7 @@ func (in *ControlPlaneStatus) DeepCopyInto(out *ControlPlaneStatus) {
 	out.ObservedGeneration = clonePointer(in.ObservedGeneration)
 	out.ReadyReplicas = clonePointer(in.ReadyReplicas)
 	out.Replicas = clonePointer(in.Replicas)
+	out.RestoreWindow = in.RestoreWindow.DeepCopy()
 	out.Rotation = in.Rotation.DeepCopy()
 	out.UnavailableReplicas = clonePointer(in.UnavailableReplicas)
 	out.UpToDateReplicas = clonePointer(in.UpToDateReplicas)
@@ -947,7 +1035,8 @@ type ProjectSpec struct {
 	// A name for people.
 	DisplayName string `json:"displayName,omitempty"`
 
-	// The member that holds the project. Airfield chooses one if it is left out. Immutable.
+	// The member that holds the project. Airfield chooses one if it is left out. Changing it moves the project, and
+	// needs the verb move.
 	Member string `json:"member,omitempty"`
 
 	// Limits the choice of member to those with these labels. Read once, at creation.
@@ -967,7 +1056,7 @@ func (in *ProjectSpec) DeepCopy() *ProjectSpec { return clone(in) }
 
 // What the member's manager last saw.
 type ProjectStatus struct {
-	// Ready, ControlPlaneReady if spec.controlPlane is set, and Reconciling or Stalled while one of those holds.
+	// Ready, ControlPlaneReady if spec.controlPlane is set, Moving since a move, and Reconciling or Stalled while one of those holds.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
 	// How many control planes the project holds.
@@ -1006,6 +1095,24 @@ func (in *ProjectStatus) DeepCopyInto(out *ProjectStatus) {
 
 // DeepCopy returns a copy that shares nothing with the receiver.
 func (in *ProjectStatus) DeepCopy() *ProjectStatus { return clone(in) }
+
+type RestoreWindow struct {
+	// The earliest moment.
+	From metav1.Time `json:"from"`
+
+	// The latest. Absent while changes reach the target within seconds.
+	Until *metav1.Time `json:"until,omitempty"`
+}
+
+// DeepCopyInto copies the receiver into out.
+func (in *RestoreWindow) DeepCopyInto(out *RestoreWindow) {
+	*out = *in
+	in.From.DeepCopyInto(&out.From)
+	out.Until = in.Until.DeepCopy()
+}
+
+// DeepCopy returns a copy that shares nothing with the receiver.
+func (in *RestoreWindow) DeepCopy() *RestoreWindow { return clone(in) }
 
 type Role string
 
