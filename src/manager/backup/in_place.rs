@@ -151,7 +151,7 @@ async fn begin(
     progress: &Progress,
 ) -> Result<InPlace, Error> {
     let (key, name) = (Key::of(plane), request.split('#').next().unwrap_or_default());
-    if !Point::parse(name).is_some_and(|it| Key::new(&it.project, &it.control_plane) == key) {
+    if Point::parse(name).is_none_or(|it| Key::new(&it.project, &it.control_plane) != key) {
         let message = format!("{RESTORE_REQUEST} must name one of this control plane's backups, or be {key}@TIME");
         return Err(Error::refused(Reason::BackupNotFound, message));
     } else if plane.spec.paused {

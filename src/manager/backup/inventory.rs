@@ -18,6 +18,7 @@ use super::sources;
 use super::target::target;
 use crate::api::backup::RESTORE_REQUEST;
 use crate::api::bootstrap::LocalBootstrapConfig;
+use crate::api::claim::CLAIM_LABEL;
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::identity::first_uid;
 use crate::api::project::LocalProject;
@@ -140,6 +141,10 @@ impl Controller<'_> {
             match sources::read(self.cx, project).await {
                 Err(Error::Refused(why)) => tracing::warn!(project, "{}, so a recovery brings none back", why.message),
                 found => inventory.sources = found?,
+            }
+            // What is on the hub stays there, and the hub copies what a recovered project names.
+            if self.cx.namespaces.get(&Key::cluster(project)).is_some_and(|it| it.labels().contains_key(CLAIM_LABEL)) {
+                inventory.sources.clear();
             }
         }
         Ok(archive.set_inventory(project, &inventory).await?)

@@ -21,7 +21,7 @@ use crate::api::bootstrap_record::BootstrapRecord;
 use crate::api::conditions::{Condition, READY, whole_seconds};
 use crate::api::control_plane::{AVAILABLE, LocalControlPlane};
 use crate::api::identity::first_uid;
-use crate::api::project_move::{Move, Stage};
+use crate::api::project_move::{Move, Stage, Tenure};
 use crate::api::reason::Reason;
 use crate::backup::{BackupId, Contents, Progress, Snapshot};
 use crate::contract::secrets::KEYS_SECRET;
@@ -69,7 +69,9 @@ pub async fn advance(
     };
     let for_stream = needs_base && moving.is_none() && plane.spec.replicas > 0;
     let due = due.or(for_stream.then_some((BackupReason::Scheduled, Some(BackupPurpose::Continuous))));
-    let due = due.filter(|_| !plane.is_down_for_sleep() && served.is_some());
+    // The destination may have taken over, and a later backup here would hide what it has written.
+    let is_offered = moving.is_none() && home.cx.tenure(&key.namespace) == Tenure::Leaving;
+    let due = due.filter(|_| !plane.is_down_for_sleep() && served.is_some() && !is_offered);
     if let Some(cause) = due {
         // They are stored only with the backup.
         let mut next = ledger.clone();
@@ -91,6 +93,7 @@ pub async fn advance(
 
     let until = |due: Timestamp| Duration::try_from(due.duration_since(Timestamp::now())).unwrap_or_default();
     let backup_in = if failure.is_some() { Some(RETRY) } else { served.and(ledger.next_scheduled(plane)).map(until) };
+    let backup_in = backup_in.filter(|_| !is_offered);
     let is_waiting = moving.is_some() && due.is_none() && served.is_some();
     let others = [ledger.needs_pruning.then_some(prune::RETRY), is_waiting.then_some(POLL)];
     let next = others.into_iter().chain([backup_in]).flatten().min();

@@ -37,8 +37,15 @@ pub async fn reconcile(this: &Bootstrap, key: Key) -> kube::Result<Next> {
     if !is_followed {
         this.digests.forget(&key);
     }
-    let Some(config) = config.filter(|_| this.cx.tenure(&key.namespace).serves()) else { return Ok(Next::OnChange) };
+    let Some(config) = config else { return Ok(Next::OnChange) };
     let api = Api::namespaced(this.cx.client.clone(), &key.namespace);
+    // The objects are another member's to remove.
+    if !this.cx.tenure(&key.namespace).serves() {
+        if is_deleting(&*config) {
+            remove_finalizer(&api, &*config, FINALIZER).await?;
+        }
+        return Ok(Next::OnChange);
+    }
     if !config.spec.deletes_its_objects() {
         remove_finalizer(&api, &*config, FINALIZER).await?;
     } else if !is_deleting(&*config) {

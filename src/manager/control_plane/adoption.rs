@@ -11,6 +11,7 @@ use super::releases::wanted_version;
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::hosting::{NAMESPACE_PREFIX, OWNER_UID_LABEL, belongs_to};
 use crate::api::names::{CONTROL_PLANE_FINALIZER as FINALIZER, PROJECT_UID_LABEL};
+use crate::api::project_move::Tenure;
 use crate::api::reason::Reason;
 use crate::contract::Problem;
 use crate::manager::Context;
@@ -106,7 +107,9 @@ impl Controller {
         if let Some(home) = homes.iter().find(|home| belongs_to(home, &uid)) {
             return Ok(home.name_any());
         }
-        let adopted = place(&homes, &key, &project, limit)?;
+        // One that moves here brings its own data, and a cancelled move deletes its namespace.
+        let is_arriving = cx.tenure(&key.namespace) == Tenure::Arriving;
+        let adopted = place(&homes, &key, &project, limit)?.filter(|_| !is_arriving);
         if let Some(name) = former.filter(|_| adopted.is_none()) {
             return Err(lost(name).into());
         }

@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use super::copy::Copy;
 use super::exchange::{Arrival, Handover, Heartbeat, Offer};
 use super::load::{self, Follower};
-use super::offer::obstacle;
+use super::offer::{maintenance, obstacle};
 use super::{POLL, SLOW_POLL, forward, import};
 use crate::api::claim::CLAIM_LABEL;
 use crate::api::conditions::{self, READY};
@@ -137,6 +137,12 @@ pub async fn settle(copy: &Copy<'_>) -> Result<Next, Error> {
         if is_deleting(&*plane) || !home.read::<Restore>().await?.is_some_and(|it| it.is_move) {
             continue;
         } else if Ledger::of(&plane, home.read().await?).for_move(&copy.moving).is_none() {
+            // It may have been scaled since it arrived, and its backup needs either etcd alone or all of it.
+            if plane.spec.replicas == 0 {
+                home.maintain(maintenance()).await?;
+            } else if home.read::<Maintenance>().await?.is_some_and(|it| it.why.reason == Reason::Moving) {
+                home.remove::<Maintenance>().await?;
+            }
             waiting.push(plane.name_any());
         } else if home.read::<Maintenance>().await?.is_some_and(|it| it.why.reason == Reason::Moving) {
             home.remove::<Maintenance>().await?;
