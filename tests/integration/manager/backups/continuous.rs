@@ -108,6 +108,7 @@ async fn streaming(hub: &Cluster) -> Value {
     awaited(hub, &format!("controlplane {PLANE}"), |it| {
         let window = &it["status"]["restoreWindow"];
         condition(it, "BackupStreaming")["reason"] == "Streaming"
+            && it["status"]["backups"][0].is_object()
             && window["from"].is_string()
             && window["until"].is_null()
     })
