@@ -1,15 +1,15 @@
 # shellcheck shell=bash
-# Runs a command of tests/go on a fleet of three members. Sourced by other scripts.
+# Runs a command of tests/go on a fleet of its own. Sourced by other scripts.
 
 source hack/tools.sh
 
-# on_fleet COMMAND PROFILE [--dir D] [FLAG...]
+# on_fleet COMMAND MEMBERS PROFILE [--dir D] [FLAG...]
 #
 # AIRFIELD names a binary to use in place of building one. With --dir, the fleet's data is kept and used again;
 # without, only the logs of a failure are. The fleet is always stopped.
 on_fleet() {
-  local command=$1 profile=$2 flags=()
-  shift 2
+  local command=$1 members=$2 profile=$3 flags=()
+  shift 3
   dir='' keep=''
   while (($#)); do
     case $1 in
@@ -27,7 +27,7 @@ on_fleet() {
   local driver=$target/tmp/tests-go
   (cd tests/go && go build -buildvcs=false -o "$driver")
   if [[ " ${flags[*]} " =~ \ (-h|--help)\  ]]; then
-    sed -n '2,/^[^#]/s/^# \?//p' "hack/$command"
+    sed -n '2,/^[^#]/s/^# \?//p' "hack/${0##*/}"
     exec "$driver" "$command" --help
   fi
   if [[ -z ${AIRFIELD:-} ]]; then
@@ -37,13 +37,15 @@ on_fleet() {
 
   if [[ -n $dir ]]; then keep=yes; else dir=$(mktemp -d --tmpdir "airfield-$command.XXXXXX"); fi
   trap stop_fleet EXIT
-  "$AIRFIELD" dev up --dir "$dir" --members 3 --empty >/dev/null
+  "$AIRFIELD" dev up --dir "$dir" --members "$members" --empty >/dev/null
   PATH=$("$AIRFIELD" dev binaries):$PATH "$driver" "$command" --airfield "$AIRFIELD" --dir "$dir" "${flags[@]}"
 }
 
 stop_fleet() {
   if (($? == 0)) && [[ -z $keep ]]; then
     "$AIRFIELD" dev down --dir "$dir" --purge
+    # A purge deletes only what the fleet made.
+    rm -rf "$dir"
   else
     "$AIRFIELD" dev down --dir "$dir"
   fi

@@ -21,6 +21,7 @@ pub const RESTORED: &str = "Restored";
 pub const BACKUP_STREAMING: &str = "BackupStreaming";
 /// Annotation of a control plane, `POINT#TOKEN`: each new value asks for one restore in place.
 pub const RESTORE_REQUEST: &str = "airfield.dev/restore-request";
+pub(super) const MAX_RESTORE_REQUEST: usize = 400;
 /// Condition: how the restore in `status.restoreRequest` is going.
 pub const RESTORED_IN_PLACE: &str = "RestoredInPlace";
 /// Annotation of a control plane: each new value asks for one backup.

@@ -7,7 +7,7 @@ use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::backup::BackupPolicy;
+use super::backup::{BackupPolicy, MAX_RESTORE_REQUEST, RESTORE_REQUEST, RESTORED_IN_PLACE};
 use super::bootstrap::{BootstrapStatus, ConfigState};
 use super::conditions::{self, Condition};
 pub use super::control_plane_status::*;
@@ -168,6 +168,19 @@ impl LocalControlPlane {
 
     pub fn condition(&self, type_: &str) -> Option<&Condition> {
         conditions::find(self.conditions(), type_)
+    }
+
+    /// The restore in place that is asked for, cut to what a status repeats.
+    pub fn restore_request(&self) -> Option<String> {
+        let asked = self.metadata.annotations.as_ref()?.get(RESTORE_REQUEST)?;
+        Some(asked[..asked.floor_char_boundary(MAX_RESTORE_REQUEST)].to_owned())
+    }
+
+    /// Whether the status shows a request that is new or underway.
+    pub fn awaits_restore_in_place(&self) -> bool {
+        let answered = self.status.as_ref().and_then(|status| status.restore_request.clone());
+        self.restore_request().is_some_and(|asked| Some(asked) != answered)
+            || self.condition(RESTORED_IN_PLACE).is_some_and(|it| it.reason == Reason::Restoring)
     }
 
     pub fn rotation(&self) -> Option<&RotationStatus> {

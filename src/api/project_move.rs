@@ -26,6 +26,8 @@ pub struct Move {
     pub id: String,
     pub from: Side,
     pub to: Side,
+    /// The fingerprint of the backup target that decides it.
+    pub target: String,
     /// Whether Shared control planes keep their host names.
     pub keeps_hosts: bool,
     pub stage: Stage,

@@ -15,7 +15,7 @@ use super::seal::Keys;
 use super::segment::SERVER_LEASES;
 use super::snapshot::Snapshot;
 use super::store::Store;
-use super::{BackupId, Cursor, Error, Hold, Inventory, Listing, Progress, Sibling, Task};
+use super::{BackupId, Error, Hold, Inventory, Listing, Progress, Sibling, Task};
 use crate::text;
 
 /// A part is closed once it holds this much.
@@ -155,8 +155,8 @@ impl Archive {
         self.unseal(&name, sealed).await.and_then(|part| decode(&part)).ok_or_else(|| fault("cannot be read"))
     }
 
-    pub(super) fn report_changes(&self, id: &BackupId, cursor: &Cursor) {
-        self.progress.set(Task::Replaying, id, cursor.segments, None);
+    pub(super) fn report_changes(&self, id: &BackupId, segments: usize) {
+        self.progress.set(Task::Replaying, id, segments, None);
     }
 
     /// The whole backups under a project's name, oldest first.
@@ -205,20 +205,25 @@ impl Archive {
     pub async fn fingerprint(&self) -> Result<String, Error> {
         loop {
             match self.store.get(ID_FILE).await? {
-                Some(id) => return Ok(self.keys.fingerprint(&id)),
+                Some(id) => return Ok(self.keys.fingerprints(&id).next().unwrap_or_default()),
                 None => self.store.create(ID_FILE, hex::encode(rand::random::<[u8; 16]>()).into()).await?,
             };
         }
     }
 
+    /// Whether this is the target that had `fingerprint`, also if the key has been rotated since.
+    pub async fn had_fingerprint(&self, fingerprint: &str) -> Result<bool, Error> {
+        Ok(self.store.get(ID_FILE).await?.is_some_and(|id| self.keys.fingerprints(&id).any(|it| it == fingerprint)))
+    }
+
     pub async fn put_json(&self, name: &str, value: &impl Serialize) -> Result<(), Error> {
-        self.put(name, serde_json::to_vec(value).map_err(|_| Error::Seal)?).await
+        let sealed = self.seal(name, serde_json::to_vec(value).map_err(|_| Error::Seal)?).await?;
+        Ok(self.store.put(name, sealed).await?)
     }
 
     /// Returns false, and writes nothing, if the file exists.
     pub async fn create_json(&self, name: &str, value: &impl Serialize) -> Result<bool, Error> {
-        let sealed = self.seal(name, serde_json::to_vec(value).map_err(|_| Error::Seal)?).await?;
-        Ok(self.store.create(name, sealed).await?)
+        self.create(name, serde_json::to_vec(value).map_err(|_| Error::Seal)?).await
     }
 
     pub async fn get_json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Error> {
@@ -230,8 +235,8 @@ impl Archive {
         Ok(self.store.delete(name).await?)
     }
 
-    pub(super) async fn put(&self, name: &str, content: Vec<u8>) -> Result<(), Error> {
-        Ok(self.store.put(name, self.seal(name, content).await?).await?)
+    pub(super) async fn create(&self, name: &str, content: Vec<u8>) -> Result<bool, Error> {
+        Ok(self.store.create(name, self.seal(name, content).await?).await?)
     }
 
     pub(super) async fn get(&self, name: &str) -> Result<Option<Vec<u8>>, Error> {
@@ -282,6 +287,25 @@ fn decode(mut part: &[u8]) -> Option<Vec<Entry>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::reconcile::manifest::{secret_data, string_map};
+
+    impl Archive {
+        /// Each letter of `keys` stands for one.
+        pub fn in_folder(folder: &std::path::Path, keys: &str) -> Self {
+            let key = String::from_iter(keys.chars().map(|letter| letter.to_string().repeat(32) + "\n"));
+            let settings = string_map([("key", &key), ("url", &format!("file://{}", folder.display()))]);
+            Self::open(&Secret { data: Some(secret_data(&settings)), ..Secret::default() }).unwrap()
+        }
+    }
+
+    #[tokio::test]
+    async fn a_target_is_known_again_after_a_new_key_but_not_when_it_is_empty() {
+        let [one, other] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let first = Archive::in_folder(one.path(), "a").fingerprint().await.unwrap();
+        for (folder, keys, is_same) in [(&one, "ba", true), (&one, "b", false), (&other, "a", false)] {
+            assert_eq!(Archive::in_folder(folder.path(), keys).had_fingerprint(&first).await.unwrap(), is_same);
+        }
+    }
 
     #[test]
     fn entries_read_back_and_a_cut_one_is_noticed() {

@@ -76,7 +76,7 @@ impl Loader {
                 self.cursor = cursor;
                 break;
             };
-            archive.report_changes(&self.backup, &cursor);
+            archive.report_changes(&self.backup, cursor.segments);
             segment.readers.iter().for_each(|readers| self.secrets.learn(&readers.keys));
             segment.changes.retain(|change| change.revision <= until);
             self.uncompacted += segment.changes.iter().map(Change::size).sum::<usize>();

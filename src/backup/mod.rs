@@ -32,7 +32,7 @@ pub use moment::Moment;
 pub use owners::Decision;
 pub use point::Point;
 pub use progress::{Position, Progress, Task};
-pub use segment::{Pending, Readers};
+pub use segment::{Pending, Readers, Segment};
 pub use snapshot::Snapshot;
 use store::StoreError;
 pub use stream::Cursor;

@@ -18,11 +18,21 @@ pub struct Moment {
     /// Why later changes that were asked for are out of reach.
     pub fault: Option<Error>,
     change_bytes: u64,
+    /// Whether its stream has a later change.
+    is_followed: bool,
 }
 
 impl Moment {
     pub fn of(backup: BackupId, manifest: Manifest) -> Self {
-        Self { backup, revision: manifest.revision, manifest, time: None, fault: None, change_bytes: 0 }
+        Self {
+            backup,
+            revision: manifest.revision,
+            manifest,
+            time: None,
+            fault: None,
+            change_bytes: 0,
+            is_followed: false,
+        }
     }
 
     /// The quota that etcd needs to hold it, if its default may not do.
@@ -81,9 +91,22 @@ impl Archive {
         Ok(moment)
     }
 
+    /// Whether the target shows that changes between `moment` and the time that it was asked for may not have been saved.
+    ///
+    /// `moment` starts from the last backup before that time.
+    pub async fn has_gap_after(&self, moment: &Moment) -> Result<bool, Error> {
+        let (id, stream) = (&moment.backup, &moment.manifest.contents.stream);
+        if moment.is_followed || stream.is_none() {
+            return Ok(stream.is_none());
+        }
+        let listing = self.listing(&id.project, &id.control_plane).await?;
+        let Some(next) = listing.whole().find(|it| it.is_later_than(id)) else { return Ok(false) };
+        Ok(self.manifest(next).await?.contents.stream != *stream)
+    }
+
     async fn advance(&self, moment: &mut Moment, cursor: &mut Cursor, until: Timestamp) -> Result<(), Error> {
         while let Some(segment) = self.read_on(cursor).await? {
-            self.report_changes(&moment.backup, cursor);
+            self.report_changes(&moment.backup, cursor.segments);
             let taken = segment.changes.iter().take_while(|change| change.time <= until.as_millisecond()).count();
             if let Some(last) = segment.changes[..taken].last() {
                 (moment.revision, moment.time) = (last.revision, Timestamp::from_millisecond(last.time).ok());
@@ -93,6 +116,7 @@ impl Archive {
                 (moment.manifest.contents.version, moment.manifest.contents.keys) = (readers.version, readers.keys);
             }
             if taken < segment.changes.len() {
+                moment.is_followed = true;
                 return Ok(());
             }
         }

@@ -30,10 +30,10 @@ impl Keys {
         Ok(Self(keys))
     }
 
-    /// Of the key that seals.
-    pub fn fingerprint(&self, salt: &[u8]) -> String {
-        let key = hmac::Key::new(hmac::HMAC_SHA256, self.0.first().map_or(&[], String::as_bytes));
-        hex::encode(&hmac::sign(&key, salt).as_ref()[..8])
+    /// One for each key, in their order.
+    pub fn fingerprints(&self, salt: &[u8]) -> impl Iterator<Item = String> {
+        let keys = self.0.iter().map(|key| hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes()));
+        keys.map(|key| hex::encode(&hmac::sign(&key, salt).as_ref()[..8]))
     }
 
     pub fn seal(&self, name: &str, content: &[u8]) -> Option<Vec<u8>> {

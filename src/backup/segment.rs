@@ -63,6 +63,13 @@ pub struct Segment {
     pub readers: Option<Readers>,
 }
 
+impl Segment {
+    /// Of its last change.
+    pub fn time(&self) -> Option<Timestamp> {
+        Timestamp::from_millisecond(self.changes.last()?.time).ok()
+    }
+}
+
 /// The changes after revision `from` that are not in the target yet.
 pub struct Pending {
     pub from: i64,

@@ -34,8 +34,9 @@ impl Cursor {
 }
 
 impl Archive {
-    pub async fn append(&self, stream: &BackupId, from: i64, segment: &Segment) -> Result<(), Error> {
-        self.put(&file(stream, from), segment.encode_to_vec()).await
+    /// Returns false, and writes nothing, if a segment follows `from` already.
+    pub async fn append(&self, stream: &BackupId, from: i64, segment: &Segment) -> Result<bool, Error> {
+        self.create(&file(stream, from), segment.encode_to_vec()).await
     }
 
     /// The revision that each segment follows, in order.
@@ -146,6 +147,15 @@ fn unneeded<'a>(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn a_late_upload_replaces_no_segment() {
+        let folder = tempfile::tempdir().unwrap();
+        let (archive, stream) = (Archive::in_folder(folder.path(), "a"), BackupId::parse("p/c/1-u").unwrap());
+        let append = async |to| archive.append(&stream, 1, &Segment { to, ..Segment::default() }).await.unwrap();
+        assert_eq!([append(3).await, append(2).await], [true, false]);
+        assert_eq!(archive.segment(&stream, 1).await.unwrap().unwrap().to, 3);
+    }
 
     #[test]
     fn pruning_keeps_every_change_after_the_oldest_backup() {

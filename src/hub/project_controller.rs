@@ -13,7 +13,7 @@ use super::claims::superseded;
 use super::members::Link;
 use super::moves;
 use super::rbac::bindings::Access;
-use super::state::Hub;
+use super::state::{Hub, UpkeepError};
 use crate::api::claim::Claim;
 use crate::api::identity::first_uid;
 use crate::api::kinds::Kind;
@@ -30,14 +30,6 @@ const CREATE_GRACE_PERIOD: Duration = Duration::from_secs(40);
 /// How long a claim outlives its project while the view still shows contents.
 const CONTENTS_MAY_LAG: Duration = Duration::from_secs(1);
 const RECHECK: Duration = Duration::from_secs(5);
-
-#[derive(Debug, thiserror::Error)]
-pub(super) enum UpkeepError {
-    #[error("a request failed")]
-    Request(#[from] kube::Error),
-    #[error("no answer in time")]
-    Timeout(#[from] tokio::time::error::Elapsed),
-}
 
 /// What the view says of one name.
 struct NameState {

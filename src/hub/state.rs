@@ -16,6 +16,15 @@ use super::settings::ArgoCdSettings;
 use crate::reconcile::EventRecorder;
 use crate::view::View;
 
+/// Why a step of one of the hub's controllers failed.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum UpkeepError {
+    #[error("a request failed")]
+    Request(#[from] kube::Error),
+    #[error("no answer in time")]
+    Timeout(#[from] tokio::time::error::Elapsed),
+}
+
 pub struct Hub {
     pub client: Client,
     /// Where the server keeps its own objects.

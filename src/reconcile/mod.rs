@@ -26,6 +26,6 @@ pub use queue::{Next, Queue};
 pub use slots::{Slot, Slots};
 pub use source_watches::SourceWatches;
 pub use write::{
-    add_finalizer, apply_status, delete_exactly, has_finalizer, is_deleting, is_outdated, is_status_applied, put,
-    remove_finalizer,
+    add_finalizer, apply_status, delete_exactly, has_finalizer, is_deleting, is_outdated, is_status_applied, outdated,
+    put, remove_finalizer,
 };

@@ -60,6 +60,11 @@ pub fn is_outdated(error: &kube::Error) -> bool {
     matches!(error, kube::Error::Api(status) if matches!(status.code, 404 | 409))
 }
 
+/// The conflict that a write would get, for a reader that finds its cache behind.
+pub fn outdated(why: &str) -> kube::Error {
+    kube::Error::Api(kube::core::Status::failure(why, "Conflict").with_code(409).boxed())
+}
+
 fn unless_gone(result: kube::Result<()>) -> kube::Result<()> {
     match result {
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),

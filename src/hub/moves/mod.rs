@@ -12,8 +12,7 @@ use tokio::time::{Instant, timeout};
 
 pub use self::plan::needs_claim;
 use self::plan::{Counterparts, Step};
-use super::project_controller::UpkeepError;
-use super::state::Hub;
+use super::state::{Hub, UpkeepError};
 use crate::reconcile::{Key, Next, Queue};
 use crate::view::Fleet;
 

@@ -200,7 +200,7 @@ mod tests {
     }
 
     fn moving(stage: Stage) -> Move {
-        Move { id: "1".to_owned(), from: side("a"), to: side("b"), keeps_hosts: true, stage }
+        Move { id: "1".to_owned(), from: side("a"), to: side("b"), target: String::new(), keeps_hosts: true, stage }
     }
 
     /// The project `shop` is leaving `a` for `b`, with one control plane.

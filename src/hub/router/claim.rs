@@ -18,8 +18,8 @@ use crate::api::namespace_request::NamespaceRequest;
 use crate::hub::admission::Review;
 use crate::hub::members::Link;
 use crate::hub::placement::{self, Arrival, Candidate, Constraints};
-use crate::hub::project_controller::UpkeepError;
 use crate::hub::resource_quotas::Hold;
+use crate::hub::state::UpkeepError;
 use crate::reconcile::is_outdated;
 use crate::view::{Fleet, Key, Outcome};
 

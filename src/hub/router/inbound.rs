@@ -15,6 +15,14 @@ use crate::view::Object;
 pub const MODIFIED: &str =
     "the object has been modified; please apply your changes to the latest version and try again";
 
+/// What a document is: an object, an apply configuration or a merge patch.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Whole,
+    Applied,
+    Patch,
+}
+
 /// Translates an object, an apply configuration or a merge patch.
 pub fn translate(kind: Kind, name: &str, document: &mut Value) -> Result<(), ApiError> {
     let backing = kind.info().backing.map_or("", |backing| backing.kind);

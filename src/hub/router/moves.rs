@@ -3,8 +3,8 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::inbound::Form;
 use super::preflight::{self, Proposal, Refusal};
-use super::update::Form;
 use super::{Route, inbound};
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::error::ApiError;
@@ -83,12 +83,12 @@ impl Route<'_> {
         }
         let destination = self.destination(&asked).map_err(|refusal| self.cannot_move(&asked, &refusal))?;
         let accepts_new_address = document["metadata"]["annotations"][ACCEPT_NEW_ADDRESS] == "true";
-        let keeps_hosts = self.preflight(source, &destination, &after, accepts_new_address).await?;
+        let (target, keeps_hosts) = self.preflight(source, &destination, &after, accepts_new_address).await?;
         self.check_namespace_is_free(&destination, claim.map(|claim| claim.namespace_uid)).await?;
 
         let side = |member: &Link| Side { name: member.name.to_string(), uid: member.uid.to_string() };
         let (id, from, to) = (uuid::Uuid::new_v4().to_string(), side(source), side(&destination));
-        let begun = Move { id, from, to, keeps_hosts, stage: Stage::Leaving };
+        let begun = Move { id, from, to, target, keeps_hosts, stage: Stage::Leaving };
         let Some(annotations) = inbound::section(document, &["metadata", "annotations"]) else {
             return Err(ApiError::BadRequest("metadata.annotations must be a map".to_owned()));
         };
@@ -123,14 +123,14 @@ impl Route<'_> {
         }
     }
 
-    /// Returns whether Shared control planes keep their host names.
+    /// Returns the target's fingerprint, and whether Shared control planes keep their host names.
     async fn preflight(
         &self,
         source: &Link,
         destination: &Link,
         project: &Value,
         accepts_new_address: bool,
-    ) -> Result<bool, ApiError> {
+    ) -> Result<(String, bool), ApiError> {
         let (members, view) = (&self.hub.members, &self.hub.view);
         let (from, to) = tokio::join!(members.offered_now(source), members.offered_now(destination));
         let refuse = |refusal: Refusal| self.cannot_move(&destination.name, &refusal);
@@ -154,7 +154,8 @@ impl Route<'_> {
         };
         drop(objects);
         drop(fleet);
-        preflight::check(&proposal).map_err(refuse)
+        let keeps_hosts = preflight::check(&proposal).map_err(refuse)?;
+        Ok((from.target.clone().unwrap_or_default(), keeps_hosts))
     }
 
     fn cannot_move(&self, to: &str, refusal: &Refusal) -> ApiError {

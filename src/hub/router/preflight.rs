@@ -2,7 +2,6 @@
 
 use kube::ResourceExt;
 
-use crate::api::backup::{RESTORE_REQUEST, RESTORED_IN_PLACE};
 use crate::api::control_plane::{ControlPlaneStatus, LocalControlPlane, ServiceType, UpgradeState};
 use crate::api::project_move::ACCEPT_NEW_ADDRESS;
 use crate::api::reason::Reason;
@@ -109,9 +108,7 @@ fn operation(plane: &LocalControlPlane) -> Option<&'static str> {
     let Some(status) = started(plane) else { return plane.spec.restore_from.as_ref().map(|_| "restored") };
     let version = |text: &String| text.parse::<Version>().ok();
     let asked_serial = plane.spec.rotation.as_ref().map(|rotation| rotation.serial);
-    if plane.annotations().get(RESTORE_REQUEST).is_some_and(|asked| Some(asked) != status.restore_request.as_ref())
-        || plane.condition(RESTORED_IN_PLACE).is_some_and(|it| it.reason == Reason::Restoring)
-    {
+    if plane.awaits_restore_in_place() {
         Some("restored")
     } else if status.upgrades.iter().any(|upgrade| upgrade.state == UpgradeState::Running)
         || status.completed_version.as_ref().is_some_and(|completed| version(completed) != version(&plane.spec.version))
@@ -142,6 +139,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::api::backup::RESTORE_REQUEST;
     use crate::api::kinds::Kind;
     use crate::api::schema::apply_defaults;
 

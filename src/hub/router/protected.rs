@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::inbound;
-use super::update::Form;
+use super::inbound::Form;
 use crate::api::project_move::PROTECTED;
 use crate::view::Object;
 

@@ -6,6 +6,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::exchange::is_outdated;
+use super::inbound::Form;
 use super::mutation::Changes;
 use super::verb::{APPLY, JSON_PATCH, MERGE_PATCH, PUT, Verb};
 use super::{Reply, Route, finalizers, inbound, moves, own_plane, protected};
@@ -29,13 +30,6 @@ pub enum Edit {
     Apply(Value),
     /// The create of a project that has a placeholder, as a merge patch.
     Complete(Value),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Form {
-    Whole,
-    Applied,
-    Patch,
 }
 
 impl Edit {

@@ -13,7 +13,6 @@ use parking_lot::Mutex;
 
 use super::error::{Error, RETRY};
 use super::find::may_restore;
-use super::in_place;
 use super::stream::Streams;
 use super::target::target;
 use crate::api::backup::{BackupSpec, LocalBackup};
@@ -148,7 +147,7 @@ impl Controller<'_> {
         }
         let listing = archive.listing(&id.project, &id.control_plane).await?;
         let plane = cx.control_planes.get(&Key::new(&id.project, &id.control_plane));
-        let is_restoring = plane.as_ref().is_some_and(|plane| in_place::is_pending(plane));
+        let is_restoring = plane.as_ref().is_some_and(|plane| plane.awaits_restore_in_place());
         if Tenure::of(project.annotations()) != Tenure::Owner || is_restoring || listing.is_held(id, Timestamp::now()) {
             return Ok(false);
         }

@@ -24,10 +24,19 @@ pub async fn open(
 ) -> Result<(Archive, Moment), Error> {
     let (archive, id, manifest) = base(cx, plane, name).await?;
     let archive = archive.reporting_to(progress);
-    let mut moment = archive.moment(id, manifest, Point::parse(name).and_then(|point| point.until)).await?;
+    let point = Point::parse(name);
+    let mut moment = archive.moment(id, manifest, point.as_ref().and_then(|point| point.until)).await?;
     if let Some(fault) = moment.fault.take() {
         let good = moment.time.map_or_else(|| moment.backup.to_string(), |time| format!("{}@{time}", moment.backup));
         return Err(Error::refused(Reason::BackupDamaged, format!("{fault}; {good} is whole")));
+    }
+    if let Some(Point { backup: None, until: Some(time), .. }) = point
+        && time != Timestamp::MAX
+        && archive.has_gap_after(&moment).await?
+    {
+        let last = &moment.backup;
+        let message = format!("Changes were not being saved at {time}; {last}@latest is the last state before that");
+        return Err(Error::refused(Reason::BackupNotFound, message));
     }
     match mismatch(&plane.spec, &moment.manifest.contents) {
         Some(why) => Err(Error::refused(Reason::BackupMismatch, why)),

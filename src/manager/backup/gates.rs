@@ -4,7 +4,6 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 
-use super::in_place;
 use super::ledger::Ledger;
 use super::namespace::OwnNamespace;
 use crate::api::backup::{BACKED_UP, BACKUP_TARGET, RESTORED};
@@ -51,7 +50,7 @@ fn is_arriving(cx: &Context, plane: &LocalControlPlane) -> bool {
 /// Whether a move or a restore in place needs its operator.
 pub fn needs_it_awake(cx: &Context, plane: &LocalControlPlane) -> bool {
     let stage = cx.move_of(&Key::of(plane).namespace).map(|moving| moving.stage);
-    in_place::is_pending(plane) || matches!(stage, Some(Stage::Leaving | Stage::Arriving | Stage::Arrived))
+    plane.awaits_restore_in_place() || matches!(stage, Some(Stage::Leaving | Stage::Arriving | Stage::Arrived))
 }
 
 /// Where the member has a target, a minor upgrade waits for a backup taken since it was asked for.

@@ -25,7 +25,6 @@ use crate::contract::{Maintenance, Problem, StoredInConfigMap};
 use crate::manager::Context;
 use crate::reconcile::{Key, MetadataPatch, Next};
 
-const MAX_REQUEST: usize = 400;
 const POLL: Duration = Duration::from_millis(250);
 /// An operator of an earlier release never stops the API servers.
 const STOP_TIMEOUT: SignedDuration = SignedDuration::from_mins(5);
@@ -90,17 +89,6 @@ pub struct Report {
     pub next: Next,
 }
 
-fn request(plane: &LocalControlPlane) -> Option<String> {
-    plane.annotations().get(RESTORE_REQUEST).map(|text| text[..text.floor_char_boundary(MAX_REQUEST)].to_owned())
-}
-
-/// Whether the status shows a request that is new or underway.
-pub fn is_pending(plane: &LocalControlPlane) -> bool {
-    let answered = plane.status.as_ref().and_then(|status| status.restore_request.clone());
-    request(plane).is_some_and(|asked| Some(asked) != answered)
-        || plane.condition(RESTORED_IN_PLACE).is_some_and(|it| it.reason == Reason::Restoring)
-}
-
 /// Takes one step. `None` if no restore was ever asked for.
 pub async fn advance(
     cx: &Context,
@@ -109,11 +97,11 @@ pub async fn advance(
     progress: &Progress,
 ) -> Result<Option<Report>, Error> {
     let Some(home) = OwnNamespace::of(cx, plane) else {
-        return Ok(request(plane).map(|asked| InPlace::refused(asked, has_no_data()).report(None)));
+        return Ok(plane.restore_request().map(|asked| InPlace::refused(asked, has_no_data()).report(None)));
     };
     let stored = home.read::<InPlace>().await?;
     let is_new = |asked: &String| stored.as_ref().is_none_or(|last| !last.is_underway() && last.request != *asked);
-    let state = match (request(plane).filter(is_new), stored) {
+    let state = match (plane.restore_request().filter(is_new), stored) {
         (Some(request), _) => match begin(&home, plane, &request, streams, progress).await {
             Ok(state) => state,
             Err(error) => InPlace::refused(request, problem(error)?),
@@ -126,7 +114,18 @@ pub async fn advance(
                 home.remove::<Maintenance>().await?;
                 InPlace { stage, ..state }
             }
-            Err(error) => return Ok(Some(state.report(Some(error.condition(RESTORED_IN_PLACE)?)))),
+            Err(error) => {
+                // Nothing serves until etcd is filled, so another backup may take the place of one that fails.
+                let outcome =
+                    match plane.restore_request().filter(|it| *it != state.request && state.stage == Stage::Loading) {
+                        Some(other) => begin(&home, plane, &other, streams, progress).await,
+                        None => Err(error),
+                    };
+                match outcome {
+                    Ok(other) => InPlace { stage: Stage::Loading, ..other },
+                    Err(error) => return Ok(Some(state.report(Some(error.condition(RESTORED_IN_PLACE)?)))),
+                }
+            }
         },
         (None, state) => return Ok(state.map(|state| state.report(None))),
     };

@@ -5,24 +5,23 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{ObjectMeta, PartialObjectMeta};
+use kube::api::PartialObjectMeta;
 use kube::runtime::watcher;
 use kube::{Api, CustomResourceExt, Resource, ResourceExt};
 use parking_lot::Mutex;
-use serde::Serialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::definition::definition;
 use super::error::Error;
 use super::sources;
 use super::target::target;
-use crate::api::backup::RESTORE_REQUEST;
 use crate::api::bootstrap::LocalBootstrapConfig;
 use crate::api::claim::CLAIM_LABEL;
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::identity::first_uid;
 use crate::api::project::LocalProject;
-use crate::api::project_move::{PROTECTED, Tenure};
+use crate::api::project_move::Tenure;
 use crate::backup::{Inventory, Sibling};
 use crate::manager::Context;
 use crate::reconcile::manifest::{fingerprint, to_json};
@@ -84,7 +83,7 @@ impl Controller<'_> {
         }
         let planes = self.cx.control_planes.in_namespace(&key.name);
         let has_backups = planes.iter().any(|it| it.status.as_ref().is_some_and(|it| !it.backups.is_empty()));
-        let sources = if has_backups { sources::version(self.cx, &key.name).await.ok() } else { None };
+        let sources = if has_backups { sources::version(self.cx, &key.name, |_| true).await.ok() } else { None };
         let state = fingerprint(&(self.fingerprint(&project), sources));
         let mut outcome = Ok(());
         if seen.fingerprint.as_ref() != Some(&state) {
@@ -176,18 +175,6 @@ pub async fn bootstrap_configs(cx: &Context, project: &str) -> kube::Result<Vec<
 
 pub fn sibling(plane: &LocalControlPlane) -> Sibling {
     Sibling { uid: first_uid(plane), restore_from: plane.spec.restore_from.clone(), ..Sibling::default() }
-}
-
-/// What it takes to make the object again.
-pub fn definition(object: &(impl Resource + Serialize)) -> Value {
-    let mut annotations = object.annotations().clone();
-    annotations.retain(|key, _| !PROTECTED.contains(&key.as_str()) && key != RESTORE_REQUEST);
-    let (labels, annotations) = (Some(object.labels().clone()), Some(annotations));
-    let metadata = ObjectMeta { name: Some(object.name_any()), labels, annotations, ..ObjectMeta::default() };
-    let mut whole = to_json(object);
-    whole["metadata"] = to_json(&metadata);
-    whole.as_object_mut().map(|fields| fields.remove("status"));
-    whole
 }
 
 /// The project's control planes that this manager cannot decode. A list without them would say that they were deleted.

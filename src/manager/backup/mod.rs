@@ -4,6 +4,7 @@
 //! decides by the ConfigMaps in that namespace, which no tenant can write, and only reports in the status.
 
 mod catalog;
+mod definition;
 mod error;
 mod find;
 pub mod gates;
@@ -113,7 +114,7 @@ async fn advance(
     streams: &Streams,
     progress: &Progress,
 ) -> kube::Result<Next> {
-    if is_deleting(plane) || (plane.spec.paused && !in_place::is_pending(plane)) {
+    if is_deleting(plane) || (plane.spec.paused && !plane.awaits_restore_in_place()) {
         return Ok(Next::OnChange);
     }
     let home = OwnNamespace::of(cx, plane);

@@ -4,8 +4,8 @@ use kube::api::{DynamicObject, ListParams, ObjectMeta};
 use kube::{Api, ResourceExt};
 use serde_json::Value;
 
+use super::definition::definition;
 use super::error::Error;
-use super::inventory::definition;
 use crate::api::names::{CORE_GROUP, FLEET_GROUP};
 use crate::api::reason::Reason;
 use crate::api::sources::{CONNECTION_LABEL, Source};
@@ -55,12 +55,14 @@ pub async fn read(cx: &Context, project: &str) -> Result<Vec<Value>, Error> {
     Ok(found)
 }
 
-/// Changes when one of them does.
-pub async fn version(cx: &Context, project: &str) -> kube::Result<String> {
+/// Changes when one of those that `count` does.
+pub async fn version(cx: &Context, project: &str, count: impl Fn(&ObjectMeta) -> bool) -> kube::Result<String> {
     let mut versions = Vec::new();
     for kind in Source::ALL {
         let all = api(cx, project, kind).list_metadata(&ListParams::default()).await?;
-        versions.extend(all.iter().filter(|it| travels(&it.metadata)).map(|it| it.resource_version()));
+        versions.extend(
+            all.iter().filter(|it| travels(&it.metadata) && count(&it.metadata)).map(|it| it.resource_version()),
+        );
     }
     Ok(fingerprint(&versions))
 }

@@ -8,8 +8,9 @@ use kube::ResourceExt;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 
+use super::definition::definition;
 use super::error::{Error, RETRY};
-use super::inventory::{bootstrap_configs, definition, sibling, undecodable_siblings};
+use super::inventory::{bootstrap_configs, sibling, undecodable_siblings};
 use super::ledger::{Ledger, Stream, move_token, request};
 use super::namespace::OwnNamespace;
 use super::stream::Streams;

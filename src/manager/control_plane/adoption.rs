@@ -18,7 +18,7 @@ use crate::manager::Context;
 use crate::manager::backup::gates;
 use crate::manager::error::Error;
 use crate::manager::own_namespace::{CONTROL_PLANE, control_plane, fresh_name};
-use crate::reconcile::{Key, add_finalizer, has_finalizer, is_deleting, put};
+use crate::reconcile::{Key, add_finalizer, has_finalizer, is_deleting, outdated, put};
 
 /// Annotations: the UIDs of the project and of its namespace. Either proves that a project is the same one.
 const PROJECT_UID: &str = "airfield.dev/of-project-uid";
@@ -120,10 +120,7 @@ impl Controller {
         add_finalizer(&self.api(plane), plane, FINALIZER).await?;
         let current = self.api(plane).get_metadata(&key.name).await?;
         if current.uid() != plane.uid() || is_deleting(&current) {
-            return Err(kube::Error::Api(
-                kube::core::Status::failure("it is being deleted", "Conflict").with_code(409).boxed(),
-            )
-            .into());
+            return Err(outdated("it is being deleted").into());
         }
         let mut home = adopted.cloned().unwrap_or_default();
         let name = home.metadata.name.get_or_insert_with(|| fresh_name(&uid)).clone();

@@ -1,10 +1,10 @@
 //! Deletes the copy that a move has left behind. What guards the project guards the other copy now.
 
-use kube::api::{DynamicObject, ListParams, Patch, PatchParams};
+use kube::api::{DynamicObject, ListParams, Patch};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
-use super::copy::{Copy, FIELD_MANAGER};
+use super::copy::{Copy, params};
 use super::exchange::Stop;
 use super::leave;
 use super::offer::untyped;
@@ -54,6 +54,5 @@ async fn unguard(api: &Api<DynamicObject>, object: &DynamicObject, protection: &
         protection.rsplit('/').filter(|it| !it.is_empty()).fold(json!(false), |value, key| json!({key: value}));
     let mut patch = if is_protected { unprotected } else { json!({}) };
     patch["metadata"] = json!({"resourceVersion": object.resource_version(), "finalizers": finalizers});
-    let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
-    api.patch(&object.name_any(), &params, &Patch::Merge(patch)).await.map(drop)
+    api.patch(&object.name_any(), &params(), &Patch::Merge(patch)).await.map(drop)
 }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use serde_json::Value;
+use tokio::sync::OnceCell;
 
 use crate::api::conditions::{self, Condition};
 use crate::api::control_plane::LocalControlPlane;
@@ -13,21 +14,44 @@ use crate::api::identity::Identity;
 use crate::api::project::{LocalProject, ProjectStatus};
 use crate::api::project_move::{MOVE, MOVING, Move, Stage};
 use crate::api::reason::Reason;
-use crate::backup::Decision;
+use crate::backup::{Archive, Decision};
 use crate::manager::Context;
 use crate::manager::backup::{Error, OwnNamespace, archive};
-use crate::reconcile::{Key, apply_status, is_outdated};
+use crate::reconcile::{Key, apply_status, is_outdated, outdated};
 use crate::telemetry::chain;
 
 pub const FIELD_MANAGER: &str = "airfield-move";
+
+pub fn params() -> PatchParams {
+    PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
+}
 
 pub struct Copy<'a> {
     pub cx: &'a Context,
     pub project: &'a LocalProject,
     pub moving: Move,
+    archive: OnceCell<Archive>,
 }
 
 impl<'a> Copy<'a> {
+    pub fn new(cx: &'a Context, project: &'a LocalProject, moving: Move) -> Self {
+        Self { cx, project, moving, archive: OnceCell::new() }
+    }
+
+    /// Another target, or a volume that is not mounted, would show no decision where one has been made.
+    pub async fn archive(&self) -> Result<&Archive, Error> {
+        let open = async || {
+            let (archive, is_open) =
+                (archive(self.cx).await?, matches!(self.moving.stage, Stage::Leaving | Stage::Arriving));
+            if is_open && !archive.had_fingerprint(&self.moving.target).await? {
+                let message = "The member no longer has the backup target and key that the move began with";
+                return Err(Error::refused(Reason::TargetFailed, message));
+            }
+            Ok(archive)
+        };
+        self.archive.get_or_try_init(open).await
+    }
+
     pub fn name(&self) -> String {
         self.project.name_any()
     }
@@ -41,14 +65,14 @@ impl<'a> Copy<'a> {
     /// The decision that ends this move, with its number.
     pub async fn decision(&self) -> Result<Option<(u64, Decision)>, Error> {
         let (name, identity) = (self.name(), Identity::of(self.project));
-        let (term, found) = archive(self.cx).await?.decision(&name, &identity, |it| it.ends(&self.moving.id)).await?;
+        let (term, found) = self.archive().await?.decision(&name, &identity, |it| it.ends(&self.moving.id)).await?;
         Ok(found.map(|decision| (term, decision)))
     }
 
     /// Returns the decision that holds, which may be the other side's.
     pub async fn propose(&self, proposal: Decision) -> Result<(u64, Decision), Error> {
         let (name, identity) = (self.name(), Identity::of(self.project));
-        Ok(archive(self.cx).await?.decide(&name, &identity, |it| it.ends(&self.moving.id), proposal).await?)
+        Ok(self.archive().await?.decide(&name, &identity, |it| it.ends(&self.moving.id), proposal).await?)
     }
 
     pub fn cancellation(&self, why: impl Into<String>) -> Decision {
@@ -63,9 +87,7 @@ impl<'a> Copy<'a> {
     pub async fn current(&self) -> kube::Result<LocalProject> {
         let now = Api::<LocalProject>::all(self.cx.client.clone()).get(&self.name()).await?;
         if now.uid() != self.project.uid() || Move::of(now.annotations()).as_ref() != Some(&self.moving) {
-            return Err(kube::Error::Api(
-                kube::core::Status::failure("the move has gone on", "Conflict").with_code(409).boxed(),
-            ));
+            return Err(outdated("the move has gone on"));
         }
         Ok(now)
     }
@@ -74,8 +96,7 @@ impl<'a> Copy<'a> {
     pub async fn enter(&self, stage: Option<Stage>, mut more: Value) -> kube::Result<()> {
         more["metadata"]["resourceVersion"] = self.current().await?.resource_version().into();
         more["metadata"]["annotations"][MOVE] = stage.map(|stage| self.moving.at(stage)).into();
-        let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
-        Api::<LocalProject>::all(self.cx.client.clone()).patch(&self.name(), &params, &Patch::Merge(more)).await?;
+        Api::<LocalProject>::all(self.cx.client.clone()).patch(&self.name(), &params(), &Patch::Merge(more)).await?;
         tracing::info!(project = self.name(), id = self.moving.id, ?stage, "the move has gone on");
         Ok(())
     }

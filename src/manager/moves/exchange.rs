@@ -11,7 +11,7 @@ use super::copy::Copy;
 use crate::contract::route::Gateway;
 use crate::contract::secrets::Files;
 use crate::contract::{Record, Restore};
-use crate::manager::backup::{Error, InPlace, Ledger, archive};
+use crate::manager::backup::{Error, InPlace, Ledger};
 use crate::reconcile::manifest::fingerprint;
 
 pub trait File: Serialize + DeserializeOwned {
@@ -95,20 +95,20 @@ impl Copy<'_> {
     }
 
     pub async fn read<T: File>(&self) -> Result<Option<T>, Error> {
-        Ok(archive(self.cx).await?.get_json(&self.path(T::NAME)).await?)
+        Ok(self.archive().await?.get_json(&self.path(T::NAME)).await?)
     }
 
     pub async fn write<T: File>(&self, content: &T) -> Result<(), Error> {
-        Ok(archive(self.cx).await?.put_json(&self.path(T::NAME), content).await?)
+        Ok(self.archive().await?.put_json(&self.path(T::NAME), content).await?)
     }
 
     /// Returns false, and writes nothing, if it exists.
     pub async fn create<T: File>(&self, content: &T) -> Result<bool, Error> {
-        Ok(archive(self.cx).await?.create_json(&self.path(T::NAME), content).await?)
+        Ok(self.archive().await?.create_json(&self.path(T::NAME), content).await?)
     }
 
     pub async fn remove_files(&self) -> Result<(), Error> {
-        let archive = archive(self.cx).await?;
+        let archive = self.archive().await?;
         for file in ALL {
             archive.remove(&self.path(file)).await?;
         }

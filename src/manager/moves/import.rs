@@ -1,12 +1,12 @@
 //! Makes the project's objects on the destination.
 
 use k8s_openapi::api::core::v1::Namespace;
-use kube::api::{DynamicObject, ObjectMeta, Patch, PatchParams, PostParams};
+use kube::api::{DynamicObject, ObjectMeta, Patch, PostParams};
 use kube::{Api, ResourceExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::copy::{Copy, FIELD_MANAGER};
+use super::copy::{Copy, FIELD_MANAGER, params};
 use super::exchange::Offer;
 use super::offer::{obstacle, untyped};
 use crate::api::backup::RESTORE_GRANT;
@@ -49,10 +49,6 @@ pub async fn all(copy: &Copy<'_>, namespace: &Namespace, offer: &Offer) -> Resul
 
 fn parse<'a, T: Deserialize<'a>>(value: &'a Value) -> Result<T, Error> {
     T::deserialize(value).map_err(|_| obstacle("the destination cannot read an object of the project"))
-}
-
-fn params() -> PatchParams {
-    PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() }
 }
 
 /// Leaves one that exists as it is.

@@ -44,6 +44,7 @@ pub async fn advance(copy: &Copy<'_>, streams: &Streams, heartbeats: &Heartbeats
             copy.enter(Some(Stage::Left), json!({"spec": {"member": copy.moving.to.name}})).await?;
         }
         _ => {
+            set_leaving(copy, false).await?;
             let successor = to_json(&decision.successor()).to_string();
             copy.enter(None, json!({"metadata": {"annotations": {REPLACED_BY: successor}}})).await?;
         }

@@ -63,7 +63,7 @@ async fn reconcile(cx: &Context, streams: &Streams, heartbeats: &leave::Heartbea
         }
         return Ok(Next::OnChange);
     };
-    let (stage, copy) = (moving.stage, Copy { cx, project: &project, moving });
+    let (stage, copy) = (moving.stage, Copy::new(cx, &project, moving));
     let outcome = match stage {
         Stage::Clearing => clear::advance(&copy).await,
         _ if replaced_by(project.annotations()).is_some() => Ok(Next::OnChange),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Namespace;
-use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta};
 use kube::{Api, Resource, ResourceExt};
 use serde::Deserialize;
 use serde_json::Value;
@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::copy::Copy;
 use super::exchange::{Holdings, Objects, Offer};
 use crate::api::backup::{BACKED_UP, RESTORE_GRANT};
-use crate::api::bootstrap::LocalBootstrapConfig;
+use crate::api::bootstrap::{LocalBootstrapConfig, RECORD};
 use crate::api::claim::CLAIM_LABEL;
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::project::LocalProject;
@@ -20,9 +20,10 @@ use crate::api::sources::{COPIED_FROM, Source, Sources};
 use crate::contract::secrets::KEYS_SECRET;
 use crate::contract::{Maintenance, Problem, Record, Restore};
 use crate::manager::backup::{Error, InPlace, Ledger, OwnNamespace, is_restored, sources};
+use crate::manager::own_role::{ManagerRole, bind_manager_role};
 use crate::manager::{Context, sources_named_by};
-use crate::reconcile::is_deleting;
 use crate::reconcile::manifest::{fingerprint, to_json};
+use crate::reconcile::{Key, is_deleting};
 
 pub fn untyped<K: Resource<DynamicType = ()>>(cx: &Context, namespace: Option<&str>) -> Api<DynamicObject> {
     let (client, resource) = (cx.client.clone(), ApiResource::erase::<K>(&()));
@@ -72,12 +73,14 @@ pub async fn survey(copy: &Copy<'_>) -> Result<Survey, Error> {
     if let Some(what) = waiting {
         return Ok(Survey::Waiting(what));
     }
-    let version = |it: &DynamicObject| (it.uid(), it.metadata.generation, it.labels().clone());
+    let version = |it: &DynamicObject| {
+        (it.uid(), it.metadata.generation, it.labels().clone(), it.annotations().get(RECORD).cloned())
+    };
     let held = Vec::from_iter(holdings.iter().map(|(name, it)| (name, &it.keys, &it.backup, it.record.newest)));
     let mut spec = project.data["spec"].clone();
     spec["member"] = Value::Null;
     let versions = Vec::from_iter(planes.iter().chain(&configs).map(version));
-    let fingerprint = fingerprint(&(spec, project.labels(), versions, held, streams));
+    let fingerprint = fingerprint(&(spec, project.labels(), versions, held, streams, own_sources(copy).await?));
     let values = |all: Vec<DynamicObject>| all.iter().map(to_json).collect();
     let objects = Objects {
         project: to_json(&project),
@@ -85,6 +88,17 @@ pub async fn survey(copy: &Copy<'_>) -> Result<Survey, Error> {
         bootstrap_configs: values(configs.items),
     };
     Ok(Survey::Complete(Box::new(Offer { objects, grant: None, sources: Vec::new(), holdings, fingerprint })))
+}
+
+/// The version of the Secrets and ConfigMaps that only this member has.
+async fn own_sources(copy: &Copy<'_>) -> Result<Option<String>, Error> {
+    let (cx, name) = (copy.cx, copy.name());
+    if cx.namespaces.get(&Key::cluster(&name)).is_some_and(|it| it.labels().contains_key(CLAIM_LABEL)) {
+        return Ok(None);
+    }
+    bind_manager_role(&cx.client, &name, ManagerRole::Project).await?;
+    let is_own = |it: &ObjectMeta| it.labels.as_ref().is_none_or(|labels| !labels.contains_key(COPIED_FROM));
+    Ok(Some(sources::version(cx, &name, is_own).await?))
 }
 
 /// The inner error is what it waits for.

@@ -20,6 +20,8 @@ const PARKED: &str = "controlplane parked -n shop";
 /// It has been paused since it was made.
 const UNBORN: &str = "controlplane unborn -n shop";
 const CONFIG: &str = "bootstrapconfig base -n shop";
+/// Another project, in which nothing runs.
+const SMALL: &str = "project small";
 const OBJECTS: [&str; 5] = [PROJECT, OWN, PARKED, UNBORN, CONFIG];
 
 /// The hub becomes a member here, so the fleet is the test's own.
@@ -32,7 +34,7 @@ async fn a_project_moves_with_everything_in_it() {
     a_tenant_can_neither_move_nor_forge_an_identity(&fleet).await;
 
     let (before, watches) = (read_all(&fleet.hub).await, watch_all(&fleet.hub).await);
-    a_move_is_cancelled_while_the_destination_is_down(&fleet, &inside).await;
+    moves_are_cancelled_while_the_destination_is_down(&fleet, &inside, &target).await;
     move_to(&fleet.hub, "shop", "member-2", "").await;
     the_data_and_the_old_kubeconfig_work(&fleet, &inside).await;
     the_source_is_cleared(&fleet, &before).await;
@@ -56,6 +58,7 @@ async fn populate(fleet: &Fleet) -> Cluster {
     let manifest = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "seeded"}});
     let config = json!({"selector": {"matchLabels": {"seed": "yes"}}, "manifests": [{"inline": manifest.to_string()}]});
     hub.apply(object("BootstrapConfig", Some("shop"), "base", config)).await;
+    hub.apply(object("Project", None, "small", json!({"member": "member-1"}))).await;
     awaited(hub, OWN, |_| true).await;
     hub.kubectl("label").words(OWN).arg("seed=yes").ok().await;
     member.kubectl("create secret generic kept -n shop --from-literal password=hunter2").ok().await;
@@ -172,11 +175,14 @@ async fn watch_all(hub: &Cluster) -> Vec<Watch> {
     watches
 }
 
-async fn a_move_is_cancelled_while_the_destination_is_down(fleet: &Fleet, inside: &Cluster) {
-    let (hub, http) = (&fleet.hub, fleet.hub.http().await);
+async fn moves_are_cancelled_while_the_destination_is_down(fleet: &Fleet, inside: &Cluster, target: &Value) {
+    let (hub, http, source) = (&fleet.hub, fleet.hub.http().await, fleet.member(1));
+    let says = |words: &'static str| move |it: &Value| condition(it, "Moving")["message"].to_string().contains(words);
     // Its Lease lasts for some seconds more, so the member still counts as ready.
     fleet.signal("manager-2", Signal::KILL);
-    http.merge(&path_of(PROJECT), on("member-2")).await.ok();
+    for project in [PROJECT, SMALL] {
+        http.merge(&path_of(project), on("member-2")).await.ok();
+    }
     let moving = awaited(hub, PROJECT, |it| condition(it, "Moving")["reason"] == "Copying").await;
     assert!(moving["metadata"]["annotations"][MOVE].is_string());
     for words in [PROJECT, OWN, CONFIG] {
@@ -184,10 +190,16 @@ async fn a_move_is_cancelled_while_the_destination_is_down(fleet: &Fleet, inside
     }
     http.delete(&path_of(UNBORN)).await.refused(409);
     note(&inside.http().await, "during").await;
+    awaited(hub, SMALL, says("copies the data")).await;
+    source.kubectl("create secret generic late -n small").ok().await;
 
+    set_target(&source, json!({"key": KEY, "url": format!("file://{}", scratch_dir("other").display())})).await;
     let mut cancel = hub.airfield("move shop --cancel").spawn();
-    awaited(hub, PROJECT, |it| it["spec"]["member"] == "member-1").await;
+    awaited(hub, PROJECT, |it| it["spec"]["member"] == "member-1" && says("no longer has the backup target")(it)).await;
+    set_target(&source, target.clone()).await;
     fleet.start("manager-2").await;
+    awaited(hub, SMALL, says("changed while it was being copied")).await;
+    over(hub, "small", "MoveCancelled", "member-1").await;
     over(hub, "shop", "MoveCancelled", "member-1").await;
     assert!(cancel.wait().await.success(), "{}", cancel.log());
     gone(&fleet.member(2), "localproject shop").await;
@@ -284,7 +296,6 @@ async fn add_the_hub(fleet: &Fleet, target: &Value) -> Process {
 /// On the hub, a project's namespace is also its claim, and holds what its users put on the hub.
 async fn the_hubs_namespace_outlasts_moves(fleet: &Fleet, target: &Value) {
     let (hub, _manager) = (&fleet.hub, add_the_hub(fleet, target).await);
-    hub.apply(object("Project", None, "small", json!({"member": "member-1"}))).await;
     hub.apply(object("ControlPlane", Some("small"), "unborn", json!({"version": "v1.34.3", "paused": true}))).await;
     hub.kubectl("create configmap on-the-hub -n small").ok().await;
     let http = hub.http().await;

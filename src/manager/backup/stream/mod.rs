@@ -78,7 +78,8 @@ async fn reconcile(cx: &Context, streams: &Streams, key: Key) -> Result<Next, Er
         let has_no_target = plane.condition(BACKED_UP).is_some_and(|it| it.reason == Reason::NoTarget);
         let is_behind = !is_down && !has_no_target && home.data_version().await?.is_some();
         state.send_modify(|it| it.behind = is_behind.then(|| it.behind.unwrap_or_else(Timestamp::now)));
-        report::write(cx, &key, Some(Standing::Stopped { since, is_down })).await?;
+        let saved = state.borrow().saved;
+        report::write(cx, &key, Some(Standing::Stopped { since, saved, is_down })).await?;
         return Ok(Next::OnChange);
     };
     let shipper = Shipper::new(&home, plane, &stream, &state);
@@ -86,7 +87,8 @@ async fn reconcile(cx: &Context, streams: &Streams, key: Key) -> Result<Next, Er
         end = shipper.run() => end,
         () = report::follow(&home, plane, (&stream, version), &state, &shipper, || streams.backups.push(key.clone())) => End::Stopped,
     };
-    state.send_modify(|it| it.uploaded = 0);
+    let is_drained = matches!(end, End::Stopped) && shipper.lag().is_none();
+    state.send_modify(|it| (it.uploaded, it.saved) = (0, is_drained.then(Timestamp::now).or(it.saved)));
     if let End::Gap(why) = end {
         tracing::info!(object = %key, why, "the stream of changes starts again from a full backup");
         streams.end(&key, &stream.name);

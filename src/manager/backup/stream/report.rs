@@ -26,7 +26,7 @@ const LAGGING: SignedDuration = SignedDuration::from_secs(10);
 pub enum Standing {
     Streaming { since: Option<Timestamp> },
     Lagging { since: Option<Timestamp>, until: Timestamp, error: Option<String> },
-    Stopped { since: Option<Timestamp>, is_down: bool },
+    Stopped { since: Option<Timestamp>, saved: Option<Timestamp>, is_down: bool },
 }
 
 /// Reports on a running stream. Returns when it is no longer wanted, or the ledger names another.
@@ -78,10 +78,15 @@ fn status(plane: &LocalControlPlane, standing: Standing, now: Timestamp) -> Cont
             let cause = error.unwrap_or_else(|| "the target is slow".to_owned());
             (since, Some(until), Reason::StreamLagging, format!("Changes are not reaching the target: {cause}"))
         }
-        Standing::Stopped { since, is_down } => {
+        Standing::Stopped { since, saved, is_down } => {
             let before = plane.status.as_ref().and_then(|it| it.restore_window.as_ref()?.until.as_ref());
             let message = if is_down { "Nothing changes while nothing runs" } else { "Waiting for a full backup" };
-            (since, Some(before.map_or(now, |it| it.0)), Reason::StreamStopped, message.into())
+            (
+                since,
+                Some(before.map(|it| it.0).or(saved).or(since).unwrap_or(now)),
+                Reason::StreamStopped,
+                message.into(),
+            )
         }
     };
     let condition = Condition::new(BACKUP_STREAMING, until.is_none(), reason, message);
@@ -92,5 +97,23 @@ fn status(plane: &LocalControlPlane, standing: Standing, now: Timestamp) -> Cont
         conditions: vec![condition.following(plane.conditions(), plane.metadata.generation, now)],
         restore_window: from.map(|from| RestoreWindow { from: whole_seconds(from), until }),
         ..ControlPlaneStatus::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_window_of_a_stopped_stream_ends_where_it_is_known_to_be_whole() {
+        let plane = serde_json::from_value(json!({"metadata": {}, "spec": {"version": "v1.34.3"}})).unwrap();
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let until = |saved| {
+            let standing = Standing::Stopped { since: Some(at(10)), saved, is_down: false };
+            status(&plane, standing, at(99)).restore_window.unwrap().until.unwrap().0
+        };
+        assert_eq!([until(Some(at(20))), until(None)], [at(20), at(10)]);
     }
 }

@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 
 use super::state::State;
 use crate::api::control_plane::LocalControlPlane;
-use crate::backup::{self, Archive, BackupId, Pending, Readers};
+use crate::backup::{self, Archive, BackupId, Pending, Readers, Segment};
 use crate::contract::secrets::KEYS_SECRET;
 use crate::etcd;
 use crate::manager::backup::error::Error;
@@ -114,7 +114,11 @@ impl<'a> Shipper<'a> {
         let Some(last) = segments.last() else { return Ok(Some(self.stream.start)) };
         match archive.segment(id, *last).await {
             Err(backup::Error::Damaged { .. }) => Ok(None),
-            found => Ok(found?.map(|segment| segment.to)),
+            found => {
+                let last = found?;
+                self.state.send_modify(|it| it.saved = last.as_ref().and_then(Segment::time));
+                Ok(last.map(|segment| segment.to))
+            }
         }
     }
 
@@ -174,15 +178,19 @@ impl<'a> Shipper<'a> {
                 // They are read after the changes, so that they hold every key that those are encrypted with.
                 let readers = Some(self.persist(|_| self.readers()).await?);
                 let segment = due.segment(readers.clone().filter(|_| readers != last_readers));
-                // Each attempt sends the same, since a reader may have seen one that seemed to fail.
                 let (from, segment) = (due.from, &segment);
-                self.persist(|archive| async move { Ok(archive.append(id, from, segment).await?) }).await?;
+                if !self.persist(|archive| async move { Ok(archive.append(id, from, segment).await?) }).await? {
+                    // The last upload of an earlier manager has come late. The next reconcile goes on after it.
+                    return Err(End::Stopped);
+                }
                 last_readers = readers;
-                Ok(due.to)
+                self.state.send_modify(|it| {
+                    (it.uploaded, it.segments, it.saved) = (due.to, it.segments + 1, segment.time().or(it.saved));
+                });
+                Ok(())
             };
-            match outcome.await {
-                Ok(revision) => self.state.send_modify(|it| (it.uploaded, it.segments) = (revision, it.segments + 1)),
-                Err(end) => return end,
+            if let Err(end) = outcome.await {
+                return end;
             }
             self.work.lock().uploading = None;
         }

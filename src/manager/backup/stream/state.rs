@@ -24,6 +24,8 @@ pub struct State {
     pub ended: Option<String>,
     /// The revision up to which the running stream is in the target.
     pub uploaded: i64,
+    /// The time up to which the last stream is known to be whole.
+    pub saved: Option<Timestamp>,
     /// The revision that somebody waits for.
     pub wanted: i64,
     /// How many there are since the last backup.

@@ -8,11 +8,12 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::{API_VERSION, assert_not_found, authority, backups, lean, note, object, with_reason};
 use crate::harness::{Cluster, Fleet, Http, eventually, eventually_within, path_of, scratch_dir, unique};
+use crate::manager::control_planes::processes;
 use crate::manager::s3::{KEY, set_target};
 use crate::manager::{awaited, condition, gone, hosted};
 
@@ -216,6 +217,7 @@ async fn a_restore_in_place_goes_back_past_the_rotation(stage: &Stage, moment: T
     assert_eq!(before["status"]["rotation"]["phase"], "Completed");
     let seen = note(&inside.http().await, "last").await;
 
+    let unsaved = a_restore_fails_while_it_fills_etcd(stage).await;
     assert_eq!(hub.airfield(&format!("restore shop/a --to {moment}")).ok().await, "controlplane/a restored\n");
     let after = hub.get(&words).await.unwrap();
     assert_eq!(condition(&after, "RestoredInPlace")["reason"], "Restored");
@@ -229,6 +231,29 @@ async fn a_restore_in_place_goes_back_past_the_rotation(stage: &Stage, moment: T
     let watch = inside.http().await.watch(&format!("{}resourceVersion={seen}", path_of("configmaps"))).await;
     assert_eq!(watch.failure().await, 410);
     streaming(hub).await;
+
+    let refusal = hub.airfield(&format!("restore shop/a --to {unsaved}")).fails().await;
+    assert!(refusal.contains("Changes were not being saved"), "{refusal}");
+}
+
+/// Its backup loses a part after it was checked. Returns a time at which no stream ran.
+async fn a_restore_fails_while_it_fills_etcd(stage: &Stage) -> Timestamp {
+    let (hub, words) = (&stage.fleet.hub, format!("controlplane {PLANE}"));
+    let rotated = awaited(hub, &words, |it| it["status"]["backups"][0]["reason"] == "Rotation").await;
+    let backup = rotated["status"]["backups"][0]["name"].as_str().unwrap();
+    let signal_operators = |signal| {
+        let operators = processes(&stage.fleet.state_dir(1)).into_iter().filter(|(_, name)| name == "operator");
+        // That of the deleted copy may have ended meanwhile.
+        assert!(operators.filter(|(pid, _)| kill_process(Pid::from_raw(*pid).unwrap(), signal).is_ok()).count() > 0);
+    };
+    signal_operators(Signal::STOP);
+    let request = json!({"metadata": {"annotations": {"airfield.dev/restore-request": format!("{backup}#1")}}});
+    hub.http().await.merge(&path_of(&words), request).await.ok();
+    with_reason(hub, PLANE, "RestoredInPlace", "Restoring").await;
+    fs::remove_file(stage.volume.join(format!("{backup}.0"))).unwrap();
+    signal_operators(Signal::CONT);
+    awaited(hub, &words, |it| condition(it, "RestoredInPlace")["message"].to_string().contains("is missing")).await;
+    Timestamp::now()
 }
 
 /// What a list of Backups offers to `spec.restoreFrom`.
