@@ -79,3 +79,35 @@ metadata:
 spec:
   policyName: airfield-project-requests
   validationActions: [Deny]
+---
+# Where the hub is a member, or becomes one, this annotation opens other projects' backups, with their keys.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: airfield-restore-grants
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [namespaces, namespaces/status, namespaces/finalize]
+        operations: [CREATE, UPDATE]
+  matchConditions:
+    - name: has-a-grant
+      expression: "'airfield.dev/restore-from-projects' in object.metadata.?annotations.orValue({})"
+  validations:
+    - expression: >-
+        (oldObject != null && object.metadata.annotations['airfield.dev/restore-from-projects'] ==
+        oldObject.metadata.?annotations[?'airfield.dev/restore-from-projects'].orValue('')) ||
+        authorizer.group('core.airfield.dev').resource('localprojects').check('move').allowed()
+      message: only an administrator sets the annotation airfield.dev/restore-from-projects
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: airfield-restore-grants
+spec:
+  policyName: airfield-restore-grants
+  validationActions: [Deny]

@@ -170,6 +170,10 @@ impl LocalControlPlane {
         conditions::find(self.conditions(), type_)
     }
 
+    pub fn has_lost_its_data(&self) -> bool {
+        self.condition(conditions::READY).is_some_and(|ready| ready.reason == Reason::DataLost)
+    }
+
     /// The restore in place that is asked for, cut to what a status repeats.
     pub fn restore_request(&self) -> Option<String> {
         let asked = self.metadata.annotations.as_ref()?.get(RESTORE_REQUEST)?;

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 
 const TIME_FORMAT: &str = "%Y%m%d-%H%M%S-%3f";
 
@@ -20,6 +20,16 @@ impl BackupId {
     pub fn new(project: &str, control_plane: &str, uid: &str, time: Timestamp) -> Self {
         let name = format!("{}-{}", time.strftime(TIME_FORMAT), instance(uid));
         Self { project: project.to_owned(), control_plane: control_plane.to_owned(), name }
+    }
+
+    /// Renames it to sort last among its siblings, which a member with a clock that is ahead may have taken.
+    pub fn after<'a>(self, others: impl Iterator<Item = &'a Self>) -> Self {
+        let newest = others.filter(|it| it.is_sibling_of(&self)).filter_map(Self::time).max();
+        let next = newest.and_then(|it| it.checked_add(SignedDuration::from_millis(1)).ok());
+        match (next.filter(|next| Some(*next) > self.time()), self.name.rsplit('-').next()) {
+            (Some(next), Some(uid)) => Self::new(&self.project, &self.control_plane, uid, next),
+            _ => self,
+        }
     }
 
     /// Accepts only what is safe as a path and in a URL.
@@ -79,6 +89,13 @@ impl fmt::Display for BackupId {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_new_backup_is_the_last_whatever_the_clocks_say() {
+        let id = |uid, millisecond| BackupId::new("p", "c", uid, Timestamp::from_millisecond(millisecond).unwrap());
+        let stored = [id("own", 50), id("other", 90)];
+        assert_eq!([10, 70].map(|now| id("own", now).after(stored.iter())), [id("own", 51), id("own", 70)]);
+    }
 
     #[test]
     fn an_id_reads_back_and_cannot_leave_its_folder() {

@@ -91,16 +91,17 @@ impl Archive {
         Ok(moment)
     }
 
-    /// Whether the target shows that changes between `moment` and the time that it was asked for may not have been saved.
+    /// Whether changes between `moment` and the time that it was asked for may not have been saved.
     ///
-    /// `moment` starts from the last backup before that time.
-    pub async fn has_gap_after(&self, moment: &Moment) -> Result<bool, Error> {
+    /// `moment` starts from the last backup before that time. `has_ended` says whether the newest stream ended before
+    /// it, which the target cannot tell from an idle one.
+    pub async fn has_gap_after(&self, moment: &Moment, has_ended: bool) -> Result<bool, Error> {
         let (id, stream) = (&moment.backup, &moment.manifest.contents.stream);
         if moment.is_followed || stream.is_none() {
             return Ok(stream.is_none());
         }
         let listing = self.listing(&id.project, &id.control_plane).await?;
-        let Some(next) = listing.whole().find(|it| it.is_later_than(id)) else { return Ok(false) };
+        let Some(next) = listing.whole().find(|it| it.is_later_than(id)) else { return Ok(has_ended) };
         Ok(self.manifest(next).await?.contents.stream != *stream)
     }
 

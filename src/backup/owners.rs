@@ -128,3 +128,47 @@ impl Archive {
         Ok(Identity { uid: uid.to_owned(), term: latest.saturating_sub(1), ..Identity::default() })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::backup::segment::{Change, Segment};
+    use crate::backup::{BackupId, Contents, Manifest};
+
+    fn side() -> Side {
+        Side { name: "b".into(), uid: "b".into() }
+    }
+
+    #[tokio::test]
+    async fn of_a_switch_and_a_cancel_at_once_both_sides_learn_the_same() {
+        let folder = tempfile::tempdir().unwrap();
+        let archive = Archive::in_folder(folder.path(), "a");
+        for term in 0..20 {
+            let (copy, move_id) = (Identity { uid: "u".into(), term, ..Identity::default() }, term.to_string());
+            let decide = |proposal| archive.decide("p", &copy, |it| it.ends(&move_id), proposal);
+            let switch = decide(Decision::Switched { move_id: move_id.clone(), to: side() });
+            let cancel = decide(Decision::Cancelled { move_id: move_id.clone(), why: String::new() });
+            let (one, other) = tokio::try_join!(switch, cancel).unwrap();
+            assert_eq!((&one, one.0), (&other, term + 1));
+        }
+    }
+
+    #[tokio::test]
+    async fn what_a_replaced_copy_uploads_is_not_restored() {
+        let (folder, at) = (tempfile::tempdir().unwrap(), |time| Timestamp::from_millisecond(time).unwrap());
+        let archive = Archive::in_folder(folder.path(), "a");
+        let [before, after] = [10, 30].map(|time| BackupId::new("p", "c", "u", at(time)));
+        let contents = Contents { project_uid: "u".into(), stream: Some(before.to_string()), ..Contents::default() };
+        let manifest = json!({"contents": contents, "revision": 1, "bytes": 0, "parts": []});
+        let manifest = Manifest::deserialize(manifest).unwrap();
+        let changes = [(2, 15), (3, 25)].map(|(revision, time)| Change { revision, time, ..Change::default() });
+        archive.append(&before, 1, &Segment { to: 3, changes: changes.into(), readers: None }).await.unwrap();
+        archive.record_recovery("p", "u", side(), at(20)).await.unwrap();
+
+        assert!(archive.is_from_replaced_copy(&after, &manifest).await.unwrap());
+        assert!(!archive.is_from_replaced_copy(&before, &manifest).await.unwrap());
+        assert_eq!(archive.moment(before, manifest, Some(Timestamp::MAX)).await.unwrap().revision, 2);
+    }
+}

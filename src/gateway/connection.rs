@@ -79,13 +79,13 @@ async fn pass(client: &mut TcpStream, place: Place, routes: &Routes, usage: &Usa
         read = timeout(HELLO_TIMEOUT, read_hello(client)) => read.ok().flatten().ok_or(Refusal::NoHello)?,
         _ = place => return Err(Refusal::NoHello),
     };
-    let target = hello.host.and_then(|host| routes.get(&host)).ok_or(Refusal::UnknownName)?;
+    let target = hello.host.as_ref().and_then(|host| routes.get(host)).ok_or(Refusal::UnknownName)?;
     let _permit = usage.admit(&target.share, Instant::now()).ok_or(Refusal::OverLimit)?;
     let _visit = (hello.purpose != Purpose::Probe).then(|| target.visit());
     let (hold, late) = if hello.is_from_go { (HOLD_FOR_GO, Refusal::TryAgain) } else { (HOLD, Refusal::Unavailable) };
     let mut server = tokio::select! {
         biased;
-        reached = timeout(hold, reach(&target, hello.purpose, &first_bytes[hello.start..])) => reached.map_err(|_| late)?,
+        reached = timeout(hold, reach(&target, &hello, &first_bytes)) => reached.map_err(|_| late)?,
         () = hangs_up(client) => None,
     }
     .ok_or(Refusal::Unavailable)?;
@@ -116,17 +116,18 @@ async fn hangs_up(client: &TcpStream) {
 }
 
 /// A connection that has begun to answer `hello`. Until then the client has seen nothing, so another can take its place.
-async fn reach(target: &Target, purpose: Purpose, hello: &[u8]) -> Option<TcpStream> {
+async fn reach(target: &Target, hello: &Hello, first_bytes: &[u8]) -> Option<TcpStream> {
     let (mut state, started) = (target.state.subscribe(), Instant::now());
     loop {
         let (address, forward, may_be_waking) = {
             let route = &state.wait_for(|state| !state.is_asleep).await.ok()?.route;
-            let address = if purpose == Purpose::Tunnel { route.tunnel } else { Some(route.api_server) };
+            let address = if hello.purpose == Purpose::Tunnel { route.tunnel } else { Some(route.api_server) };
             (address, route.forward.clone(), route.idle_seconds.is_some() && route.forward.is_none())
         };
         let greeted = match forward {
-            Some(to) => Box::pin(greet((to.host, u16::try_from(to.port).ok()?), hello)).await,
-            None => greet(address?, hello).await,
+            // A pod's connection has its name only in the PROXY header, so the next gateway gets that too.
+            Some(to) => Box::pin(greet((to.host, u16::try_from(to.port).ok()?), first_bytes)).await,
+            None => greet(address?, &first_bytes[hello.start..]).await,
         };
         match greeted {
             Ok(server) => return Some(server),

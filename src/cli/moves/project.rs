@@ -100,7 +100,8 @@ mod tests {
 
     fn project(member: &str, generation: i64, is_marked: bool, (status, reason): (&str, &str)) -> Project {
         let side = json!({"name": "", "uid": ""});
-        let mark = json!({"id": "1", "from": side, "to": side, "keeps_hosts": true, "stage": "Leaving"}).to_string();
+        let mark = json!({"id": "1", "from": side, "to": side, "target": "", "keeps_hosts": true, "stage": "Leaving"})
+            .to_string();
         let annotations = if is_marked { json!({MOVE: mark}) } else { json!({}) };
         let metadata = json!({"generation": generation, "labels": {MEMBER_LABEL: member}, "annotations": annotations});
         let conditions = json!([{"type": MOVING, "status": status, "reason": reason, "message": "why"}]);

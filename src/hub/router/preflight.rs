@@ -50,6 +50,8 @@ pub enum Refusal {
     Paused(String),
     #[error("control plane {0} has an external etcd")]
     ExternalEtcd(String),
+    #[error("control plane {0} has lost its data; restore or delete it first")]
+    DataLost(String),
     #[error("control plane {0} is being {1}")]
     Busy(String, &'static str),
     #[error(
@@ -94,6 +96,8 @@ fn check_plane(plane: &LocalControlPlane) -> Result<(), Refusal> {
         Err(Refusal::Paused(plane.name_any()))
     } else if plane.spec.datastore.external.is_some() {
         Err(Refusal::ExternalEtcd(plane.name_any()))
+    } else if plane.has_lost_its_data() {
+        Err(Refusal::DataLost(plane.name_any()))
     } else {
         operation(plane).map_or(Ok(()), |what| Err(Refusal::Busy(plane.name_any(), what)))
     }
@@ -194,6 +198,13 @@ mod tests {
         assert_eq!(with(json!({"spec": {"paused": true}})), Err(Refusal::Paused("a".into())));
         assert_eq!(with(json!({"spec": {"paused": true, "serviceType": "NodePort"}, "status": null})), Ok(true));
         assert!(matches!(with(json!({"spec": {"serviceType": "NodePort"}})), Err(Refusal::NewAddress(..))));
+        let external = json!({"endpoints": ["https://etcd.test:2379"], "secretName": "etcd"});
+        assert_eq!(
+            with(json!({"spec": {"datastore": {"external": external}}})),
+            Err(Refusal::ExternalEtcd("a".into()))
+        );
+        let lost = json!([{"type": "Ready", "status": "False", "reason": "DataLost", "message": ""}]);
+        assert_eq!(with(json!({"status": {"conditions": lost}})), Err(Refusal::DataLost("a".into())));
         let busy = |what| Err(Refusal::Busy("a".into(), what));
         assert_eq!(with(json!({"status": {"completedVersion": "v1.33.4"}})), busy("upgraded"));
         assert_eq!(with(json!({"metadata": {"annotations": {RESTORE_REQUEST: "new"}}})), busy("restored"));

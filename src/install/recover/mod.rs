@@ -49,6 +49,8 @@ pub enum Error {
         "the name {0} is in use, on the hub or on the member to recover on, by something other than the lost project"
     )]
     NameTaken(String),
+    #[error("the member has a stopped copy of project {0}; recover on another, or delete its localproject first")]
+    StoppedCopy(String),
     #[error("control plane {0} exists already, and does not come from its backup; delete it to have it recovered")]
     InTheWay(String),
     #[error("the member has no Secret {SYSTEM_NAMESPACE}/{BACKUP_TARGET}; give it the lost member's")]
@@ -92,6 +94,8 @@ pub struct Recovery {
     member_uid: String,
     /// The UIDs that the project has had before, oldest first.
     former: Vec<String>,
+    /// Whether the lost member was moving the project to this one.
+    was_arriving: bool,
     /// What an earlier run brought back, if one has finished.
     finished: Option<BTreeSet<String>>,
     /// The UIDs of the control planes that had been deleted.
@@ -128,14 +132,18 @@ impl Recovery {
         };
         let occupied = Api::<Namespace>::all(target.clone()).get_opt(project).await?;
         let occupied = occupied.is_some_and(|namespace| !namespace.labels().contains_key(CLAIM_LABEL));
-        if (begun.is_some() || occupied) && resumed.is_none_or(|uid| !former.contains(uid)) {
+        let copy = begun.as_ref().filter(|it| former.contains(&first_uid(*it))).map(|it| Tenure::of(it.annotations()));
+        let was_arriving = copy == Some(Tenure::Arriving);
+        if copy == Some(Tenure::Former) {
+            return Err(Error::StoppedCopy(project.to_owned()));
+        } else if (begun.is_some() || occupied) && !was_arriving && resumed.is_none_or(|uid| !former.contains(uid)) {
             return Err(Error::NameTaken(project.to_owned()));
         }
 
         let secret = Api::<Secret>::namespaced(target.clone(), SYSTEM_NAMESPACE).get_opt(BACKUP_TARGET).await?;
         let archive = Archive::open(&secret.ok_or(Error::NoTarget)?)?;
         let listed = |key| {
-            let list = begun.as_ref()?.annotations().get(key)?;
+            let list = owned?.annotations().get(key)?;
             Some(list.split(',').filter(|item| !item.is_empty()).map(str::to_owned).collect::<BTreeSet<_>>())
         };
         let (finished, deleted) = (listed(RECOVERED), listed(FOUND_DELETED).unwrap_or_default());
@@ -148,6 +156,7 @@ impl Recovery {
             member,
             member_uid,
             former,
+            was_arriving,
             finished,
             deleted,
             latest,
@@ -161,6 +170,9 @@ impl Recovery {
     pub async fn run(&self) -> Result<(), Error> {
         self.fence().await?;
         let (name, projects) = (&self.project, Api::<LocalProject>::all(self.target.clone()));
+        if self.was_arriving {
+            self.await_clearing().await?;
+        }
         let mut project = self.latest.project.clone().unwrap_or_default();
         project["spec"]["member"] = to_json(&self.member);
         project["metadata"]["annotations"][RECOVERED_FROM] = to_json(&self.latest.project_uid);
@@ -215,6 +227,17 @@ impl Recovery {
             self.archive.record_recovery(&self.project, uid, to, time).await?;
         }
         Ok(())
+    }
+
+    /// The recovery has ended the move, so the member's manager deletes what it had copied.
+    async fn await_clearing(&self) -> Result<(), Error> {
+        let (projects, namespaces) =
+            (Api::<LocalProject>::all(self.target.clone()), Api::<Namespace>::all(self.target.clone()));
+        let is_gone = async || {
+            let (project, home) = (projects.get_opt(&self.project).await?, namespaces.get_opt(&self.project).await?);
+            Ok((project.is_none() && home.is_none_or(|it| it.labels().contains_key(CLAIM_LABEL))).then_some(()))
+        };
+        Ok(poll("the member's manager to delete the copy of the unfinished move", is_gone).await?)
     }
 
     /// The hub pauses a project that its claim supersedes, should that ever show up again.

@@ -1,5 +1,7 @@
 //! The backup that a control plane asks for, if it may and can have it.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
@@ -8,6 +10,7 @@ use super::error::Error;
 use super::target::archive;
 use crate::api::backup::RESTORE_GRANT;
 use crate::api::control_plane::{ControlPlaneSpec, LocalControlPlane, Network};
+use crate::api::identity::first_uid;
 use crate::api::names::PROJECT_UID_LABEL;
 use crate::api::reason::Reason;
 use crate::backup::{Archive, BackupId, Contents, Manifest, Moment, Point, Progress};
@@ -32,7 +35,7 @@ pub async fn open(
     }
     if let Some(Point { backup: None, until: Some(time), .. }) = point
         && time != Timestamp::MAX
-        && archive.has_gap_after(&moment).await?
+        && archive.has_gap_after(&moment, origin(cx, &moment.backup).is_some_and(|it| is_unsaved(&it, time))).await?
     {
         let last = &moment.backup;
         let message = format!("Changes were not being saved at {time}; {last}@latest is the last state before that");
@@ -42,6 +45,18 @@ pub async fn open(
         Some(why) => Err(Error::refused(Reason::BackupMismatch, why)),
         None => Ok((archive, moment)),
     }
+}
+
+/// The control plane that took a backup, if it is still on this member.
+fn origin(cx: &Context, backup: &BackupId) -> Option<Arc<LocalControlPlane>> {
+    let plane = cx.control_planes.get(&Key::new(&backup.project, &backup.control_plane));
+    plane.filter(|it| backup.is_of(&first_uid(&**it)))
+}
+
+/// Whether it may have changed at `time`, after its stream had ended.
+fn is_unsaved(plane: &LocalControlPlane, time: Timestamp) -> bool {
+    let Some(window) = plane.status.as_ref().and_then(|it| it.restore_window.as_ref()) else { return true };
+    plane.spec.replicas > 0 && !plane.is_down_for_sleep() && window.until.as_ref().is_some_and(|until| until.0 < time)
 }
 
 /// The backup that `name` starts from, if this control plane may have it.
@@ -56,7 +71,7 @@ pub async fn base(cx: &Context, plane: &LocalControlPlane, name: &str) -> Result
     Ok((archive, id, manifest))
 }
 
-/// Only the manager and the member's administrator can write a namespace.
+/// Only the manager and the member's administrator can write this label and annotation.
 pub fn may_restore(namespace: &Namespace, project: &str, uid: &str) -> bool {
     let mut granted = namespace.annotations().get(RESTORE_GRANT).into_iter().flat_map(|all| all.split(','));
     let is_own = namespace.labels().get(PROJECT_UID_LABEL).is_some_and(|own| own == uid);
@@ -88,6 +103,18 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_time_after_the_window_is_known_only_if_nothing_ran() {
+        let unsaved = |replicas: i32, window| {
+            let spec = json!({"version": "1.34.3", "replicas": replicas});
+            let plane = json!({"metadata": {}, "spec": spec, "status": {"restoreWindow": window}});
+            is_unsaved(&serde_json::from_value(plane).unwrap(), "2027-01-03T00:00:00Z".parse().unwrap())
+        };
+        let (from, until) = ("2027-01-01T00:00:00Z", "2027-01-02T00:00:00Z");
+        assert!(unsaved(1, json!(null)) && unsaved(1, json!({"from": from, "until": until})));
+        assert!(!unsaved(1, json!({"from": from})) && !unsaved(0, json!({"from": from, "until": until})));
+    }
 
     #[test]
     fn a_backup_fits_its_own_network_and_its_own_or_the_next_version() {

@@ -19,7 +19,7 @@ use super::{prune, stream};
 use crate::api::backup::{BACKED_UP, Backup, BackupPurpose, BackupReason};
 use crate::api::bootstrap::RECORD;
 use crate::api::bootstrap_record::BootstrapRecord;
-use crate::api::conditions::{Condition, READY, whole_seconds};
+use crate::api::conditions::{Condition, whole_seconds};
 use crate::api::control_plane::{AVAILABLE, LocalControlPlane};
 use crate::api::identity::first_uid;
 use crate::api::project_move::{Move, Stage, Tenure};
@@ -153,7 +153,7 @@ pub async fn take(
         }
     };
     let now = Timestamp::now();
-    let id = BackupId::new(&key.namespace, &key.name, &ledger.uid, now);
+    let id = BackupId::new(&key.namespace, &key.name, &ledger.uid, now).after(listing.whole());
     let goes_on = |it: &Stream| {
         let is_later = it.bases.iter().all(|(_, revision)| *revision <= snapshot.revision);
         is_later && it.place == archive.place && !streams.has_ended(&key, &it.name)
@@ -178,9 +178,8 @@ pub async fn take(
 async fn etcd_with_data(home: &OwnNamespace<'_>, plane: &LocalControlPlane) -> Result<etcd::Client, Error> {
     let data_lost = || Error::refused(Reason::DataLost, "etcd no longer holds the data; the backups that do are kept");
     // The operator does not start an etcd that has lost its data.
-    let is_stopped = plane.condition(READY).is_some_and(|ready| ready.reason == Reason::DataLost);
     let reached = home.etcd(plane.spec.datastore.replicas).await;
-    let (etcd, _) = reached.map_err(|error| if is_stopped { data_lost() } else { error })?;
+    let (etcd, _) = reached.map_err(|error| if plane.has_lost_its_data() { data_lost() } else { error })?;
     match home.read::<Record>().await?.and_then(|record| record.cluster_uid) {
         Some(uid) if !etcd.holds_cluster("/registry", &uid).await? => Err(data_lost()),
         _ => Ok(etcd),

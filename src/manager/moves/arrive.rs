@@ -27,20 +27,29 @@ use crate::reconcile::{Key, Next, is_deleting};
 
 pub async fn advance(copy: &Copy<'_>) -> Result<Next, Error> {
     let (term, decision) = match copy.decision().await? {
-        Some(made) => made,
+        Some((term, decision)) => {
+            if copy.is_switch(&decision) {
+                Box::pin(load_again(copy)).await?;
+            }
+            (term, decision)
+        }
         None => {
             let outcome = tokio::select! {
                 outcome = Box::pin(receive(copy)) => outcome,
                 () = until_decided(copy) => return Ok(Next::After(POLL)),
             };
             let switch = Decision::Switched { move_id: copy.moving.id.clone(), to: copy.moving.to.clone() };
+            let is_loaded = outcome.is_ok();
             let proposal = match outcome {
                 Ok(()) => switch,
                 Err(Error::Refused(why)) if why.reason == Reason::MoveCancelled => copy.cancellation(why.message),
                 Err(Error::Backup(fault @ backup::Error::Damaged { .. })) => copy.cancellation(fault.to_string()),
                 Err(error) => return Err(error),
             };
-            copy.propose(proposal).await?
+            match copy.propose(proposal).await? {
+                (_, decision) if copy.is_switch(&decision) && !is_loaded => return Ok(Next::After(POLL)),
+                made => made,
+            }
         }
     };
     match copy.is_switch(&decision) {
@@ -92,6 +101,21 @@ async fn receive(copy: &Copy<'_>) -> Result<(), Error> {
     }
 }
 
+/// A switch whose answer was lost may have landed while a later attempt had replayed only some of the changes.
+async fn load_again(copy: &Copy<'_>) -> Result<(), Error> {
+    let (offer, Handover(ends)) = last_files(copy).await?;
+    let each = offer.holdings.iter().filter_map(|(name, held)| Some(load::complete(copy, name, held, ends.get(name)?)));
+    try_join_all(each).await.map(drop)
+}
+
+async fn last_files(copy: &Copy<'_>) -> Result<(Offer, Handover), Error> {
+    // What follows must not be done again to control planes that have served.
+    copy.current().await?;
+    let (offer, handover) = tokio::try_join!(copy.read::<Offer>(), copy.read::<Handover>())?;
+    let lost = || Error::refused(Reason::TargetFailed, "The files of the move are gone from the backup target");
+    offer.zip(handover).ok_or_else(lost)
+}
+
 fn namespace(copy: &Copy<'_>) -> Result<Option<Arc<Namespace>>, Error> {
     let (cx, key) = (copy.cx, Key::of(copy.project));
     let ready = cx.projects.get(&key).and_then(|it| conditions::find(&it.status.as_ref()?.conditions, READY).cloned());
@@ -112,11 +136,7 @@ async fn is_complete(followers: &[Follower], Handover(ends): &Handover) -> Resul
 }
 
 async fn take_over(copy: &Copy<'_>, term: u64) -> Result<(), Error> {
-    // What follows must not be done again to control planes that have served.
-    copy.current().await?;
-    let (offer, handover) = tokio::try_join!(copy.read::<Offer>(), copy.read::<Handover>())?;
-    let lost = || Error::refused(Reason::TargetFailed, "The files of the move are gone from the backup target");
-    let (offer, Handover(ends)) = offer.zip(handover).ok_or_else(lost)?;
+    let (offer, Handover(ends)) = last_files(copy).await?;
     let homes = copy.homes();
     let starts = homes.iter().filter_map(|(plane, home)| {
         Some(load::start(plane, home, offer.holdings.get(&plane.name_any())?, ends.get(&plane.name_any())))

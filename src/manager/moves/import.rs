@@ -26,15 +26,21 @@ use crate::reconcile::manifest::to_json;
 pub async fn all(copy: &Copy<'_>, namespace: &Namespace, offer: &Offer) -> Result<(), Error> {
     let (cx, name) = (copy.cx, copy.name());
     bind_manager_role(&cx.client, &name, ManagerRole::Project).await?;
-    if let Some(grant) = &offer.grant {
-        let patch = MetadataPatch::default().annotation(RESTORE_GRANT, Some(grant));
+    if offer.grant.as_ref() != namespace.annotations().get(RESTORE_GRANT) {
+        let patch = MetadataPatch::default().annotation(RESTORE_GRANT, offer.grant.as_deref());
         patch.send(&Api::<Namespace>::all(cx.client.clone()), &name).await?;
     }
     for source in &offer.sources {
         let (kind, source) = (parse::<Source>(&source["kind"])?, parse::<DynamicObject>(source)?);
+        let (api, is_copy) = (sources::api(cx, &name, kind), source.labels().contains_key(COPIED_FROM));
         // The hub has the originals.
-        if !(namespace.labels().contains_key(CLAIM_LABEL) && source.labels().contains_key(COPIED_FROM)) {
-            create(&sources::api(cx, &name, kind), &source).await?;
+        if is_copy && namespace.labels().contains_key(CLAIM_LABEL) {
+            continue;
+        }
+        // On the hub, the namespace may hold its users' own, or those of a move that was cancelled.
+        if !create(&api, &source).await? && !is_copy && !has_same_data(&api.get(&source.name_any()).await?, &source) {
+            let (kind, name) = (kind.resource().kind, source.name_any());
+            return Err(obstacle(format!("the destination has another {kind} {name}; delete one of the two")));
         }
     }
     let planes = untyped::<LocalControlPlane>(cx, Some(&name));
@@ -51,16 +57,20 @@ fn parse<'a, T: Deserialize<'a>>(value: &'a Value) -> Result<T, Error> {
     T::deserialize(value).map_err(|_| obstacle("the destination cannot read an object of the project"))
 }
 
-/// Leaves one that exists as it is.
-async fn create(api: &Api<DynamicObject>, object: &DynamicObject) -> Result<(), Error> {
+fn has_same_data(one: &DynamicObject, other: &DynamicObject) -> bool {
+    ["type", "data", "binaryData"].iter().all(|field| one.data[field] == other.data[field])
+}
+
+/// Returns false, and leaves it as it is, if it exists.
+async fn create(api: &Api<DynamicObject>, object: &DynamicObject) -> Result<bool, Error> {
     let params = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() };
     match api.create(&params, object).await {
-        Err(kube::Error::Api(status)) if status.code == 409 => Ok(()),
+        Err(kube::Error::Api(status)) if status.code == 409 => Ok(false),
         Err(error) => Err(match refusal_of(&error) {
             Some(why) => obstacle(format!("the destination refuses {}: {why}", object.name_any())),
             None => error.into(),
         }),
-        Ok(_) => Ok(()),
+        Ok(_) => Ok(true),
     }
 }
 

@@ -76,6 +76,7 @@ async fn proceed(copy: &Copy<'_>, streams: &Streams, heartbeats: &Heartbeats) ->
     if !matches!(offer::survey(copy).await?, Survey::Complete(now) if offered.as_ref() == Some(&now.fingerprint)) {
         return Err(obstacle("the project changed while it was being copied"));
     }
+    stop::check_etcds(copy).await?;
     copy.write(&Stop(Timestamp::now())).await?;
     Ok(Next::After(Duration::ZERO))
 }

@@ -1,5 +1,6 @@
 //! One control plane on the destination: its keys, then its data, and after the switch its start.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use kube::ResourceExt;
@@ -16,7 +17,7 @@ use crate::api::reason::Reason;
 use crate::backup::{Archive, BackupId, Loader, Moment, lasting_keys};
 use crate::contract::{Defaults, Maintenance, Record, Restore};
 use crate::etcd;
-use crate::manager::backup::{Error, OwnNamespace, archive};
+use crate::manager::backup::{Error, OwnNamespace};
 use crate::manager::own_role::{ManagerRole, bind_manager_role};
 use crate::reconcile::Key;
 
@@ -51,14 +52,9 @@ impl Follower {
 /// `None` for one without data.
 pub async fn prepare(copy: &Copy<'_>, name: &str, held: &Holdings) -> Result<Option<Follower>, Error> {
     let (cx, key, began) = (copy.cx, Key::new(&copy.name(), name), Instant::now());
-    let (plane, home) = loop {
-        if let Some(found) = cx.control_planes.get(&key).and_then(|it| Some((it.clone(), OwnNamespace::of(cx, &it)?))) {
-            break found;
-        }
-        wait(copy, &key, began).await?;
-    };
+    let (plane, home) = find(copy, &key, began).await?;
     bind_manager_role(&cx.client, &home.namespace, ManagerRole::Hosting).await?;
-    let archive = archive(cx).await?;
+    let archive = copy.archive().await?.clone();
     let moment = match held.backup.as_deref().and_then(BackupId::parse) {
         Some(id) => Some(Moment::of(id.clone(), archive.manifest(&id).await?)),
         None => None,
@@ -80,6 +76,32 @@ pub async fn prepare(copy: &Copy<'_>, name: &str, held: &Holdings) -> Result<Opt
     let loader = Loader::new(&backup, &manifest, &held.keys);
     loader.load_backup(&archive, &manifest, &etcd).await?;
     Ok(Some(Follower { name: name.to_owned(), archive, etcd, loader }))
+}
+
+/// Brings the data to `end`, unless the control plane may have served since.
+pub async fn complete(copy: &Copy<'_>, name: &str, held: &Holdings, end: &End) -> Result<(), Error> {
+    let (_, home) = find(copy, &Key::new(&copy.name(), name), Instant::now()).await?;
+    if home.read::<Restore>().await?.is_some_and(|it| it.loaded) {
+        return Ok(());
+    }
+    let Some(mut follower) = prepare(copy, name, held).await? else { return Ok(()) };
+    follower.catch_up().await?;
+    let lacks = || Error::refused(Reason::BackupDamaged, format!("The last changes of control plane {name} are gone"));
+    follower.has_reached(end).await?.then_some(()).ok_or_else(lacks)
+}
+
+async fn find<'a>(
+    copy: &Copy<'a>,
+    key: &Key,
+    began: Instant,
+) -> Result<(Arc<LocalControlPlane>, OwnNamespace<'a>), Error> {
+    loop {
+        let plane = copy.cx.control_planes.get(key);
+        if let Some(found) = plane.and_then(|it| Some((it.clone(), OwnNamespace::of(copy.cx, &it)?))) {
+            return Ok(found);
+        }
+        wait(copy, key, began).await?;
+    }
 }
 
 /// Fails if the control plane will not get its etcd.

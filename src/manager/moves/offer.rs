@@ -62,7 +62,13 @@ pub async fn survey(copy: &Copy<'_>) -> Result<Survey, Error> {
     for stored in &planes {
         let unreadable = |_| obstacle(format!("this manager cannot read control plane {}", stored.name_any()));
         let plane = LocalControlPlane::deserialize(to_json(stored)).map_err(unreadable)?;
-        let Some(home) = OwnNamespace::of(cx, &plane) else { continue };
+        let (home, has_started) =
+            (OwnNamespace::of(cx, &plane), plane.status.as_ref().is_some_and(|it| it.is_initialized()));
+        // The destination would start it empty.
+        if plane.has_lost_its_data() || (has_started && home.is_none()) {
+            return Err(obstacle(format!("control plane {} has lost its data", plane.name_any())));
+        }
+        let Some(home) = home else { continue };
         let ledger = Ledger::of(&plane, home.read().await?);
         match holdings_of(&plane, &home, ledger.for_move(&copy.moving)).await? {
             Ok(held) => drop(holdings.insert(plane.name_any(), held)),

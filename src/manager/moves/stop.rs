@@ -13,6 +13,16 @@ use crate::contract::Maintenance;
 use crate::manager::backup::{Error, Ledger, OwnNamespace, Streams};
 use crate::reconcile::Key;
 
+/// Fails unless each etcd answers. One that does not could neither be stopped nor be allowed to write again.
+pub async fn check_etcds(copy: &Copy<'_>) -> Result<(), Error> {
+    for (plane, home) in copy.homes() {
+        if home.data_version().await?.is_some() {
+            home.etcd(plane.spec.datastore.replicas).await?;
+        }
+    }
+    Ok(())
+}
+
 /// Once this returns, no control plane takes a write, and the target has every one that was taken.
 pub async fn hand_over(copy: &Copy<'_>, streams: &Streams) -> Result<(), Error> {
     let homes = copy.homes();
@@ -45,7 +55,7 @@ pub async fn resume(copy: &Copy<'_>, has_stopped: bool) -> Result<(), Error> {
 
 async fn resume_one(plane: &LocalControlPlane, home: &OwnNamespace<'_>, has_stopped: bool) -> Result<(), Error> {
     if home.read::<Maintenance>().await?.is_some_and(|it| it.why.reason == Reason::Moving) {
-        if has_stopped && home.data_version().await?.is_some() {
+        if has_stopped && !plane.has_lost_its_data() && home.data_version().await?.is_some() {
             home.etcd(plane.spec.datastore.replicas).await?.0.set_read_only(false).await?;
         }
         home.remove::<Maintenance>().await?;

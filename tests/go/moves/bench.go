@@ -36,6 +36,9 @@ func bench(ctx context.Context, r *rig.Rig, sizes []int, count int) error {
 	if err := raiseQuota(ctx, r, slices.Max(sizes)); err != nil {
 		return err
 	}
+	if err := measureUploads(ctx, r); err != nil {
+		return err
+	}
 	for _, mib := range sizes {
 		p, err := createProject(ctx, r, nil)
 		if err != nil {

@@ -17,6 +17,8 @@ const PROJECT: &str = "project shop";
 const OWN: &str = "controlplane default -n shop";
 /// It has data, and is scaled to zero for the move.
 const PARKED: &str = "controlplane parked -n shop";
+/// It has data, and sleeps when the move begins.
+const DROWSY: &str = "controlplane drowsy -n shop";
 /// It has been paused since it was made.
 const UNBORN: &str = "controlplane unborn -n shop";
 const CONFIG: &str = "bootstrapconfig base -n shop";
@@ -35,7 +37,9 @@ async fn a_project_moves_with_everything_in_it() {
 
     let (before, watches) = (read_all(&fleet.hub).await, watch_all(&fleet.hub).await);
     moves_are_cancelled_while_the_destination_is_down(&fleet, &inside, &target).await;
+    awaited(&fleet.hub, DROWSY, |it| condition(it, "Ready")["reason"] == "Sleeping").await;
     move_to(&fleet.hub, "shop", "member-2", "").await;
+    hosted(&fleet.member(2), "shop", "drowsy").await.get("configmap drowsy -n default").await.unwrap();
     the_data_and_the_old_kubeconfig_work(&fleet, &inside).await;
     the_source_is_cleared(&fleet, &before).await;
     the_objects_are_the_same_to_their_owner(&fleet, &before).await;
@@ -55,6 +59,7 @@ async fn populate(fleet: &Fleet) -> Cluster {
     let parked = lean(json!({"version": "v1.34.3", "serviceType": "ClusterIP"}));
     hub.apply(object("ControlPlane", Some("shop"), "parked", parked)).await;
     hub.apply(object("ControlPlane", Some("shop"), "unborn", json!({"version": "v1.34.3", "paused": true}))).await;
+    hub.apply(object("ControlPlane", Some("shop"), "drowsy", lean(json!({"version": "v1.34.3"})))).await;
     let manifest = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "seeded"}});
     let config = json!({"selector": {"matchLabels": {"seed": "yes"}}, "manifests": [{"inline": manifest.to_string()}]});
     hub.apply(object("BootstrapConfig", Some("shop"), "base", config)).await;
@@ -70,6 +75,9 @@ async fn populate(fleet: &Fleet) -> Cluster {
     note(&inside.http().await, "before").await;
     with_reason(hub, "parked -n shop", "Ready", "Ready").await;
     note(&hosted(&member, "shop", "parked").await.http().await, "parked").await;
+    with_reason(hub, "drowsy -n shop", "Ready", "Ready").await;
+    note(&hosted(&member, "shop", "drowsy").await.http().await, "drowsy").await;
+    change(hub, DROWSY, json!({"sleep": {"after": "10s"}})).await;
     inside
 }
 
@@ -311,6 +319,11 @@ async fn the_hubs_namespace_outlasts_moves(fleet: &Fleet, target: &Value) {
     let before = lasting().await;
 
     // The hub has no gateway.
+    hub.kubectl("create secret generic late -n small --from-literal other=data").ok().await;
+    possible(hub, "small --to member-0 --accept-new-address").await;
+    let refusal = hub.airfield("move small --to member-0 --accept-new-address").fails().await;
+    assert!(refusal.contains("the destination has another Secret late"), "{refusal}");
+    hub.kubectl("delete secret late -n small").ok().await;
     move_to(hub, "small", "member-0", "--accept-new-address").await;
     gone(&fleet.member(1), "localproject small").await;
     assert_eq!(lasting().await, before);

@@ -93,6 +93,8 @@ async fn a_namespace_asks_for_a_project_only_when_it_is_made_and_gives_it_to_no_
     let (lesser, stranger) =
         (fleet.hub.as_user(&name, &[]).http().await, fleet.hub.as_user(&stranger, &[]).http().await);
     assert!(lesser.post(NAMESPACES, &namespace(&name, json!({}))).await.refused(403).contains("may not create"));
+    let granted = json!({"metadata": {"name": name, "annotations": {"airfield.dev/restore-from-projects": "shop"}}});
+    assert!(lesser.post(NAMESPACES, &granted).await.refused(403).contains("only an administrator"));
     let late =
         hub.merge(&format!("{NAMESPACES}/kube-public"), labels(json!({"fleet.airfield.dev/project": "true"}))).await;
     assert!(late.refused(403).contains("only when a namespace is created"));

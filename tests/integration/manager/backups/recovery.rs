@@ -25,6 +25,24 @@ fn inventories(volume: &Path) -> Vec<PathBuf> {
     files.map(|file| file.unwrap().path()).filter(|path| path.is_file()).collect()
 }
 
+/// Makes on member-2 what the hub would have made, had member-1 been lost just after `airfield move`.
+async fn begin_to_arrive(fleet: &Fleet) {
+    let (member, side) = (fleet.member(2), json!({"name": "", "uid": ""}));
+    let uid =
+        fleet.hub.get("namespace shop").await.unwrap()["metadata"]["annotations"]["fleet.airfield.dev/project-uid"]
+            .take();
+    let info = awaited(&member, "configmap airfield-member-info -n airfield-system", |it| {
+        it["data"]["backupTarget"].as_str() > Some("")
+    })
+    .await;
+    let moving = json!({"id": "1", "from": side, "to": side, "target": info["data"]["backupTarget"], "keeps_hosts": true, "stage": "Arriving"});
+    let identity = json!({"uid": uid.as_str().unwrap(), "created": "2020-01-01T00:00:00Z"});
+    let annotations = json!({"airfield.dev/move": moving.to_string(), "airfield.dev/identity": identity.to_string()});
+    let metadata = json!({"name": "shop", "annotations": annotations});
+    member.apply(json!({"apiVersion": "core.airfield.dev/v1alpha1", "kind": "LocalProject", "metadata": metadata, "spec": {}})).await;
+    awaited(&member, "namespace shop", |_| true).await;
+}
+
 /// A member is lost for good here, so the fleet is the test's own.
 #[tokio::test]
 async fn recover_brings_back_only_what_existed() {
@@ -95,6 +113,7 @@ async fn recover_brings_back_only_what_existed() {
     let chosen = recover(&fleet, "shop --dry-run --include retained --include again --exclude kept").await;
     assert_eq!(chosen.0, ["again", "retained"]);
     assert!(recover(&fleet, "shop --exclude kpet").await.1.contains("no control plane \"kpet\""));
+    begin_to_arrive(&fleet).await;
     assert_eq!(recover(&fleet, "shop").await.0, ["kept"]);
     aside.iter().for_each(|(_, path)| std::fs::remove_file(path).unwrap());
     assert_eq!(recover(&fleet, "shop").await.0, [""; 0], "a second run remembers what had been deleted");
