@@ -29,7 +29,7 @@ rules:
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     resourceNames: [v1alpha1.fleet.airfield.dev]
-    verbs: [get, patch]
+    verbs: [get, list, watch, patch]
   # RBAC lets the server grant only rights that it holds.
   - apiGroups: [fleet.airfield.dev]
     resources: ["*"]

@@ -9,6 +9,7 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::kube_aggregator::pkg::apis::apiregistration::v1::APIService;
 use kube::api::{PatchParams, PostParams};
+use kube::runtime::wait::await_condition;
 use kube::{Api, Client};
 use tokio::time::{sleep, timeout};
 use tower::BoxError;
@@ -36,6 +37,8 @@ pub struct Issuer {
     held: SecretData,
     /// The CA of the certificate in use.
     signer: String,
+    /// Whether the last check found no APIService.
+    is_unregistered: bool,
 }
 
 impl Issuer {
@@ -48,6 +51,7 @@ impl Issuer {
             ca_lifetime,
             held: SecretData::new(),
             signer: String::new(),
+            is_unregistered: false,
         }
     }
 
@@ -58,7 +62,14 @@ impl Issuer {
                 tracing::warn!(secret = SECRET, error = chain(&*error), "cannot keep the serving certificate current");
             }
             let has_none = self.signer.is_empty();
-            sleep(if has_none { Duration::from_secs(1) } else { CHECK_EVERY.min(self.ca_lifetime / 30) }).await;
+            let pause = if has_none { Duration::from_secs(1) } else { CHECK_EVERY.min(self.ca_lifetime / 30) };
+            // A new APIService is Available without a caBundle, and every request fails until it has one.
+            let is_made =
+                await_condition(self.api_services.clone(), API_SERVICE, |it: Option<&APIService>| it.is_some());
+            tokio::select! {
+                () = sleep(pause) => {}
+                Ok(_) = is_made, if std::mem::take(&mut self.is_unregistered) => {}
+            }
         }
     }
 
@@ -101,8 +112,10 @@ impl Issuer {
     }
 
     /// Makes `bundle` the `caBundle`, and returns the one that it found.
-    async fn publish(&self, bundle: &str) -> kube::Result<String> {
-        let Some(api_service) = self.api_services.get_opt(API_SERVICE).await? else { return Ok(String::new()) };
+    async fn publish(&mut self, bundle: &str) -> kube::Result<String> {
+        let api_service = self.api_services.get_opt(API_SERVICE).await?;
+        self.is_unregistered = api_service.is_none();
+        let Some(api_service) = api_service else { return Ok(String::new()) };
         let found = api_service.spec.and_then(|spec| spec.ca_bundle).unwrap_or_default().0;
         if found != bundle.as_bytes() {
             let patch = field_patch(&["spec", "caBundle"], ByteString(bundle.into()));
