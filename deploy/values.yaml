@@ -39,3 +39,14 @@ member:
     service: {}
     resources:
       requests: {cpu: 50m, memory: 64Mi}
+
+# The Cluster API control plane provider, for a management cluster.
+clusterApi:
+  enabled: false
+  # Whether the hub is another cluster, whose kubeconfig is the key kubeconfig of the Secret airfield-cluster-api-hub.
+  remoteHub: false
+  replicas: 2
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+  nodeSelector: {}
+  tolerations: []

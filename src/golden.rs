@@ -4,6 +4,7 @@
 pub fn assert_generated(path: &str, text: &str) {
     let file = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
     if std::env::var_os("AIRFIELD_GENERATE").is_some() {
+        std::fs::create_dir_all(file.parent().unwrap()).unwrap();
         std::fs::write(&file, text).unwrap();
     }
     let is_current = std::fs::read_to_string(&file).is_ok_and(|committed| committed == text);

@@ -24,6 +24,8 @@ mod operator;
 
 mod gateway;
 
+mod cluster_api;
+
 #[warn(missing_docs)]
 pub mod multicluster;
 

@@ -195,6 +195,20 @@ rules:
     resources: ["*"]
     verbs: ["*"]
 ---
+# Bound to nobody. It is for a Cluster API provider that runs on another cluster.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: airfield-cluster-api-client
+rules:
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: [airfield-cluster-api]
+    verbs: [impersonate]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -43,6 +43,9 @@
       {{- $_ := merge $pod.securityContext (dict "fsGroup" 65532 "fsGroupChangePolicy" "OnRootMismatch") }}
     {{- end }}
   {{- end }}
+  {{- if $values.remoteHub }}
+    {{- $_ := set $container "args" (append $container.args "--hub-kubeconfig=/etc/airfield/hub/kubeconfig") }}
+  {{- end }}
   {{- if $values.certManager }}
     {{- $flags := list "--tls-cert-file=/etc/tls/tls.crt" "--tls-private-key-file=/etc/tls/tls.key" }}
     {{- $mount := dict "name" "tls" "mountPath" "/etc/tls" "readOnly" true }}

@@ -7,6 +7,7 @@ pub mod backup;
 pub mod bootstrap;
 pub mod bootstrap_record;
 pub mod claim;
+pub mod cluster_api;
 pub mod conditions;
 pub mod control_plane;
 mod control_plane_status;
@@ -29,6 +30,7 @@ pub mod member;
 pub mod names;
 pub mod namespace_request;
 pub mod own_control_plane;
+pub mod partial_spec;
 pub mod project;
 pub mod project_move;
 pub mod reason;
@@ -64,7 +66,7 @@ mod tests {
 
     #[test]
     fn no_spec_has_a_default_inside_a_list_or_a_pattern_without_words() {
-        for schema in crds().into_iter().map(schema::of) {
+        for schema in crds().into_iter().chain(cluster_api::crds()).map(schema::of) {
             for (path, field) in fields("spec", &schema.properties.unwrap()["spec"]) {
                 assert!(field.default.is_none() || !path.contains("[]"), "kubectl apply would never settle: {path}");
                 assert_eq!(field.pattern, None, "{path}: use schema::matching");

@@ -11,8 +11,6 @@ use super::release::canonicalize;
 
 /// Applies the project's fields, and so owns them. deploy/member/policy.yaml names it too.
 pub const FIELD_MANAGER: &str = "airfield-project-control-plane";
-/// Their defaults let a delete destroy the data, so they keep their values when the project stops naming them.
-pub const GUARDS: [&str; 2] = ["deletionPolicy", "deletionProtection"];
 
 /// What the project applies to the control plane.
 pub fn manifest(named: &Value) -> DynamicObject {

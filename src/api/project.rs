@@ -1,20 +1,16 @@
 //! Projects.
 
-use std::collections::BTreeMap;
-
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinition, JSONSchemaProps, ValidationRule,
-};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::conditions::Condition;
-use super::control_plane::{ControlPlaneSpec, Datastore, Network};
+use super::control_plane::ControlPlaneSpec;
 use super::level::Level;
-use super::schema;
 use super::selector::LabelSelector;
+use super::{partial_spec, schema};
 
 /// Name of the control plane that `spec.controlPlane` asks for.
 pub const OWN_CONTROL_PLANE: &str = "default";
@@ -76,43 +72,8 @@ pub fn crd() -> CustomResourceDefinition {
         // A project needs no spec, and kubectl would refuse one without it before the default applies.
         root.required = None;
     }
-    if let Some(own) = schema::field_mut(&mut crd, &["spec", "controlPlane"]) {
-        remove_defaults(own);
-        own.x_kubernetes_validations.get_or_insert_default().extend(immutable_fields());
-    }
+    schema::field_mut(&mut crd, &["spec", "controlPlane"]).into_iter().for_each(partial_spec::adapt);
     crd
-}
-
-/// A default would be stored in the project, which would then own a field that nobody named.
-fn remove_defaults(schema: &mut JSONSchemaProps) {
-    schema.default = None;
-    schema.properties.iter_mut().flat_map(BTreeMap::values_mut).for_each(remove_defaults);
-}
-
-/// A field's own rule runs only if it is there before and after, so these also judge adding and removing it.
-fn immutable_fields() -> [ValidationRule; 4] {
-    let (network, datastore) = (Network::default(), Datastore::default());
-    [
-        ("network", "serviceCIDR", Some(Value::from(network.service_cidr))),
-        ("network", "dnsDomain", Some(network.dns_domain.into())),
-        ("datastore", "replicas", Some(datastore.replicas.into())),
-        ("datastore", "external", None),
-    ]
-    .map(|(section, field, default)| {
-        // Kubernetes cannot estimate the cost of `orValue`, and refuses the CRD.
-        let [new, old] = ["self", "oldSelf"].map(|spec| {
-            let present = format!("has({spec}.{section}) && has({spec}.{section}.{field})");
-            default
-                .as_ref()
-                .map_or(present.clone(), |default| format!("{present} ? {spec}.{section}.{field} : {default}"))
-        });
-        ValidationRule {
-            rule: format!("({new}) == ({old})"),
-            message: Some("field is immutable".to_owned()),
-            field_path: Some(format!(".{section}.{field}")),
-            ..ValidationRule::default()
-        }
-    })
 }
 
 /// A role in the project for one RBAC subject.

@@ -34,7 +34,7 @@ pub enum Reason {
     Restoring,
     /// Its project is moving to another member. See the project's condition `Moving`.
     Moving,
-    /// `spec.replicas` is 0, and the components are stopping.
+    /// `spec.replicas` is 0, and the components are stopping. In the condition `ScalingDown`, it was lowered.
     ScalingDown,
     /// `spec.replicas` is 0. Nothing runs, and the data is kept.
     ScaledToZero,
@@ -50,7 +50,7 @@ pub enum Reason {
     HasNodes,
     /// At least one agent of the tunnel is connected.
     AgentsConnected,
-    /// `spec.paused` is set, and nothing fails.
+    /// `spec.paused` is set, and nothing fails. For an AirfieldControlPlane, Cluster API has paused it.
     Paused,
     /// `spec.paused` is not set.
     NotPaused,
@@ -217,6 +217,30 @@ pub enum Reason {
     /// The target refuses to delete an expired backup.
     DeleteFailed,
 
+    // Cluster API
+    /// No Cluster names the AirfieldControlPlane in its `controlPlaneRef`, or Cluster API has not yet labelled it.
+    WaitingForCluster,
+    /// The project does not exist, is suspended, or lacks the namespace's ServiceAccount in `spec.access`.
+    NoAccess,
+    /// The hub does not answer, or cannot reach the project's member.
+    HubUnavailable,
+    /// The hub refuses the control plane, as for a policy, a quota or a version. The message quotes it.
+    HubRefused,
+    /// The Cluster has two ranges for Services or for pods. A control plane takes one.
+    InvalidNetwork,
+    /// The project has a control plane of the Cluster's name that is not this object's. The message says how to adopt it.
+    NameTaken,
+    /// The control plane is gone, and is not made again by itself.
+    ControlPlaneLost,
+    /// The Cluster has another `controlPlaneEndpoint`, whose host is not in `apiServer.extraSANs`.
+    EndpointMismatch,
+    /// Fewer API servers exist than `spec.replicas`.
+    ScalingUp,
+    /// No API server is missing.
+    NotScalingUp,
+    /// No API server is spare.
+    NotScalingDown,
+
     // Bootstrap configs
     /// Every run has succeeded.
     Succeeded,
@@ -292,11 +316,11 @@ pub enum Reason {
     SourceNotReady,
 
     // Events only
-    /// The control plane took over retained data and keys.
+    /// The control plane took over retained data and keys, or an AirfieldControlPlane took over a control plane.
     Adopted,
     /// The control plane is gone, and its data and keys stay.
     Retained,
-    /// `<name>-kubeconfig` or `spec.connectionSecret` is someone else's Secret, so no credential is put there.
+    /// `<name>-kubeconfig`, `<cluster>-ca` or `spec.connectionSecret` is someone else's Secret, so no credential is put there.
     SecretTaken,
     /// The hub refuses a connection Secret, for a quota, a policy or a missing right. The message quotes it.
     SecretRefused,
@@ -304,7 +328,7 @@ pub enum Reason {
     SourceClash,
     /// A Secret or ConfigMap cannot be copied from the hub to the member.
     CopyFailed,
-    /// The address in the connection Secret works only inside the member. Set `spec.serviceType`.
+    /// The address in the connection Secret or in `<cluster>-kubeconfig` works only inside the member. Set `spec.serviceType`.
     EndpointInternal,
     /// A Namespace on the hub asks for a project that cannot be made. It is tried again.
     ProjectRefused,
@@ -364,10 +388,10 @@ impl Reason {
             // A folder's objects arrive in any order.
             SecretMissing | VersionUnavailable | QuotaExceeded | NotInAProject => 10,
             ComponentFailed | ClusterSetupFailed | RotationFailed | Refused | EndpointFailed | RuntimeFailed
-            | OperatorUnavailable => 30,
+            | OperatorUnavailable | WaitingForCluster | NoAccess | HubRefused => 30,
             // Nodes, volumes and load balancers take minutes to come.
             ImagePullFailed | Unschedulable | WaitingForAddress | DatastoreUnavailable | DatastoreFailed
-            | TargetFailed | NoReadyAPIServer | EndpointUnreachable | Other(_) => 300,
+            | TargetFailed | NoReadyAPIServer | EndpointUnreachable | HubUnavailable | Other(_) => 300,
             _ => 0,
         };
         Some(Duration::from_secs(seconds))

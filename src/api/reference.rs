@@ -10,16 +10,17 @@ use crate::golden::assert_generated;
 
 #[test]
 fn the_crds_are_current() {
-    let yaml = serde_saphyr::to_string_multiple(&super::crds()).unwrap();
-    let text = format!("# Written by hack/generate from src/api. Do not edit.\n{}\n", yaml.trim_end());
-    assert_generated("deploy/crds/crds.yaml", &text);
-}
-
-#[test]
-fn the_hubs_crd_is_current() {
-    let yaml = serde_saphyr::to_string(&super::fleet_bootstrap::crd()).unwrap();
-    let text = format!("# Written by hack/generate from src/api. Do not edit.\n{}\n", yaml.trim_end());
-    assert_generated("deploy/hub/crd.yaml", &text);
+    for (path, crds) in [
+        ("deploy/crds/crds.yaml", super::crds()),
+        ("deploy/hub/crd.yaml", vec![super::fleet_bootstrap::crd()]),
+        ("deploy/cluster-api/crds.yaml", super::cluster_api::crds().into()),
+    ] {
+        let yaml = serde_saphyr::to_string_multiple(&crds).unwrap();
+        assert_generated(
+            path,
+            &format!("# Written by hack/generate from src/api. Do not edit.\n{}\n", yaml.trim_end()),
+        );
+    }
 }
 
 #[test]
@@ -27,11 +28,12 @@ fn the_fields_are_current() {
     let mut text = "# Fields\n\n<!-- Written by hack/generate from src/api. Do not edit. -->\n\n\
         `kubectl explain` shows the same. A Release is in the group `core.airfield.dev` on a member. On the hub, a\n\
         [FleetBootstrapConfig](bootstrap.md#a-baseline-for-the-fleet) is in `hub.airfield.dev`, and the other kinds are in\n\
-        `fleet.airfield.dev`. Conditions have Kubernetes' usual fields, and these [reasons](reasons.md).\n"
+        `fleet.airfield.dev`. An [AirfieldControlPlane](cluster-api.md), in `controlplane.cluster.x-k8s.io`, also has the spec of a\n\
+        ControlPlane, without `network`. Conditions have Kubernetes' usual fields, and these [reasons](reasons.md).\n"
         .to_owned();
     let release = super::schema::of(Release::crd());
     let kinds = Kind::ALL.map(|kind| (kind.info().kind, kind.schema()));
-    for (name, schema) in kinds.into_iter().chain([("Release", release)]) {
+    for (name, schema) in kinds.into_iter().chain([("Release", release), ("AirfieldControlPlane", provider_schema())]) {
         text += &format!("\n## {name}\n\n{}\n\n", one_line(&schema));
         text += "| Field | Type | Default | Meaning |\n|---|---|---|---|\n";
         for (section, fields) in schema.properties.iter().flatten() {
@@ -39,6 +41,15 @@ fn the_fields_are_current() {
         }
     }
     assert_generated("docs/reference/fields.md", &text);
+}
+
+/// Without the fields that it shares with a control plane.
+fn provider_schema() -> JSONSchemaProps {
+    let [mut crd, _] = super::cluster_api::crds();
+    let shared = Kind::ControlPlane.schema().properties.unwrap().remove("spec").unwrap().properties.unwrap();
+    let spec = super::schema::field_mut(&mut crd, &["spec"]).unwrap();
+    spec.properties.as_mut().unwrap().retain(|name, _| !shared.contains_key(name));
+    super::schema::of(crd)
 }
 
 fn rows(parent: &str, schema: &JSONSchemaProps) -> String {

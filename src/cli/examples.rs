@@ -1,11 +1,12 @@
 //! The example at the end of every `--help`.
 
 /// By command, the arguments after the command's name.
-const EXAMPLES: [(&str, &[&str]); 30] = [
+const EXAMPLES: [(&str, &[&str]); 31] = [
     ("", &["dev up", "kubeconfig shop/staging"]),
     ("serve", &["--kubeconfig hub.kubeconfig --listen 127.0.0.1:8443"]),
     ("manager", &["--kubeconfig member-1.kubeconfig --runtime processes --state-dir planes"]),
     ("gateway", &["--kubeconfig member-1.kubeconfig --listen 127.0.0.1:8443"]),
+    ("cluster-api", &["--kubeconfig management.kubeconfig --hub-kubeconfig hub.kubeconfig"]),
     ("member", &["cordon member-1"]),
     ("member add", &["eu-1 --kubeconfig eu-1.kubeconfig --image images.example.com/airfield:0.1.0"]),
     ("member remove", &["member-1 --dry-run"]),

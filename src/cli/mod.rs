@@ -3,6 +3,7 @@
 use clap::FromArgMatches;
 
 mod cluster;
+mod cluster_api;
 mod credential;
 mod dev;
 mod duration;
@@ -47,6 +48,8 @@ enum Command {
     Manager(Box<manager::Args>),
     /// Give the Shared control planes of a member one address, and route by TLS server name
     Gateway(Box<gateway::Args>),
+    /// Run the Cluster API control plane provider on a management cluster
+    ClusterApi(Box<cluster_api::Args>),
     /// Add clusters to a fleet, and take them out
     Member(member::Args),
     /// Print a kubeconfig for a control plane, with which each person gets in by their own login to the hub
@@ -76,7 +79,11 @@ enum Command {
     /// Run a local fleet: no root, no containers
     Dev(dev::Args),
     /// Print the CustomResourceDefinitions that a member needs
-    Crds,
+    Crds {
+        /// Print those of the Cluster API provider instead
+        #[arg(long)]
+        cluster_api: bool,
+    },
     /// Prepare the etcd of a control plane that starts from a backup
     #[command(hide = true)]
     SeedEtcd(operator::SeedArgs),
@@ -98,6 +105,7 @@ impl Command {
         match self {
             Self::Serve(args) => args.run().await,
             Self::Manager(args) => args.run().await,
+            Self::ClusterApi(args) => args.run().await,
             Self::Member(args) => args.run().await,
             Self::Kubeconfig(args) => args.run().await,
             Self::Credential(args) => args.run().await,
@@ -111,8 +119,9 @@ impl Command {
             Self::Gateway(args) => args.run().await,
             Self::Forwarder(args) => args.run().await,
             Self::Dev(args) => args.run().await,
-            Self::Crds => {
-                let yaml = serde_saphyr::to_string_multiple(&crate::api::crds())?;
+            Self::Crds { cluster_api } => {
+                let crds = if cluster_api { crate::api::cluster_api::crds().into() } else { crate::api::crds() };
+                let yaml = serde_saphyr::to_string_multiple(&crds)?;
                 Ok(std::io::Write::write_all(&mut std::io::stdout(), yaml.as_bytes())?)
             }
             Self::SeedEtcd(args) => args.run(),

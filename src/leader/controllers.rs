@@ -12,7 +12,6 @@ use tokio_util::sync::CancellationToken;
 use super::lease::{Elector, Validity};
 use super::migration::Plan;
 use super::status;
-use crate::api::names::SYSTEM_NAMESPACE;
 use crate::telemetry::metrics;
 
 static RUNNING: LazyLock<Family<[(&str, String); 2], Gauge>> = LazyLock::new(|| {
@@ -47,6 +46,8 @@ pub struct ControllerStopped(#[source] Option<tokio::task::JoinError>);
 /// One manager's candidacy for the controllers of its plan.
 pub struct Campaign<F> {
     pub client: Client,
+    /// Where the Leases are.
+    pub namespace: String,
     pub identity: String,
     pub plan: Plan,
     /// Starts the controller of that name. It must act only while its future is polled.
@@ -60,12 +61,12 @@ impl<F: Fn(&'static str) -> BoxFuture<'static, ()>> Campaign<F> {
         for name in own.iter().chain(migrating.iter().flat_map(|(_, names)| names)) {
             gauge(name, manager).set(0);
         }
-        let elector = Elector::new(self.client.clone(), SYSTEM_NAMESPACE, manager, &self.identity)
+        let elector = Elector::new(self.client.clone(), &self.namespace, manager, &self.identity)
             .annotating(status::writer(own, shutdown.clone()));
         let shared = migrating.as_ref().map(|(lease, names)| {
             // Two managers on one host may have the same identity.
             let identity = format!("{manager}/{}", self.identity);
-            let elector = Elector::new(self.client.clone(), SYSTEM_NAMESPACE, lease, &identity);
+            let elector = Elector::new(self.client.clone(), &self.namespace, lease, &identity);
             (elector.annotating(status::writer(names, shutdown.clone())), names.as_slice())
         });
         while let Some(term) = shutdown.run_until_cancelled(elector.acquire()).await {

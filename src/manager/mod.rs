@@ -21,6 +21,7 @@ pub use context::{Context, NAME};
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
+use crate::api::names::SYSTEM_NAMESPACE;
 use crate::leader::{Campaign, ControllerStopped, Plan};
 
 /// Runs for ever, and is dropped when leadership ends: so it must not spawn a task that writes.
@@ -64,5 +65,7 @@ pub async fn run(
         Some((_, controller)) => controller(cx.clone()),
         None => Box::pin(async {}),
     };
-    Campaign { client: cx.client.clone(), identity, plan, start }.run(shutdown).await
+    Campaign { client: cx.client.clone(), namespace: SYSTEM_NAMESPACE.to_owned(), identity, plan, start }
+        .run(shutdown)
+        .await
 }

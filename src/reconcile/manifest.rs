@@ -99,7 +99,7 @@ fn locate<'a>(client: &Client, manifest: &'a Value) -> (Api<DynamicObject>, &'a 
 }
 
 /// Whether `live` has every value of `wanted`. The server adds defaults and drops what is empty.
-fn covers(live: &Value, wanted: &Value) -> bool {
+pub fn covers(live: &Value, wanted: &Value) -> bool {
     match wanted {
         Value::Null => true,
         Value::Object(fields) => fields.iter().all(|(name, wanted)| {

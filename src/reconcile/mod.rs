@@ -12,6 +12,7 @@ pub mod pace;
 mod patch;
 mod queue;
 pub mod rbac;
+pub mod renewal;
 mod slots;
 mod source_watches;
 mod write;

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use self::secret::{Wanted, way_in};
+use self::secret::Wanted;
 use super::changes;
 use super::location::{Plane, look_up};
 use super::members::Link;
@@ -25,13 +25,12 @@ use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::api::reason::Reason;
 use crate::api::sources::{CONNECTION_LABEL, Source};
+use crate::reconcile::renewal::{RESYNC, way_in};
 use crate::reconcile::{Key, Next, Queue, SourceWatches};
 use crate::telemetry::chain;
 use crate::view::Object;
 
 const WORKERS: usize = 8;
-/// Far below the time for which a credential is due before it expires.
-const RESYNC: Duration = Duration::from_secs(300);
 const AFTER_REFUSAL: Duration = Duration::from_secs(30);
 const RECHECK: Duration = Duration::from_secs(3);
 
@@ -69,7 +68,7 @@ pub async fn keep(hub: &Hub) {
 /// The parts of a control plane that its Secrets depend on.
 fn bearing(plane: &Object) -> Value {
     let plane = plane.value();
-    json!([plane["metadata"]["labels"], plane["spec"]["connectionSecret"], way_in(&plane)])
+    json!([plane["metadata"]["labels"], plane["spec"]["connectionSecret"], way_in(&plane["status"])])
 }
 
 impl Connections<'_> {

@@ -1,7 +1,6 @@
 //! What a connection Secret holds, and when it is due. No I/O.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
@@ -9,23 +8,18 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
+use crate::api::cluster_api::{CLUSTER_NAME_LABEL, SECRET_TYPE};
 use crate::api::control_plane::ConnectionFormat;
 use crate::api::hosting::Access;
 use crate::api::level::Level;
 use crate::api::sources::{CONNECTION_LABEL, Source};
 use crate::hub::hosted_user::HostedUser;
 use crate::pki;
-use crate::reconcile::manifest::{fingerprint, secret_data, string_map};
+use crate::reconcile::manifest::{secret_data, string_map};
+use crate::reconcile::renewal::{self, LIFETIME, way_in};
 use crate::view::Object;
 
-const LIFETIME: Duration = Duration::from_mins(60);
-/// So a credential outlasts a hub or a member that is away for half an hour.
-const RENEW_BEFORE: Duration = Duration::from_mins(40);
-
 const CONTROL_PLANE: &str = "fleet.airfield.dev/control-plane";
-const EXPIRES: &str = "fleet.airfield.dev/expires";
-/// Of what the Secret was made from and of what it holds, so that an edit of either shows.
-const FINGERPRINT: &str = "fleet.airfield.dev/fingerprint";
 
 pub struct Wanted {
     pub plane: Arc<Object>,
@@ -51,13 +45,11 @@ impl Wanted {
     }
 
     pub fn is_met_by(&self, secret: &DynamicObject, now: Timestamp) -> bool {
-        let expires = secret.annotations().get(EXPIRES).and_then(|time| time.parse::<Timestamp>().ok());
-        expires.is_some_and(|expires| now + RENEW_BEFORE < expires && expires <= now + LIFETIME)
-            && secret.annotations().get(FINGERPRINT) == Some(&self.fingerprint(&secret.data["data"]))
+        !renewal::is_due(secret.annotations(), &self.content(&secret.data["data"]), now)
     }
 
-    fn fingerprint(&self, data: &Value) -> String {
-        fingerprint(&(&*self.plane.uid, way_in(&self.plane.value()), self.format, data))
+    fn content(&self, data: &Value) -> Value {
+        json!([&*self.plane.uid, way_in(&self.plane.value()["status"]), self.format, data])
     }
 
     pub fn render(&self, access: &Access, now: Timestamp) -> Result<DynamicObject, pki::Error> {
@@ -66,11 +58,7 @@ impl Wanted {
         let (type_, label, texts) = match self.format {
             ConnectionFormat::Kubeconfig => {
                 let text = user.kubeconfig(key, access, &identity);
-                (
-                    "cluster.x-k8s.io/secret",
-                    ("cluster.x-k8s.io/cluster-name", key.name()),
-                    string_map([("value", &text)]),
-                )
+                (SECRET_TYPE, (CLUSTER_NAME_LABEL, key.name()), string_map([("value", &text)]))
             }
             ConnectionFormat::ArgoCD => {
                 let [ca, cert, private] =
@@ -85,20 +73,13 @@ impl Wanted {
             }
         };
         let content = json!({"type": type_, "data": secret_data(&texts)});
-        let notes = [(EXPIRES, &*format!("{:.0}", now + LIFETIME)), (FINGERPRINT, &self.fingerprint(&content["data"]))];
-        let annotations = Some(string_map(notes));
+        let annotations = Some(renewal::annotations(&self.content(&content["data"]), now));
         let mut secret = DynamicObject::new(&self.name, &Source::Secret.resource()).data(content);
         secret.metadata.labels =
             Some(string_map([label, (CONNECTION_LABEL, key.namespace()), (CONTROL_PLANE, key.name())]));
         secret.metadata.annotations = annotations;
         Ok(secret)
     }
-}
-
-/// What changes in a control plane's status when its address or its CAs have changed.
-pub fn way_in(plane: &Value) -> [&Value; 3] {
-    let status = &plane["status"];
-    [&status["endpoint"], &status["rotation"]["serial"], &status["rotation"]["phase"]]
 }
 
 /// A project's name has no dot, so no two control planes share this.

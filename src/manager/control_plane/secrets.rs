@@ -6,6 +6,7 @@ use kube::{Api, Resource, ResourceExt};
 
 use super::controller::Controller;
 use super::rights::pull_secret_copy;
+use crate::api::cluster_api::{CLUSTER_NAME_LABEL, SECRET_TYPE};
 use crate::api::control_plane::LocalControlPlane;
 use crate::api::credential::{Credential, SecretName};
 use crate::api::hosting::kubeconfig_secret;
@@ -18,8 +19,6 @@ use crate::manager::error::Error;
 use crate::reconcile::Key;
 use crate::reconcile::manifest::{ensure, named, secret_data, secret_texts, string_map};
 
-const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
-
 /// `<name>-kubeconfig`, in Cluster API's form, without its data.
 pub fn kubeconfig_copy(plane: &LocalControlPlane) -> Secret {
     let metadata = ObjectMeta {
@@ -27,7 +26,7 @@ pub fn kubeconfig_copy(plane: &LocalControlPlane) -> Secret {
         owner_references: Some(Vec::from_iter(plane.owner_ref(&()))),
         ..named(&Key::of(plane).namespace, &kubeconfig_secret(&plane.name_any()))
     };
-    Secret { metadata, type_: Some("cluster.x-k8s.io/secret".to_owned()), ..Secret::default() }
+    Secret { metadata, type_: Some(SECRET_TYPE.to_owned()), ..Secret::default() }
 }
 
 /// A key of a Secret that the spec names, and the file that the operator knows it as.

@@ -4,10 +4,10 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 
 use super::objects::{Source, condition, labelled_secrets, secret_beside, secret_value};
+use crate::api::cluster_api::CLUSTER_NAME_LABEL;
 use crate::multicluster::follow::{Collection, Objects};
 use crate::multicluster::{Access, Unavailable};
 
-const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 const AVAILABLE: &str = "ControlPlaneAvailable";
 
 pub struct ClusterApi;
