@@ -226,13 +226,15 @@ pub enum Reason {
     HubUnavailable,
     /// The hub refuses the control plane, as for a policy, a quota or a version. The message quotes it.
     HubRefused,
+    /// The management cluster refuses a Secret or the endpoint. The message quotes it.
+    ManagementFailed,
     /// The Cluster has two ranges for Services or for pods. A control plane takes one.
     InvalidNetwork,
     /// The project has a control plane of the Cluster's name that is not this object's. The message says how to adopt it.
     NameTaken,
     /// The control plane is gone, and is not made again by itself.
     ControlPlaneLost,
-    /// The Cluster has another `controlPlaneEndpoint`, whose host is not in `apiServer.extraSANs`.
+    /// The Cluster has another `controlPlaneEndpoint`, which the control plane does not serve.
     EndpointMismatch,
     /// Fewer API servers exist than `spec.replicas`.
     ScalingUp,
@@ -388,7 +390,7 @@ impl Reason {
             // A folder's objects arrive in any order.
             SecretMissing | VersionUnavailable | QuotaExceeded | NotInAProject => 10,
             ComponentFailed | ClusterSetupFailed | RotationFailed | Refused | EndpointFailed | RuntimeFailed
-            | OperatorUnavailable | WaitingForCluster | NoAccess | HubRefused => 30,
+            | OperatorUnavailable | WaitingForCluster | NoAccess | HubRefused | ManagementFailed => 30,
             // Nodes, volumes and load balancers take minutes to come.
             ImagePullFailed | Unschedulable | WaitingForAddress | DatastoreUnavailable | DatastoreFailed
             | TargetFailed | NoReadyAPIServer | EndpointUnreachable | HubUnavailable | Other(_) => 300,

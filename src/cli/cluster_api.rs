@@ -27,7 +27,7 @@ pub struct Args {
     /// Look only after objects whose label cluster.x-k8s.io/watch-filter has this value
     #[arg(long, value_name = "VALUE")]
     watch_filter: Option<String>,
-    /// Where the Lease airfield-cluster-api is [default: airfield-system]
+    /// Where the Lease airfield-cluster-api is; providers for different objects each need their own [default: airfield-system]
     #[arg(long, value_name = "NAME", value_parser = namespace)]
     lease_namespace: Option<String>,
     /// Must be unique among the replicas; a restart under the same one retakes the Lease at once [default: random]

@@ -6,12 +6,16 @@ use serde_json::{Map, Value};
 
 use super::problem::Problem;
 use crate::api::cluster_api::AirfieldControlPlane;
-use crate::api::control_plane::ApiEndpoint;
+use crate::api::conditions::{self, Condition};
+use crate::api::control_plane::{ApiEndpoint, DELETING};
+use crate::reconcile::{has_finalizer, is_deleting};
 
+const FINALIZER: &str = "cluster.cluster.x-k8s.io";
 const PAUSED: &str = "cluster.x-k8s.io/paused";
 
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[kube(group = "cluster.x-k8s.io", version = "v1beta2", kind = "Cluster", namespaced, schema = "disabled")]
+#[kube(status = "ClusterStatus")]
 #[serde(default, rename_all = "camelCase")]
 pub struct ClusterSpec {
     paused: bool,
@@ -48,7 +52,29 @@ struct Ranges {
     cidr_blocks: Vec<String>,
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClusterStatus {
+    conditions: Vec<Condition>,
+}
+
 impl Cluster {
+    /// Whether Cluster API has come to the control plane in deleting it. Its hooks and the workers come first.
+    pub fn waits_for_control_plane_deletion(&self) -> bool {
+        let deleting = self.status.as_ref().and_then(|status| conditions::find(&status.conditions, DELETING));
+        is_deleting(self) && deleting.is_some_and(|it| it.reason == "WaitingForControlPlaneDeletion".into())
+    }
+
+    /// Whether it is being deleted without Cluster API, as after someone has removed its finalizer.
+    pub fn is_abandoned(&self) -> bool {
+        is_deleting(self) && !has_finalizer(self, FINALIZER)
+    }
+
+    pub fn asks_the_same(&self, other: &Self) -> bool {
+        let deletion = |it: &Self| (is_deleting(it), it.waits_for_control_plane_deletion());
+        self.spec == other.spec && deletion(self) == deletion(other)
+    }
+
     /// The name of its AirfieldControlPlane, if it has one.
     pub fn control_plane(&self) -> Option<&str> {
         let Reference { api_group, kind, name } = &self.spec.control_plane_ref;

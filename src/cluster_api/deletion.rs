@@ -3,13 +3,14 @@
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Api, Client, CustomResourceExt, ResourceExt};
+use serde_json::json;
 
 use super::cluster::{Cluster, is_paused};
-use super::hub::{ControlPlane, Hub, Remote};
-use super::manifest::guards_to_merge;
+use super::hub::{ControlPlane, Hub, Remote, Sighting};
 use super::ownership::{Owner, Ownership};
 use super::problem::Problem;
 use crate::api::cluster_api::AirfieldControlPlane;
+use crate::api::partial_spec::GUARDS;
 use crate::reconcile::is_deleting;
 
 const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
@@ -27,11 +28,11 @@ pub enum Step {
 pub fn step(object: &AirfieldControlPlane, cluster: Option<&Cluster>, is_swept: bool) -> Step {
     let is_moved = object.annotations().contains_key(DELETE_FOR_MOVE)
         || cluster.is_some_and(|cluster| cluster.annotations().contains_key(DELETE_FOR_MOVE));
-    if is_deleting(object) && (is_swept || is_moved || cluster.is_none()) {
+    if is_deleting(object) && (is_swept || is_moved || cluster.is_none_or(Cluster::is_abandoned)) {
         Step::Release
     } else if is_paused(object, cluster) {
         Step::Pause
-    } else if is_deleting(object) && cluster.is_some_and(is_deleting) {
+    } else if is_deleting(object) && cluster.is_some_and(Cluster::waits_for_control_plane_deletion) {
         Step::Delete
     } else {
         // Also when deleted before its Cluster, so that the order in a file does not decide what `kubectl delete` does.
@@ -55,7 +56,11 @@ pub async fn is_swept(client: &Client, namespace: &str) -> kube::Result<bool> {
 /// The control plane that is left to delete.
 pub async fn remaining(hub: &Hub, remote: &Remote, owner: &Owner) -> Result<Option<ControlPlane>, Problem> {
     match remote.get().await {
-        Ok(plane) => Ok(plane.filter(|plane| owner.judge(Some(&plane.metadata)) == Ownership::Ours)),
+        Ok(Sighting { stale: Some(problem), .. }) => Err(problem),
+        Ok(Sighting { plane, .. }) => {
+            Ok(plane
+                .filter(|plane| matches!(owner.judge(Some(&plane.metadata)), Ownership::Ours | Ownership::Inherited)))
+        }
         Err(Problem::NoAccess { .. })
             if !owner.has_had_a_control_plane() || !hub.has_project(&remote.key.namespace).await? =>
         {
@@ -65,14 +70,25 @@ pub async fn remaining(hub: &Hub, remote: &Remote, owner: &Owner) -> Result<Opti
     }
 }
 
+/// Sends only the fields that guard the data, so that no refusal of another field holds them back.
+pub async fn apply_guards(
+    remote: &Remote,
+    object: &AirfieldControlPlane,
+    plane: &ControlPlane,
+) -> Result<ControlPlane, Problem> {
+    let mut spec = object.spec.named.clone();
+    spec.retain(|name, value| GUARDS.contains(&name.as_str()) && plane.field(name) != value);
+    if spec.is_empty() {
+        return Ok(plane.clone());
+    }
+    remote.merge(&json!({"metadata": {"resourceVersion": plane.resource_version()}, "spec": spec})).await
+}
+
 pub async fn delete(remote: &Remote, object: &AirfieldControlPlane, plane: &ControlPlane) -> Result<(), Problem> {
     if is_deleting(plane) {
         return Ok(());
     }
-    let plane = match guards_to_merge(object, plane) {
-        Some(patch) => &remote.merge(&patch).await?,
-        None => plane,
-    };
+    let plane = &apply_guards(remote, object, plane).await?;
     if plane.field("deletionProtection") == true {
         return Err(Problem::Protected);
     }
@@ -81,23 +97,27 @@ pub async fn delete(remote: &Remote, object: &AirfieldControlPlane, plane: &Cont
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, from_value, json};
+    use serde_json::{Value, from_value};
 
     use super::Step::*;
     use super::*;
 
     /// From words such as "deleted paused".
     fn with<K: serde::de::DeserializeOwned>(state: &str) -> K {
-        let mut metadata = json!({});
+        let mut metadata = json!({"finalizers": ["cluster.cluster.x-k8s.io"]});
+        let reason =
+            if state.contains("early") { "WaitingForWorkersDeletion" } else { "WaitingForControlPlaneDeletion" };
+        let status = json!({"conditions": [{"type": "Deleting", "status": "True", "reason": reason}]});
         for word in state.split_whitespace() {
             match word {
                 "deleted" => metadata["deletionTimestamp"] = "2027-01-01T00:00:00Z".into(),
                 "moved" => metadata["annotations"][DELETE_FOR_MOVE] = Value::from(""),
                 "annotated" => metadata["annotations"]["cluster.x-k8s.io/paused"] = Value::from(""),
+                "abandoned" => metadata["finalizers"] = json!([]),
                 _ => {}
             }
         }
-        from_value(json!({"metadata": metadata, "spec": {"project": "shop", "paused": state.contains("paused")}}))
+        from_value(json!({"metadata": metadata, "status": status, "spec": {"project": "shop", "paused": state.contains("paused")}}))
             .unwrap()
     }
 
@@ -107,6 +127,8 @@ mod tests {
             ("deleted", Some("deleted"), false, Delete),
             ("", Some("deleted"), false, Keep),
             ("deleted", Some(""), false, Keep),
+            ("deleted", Some("deleted early"), false, Keep),
+            ("deleted", Some("deleted early abandoned"), false, Release),
             ("deleted", None, false, Release),
             ("deleted", Some("deleted"), true, Release),
             ("deleted", Some("paused"), true, Release),

@@ -7,20 +7,20 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{PartialObjectMeta, Patch, PatchParams, PostParams};
 use kube::config::Kubeconfig;
-use kube::{Api, Client, Config, CustomResource};
+use kube::{Api, Client, Config, CustomResource, ResourceExt};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::NAME;
-use super::problem::Problem;
+use super::problem::{Problem, describe};
 use crate::api::control_plane::ControlPlaneStatus;
 use crate::api::kubeconfig_request::{self, KIND};
-use crate::api::names::FLEET_API_VERSION;
+use crate::api::names::{FLEET_API_VERSION, STALE_SINCE};
 use crate::kubeconfig;
 use crate::reconcile::renewal::LIFETIME;
-use crate::reconcile::{Key, Seen, delete_exactly, follow_changes};
+use crate::reconcile::{Key, Seen, Watched, delete_exactly, follow_changes};
 use crate::telemetry::chain;
 
 /// JSON, so that the fields of a newer hub pass through.
@@ -39,6 +39,18 @@ impl ControlPlane {
     }
 }
 
+/// Only its metadata is read.
+#[derive(CustomResource, Clone, Debug, Serialize, Deserialize)]
+#[kube(group = "fleet.airfield.dev", version = "v1alpha1", kind = "Project", schema = "disabled")]
+struct FleetProjectSpec {}
+
+/// What the hub shows of a control plane.
+pub struct Sighting {
+    pub plane: Option<ControlPlane>,
+    /// Why that may be out of date.
+    pub stale: Option<Problem>,
+}
+
 /// An administrator's way into a control plane.
 pub struct Credential {
     pub kubeconfig: String,
@@ -47,13 +59,13 @@ pub struct Credential {
     pub is_internal: bool,
 }
 
-/// Called with a namespace, and with a control plane that it may see and that has changed.
+/// Called with a namespace, and with a project or control plane that it may see and that has changed.
 pub type Listener = Arc<dyn Fn(&str, &Key) + Send + Sync>;
 
 pub struct Hub {
     config: Config,
     listener: Listener,
-    /// A client and one watch for each namespace that has an AirfieldControlPlane.
+    /// A client and its watches for each namespace that has an AirfieldControlPlane.
     accounts: Mutex<HashMap<String, (Client, AbortOnDropHandle<()>)>>,
 }
 
@@ -73,7 +85,8 @@ impl Hub {
                 client
             }
         };
-        Ok(Remote { api: Api::namespaced(client, &key.namespace), namespace: namespace.to_owned(), key })
+        let (projects, api) = (Api::all(client.clone()), Api::namespaced(client, &key.namespace));
+        Ok(Remote { projects, api, namespace: namespace.to_owned(), key })
     }
 
     pub fn forget(&self, namespace: &str) {
@@ -94,39 +107,44 @@ impl Hub {
     /// A watch shows what its caller may get, so one covers all projects of a namespace.
     fn watch(&self, namespace: &str, client: Client) -> AbortOnDropHandle<()> {
         let (namespace, listener) = (namespace.to_owned(), self.listener.clone());
-        let api = Api::<PartialObjectMeta<ControlPlane>>::all(client);
-        AbortOnDropHandle::new(tokio::spawn(follow_changes(api, Default::default(), move |seen| match seen {
-            Seen::Present(plane) => listener(&namespace, &Key::of(&plane)),
-            Seen::Gone(key) => listener(&namespace, &key),
-            Seen::Synced => {}
-        })))
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            let tell = |key: &Key| listener(&namespace, key);
+            tokio::join!(follow::<Project>(client.clone(), tell), follow::<ControlPlane>(client, tell));
+        }))
     }
+}
+
+async fn follow<K: Watched>(client: Client, tell: impl Fn(&Key)) {
+    follow_changes(Api::<PartialObjectMeta<K>>::all(client), Default::default(), |seen| match seen {
+        Seen::Present(object) => tell(&Key::of(&object)),
+        Seen::Gone(key) => tell(&key),
+        Seen::Synced => {}
+    })
+    .await;
 }
 
 /// One control plane on the hub, which need not exist.
 pub struct Remote {
+    projects: Api<Project>,
     api: Api<ControlPlane>,
     namespace: String,
     pub key: Key,
 }
 
 impl Remote {
-    pub async fn get(&self) -> Result<Option<ControlPlane>, Problem> {
-        match self.api.get(&self.key.name).await {
-            Ok(plane) => Ok(Some(plane)),
-            // A cluster without the fleet API answers 404 too, but names no object.
-            Err(kube::Error::Api(status))
-                if status.code == 404 && status.details.as_ref().is_some_and(|it| it.name == self.key.name) =>
-            {
-                Ok(None)
-            }
-            Err(kube::Error::Api(status)) if status.code == 403 => Err(Problem::NoAccess {
+    /// The project is read too, because the control planes of a member that was removed are not found either.
+    pub async fn get(&self) -> Result<Sighting, Problem> {
+        let unseen = |error| match error {
+            kube::Error::Api(status) if matches!(status.code, 403 | 404) => Problem::NoAccess {
                 project: self.key.namespace.clone(),
                 namespace: self.namespace.clone(),
                 answer: status.message,
-            }),
-            Err(error) => Err(Problem::HubUnavailable(describe(&error))),
-        }
+            },
+            other => Problem::HubUnavailable(describe(&other)),
+        };
+        let plane = self.api.get_opt(&self.key.name).await.map_err(unseen)?;
+        let project = self.projects.get_metadata(&self.key.namespace).await.map_err(unseen)?;
+        Ok(Sighting { plane, stale: project.annotations().get(STALE_SINCE).cloned().map(Problem::MemberAway) })
     }
 
     pub async fn apply(&self, manifest: &Value) -> Result<ControlPlane, Problem> {
@@ -163,15 +181,8 @@ fn credential_in(answer: &Value) -> Option<Credential> {
 
 fn refusal(error: kube::Error) -> Problem {
     match error {
-        kube::Error::Api(status) if matches!(status.code, 409 | 429) => Problem::TryAgain,
+        kube::Error::Api(status) if matches!(status.code, 409 | 429) => Problem::TryAgain(status.message),
         kube::Error::Api(status) if (400..500).contains(&status.code) => Problem::Refused(status.message),
         other => Problem::HubUnavailable(describe(&other)),
-    }
-}
-
-fn describe(error: &kube::Error) -> String {
-    match error {
-        kube::Error::Api(status) => status.message.clone(),
-        other => chain(other),
     }
 }

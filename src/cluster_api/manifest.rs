@@ -1,7 +1,7 @@
 //! What is written to the ControlPlane, and what is written back from it. No I/O.
 
 use kube::ResourceExt;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::cluster::Cluster;
 use super::hub::ControlPlane;
@@ -52,14 +52,6 @@ pub fn to_apply(
     Ok(Some(manifest))
 }
 
-/// A merge patch of only the fields that guard the data, so that no refusal of another field can hold them back.
-pub fn guards_to_merge(object: &AirfieldControlPlane, plane: &ControlPlane) -> Option<Value> {
-    let named = object.spec.named.clone().into_iter();
-    let spec =
-        Map::from_iter(named.filter(|(name, value)| GUARDS.contains(&name.as_str()) && plane.field(name) != value));
-    (!spec.is_empty()).then(|| json!({"metadata": {"resourceVersion": plane.resource_version()}, "spec": spec}))
-}
-
 /// The merge patch that the object needs, if any. The scale subresource fails without `spec.replicas`.
 pub fn to_write_back(object: &AirfieldControlPlane, plane: &ControlPlane) -> Option<Value> {
     let mut patch = json!({
@@ -90,7 +82,9 @@ pub fn check_endpoint(cluster: &Cluster, plane: &ControlPlane) -> Result<(), Pro
         None => name.eq_ignore_ascii_case(&theirs.host),
     };
     let mut extra = plane.field("apiServer")["extraSANs"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    match theirs == *ours || extra.any(serves) {
+    // A gateway routes no other name, and it may be the default.
+    let takes_other_names = plane.field("serviceType").as_str().is_some_and(|it| it != "Shared");
+    match theirs == *ours || takes_other_names && extra.any(serves) {
         true => Ok(()),
         false => Err(Problem::EndpointMismatch { theirs: theirs.url(), ours: ours.url() }),
     }
@@ -142,7 +136,9 @@ mod tests {
     #[test]
     fn a_new_address_replaces_only_the_copy_of_the_old_one() {
         let at = |host| json!({"project": "shop", "controlPlaneEndpoint": {"host": host, "port": 443}});
-        let plane = with_spec(json!({"apiServer": {"extraSANs": ["*.front.test"]}}));
+        let plane = with_spec(json!({"serviceType": "LoadBalancer", "apiServer": {"extraSANs": ["*.front.test"]}}));
+        let shared = with_spec(json!({"apiServer": {"extraSANs": ["*.front.test"]}}));
+        assert!(check_endpoint(&with_spec(at("a.front.test")), &shared).is_err());
         for (host, is_replaced, fits) in [
             ("old.test", true, false),
             ("new.test", false, true),

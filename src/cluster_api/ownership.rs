@@ -5,8 +5,10 @@
 
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
+use serde_json::{Value, json};
 
-use crate::api::cluster_api::AirfieldControlPlane;
+use crate::api::cluster_api::{AirfieldControlPlane, CLUSTER_NAME_LABEL};
+use crate::api::names::is_dns_name;
 use crate::reconcile::Key;
 
 /// Annotation of both objects: `NAMESPACE/CLUSTER/UID`, with the UID of the AirfieldControlPlane.
@@ -19,11 +21,20 @@ pub enum Ownership {
     /// There is no ControlPlane, and there never was.
     New,
     Ours,
+    /// It belongs to the object that this one was moved or restored from.
+    Inherited,
     /// It has been annotated for this Cluster.
     Offered,
     Foreign,
     /// It was ours, and is gone.
     Lost,
+}
+
+/// The Cluster that has made a control plane with this object keeps it, even if a second one names the object too.
+pub fn cluster_name(object: &AirfieldControlPlane) -> Option<&str> {
+    let noted = object.annotations().get(OWNER).and_then(|id| id.split_once('/')?.1.split_once('/'));
+    let own = noted.filter(|(_, uid)| Some(*uid) == object.metadata.uid.as_deref()).map(|(cluster, _)| cluster);
+    own.or(object.labels().get(CLUSTER_NAME_LABEL).map(String::as_str)).filter(|name| is_dns_name(name))
 }
 
 pub struct Owner {
@@ -48,19 +59,30 @@ impl Owner {
     pub fn judge(&self, plane: Option<&ObjectMeta>) -> Ownership {
         let Some(plane) = plane else { return if self.noted.is_some() { Ownership::Lost } else { Ownership::New } };
         let annotation = |key| plane.annotations.as_ref()?.get(key);
-        if annotation(OWNER).is_some_and(|id| *id == self.id || Some(id) == self.noted.as_ref()) {
+        if annotation(OWNER) == Some(&self.id) {
             Ownership::Ours
+        } else if self.noted.is_some() && annotation(OWNER) == self.noted.as_ref() {
+            Ownership::Inherited
         } else if annotation(ADOPT_BY) == Some(&self.cluster.to_string()) {
             Ownership::Offered
         } else {
             Ownership::Foreign
         }
     }
+
+    /// The merge patch for what is inherited. An offer goes too, or the former owner would take it.
+    pub fn takeover(&self, plane: &ObjectMeta) -> Value {
+        let mut annotations = json!({OWNER: self.id});
+        if plane.annotations.as_ref().and_then(|all| all.get(ADOPT_BY)) == Some(&self.cluster.to_string()) {
+            annotations[ADOPT_BY] = Value::Null;
+        }
+        json!({"metadata": {"resourceVersion": plane.resource_version, "annotations": annotations}})
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, from_value, json};
+    use serde_json::from_value;
 
     use super::Ownership::*;
     use super::*;
@@ -73,7 +95,7 @@ mod tests {
 
     #[test]
     fn a_moved_object_takes_over_and_the_one_left_behind_loses() {
-        assert_eq!(judged("team", "moved", "team/web/first", json!({OWNER: "team/web/first"})), Ours);
+        assert_eq!(judged("team", "moved", "team/web/first", json!({OWNER: "team/web/first"})), Inherited);
         assert_eq!(judged("team", "moved", "team/web/first", json!({OWNER: "team/web/moved"})), Ours);
         assert_eq!(judged("team", "first", "team/web/first", json!({OWNER: "team/web/moved"})), Foreign);
     }
@@ -85,6 +107,19 @@ mod tests {
         assert_eq!(judged("other", "copy", "team/web/first", json!({OWNER: "team/web/first"})), Foreign);
         assert_eq!(judged("other", "second", "", json!({ADOPT_BY: "team/web"})), Foreign);
         assert_eq!(judged("team", "second", "", json!({OWNER: "team/web/first", ADOPT_BY: "team/web"})), Offered);
+    }
+
+    #[test]
+    fn an_object_stays_with_its_cluster_and_a_takeover_ends_an_offer() {
+        let object = |noted: &str| {
+            let metadata = json!({"uid": "own", "labels": {CLUSTER_NAME_LABEL: "copy"}, "annotations": {OWNER: noted}});
+            from_value(json!({"metadata": metadata, "spec": {"project": "shop"}})).unwrap()
+        };
+        assert_eq!(cluster_name(&object("team/web/own")), Some("web"));
+        assert_eq!(cluster_name(&object("team/web/other")), Some("copy"));
+        let plane = from_value(json!({"annotations": {ADOPT_BY: "team/web"}})).unwrap();
+        let patch = Owner::new(&object(""), Key::new("team", "web")).takeover(&plane);
+        assert_eq!(patch["metadata"]["annotations"], json!({OWNER: "team/web/own", ADOPT_BY: null}));
     }
 
     #[test]

@@ -4,6 +4,7 @@ use super::NAME;
 use super::ownership::{ADOPT_BY, OWNER};
 use crate::api::reason::Reason;
 use crate::reconcile::Key;
+use crate::telemetry::chain;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Problem {
@@ -20,8 +21,10 @@ pub enum Problem {
     HubUnavailable(String),
     #[error("The hub refuses: {0}")]
     Refused(String),
-    #[error("The hub asks to send the change again")]
-    TryAgain,
+    #[error("The hub asks to try again: {0}")]
+    TryAgain(String),
+    #[error("The project's member has not answered the hub since {0}")]
+    MemberAway(String),
     #[error(
         "Control plane {plane} exists and is not this object's. To adopt it, run on the hub: \
          kubectl annotate -n {} controlplane {} {ADOPT_BY}={cluster}", plane.namespace, plane.name
@@ -31,13 +34,13 @@ pub enum Problem {
     Lost(Key),
     #[error(
         "The Cluster sends workers to {theirs}, but the control plane is at {ours}. \
-         Change the Cluster's spec.controlPlaneEndpoint, or add its host to spec.apiServer.extraSANs if it leads there"
+         Change the Cluster's spec.controlPlaneEndpoint, or, if it leads there, name its host in spec.apiServer.extraSANs with a spec.serviceType other than Shared"
     )]
     EndpointMismatch { theirs: String, ours: String },
     #[error("Secret {0} is someone else's, so Cluster API cannot use this control plane")]
     SecretTaken(String),
-    #[error("The management cluster refuses Secret {name}: {answer}")]
-    SecretRefused { name: String, answer: String },
+    #[error("A request to the management cluster failed: {0}")]
+    Management(String),
     #[error(
         "The control plane has deletionProtection. To delete it, set this object's spec.deletionProtection to false"
     )]
@@ -50,21 +53,21 @@ impl Problem {
             Self::NoCluster => Reason::WaitingForCluster,
             Self::SeveralRanges(_) => Reason::InvalidNetwork,
             Self::NoAccess { .. } => Reason::NoAccess,
-            Self::HubUnavailable(_) => Reason::HubUnavailable,
+            Self::HubUnavailable(_) | Self::MemberAway(_) => Reason::HubUnavailable,
             Self::Refused(_) => Reason::HubRefused,
-            Self::TryAgain => Reason::Progressing,
+            Self::TryAgain(_) => Reason::Progressing,
             Self::NameTaken { .. } => Reason::NameTaken,
             Self::Lost(_) => Reason::ControlPlaneLost,
             Self::EndpointMismatch { .. } => Reason::EndpointMismatch,
             Self::SecretTaken(_) => Reason::SecretTaken,
-            Self::SecretRefused { .. } => Reason::SecretRefused,
+            Self::Management(_) => Reason::ManagementFailed,
             Self::Protected => Reason::DeletionBlocked,
         }
     }
 
     /// Whether a control plane that could not be read for this reason may still be there.
     pub fn hides_the_control_plane(&self) -> bool {
-        matches!(self, Self::NoAccess { .. } | Self::HubUnavailable(_) | Self::TryAgain)
+        matches!(self, Self::NoAccess { .. } | Self::HubUnavailable(_) | Self::MemberAway(_) | Self::TryAgain(_))
     }
 }
 
@@ -76,4 +79,11 @@ pub enum Error {
     Problem(#[from] Problem),
     #[error("a request to the management cluster failed")]
     Management(#[from] kube::Error),
+}
+
+pub fn describe(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => status.message.clone(),
+        other => chain(other),
+    }
 }

@@ -11,10 +11,11 @@ use kube::{Api, Client, Config, Resource, ResourceExt};
 use super::NAME;
 use super::cluster::Cluster;
 use super::hub::Hub;
+use super::ownership::cluster_name;
 use super::reconcile::{Context, reconcile};
 use super::secrets::MANAGED_BY;
-use crate::api::cluster_api::{AirfieldControlPlane, CLUSTER_NAME_LABEL};
-use crate::reconcile::{Cache, EventRecorder, Key, Next, Queue, Watched, is_deleting};
+use crate::api::cluster_api::AirfieldControlPlane;
+use crate::reconcile::{Cache, EventRecorder, Key, Next, Queue, Watched};
 
 /// Its name in the metrics.
 pub const CONTROLLER: &str = "cluster-api";
@@ -64,17 +65,20 @@ impl Provider {
     pub async fn run(self) {
         let queue = Queue::new(CONTROLLER);
         let beside = |object: &ObjectMeta, name: &str| Key::new(object.namespace.as_deref().unwrap_or_default(), name);
-        let is_same = |one: &Cluster, other: &Cluster| one.spec == other.spec && is_deleting(one) == is_deleting(other);
         queue
-            .on(&self.objects, |object| [Key::of(object)])
-            .on_changed(&self.clusters, is_same, move |it| it.control_plane().map(|name| beside(&it.metadata, name)))
+            .on_changed(&self.objects, differ_only_in_status, |object| [Key::of(object)])
+            .on_changed(&self.clusters, Cluster::asks_the_same, move |cluster| {
+                cluster.control_plane().map(|name| beside(&cluster.metadata, name))
+            })
             .on(&self.secrets, move |it| {
                 Vec::from_iter(it.owner_references().iter().map(|owner| beside(&it.metadata, &owner.name)))
             });
         let (objects, inbox) = (self.objects.clone(), queue.clone());
-        let listener = move |namespace: &str, plane: &Key| {
+        let listener = move |namespace: &str, changed: &Key| {
             let names = |object: &AirfieldControlPlane| {
-                object.spec.project == plane.namespace && object.labels().get(CLUSTER_NAME_LABEL) == Some(&plane.name)
+                let project = &object.spec.project;
+                *changed == Key::cluster(project)
+                    || cluster_name(object).is_some_and(|it| *changed == Key::new(project, it))
             };
             objects.in_namespace(namespace).iter().filter(|it| names(it)).for_each(|it| inbox.push(Key::of(&**it)));
         };
@@ -85,12 +89,18 @@ impl Provider {
     }
 
     async fn look_at(&self, cx: &Context, key: Key) -> kube::Result<Next> {
-        if let Some(object) = self.objects.get(&key) {
-            return reconcile(cx, object).await;
+        if self.objects.contains(&key) {
+            return reconcile(cx, key).await;
         }
         if self.objects.in_namespace(&key.namespace).is_empty() {
             cx.hub.forget(&key.namespace);
         }
         Ok(Next::OnChange)
     }
+}
+
+/// The status quotes the hub, whose words may differ each time, so a write of it must not lead to the next.
+fn differ_only_in_status(one: &AirfieldControlPlane, other: &AirfieldControlPlane) -> bool {
+    let bare = |it: &ObjectMeta| ObjectMeta { resource_version: None, managed_fields: None, ..it.clone() };
+    bare(&one.metadata) == bare(&other.metadata)
 }

@@ -13,10 +13,12 @@ const CLUSTER_API: &str = "cluster.x-k8s.io/v1beta2";
 const OWN_API: &str = "controlplane.cluster.x-k8s.io/v1alpha1";
 const CLASS: &str = "airfield";
 
+const CLUSTER: &str = "${CLUSTER_NAME}";
 const PROJECT: &str = "${AIRFIELD_PROJECT}";
 const SERVICE_TYPE: &str = "${AIRFIELD_SERVICE_TYPE:=Shared}";
 const VERSION: &str = "${KUBERNETES_VERSION}";
 const REPLICAS: &str = "${CONTROL_PLANE_MACHINE_COUNT}";
+const HUB_KUBECONFIG: &str = r#"${AIRFIELD_HUB_KUBECONFIG:=""}"#;
 
 #[test]
 fn the_repository_is_current() {
@@ -33,8 +35,8 @@ fn the_repository_is_current() {
         (&format!("clusterclass-{CLASS}"), class()),
     ] {
         let yaml = serde_saphyr::to_string_multiple(&objects).unwrap();
-        // clusterctl replaces a variable in the text, so this one gives a number only without quotes.
-        let yaml = yaml.replace(&format!("\"{REPLICAS}\""), REPLICAS);
+        // clusterctl replaces variables in the text, where a name such as 123 or "no" needs quotes.
+        let yaml = [CLUSTER, PROJECT].iter().fold(yaml, |yaml, name| yaml.replace(name, &format!("\"{name}\"")));
         assert_generated(
             &format!("deploy/clusterctl/{PROVIDER}/v{}/{file}.yaml", env!("CARGO_PKG_VERSION")),
             &format!(
@@ -59,7 +61,7 @@ fn components() -> Vec<Value> {
         object["metadata"]["labels"]["cluster.x-k8s.io/provider"] = PROVIDER.into();
         if let Some(container) = object.pointer_mut("/spec/template/spec/containers/0") {
             container["image"] = "${AIRFIELD_IMAGE}".into();
-            container["args"].as_array_mut().unwrap().push("--hub-kubeconfig=${AIRFIELD_HUB_KUBECONFIG:=}".into());
+            container["args"].as_array_mut().unwrap().extend(["--hub-kubeconfig".into(), HUB_KUBECONFIG.into()]);
         }
     }
     objects
@@ -74,7 +76,7 @@ fn cluster(mut spec: Value) -> Value {
         "pods": {"cidrBlocks": ["${POD_CIDR:=10.244.0.0/16}"]},
         "services": {"cidrBlocks": ["${SERVICE_CIDR:=10.96.0.0/16}"]},
     });
-    named(CLUSTER_API, "Cluster", "${CLUSTER_NAME}", spec)
+    named(CLUSTER_API, "Cluster", CLUSTER, spec)
 }
 
 /// Workers need both add-ons, and an address that they can reach.
@@ -83,10 +85,15 @@ fn for_workers() -> Value {
 }
 
 fn plain_cluster() -> Vec<Value> {
-    let (kind, name, mut spec) = ("AirfieldControlPlane", "${CLUSTER_NAME}", for_workers());
+    let (kind, name, mut spec) = ("AirfieldControlPlane", CLUSTER, for_workers());
     json_patch::merge(&mut spec, &json!({"project": PROJECT, "version": VERSION, "replicas": REPLICAS}));
     let reference = json!({"apiGroup": "controlplane.cluster.x-k8s.io", "kind": kind, "name": name});
-    vec![cluster(json!({"controlPlaneRef": reference})), named(OWN_API, kind, name, spec)]
+    let infrastructure =
+        json!({"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": "${INFRASTRUCTURE_KIND}", "name": name});
+    vec![
+        cluster(json!({"controlPlaneRef": reference, "infrastructureRef": infrastructure})),
+        named(OWN_API, kind, name, spec),
+    ]
 }
 
 fn topology_cluster() -> Value {

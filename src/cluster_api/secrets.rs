@@ -58,12 +58,7 @@ impl Secrets<'_> {
             _ => {}
         }
         let credential = remote.credential().await?;
-        match put(&self.api, &self.render(purpose, &credential, present, now)).await {
-            Err(kube::Error::Api(status)) if status.is_forbidden() || status.is_invalid() => {
-                return Err(Problem::SecretRefused { name: key.name, answer: status.message }.into());
-            }
-            outcome => drop(outcome?),
-        }
+        put(&self.api, &self.render(purpose, &credential, present, now)).await?;
         if credential.is_internal && matches!(purpose, Purpose::Kubeconfig) {
             let message =
                 format!("The address in Secret {} works only inside the member; set spec.serviceType", key.name);

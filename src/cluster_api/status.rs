@@ -20,9 +20,17 @@ pub struct Findings {
     pub plane: Option<ControlPlane>,
     /// Whether the endpoint and both Secrets are in place.
     pub is_published: bool,
-    pub is_cluster_deleted: bool,
-    /// The first one.
+    pub is_time_to_delete: bool,
+    /// Why what the hub shows may be out of date.
+    pub stale: Option<Problem>,
     pub problem: Option<Problem>,
+}
+
+impl Findings {
+    /// The first problem is the one that is reported.
+    pub fn note(&mut self, problem: Problem) {
+        self.problem.get_or_insert(problem);
+    }
 }
 
 /// Everything else stays as it was when the pause began.
@@ -36,6 +44,9 @@ pub fn paused(object: &AirfieldControlPlane, now: Timestamp) -> Status {
 }
 
 pub fn of(object: &AirfieldControlPlane, found: &Findings, now: Timestamp) -> Status {
+    if found.stale.is_some() {
+        return of(object, &Findings { problem: found.stale.clone(), ..Findings::default() }, now);
+    }
     let before = object.status.clone().unwrap_or_default();
     let was_initialized = before.initialization.as_ref().is_some_and(|it| it.control_plane_initialized);
     let running = found.plane.as_ref().map(|plane| plane.status.clone().unwrap_or_default());
@@ -46,17 +57,23 @@ pub fn of(object: &AirfieldControlPlane, found: &Findings, now: Timestamp) -> St
         None => Status::default(),
     };
 
-    let ready = ready(object, found);
-    let available = mirrored(found, AVAILABLE).unwrap_or_else(|| {
-        let status = if is_hidden && was_initialized { ConditionStatus::Unknown } else { ConditionStatus::False };
-        Condition::new(AVAILABLE, status, ready.reason.clone(), &ready.message)
-    });
-    let rolling_out = mirrored(found, ROLLING_OUT).unwrap_or_else(|| no(ROLLING_OUT, Reason::NotRollingOut));
-    let [up, down] = scaling(found, rolling_out.status == ConditionStatus::True);
-    let follow = |condition: Condition| condition.following(&before.conditions, object.metadata.generation, now);
-    let (ready, deleting) = (follow(ready), deleting(object, found));
-    let stalled = stalled(found, &ready, now);
-    let rest = [available, rolling_out, up, down, no(PAUSED, Reason::NotPaused), deleting].into_iter().chain(stalled);
+    let ready = ready(found);
+    let from_ready = |type_, status| Condition::new(type_, status, ready.reason.clone(), &ready.message);
+    let of_the_plane = if is_hidden && was_initialized {
+        [AVAILABLE, ROLLING_OUT, SCALING_UP, SCALING_DOWN].map(|type_| from_ready(type_, ConditionStatus::Unknown))
+    } else {
+        let available = mirrored(found, AVAILABLE).unwrap_or_else(|| from_ready(AVAILABLE, ConditionStatus::False));
+        let rolling_out = mirrored(found, ROLLING_OUT).unwrap_or_else(|| no(ROLLING_OUT, Reason::NotRollingOut));
+        let [up, down] = scaling(found, rolling_out.status == ConditionStatus::True);
+        [available, rolling_out, up, down]
+    };
+    // A problem stalls after a time of its own, so a new one starts Ready's time anew.
+    let mut earlier = before.conditions;
+    earlier.retain(|it| it.type_ != READY || found.problem.is_none() || it.reason == ready.reason);
+    let follow = |condition: Condition| condition.following(&earlier, object.metadata.generation, now);
+    let ready = follow(ready);
+    let own = [no(PAUSED, Reason::NotPaused), deleting(object, found)];
+    let rest = of_the_plane.into_iter().chain(own).chain(stalled(found, &ready, now));
     Status {
         observed_generation: object.metadata.generation,
         initialization: Some(Initialization { control_plane_initialized: was_initialized || found.is_published }),
@@ -83,12 +100,12 @@ fn counts(running: &ControlPlaneStatus) -> Status {
     }
 }
 
-fn ready(object: &AirfieldControlPlane, found: &Findings) -> Condition {
+fn ready(found: &Findings) -> Condition {
     let not_ready = |reason, message: &str| Condition::new(READY, false, reason, message);
     if let Some(problem) = &found.problem {
         return not_ready(problem.reason(), &problem.to_string());
     }
-    if is_deleting(object) && found.is_cluster_deleted {
+    if found.is_time_to_delete {
         return not_ready(Reason::Deleting, "The control plane is being deleted");
     }
     let is_observed = |plane: &ControlPlane| {
@@ -125,9 +142,11 @@ fn scaling(found: &Findings, is_rolling_out: bool) -> [Condition; 2] {
 
 fn deleting(object: &AirfieldControlPlane, found: &Findings) -> Condition {
     let yes = |reason, message: &str| Condition::new(DELETING, true, reason, message);
-    match (is_deleting(object), found.is_cluster_deleted, &found.problem) {
+    match (is_deleting(object), found.is_time_to_delete, &found.problem) {
         (false, ..) => no(DELETING, Reason::NotDeleting),
-        (true, false, _) => yes(Reason::DeletionBlocked, "It waits for the deletion of its Cluster"),
+        (true, false, _) => {
+            yes(Reason::DeletionBlocked, "It waits for the deletion of its Cluster, which begins with the workers")
+        }
         (true, true, Some(problem)) => yes(Reason::DeletionBlocked, &problem.to_string()),
         (true, true, None) => mirrored(found, DELETING)
             .filter(|theirs| theirs.status == ConditionStatus::True)
@@ -158,6 +177,8 @@ mod tests {
     use serde_json::{Value, from_value, json};
 
     use super::*;
+
+    const UNKNOWN: &str = "Available=Unknown RollingOut=Unknown ScalingUp=Unknown ScalingDown=Unknown";
 
     fn serving(change: Value) -> Findings {
         let conditions = ["Ready", "Available"].map(|it| json!({"type": it, "status": "True", "reason": it}));
@@ -207,9 +228,13 @@ mod tests {
         let before = after(None, &serving(json!({})), 0);
         let with = |problem| Findings { problem: Some(problem), ..Findings::default() };
         let away = after(Some(&before), &with(Problem::HubUnavailable(String::new())), 10);
-        assert_eq!((holding(&away).as_str(), &away.version), ("Available=Unknown", &before.version));
+        assert_eq!((holding(&away).as_str(), &away.version), (UNKNOWN, &before.version));
+        let stale = Findings { stale: Some(Problem::MemberAway(String::new())), ..serving(json!({})) };
+        assert_eq!(holding(&after(Some(&before), &stale, 10)), UNKNOWN);
+        let refused = after(Some(&away), &with(Problem::Refused(String::new())), 100);
+        assert_eq!(holding(&refused), "", "a new problem has its own time");
         let later = after(Some(&away), &with(Problem::HubUnavailable(String::new())), 310);
-        assert_eq!(holding(&later), "Available=Unknown Stalled=True");
+        assert_eq!(holding(&later), format!("{UNKNOWN} Stalled=True"));
         let lost = after(Some(&before), &with(Problem::Lost(crate::reconcile::Key::new("shop", "web"))), 10);
         assert_eq!((holding(&lost).as_str(), lost.replicas), ("Stalled=True", None));
         assert_eq!(lost.initialization, before.initialization);

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use regex::Regex;
 
-use crate::harness::{Cluster, DEADLINE, Fleet, repository, scratch_dir, search_path};
+use crate::harness::{Cluster, Cmd, DEADLINE, Fleet, repository, scratch_dir, search_path};
 
 const SEPARATOR: &str = "--- next command ---";
 
@@ -39,12 +39,15 @@ fn step((command, shown): &(String, String)) -> String {
 }
 
 async fn follow(user: &Cluster, folder: &Path, name: &str) {
+    let target = format!("file://{}", folder.join("backups").display());
+    follow_in(user.command("bash").env("PATH", search_path()).env("BACKUP_URL", target).current_dir(folder), name).await
+}
+
+pub async fn follow_in(bash: Cmd, name: &str) {
     let commands = commands(&fs::read_to_string(repository(&format!("docs/guides/{name}.md"))).unwrap());
     assert!(!commands.is_empty(), "{name} has no console block");
     let script: String = commands.iter().map(step).collect();
-    let shell = user.command("bash").args(["-euo", "pipefail", "-c", &format!("exec 2>&1\n{script}")]);
-    let target = format!("file://{}", folder.join("backups").display());
-    let output = shell.env("PATH", search_path()).env("BACKUP_URL", target).current_dir(folder).output().await;
+    let output = bash.args(["-euo", "pipefail", "-c", &format!("exec 2>&1\n{script}")]).output().await;
     let printed = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success(), "{name} failed:\n{printed}");
     let differing =
@@ -91,7 +94,7 @@ async fn the_guides_work_as_written() {
 
 #[test]
 fn every_link_in_the_docs_leads_somewhere() {
-    let listed = crate::harness::Cmd::new("find").words("README.md CHANGELOG.md CONTRIBUTING.md docs -name *.md");
+    let listed = Cmd::new("find").words("README.md CHANGELOG.md CONTRIBUTING.md docs -name *.md");
     let link = Regex::new(r"\]\(([^):#]*)(?:#([^)]+))?\)").unwrap();
     let anchor = |title: &str| title.trim().to_lowercase().replace(['\'', ',', '`', ':'], "").replace(' ', "-");
     let mut broken = Vec::new();

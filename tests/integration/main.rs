@@ -4,6 +4,7 @@ mod harness;
 
 mod api;
 mod architecture;
+mod cluster_api;
 mod dev;
 mod discovery;
 mod getting_in;

@@ -15,7 +15,7 @@ use crate::harness::Cluster;
 /// The namespace whose sources give clusters of their own name.
 const HOME: &str = "default";
 
-async fn discover(hub: &Cluster, provider: &str) -> Clusters {
+pub async fn discover(hub: &Cluster, provider: &str) -> Clusters {
     let provider: ProviderConfig = serde_saphyr::from_str(provider).unwrap();
     Clusters::discover(vec![provider.build(&hub.config().await, HOME).unwrap()])
 }

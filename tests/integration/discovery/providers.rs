@@ -9,7 +9,7 @@ use kube::Api;
 use serde_json::{Value, json};
 
 use super::{HOME, condition, discover, kubeconfig_of, secret};
-use crate::harness::{Cluster, DEADLINE, Process, eventually, go, scratch_file};
+use crate::harness::{Cluster, DEADLINE, Process, eventually, go, go_module, scratch_file};
 
 const WHOAMI: &str = "sdk/go/internal/whoami";
 
@@ -123,18 +123,25 @@ async fn cluster_api(lab: &Lab) {
     };
     let clusters = &complete_without_crd(lab, "type: ClusterApi").await;
     let current = |available| {
-        let conditions = condition("ControlPlaneAvailable", available);
+        let mut conditions = condition("ControlPlaneAvailable", available);
+        json_patch::merge(
+            &mut conditions[0],
+            &json!({"reason": "Test", "message": "", "lastTransitionTime": "2027-01-01T00:00:00Z"}),
+        );
         json!({"initialization": {"controlPlaneInitialized": true}, "conditions": conditions})
     };
     let deprecated = |ready| json!({"controlPlaneReady": ready});
     let versions = [("v1beta1", [true, false].map(deprecated)), ("v1beta2", [true, false].map(current))];
     for (version, [ready, unready]) in versions {
-        let api_version = &format!("cluster.x-k8s.io/{version}");
-        lab.cluster.install_crd(api_version, "Cluster", "Namespaced").await;
+        lab.cluster.apply(clusters_crd(version)).await;
+        lab.cluster.established("clusters.cluster.x-k8s.io").await;
+        let (http, api_version) = (lab.cluster.http().await, format!("cluster.x-k8s.io/{version}"));
+        let all = format!("/apis/{api_version}/namespaces/{HOME}/clusters");
+        eventually("the kind to be served", async || http.fetch(&all).await).await;
+        let source = json!({"apiVersion": api_version, "kind": "Cluster", "metadata": {"name": "capi"}, "spec": {"paused": false}});
+        http.post(&all, &source).await.ok();
         let apply = async |status: &Value| {
-            let source = object(api_version, "Cluster", "capi", status.clone());
-            eventually("kubectl to see the CRD", async || lab.cluster.kubectl("apply -f -").stdin(&source).run().await)
-                .await
+            http.merge(&format!("{all}/capi/status"), json!({"status": status})).await.ok();
         };
         apply(&ready).await;
         unavailable(clusters, "capi", "NoCredentials").await;
@@ -148,6 +155,15 @@ async fn cluster_api(lab: &Lab) {
         deleted(lab, clusters, "clusters.cluster.x-k8s.io", "capi").await;
         lab.cluster.kubectl("delete secret/capi-kubeconfig crd/clusters.cluster.x-k8s.io").ok().await;
     }
+}
+
+/// Cluster API's own CRD, with only one version, because another would need its webhook.
+fn clusters_crd(version: &str) -> Value {
+    let file = go_module("sigs.k8s.io/cluster-api").join("core/config/crd/bases/cluster.x-k8s.io_clusters.yaml");
+    let mut crd: Value = serde_saphyr::from_str(&std::fs::read_to_string(file).unwrap()).unwrap();
+    crd["spec"]["versions"].as_array_mut().unwrap().retain(|it| it["name"] == version);
+    crd["spec"]["versions"][0]["storage"] = true.into();
+    crd
 }
 
 async fn cluster_profiles(lab: &Lab) {

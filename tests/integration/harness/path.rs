@@ -1,7 +1,7 @@
 //! The URL that `kubectl get` would ask for. A wait asks many times, and each start of kubectl takes 0.1 s of CPU.
 
 /// Each API with the resources that tests wait for. Those with a `*` have no namespace.
-const RESOURCES: [(&str, &str); 10] = [
+const RESOURCES: [(&str, &str); 13] = [
     ("api/v1", "configmaps endpoints events *namespaces *nodes pods secrets serviceaccounts services"),
     ("apis/apps/v1", "daemonsets deployments replicasets statefulsets"),
     ("apis/batch/v1", "jobs"),
@@ -10,6 +10,9 @@ const RESOURCES: [(&str, &str); 10] = [
     ("apis/coordination.k8s.io/v1", "leases"),
     ("apis/networking.k8s.io/v1", "networkpolicies"),
     ("apis/policy/v1", "poddisruptionbudgets"),
+    ("apis/cluster.x-k8s.io/v1beta2", "clusters machines"),
+    ("apis/controlplane.cluster.x-k8s.io/v1alpha1", "airfieldcontrolplanes"),
+    ("apis/apiextensions.k8s.io/v1", "*customresourcedefinitions"),
     ("apis/core.airfield.dev/v1alpha1", "localbackups localbootstrapconfigs localcontrolplanes *localprojects"),
     ("apis/fleet.airfield.dev/v1alpha1", "backups bootstrapconfigs controlplanes *members *projects"),
 ];

@@ -60,6 +60,12 @@ pub fn go_program(folder: &str, package: &str) -> PathBuf {
     program
 }
 
+/// The folder of a module that tests/go requires.
+pub fn go_module(name: &str) -> PathBuf {
+    let list = Cmd::new("go").words("list -m -f {{.Dir}}").arg(name).current_dir(repository("tests/go"));
+    list.run_blocking().unwrap().trim_end().into()
+}
+
 /// A free loopback port, below those that fleets and the kernel hand out.
 pub fn free_port() -> u16 {
     static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| AtomicU16::new(rand::random_range(4000..10000)));

@@ -49,8 +49,21 @@ async fn the_chart_renders_what_the_bases_do() {
 }
 
 #[tokio::test]
+async fn the_chart_renders_the_cluster_api_provider_as_its_base_does() {
+    let chart = objects(&helm("--set clusterApi.enabled=true").ok().await);
+    assert!(chart == kustomize("deploy/cluster-api").await, "list every file in its kustomization.yaml");
+    let remote = objects(&helm("--set clusterApi.enabled=true,clusterApi.remoteHub=true").ok().await);
+    let args = &remote["Deployment/airfield-cluster-api"]["spec"]["template"]["spec"]["containers"][0]["args"];
+    assert_eq!(args.as_array().unwrap().last().unwrap(), "--hub-kubeconfig=/etc/airfield/hub/kubeconfig");
+}
+
+#[tokio::test]
 async fn the_pods_run_this_version_with_flags_that_it_has() {
-    for (base, name) in [("certs", "Deployment/airfield-server"), ("deploy/member", "Deployment/airfield-manager")] {
+    for (base, name) in [
+        ("certs", "Deployment/airfield-server"),
+        ("deploy/member", "Deployment/airfield-manager"),
+        ("deploy/cluster-api", "Deployment/airfield-cluster-api"),
+    ] {
         let container = &kustomize(base).await[name]["spec"]["template"]["spec"]["containers"][0];
         assert_eq!(container["image"], IMAGE);
         let args: Vec<_> = container["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap()).collect();

@@ -12,11 +12,10 @@ mod s3;
 
 use std::path::Path;
 
-use anyhow::ensure;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::harness::{Bare, Cluster, Cmd, Http, Process, airfield, eventually, free_port, path_of};
+use crate::harness::{Bare, Cluster, Cmd, Http, Process, airfield, awaited, condition, eventually, free_port, gone};
 
 const API_VERSION: &str = "core.airfield.dev/v1alpha1";
 
@@ -28,22 +27,6 @@ fn control_plane(project: &str, name: &str, mut spec: Value) -> Value {
     spec["version"] = "v1.34.3".into();
     let metadata = json!({"namespace": project, "name": name, "labels": {"name": name}});
     json!({"apiVersion": API_VERSION, "kind": "LocalControlPlane", "metadata": metadata, "spec": spec})
-}
-
-fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
-    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.find(|condition| condition["type"] == type_).unwrap_or(&Value::Null)
-}
-
-/// Waits until `kubectl get WORDS` shows an object of which `holds` is true.
-async fn awaited(cluster: &Cluster, words: &str, holds: impl Fn(&Value) -> bool) -> Value {
-    let (http, path) = (cluster.http().await, path_of(words));
-    eventually(words, async || {
-        let object = http.fetch(&path).await?;
-        ensure!(holds(&object), "{object:#}");
-        Ok(object)
-    })
-    .await
 }
 
 async fn project_with_reason(member: &Cluster, name: &str, reason: &str) -> Value {
@@ -60,18 +43,6 @@ async fn hosted(member: &Cluster, project: &str, name: &str) -> Cluster {
     let secret = awaited(member, &format!("secret {name}-kubeconfig -n {project}"), |_| true).await;
     let kubeconfig = BASE64_STANDARD.decode(secret["data"]["value"].as_str().unwrap()).unwrap();
     Cluster::from_text(&String::from_utf8(kubeconfig).unwrap())
-}
-
-async fn gone(cluster: &Cluster, words: &str) {
-    let (http, path) = (cluster.http().await, path_of(words));
-    eventually(&format!("{words} to go"), async || {
-        let left = http.try_send("GET", &path, None).await?;
-        // An API that is not served is a 404 too, but names no object.
-        let is_missing = left.code == 404 && left.json["details"]["name"].is_string();
-        ensure!(is_missing || left.json["items"] == json!([]), left.text);
-        Ok(())
-    })
-    .await;
 }
 
 /// Has an admission policy refuse deleting what `rule` matches, such as `example`. Returns its binding's name.

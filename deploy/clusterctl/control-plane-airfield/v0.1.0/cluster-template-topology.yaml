@@ -2,7 +2,7 @@
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata:
-  name: ${CLUSTER_NAME}
+  name: "${CLUSTER_NAME}"
 spec:
   clusterNetwork:
     pods:
@@ -18,5 +18,5 @@ spec:
       replicas: ${CONTROL_PLANE_MACHINE_COUNT}
     variables:
     - name: project
-      value: ${AIRFIELD_PROJECT}
+      value: "${AIRFIELD_PROJECT}"
     version: ${KUBERNETES_VERSION}

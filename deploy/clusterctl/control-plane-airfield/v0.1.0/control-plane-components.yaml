@@ -1419,7 +1419,8 @@ spec:
         - --listen=0.0.0.0:8080
         - --identity=$(POD_NAME)
         - --lease-namespace=$(POD_NAMESPACE)
-        - --hub-kubeconfig=${AIRFIELD_HUB_KUBECONFIG:=}
+        - --hub-kubeconfig
+        - ${AIRFIELD_HUB_KUBECONFIG:=""}
         env:
         - name: POD_NAME
           valueFrom:
