@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::management::{ClusterApi, VERSION, Workload, is};
 use crate::discovery::discover;
-use crate::harness::{Cluster, awaited, condition, eventually, gone};
+use crate::harness::{Cluster, condition, eventually, gone};
 
 pub async fn a_cluster_gets_what_the_contract_promises(cluster_api: &ClusterApi, hub: &Cluster, other: &Cluster) {
     let web = Workload::new(hub, hub).await;
@@ -127,9 +127,10 @@ async fn the_secrets_follow_a_rotation(web: &Workload) {
 async fn the_cluster_follows_a_new_address(web: &Workload) {
     let old = web.cluster(|_| true).await["spec"]["controlPlaneEndpoint"].take();
     web.patch("airfieldcontrolplane web-plane", json!({"serviceType": "Shared"})).await;
+    let is_new = |endpoint: &Value| endpoint.is_object() && *endpoint != old;
     let new =
-        web.plane(|it| it["status"]["controlPlaneEndpoint"] != old).await["status"]["controlPlaneEndpoint"].take();
+        web.plane(|it| is_new(&it["status"]["controlPlaneEndpoint"])).await["status"]["controlPlaneEndpoint"].take();
     web.cluster(|it| it["spec"]["controlPlaneEndpoint"] == new).await;
     web.reason("Ready").await;
-    awaited(&web.inside().await, "namespace default", |_| true).await;
+    eventually("a kubeconfig for the new address", async || web.inside().await.get("namespace default").await).await;
 }

@@ -34,6 +34,7 @@ async fn cluster_api_runs_clusters_on_a_fleet() {
         follow_in(cluster_api.command(hub, "bash").current_dir(folder), "admin/use-cluster-api"),
         contract::a_cluster_gets_what_the_contract_promises(&cluster_api, hub, other),
         ownership::a_name_adopts_nothing_and_only_the_cluster_deletes(hub),
+        ownership::the_workers_go_first(hub),
         ownership::what_is_lost_is_not_made_again(hub),
         ownership::a_restored_object_takes_over_and_the_first_can_do_no_harm(hub, other),
     );

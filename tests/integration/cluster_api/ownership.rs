@@ -51,6 +51,28 @@ pub async fn a_name_adopts_nothing_and_only_the_cluster_deletes(hub: &Cluster) {
     awaited(hub, &format!("events -n {}", web.project), |it| it.to_string().contains(r#""reason":"Retained""#)).await;
 }
 
+/// As Argo CD deletes: the garbage collector takes the AirfieldControlPlane at once.
+pub async fn the_workers_go_first(hub: &Cluster) {
+    let web = Workload::stopped(hub, hub).await;
+    let before = web.plane(|_| true).await;
+    web.apply("infrastructure.cluster.x-k8s.io/v1beta2", "TestMachine", "slow", json!({})).await;
+    let infrastructure = json!({"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": "TestMachine", "name": "slow"});
+    let spec =
+        json!({"clusterName": "web", "bootstrap": {"dataSecretName": "none"}, "infrastructureRef": infrastructure});
+    web.apply("cluster.x-k8s.io/v1beta2", "Machine", "slow", spec).await;
+    let hook = "annotate machine slow pre-terminate.delete.hook.machine.cluster.x-k8s.io/test";
+    web.kubectl(&format!("{hook}=")).ok().await;
+    awaited(hub, &web.here("machine slow"), |it| it["metadata"]["ownerReferences"].is_array()).await;
+
+    web.kubectl("delete cluster web --cascade=foreground --wait=false").ok().await;
+    web.cluster(|it| condition(it, "Deleting")["reason"] == "WaitingForWorkersDeletion").await;
+    web.object(is("Deleting")).await;
+    web.assert_kept(&before).await;
+    web.kubectl(&format!("{hook}-")).ok().await;
+    gone(hub, &web.here("cluster web")).await;
+    hub.kubectl("get").words(&web.plane_words()).fails().await;
+}
+
 pub async fn what_is_lost_is_not_made_again(hub: &Cluster) {
     let web = Workload::stopped(hub, hub).await;
     hub.kubectl("delete").words(&web.plane_words()).ok().await;
