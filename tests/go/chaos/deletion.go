@@ -11,114 +11,115 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/dynamic"
 
 	"airfield.dev/tests/fleet"
+	"airfield.dev/tests/history"
 	"airfield.dev/tests/rig"
 )
 
-const doomedName = "doomed"
-
-// missedDeletion makes a standby that missed a deletion take over while the member is down, from a holder that has
-// only listed the member since. The project must be on the first member.
-func missedDeletion(ctx context.Context, r *rig.Rig, service *rig.Service, project string) error {
-	holder, standby, err := service.Roles(ctx)
+// missedDeletion makes a standby that has left the set, and missed a deletion, take over while the member is silent.
+func (t *trio) missedDeletion(ctx context.Context, holder *rig.Replica, standbys []*rig.Replica) error {
+	lease := &leaseWatch{record: &recording{began: time.Now()}, leases: serverLeases(t.Rig)}
+	if err := lease.list(ctx); err != nil {
+		return err
+	}
+	go lease.run(ctx)
+	if err := onEach(standbys, (*rig.Replica).Freeze); err != nil {
+		return err
+	}
+	if err := t.leaveBehind(ctx, holder, standbys); err != nil {
+		return err
+	}
+	seen, err := t.deleteDoomed(ctx, holder)
 	if err != nil {
 		return err
 	}
-	member := r.Members[0]
-	at := func(replica *rig.Replica) dynamic.ResourceInterface {
-		config := r.Direct(replica.Address)
-		config.Wrap(withoutRetryAfter)
-		return dynamic.NewForConfigOrDie(config).Resource(fleet.ControlPlanes).Namespace(project)
-	}
-	// What is left on the member at the end is older than this object.
-	if _, err := at(holder).Create(ctx, fleet.ControlPlane(project, doomedName), metav1.CreateOptions{}); err != nil {
+	holder.Stop(syscall.SIGKILL)
+	if err := t.whileFrozen(t.Members[0], func() error {
+		if err := onEach(standbys, (*rig.Replica).Thaw); err != nil {
+			return err
+		}
+		// This get comes while the standby may still believe that it is in the set.
+		_, err := t.at(standbys[0]).Get(ctx, doomedName, metav1.GetOptions{})
+		if err := refused("a get of the deleted object", err, apierrors.IsServiceUnavailable); err != nil {
+			return err
+		}
+		if _, _, err := t.roles(ctx); err != nil {
+			return err
+		}
+		return onEach(standbys, func(replica *rig.Replica) error { return t.guessesNothing(ctx, replica, seen) })
+	}); err != nil {
 		return err
 	}
-	var seen string
-	for _, step := range []func() error{
-		func() error { standby.Stop(syscall.SIGTERM); return standby.Start(ctx) },
-		standby.Freeze,
-		// This ends the standby's watches, or it would find the deletion in its sockets when it wakes.
-		func() error { return r.Signal(member, syscall.SIGKILL) },
-		func() error { return errors.Join(r.Dev(ctx, "stop", member), r.Dev(ctx, "start", member)) },
-		func() error {
-			return fleet.Await(ctx, rig.Timeout, "the deletion", func() error {
-				err := at(holder).Delete(ctx, doomedName, metav1.DeleteOptions{})
-				if apierrors.IsNotFound(err) {
-					return nil
-				}
-				return errors.Join(err, errors.New("it still exists"))
-			})
-		},
-		func() error { holder.Stop(syscall.SIGTERM); return holder.Start(ctx) },
-		func() error {
-			list, err := at(holder).List(ctx, metav1.ListOptions{})
-			if err == nil {
-				seen = list.GetResourceVersion()
-			}
-			return err
-		},
-		func() error { return awaitRenewal(ctx, r) },
-		func() error { return r.Dev(ctx, "stop", member) },
-		standby.Thaw,
-		func() error { holder.Stop(syscall.SIGKILL); return nil },
-		func() error {
-			return fleet.Await(ctx, rig.Timeout, "the standby to serve", func() error {
-				_, err := dynamic.NewForConfigOrDie(r.Direct(standby.Address)).Resource(fleet.Members).Get(ctx, member, metav1.GetOptions{})
-				return err
-			})
-		},
-		func() error { return staysDeleted(ctx, at(standby), seen, true) },
-		func() error { return r.Dev(ctx, "start", member) },
-		func() error { return errors.Join(holder.Start(ctx), r.AwaitMembers(ctx)) },
-		func() error { return staysDeleted(ctx, at(standby), seen, false) },
-	} {
-		if err := step(); err != nil {
-			return err
-		}
+	if err := holder.Start(ctx); err != nil {
+		return err
 	}
-	return nil
+	if _, _, err := t.settle(ctx); err != nil {
+		return err
+	}
+	return errors.Join(
+		onEach(t.service.Replicas, func(replica *rig.Replica) error { return t.staysDeleted(ctx, replica, seen) }),
+		awaitColdStart(ctx, lease.record))
 }
 
-// staysDeleted reads in each way. While the member is down, 503 is a right answer too.
-func staysDeleted(ctx context.Context, planes dynamic.ResourceInterface, seen string, memberDown bool) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	var failures []error
-	unavailable := func(err error) bool { return memberDown && apierrors.IsServiceUnavailable(err) }
-	if _, err := planes.Get(ctx, doomedName, metav1.GetOptions{}); err == nil {
-		failures = append(failures, errors.New("a get shows the deleted object"))
-	} else if !apierrors.IsNotFound(err) && !unavailable(err) {
-		failures = append(failures, err)
+// deleteDoomed returns a version at which the object is gone.
+func (t *trio) deleteDoomed(ctx context.Context, holder *rig.Replica) (seen string, err error) {
+	if err := t.at(holder).Delete(ctx, doomedName, metav1.DeleteOptions{}); err != nil {
+		return "", err
 	}
-	isDoomed := func(plane unstructured.Unstructured) bool { return plane.GetName() == doomedName }
-	for _, version := range []string{"", seen} {
-		list, err := planes.List(ctx, metav1.ListOptions{ResourceVersion: version})
-		if err == nil && slices.ContainsFunc(list.Items, isDoomed) {
-			failures = append(failures, fmt.Errorf("a list from resourceVersion %q shows the deleted object", version))
-		} else if !unavailable(err) {
-			failures = append(failures, err)
-		}
-	}
-	return errors.Join(failures...)
+	err = fleet.Await(ctx, rig.Timeout, "the deletion", func() (err error) {
+		seen, err = t.listsWithoutDoomed(ctx, holder, "")
+		return err
+	})
+	return seen, err
 }
 
-// awaitRenewal returns once the holder has recorded its progress on the Lease anew.
-func awaitRenewal(ctx context.Context, r *rig.Rig) error {
-	leases := r.Client("hub").Resource(fleet.Leases).Namespace("airfield-system")
-	var first string
-	return fleet.Await(ctx, rig.Timeout, "a renewal", func() error {
-		lease, err := leases.Get(ctx, "airfield-server", metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		if first == "" {
-			first = lease.GetResourceVersion()
-		}
-		if lease.GetResourceVersion() == first {
-			return errors.New("the Lease has not changed")
+func (t *trio) listsWithoutDoomed(ctx context.Context, replica *rig.Replica, from string) (version string, err error) {
+	list, err := t.at(replica).List(ctx, metav1.ListOptions{ResourceVersion: from})
+	if err != nil {
+		return "", err
+	}
+	if slices.ContainsFunc(list.Items, func(plane unstructured.Unstructured) bool { return plane.GetName() == doomedName }) {
+		return "", fmt.Errorf("a list from resourceVersion %q shows the deleted object", from)
+	}
+	return list.GetResourceVersion(), nil
+}
+
+// guessesNothing checks that the member counts as not heard from.
+func (t *trio) guessesNothing(ctx context.Context, replica *rig.Replica, seen string) error {
+	var warned warnings
+	config := t.Direct(replica.Address)
+	config.WarningHandler = &warned
+	first, firstErr := planesOf(config, t.project).List(ctx, metav1.ListOptions{})
+	if firstErr == nil && (len(first.Items) > 0 || warned == 0) {
+		firstErr = fmt.Errorf("a first list has %d objects of the silent member, and %d warnings", len(first.Items), warned)
+	}
+	_, getErr := t.at(replica).Get(ctx, doomedName, metav1.GetOptions{})
+	_, relistErr := t.at(replica).List(ctx, metav1.ListOptions{ResourceVersion: seen})
+	return errors.Join(firstErr,
+		refused("a get", getErr, apierrors.IsServiceUnavailable),
+		refused("a relist", relistErr, apierrors.IsServiceUnavailable),
+		expires(ctx, t.at(replica), seen))
+}
+
+type warnings int
+
+func (w *warnings) HandleWarningHeader(int, string, string) { *w++ }
+
+func (t *trio) staysDeleted(ctx context.Context, replica *rig.Replica, seen string) error {
+	_, getErr := t.at(replica).Get(ctx, doomedName, metav1.GetOptions{})
+	_, firstErr := t.listsWithoutDoomed(ctx, replica, "")
+	_, relistErr := t.listsWithoutDoomed(ctx, replica, seen)
+	return errors.Join(refused("a get of the deleted object", getErr, apierrors.IsNotFound), firstErr, relistErr)
+}
+
+// awaitColdStart checks that the Lease shows it as the random run's checker expects.
+func awaitColdStart(ctx context.Context, record *recording) error {
+	return fleet.Await(ctx, 30*time.Second, "a cold start on the Lease", func() error {
+		record.Lock()
+		defer record.Unlock()
+		if !slices.ContainsFunc(record.Takeovers, func(t history.Takeover) bool { return t.Kind == history.Cold }) {
+			return fmt.Errorf("its takeovers are %+v", record.Takeovers)
 		}
 		return nil
 	})

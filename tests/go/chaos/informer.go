@@ -3,6 +3,7 @@ package chaos
 import (
 	"context"
 	"errors"
+	"log/slog"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/features"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 
 	"airfield.dev/tests/history"
 )
@@ -20,6 +22,12 @@ type streamingLists struct{ features.Gates }
 
 func (gates streamingLists) Enabled(feature features.Feature) bool {
 	return feature == features.WatchListClient || gates.Gates.Enabled(feature)
+}
+
+func prepareInformers() {
+	// They would log every failure that is inflicted on them.
+	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
+	features.ReplaceFeatureGates(streamingLists{features.FeatureGates()})
 }
 
 // observer runs a stock informer and records what goes into it and what comes out.
@@ -36,7 +44,11 @@ func (o *observer) run(ctx context.Context) error {
 	informer := cache.NewSharedIndexInformer(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			options.LabelSelector = o.selector
-			return o.planes.List(ctx, options)
+			list, err := o.planes.List(ctx, options)
+			if err == nil && list.GetContinue() == "" {
+				o.record.change(func() { o.seen.Lists++ })
+			}
+			return list, err
 		},
 		WatchFuncWithContext: o.watch,
 	}, &unstructured.Unstructured{}, 0, nil)
@@ -67,25 +79,25 @@ func (o *observer) watch(ctx context.Context, options metav1.ListOptions) (watch
 	}
 	options.LabelSelector = o.selector
 	source, err := o.planes.Watch(ctx, options)
-	if err != nil {
-		return nil, err
-	}
 	var stream *history.Stream
-	if options.SendInitialEvents == nil {
+	if options.SendInitialEvents == nil && (err == nil || isGone(err)) {
 		start := &unstructured.Unstructured{}
 		start.SetResourceVersion(options.ResourceVersion)
 		stream = o.begin(start)
+		o.record.failure(stream, err)
+	}
+	if err != nil {
+		return nil, err
 	}
 	return watch.Filter(plantInWatch(o.plant, source), func(event watch.Event) (watch.Event, bool) {
 		object, ok := event.Object.(*unstructured.Unstructured)
 		switch {
-		case !ok || event.Type == watch.Error:
 		case stream != nil:
-			o.record.Lock()
-			defer o.record.Unlock()
-			stream.Events = append(stream.Events, history.Event{Version: versionOf(object), Deleted: event.Type == watch.Deleted})
+			o.record.event(stream, event)
+		case !ok:
 		case object.GetAnnotations()[metav1.InitialEventsAnnotationKey] == "true":
 			stream = o.begin(object)
+			o.record.change(func() { o.seen.Lists++ })
 		}
 		return event, true
 	}), nil

@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"fmt"
 	"math/rand/v2"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -10,7 +11,7 @@ import (
 )
 
 // Faults planted between the server and the recording, to show that the checker finds them.
-var plantable = []history.Rule{history.LostWrite, history.Gap, history.Reorder, history.FalseDeletion}
+var plantable = []history.Rule{history.LostWrite, history.Gap, history.Reorder, history.FalseDeletion, history.ChangedVersion, history.FalseExpiry}
 
 const plantEvery = 10
 
@@ -20,6 +21,21 @@ func plantInUpdate(plant history.Rule) metav1.UpdateOptions {
 		return metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}}
 	}
 	return metav1.UpdateOptions{}
+}
+
+// plantInAnswer gives what lists show a version far ahead.
+func plantInAnswer(plant history.Rule, request history.Request) {
+	if plant == history.ChangedVersion && request.Verb == history.List {
+		request.Answer.ResourceVersion += 1 << 40
+	}
+}
+
+// plantInResumption asks for a version that has long expired.
+func plantInResumption(plant history.Rule, from int64) string {
+	if plant == history.FalseExpiry {
+		return "1"
+	}
+	return fmt.Sprint(from)
 }
 
 // plantInWatch drops, replays or falsifies some events.

@@ -5,246 +5,121 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"strconv"
-	"syscall"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/rest"
 
 	"airfield.dev/tests/fleet"
 	"airfield.dev/tests/rig"
 )
 
-const probeName = "probe"
+// The control planes of the first project. The last project has a probe too.
+const (
+	probeName  = "probe"
+	doomedName = "doomed"
+	// Nobody writes to these but to try a precondition.
+	adminsName  = "admins"
+	tenantsName = "tenants"
+)
 
-// pair is two replicas, and one control plane to read and write through them.
-type pair struct {
+// trio is three replicas, and what the scenarios read and write through them.
+type trio struct {
 	*rig.Rig
 	service *rig.Service
-	project string
-	writes  int
+	// project is on the first member, and elsewhere on the last.
+	project, elsewhere string
+	// The newcomer has a tenant's rights, and makes no request until the hub's scenario.
+	tenant, newcomer user
+	writes           int
+	// watchesOfOne is how many watches the first member had while there was one replica.
+	watchesOfOne float64
 }
 
-// Replicas checks, one event at a time, that two replicas act as one server. It prints how long each change of holder took.
-func Replicas(ctx context.Context, flags *flag.FlagSet, args []string) (err error) {
+// Replicas checks, one event at a time, that three replicas act as one server.
+func Replicas(ctx context.Context, flags *flag.FlagSet, args []string) error {
 	r, err := rig.Open(flags, args)
 	if err != nil {
 		return err
 	}
-	projects, err := createProjects(ctx, r)
-	if err != nil {
+	prepareInformers()
+	return runScenarios(ctx, r)
+}
+
+func runScenarios(ctx context.Context, r *rig.Rig) (err error) {
+	t := &trio{Rig: r}
+	if err := t.prepare(ctx); err != nil {
 		return err
 	}
-	p := &pair{Rig: r, project: projects[0]}
-	if _, err := p.planes(r.Config("hub")).Create(ctx, fleet.ControlPlane(p.project, probeName), metav1.CreateOptions{}); err != nil {
+	if t.service, err = r.Replicate(ctx); err != nil {
 		return err
 	}
-	if p.service, err = r.Replicate(ctx); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, p.service.Close()) }()
-	for _, check := range []struct {
+	defer func() { err = errors.Join(err, t.service.Close()) }()
+	for _, scenario := range []struct {
 		name string
-		run  func(ctx context.Context, holder, standby *rig.Replica) error
+		run  func(ctx context.Context, holder *rig.Replica, standbys []*rig.Replica) error
 	}{
-		{"either replica serves", p.either},
-		{"a rolling update fails no request", p.rolling},
-		{"a standby takes over after a crash", p.crash},
-		{"a frozen holder serves nothing old", p.frozen},
-		{"a new replica inherits a silent member's objects", p.inherited},
-		{"a deleted object stays deleted after a failover", func(ctx context.Context, _, _ *rig.Replica) error {
-			return missedDeletion(ctx, r, p.service, p.project)
-		}},
+		{"standbys serve reads, and a member is watched once", t.serving},
+		{"a frozen standby leaves the set and serves nothing old", t.frozenStandby},
+		{"a frozen holder serves nothing old", t.frozenHolder},
+		// Decisions are cached only briefly just after a start, so this comes before any restart.
+		{"reads of old data go on without the hub", t.frozenHub},
+		{"a rolling update goes unnoticed", t.rolling},
+		{"new replicas inherit a silent member's objects", t.inherited},
+		{"a crash loses no write and changes no version", t.crash},
+		{"a holder from outside the set shows no deleted object", t.missedDeletion},
 	} {
-		holder, standby, err := p.service.Roles(ctx)
+		began := time.Now()
+		limited, cancel := context.WithTimeout(ctx, rig.Timeout)
+		holder, standbys, err := t.settle(limited)
 		if err == nil {
-			err = check.run(ctx, holder, standby)
+			err = scenario.run(limited, holder, standbys)
 		}
+		cancel()
 		if err != nil {
-			return fmt.Errorf("%s: %w", check.name, err)
+			return fmt.Errorf("%s: %w", scenario.name, err)
 		}
-		fmt.Println("ok", check.name)
+		fmt.Printf("ok %s (%.1f s)\n", scenario.name, time.Since(began).Seconds())
 	}
 	return nil
 }
 
-func (p *pair) planes(config *rest.Config) dynamic.ResourceInterface {
-	return dynamic.NewForConfigOrDie(config).Resource(fleet.ControlPlanes).Namespace(p.project)
-}
-
-func (p *pair) at(replica *rig.Replica) dynamic.ResourceInterface {
-	return p.planes(p.Direct(replica.Address))
-}
-
-func (p *pair) write(ctx context.Context, planes dynamic.ResourceInterface) (*unstructured.Unstructured, error) {
-	p.writes++
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"writes":"%d"}}}`, p.writes)
-	return planes.Patch(ctx, probeName, types.MergePatchType, patch, metav1.PatchOptions{})
-}
-
-func (p *pair) isCurrent(plane *unstructured.Unstructured) error {
-	if got := plane.GetAnnotations()["writes"]; got != strconv.Itoa(p.writes) {
-		return fmt.Errorf("read write %s after write %d", got, p.writes)
+func (t *trio) prepare(ctx context.Context) error {
+	projects, err := createProjects(ctx, t.Rig)
+	if err != nil {
+		return err
 	}
-	return nil
-}
-
-func (p *pair) either(ctx context.Context, holder, standby *rig.Replica) error {
-	for _, roles := range [][2]*rig.Replica{{holder, standby}, {standby, holder}} {
-		writer, reader := p.at(roles[0]), p.at(roles[1])
-		list, err := writer.List(ctx, metav1.ListOptions{})
-		if err != nil {
-			return err
-		}
-		events, err := reader.Watch(ctx, metav1.ListOptions{ResourceVersion: list.GetResourceVersion()})
-		if err != nil {
-			return err
-		}
-		defer events.Stop()
-		defer time.AfterFunc(rig.Timeout, events.Stop).Stop()
-		written, err := p.write(ctx, writer)
-		if err != nil {
-			return err
-		}
-		read, err := reader.Get(ctx, probeName, metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		if err := p.isCurrent(read); err != nil {
-			return err
-		}
-		for seen := ""; seen != written.GetResourceVersion(); {
-			event := <-events.ResultChan()
-			object, ok := event.Object.(metav1.Object)
-			if !ok {
-				return fmt.Errorf("the watch on %s ended with %v", roles[1].Name, event)
+	if len(projects) < 2 {
+		return errors.New("the scenarios need two members")
+	}
+	t.project, t.elsewhere = projects[0], projects[len(projects)-1]
+	for project, names := range map[string][]string{t.project: {probeName, doomedName, adminsName, tenantsName}, t.elsewhere: {probeName}} {
+		for _, name := range names {
+			if _, err := planesOf(t.Config("hub"), project).Create(ctx, fleet.ControlPlane(project, name), metav1.CreateOptions{}); err != nil {
+				return err
 			}
-			seen = object.GetResourceVersion()
 		}
 	}
-	stranger := p.Direct(standby.Address)
-	stranger.Impersonate.UserName = "stranger"
-	if _, err := p.planes(stranger).Get(ctx, probeName, metav1.GetOptions{}); !apierrors.IsForbidden(err) {
-		return fmt.Errorf("a stranger's get through the standby gave %v", err)
+	if t.tenant, err = newTenant(ctx, t.Rig, "tenant", t.project); err != nil {
+		return err
 	}
-	return nil
+	if t.newcomer, err = newTenant(ctx, t.Rig, "newcomer", t.project); err != nil {
+		return err
+	}
+	return t.countWatchesOfOne(ctx)
 }
 
-// rolling replaces both replicas, holder first, under a client of the hub that never retries.
-func (p *pair) rolling(ctx context.Context, holder, standby *rig.Replica) error {
-	config := p.Config("hub")
-	config.Wrap(withoutRetries)
-	planes := p.planes(config)
-	rolling, done := context.WithCancel(ctx)
-	var client errgroup.Group
-	client.Go(func() error {
-		var longest time.Duration
-		for requests := 0; ; requests += 2 {
-			began := time.Now()
-			plane, err := p.write(ctx, planes)
-			if err == nil {
-				plane, err = planes.Get(ctx, probeName, metav1.GetOptions{})
-			}
-			if err == nil {
-				err = p.isCurrent(plane)
-			}
-			if err != nil {
-				return fmt.Errorf("after %d requests: %w", requests, err)
-			}
-			longest = max(longest, time.Since(began))
-			if !fleet.Pause(rolling, 10*time.Millisecond) {
-				fmt.Printf("   %d requests; the slowest write and read took %v\n", requests+2, longest.Round(time.Millisecond))
-				return nil
-			}
-		}
+// settle waits until nothing is left of the scenario before.
+func (t *trio) settle(ctx context.Context) (holder *rig.Replica, standbys []*rig.Replica, err error) {
+	err = fleet.Await(ctx, rig.Timeout, "a write", func() error {
+		_, err := t.write(ctx, planesOf(t.Config("hub"), t.project))
+		return err
 	})
-	var err error
-	for _, replica := range []*rig.Replica{holder, standby} {
-		replica.Stop(syscall.SIGTERM)
-		err = errors.Join(err, replica.Start(ctx))
+	if err = errors.Join(err, t.AwaitMembers(ctx)); err != nil {
+		return nil, nil, err
 	}
-	done()
-	return errors.Join(err, client.Wait())
+	return t.roles(ctx)
 }
 
-// takeover waits for a write through the standby, and checks that resourceVersions went on rising.
-func (p *pair) takeover(ctx context.Context, standby *rig.Replica, fail func() error) error {
-	before, err := p.write(ctx, p.at(standby))
-	if err != nil {
-		return err
-	}
-	began := time.Now()
-	if err := fail(); err != nil {
-		return err
-	}
-	config := p.Direct(standby.Address)
-	config.Wrap(withoutRetries)
-	config.Timeout = time.Second
-	if err := fleet.Await(ctx, rig.Timeout, "the standby", func() error {
-		_, err := p.planes(config).Get(ctx, probeName, metav1.GetOptions{})
-		return err
-	}); err != nil {
-		return err
-	}
-	fmt.Printf("   the standby served after %v\n", time.Since(began).Round(time.Millisecond))
-	after, err := p.write(ctx, p.at(standby))
-	if err == nil && versionOf(after).ResourceVersion <= versionOf(before).ResourceVersion {
-		return fmt.Errorf("version %s followed %s", after.GetResourceVersion(), before.GetResourceVersion())
-	}
-	return err
-}
-
-func (p *pair) crash(ctx context.Context, holder, standby *rig.Replica) error {
-	err := p.takeover(ctx, standby, func() error { holder.Stop(syscall.SIGKILL); return nil })
-	return errors.Join(err, holder.Start(ctx))
-}
-
-func (p *pair) frozen(ctx context.Context, holder, standby *rig.Replica) error {
-	// This opens the connection on which the holder will find a request waiting when it wakes.
-	if _, err := p.at(holder).Get(ctx, probeName, metav1.GetOptions{}); err != nil {
-		return err
-	}
-	if err := p.takeover(ctx, standby, holder.Freeze); err != nil {
-		return err
-	}
-	current, err := p.at(standby).Get(ctx, probeName, metav1.GetOptions{})
-	if err != nil {
-		return err
-	}
-	thawed := make(chan error, 1)
-	read, err := p.at(holder).Get(onceSent(ctx, func() { thawed <- holder.Thaw() }), probeName, metav1.GetOptions{})
-	if err := <-thawed; err != nil {
-		return err
-	}
-	if err != nil {
-		return err
-	}
-	if read.GetResourceVersion() != current.GetResourceVersion() {
-		return fmt.Errorf("it served version %s, and the new holder %s", read.GetResourceVersion(), current.GetResourceVersion())
-	}
-	return nil
-}
-
-func (p *pair) inherited(ctx context.Context, holder, standby *rig.Replica) (err error) {
-	if err := p.Signal(p.Members[0], syscall.SIGSTOP); err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, p.Signal(p.Members[0], syscall.SIGCONT), p.AwaitMembers(ctx)) }()
-	for _, replica := range []*rig.Replica{standby, holder} {
-		replica.Stop(syscall.SIGTERM)
-		if err := replica.Start(ctx); err != nil {
-			return err
-		}
-	}
-	plane, err := p.at(holder).Get(ctx, probeName, metav1.GetOptions{})
-	if err != nil {
-		return err
-	}
-	return p.isCurrent(plane)
+func (t *trio) roles(ctx context.Context) (holder *rig.Replica, standbys []*rig.Replica, err error) {
+	return awaitRoles(ctx, t.Rig, t.service)
 }

@@ -3,14 +3,10 @@ package chaos
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -18,8 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	names "k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/features"
-	"k8s.io/klog/v2"
 
 	"airfield.dev/tests/fleet"
 	"airfield.dev/tests/history"
@@ -27,10 +21,11 @@ import (
 )
 
 const (
-	writers = 6
-	// A run ends only when the writers have had this many requests served after the last fault.
-	calmRequests    = 150
-	violationsShown = 20
+	writers = 8
+	// A run ends only when this many writes have been acknowledged after the last fault.
+	calmWrites = 100
+	// A shorter run leaves the scenarios to the `replicas` command.
+	scenariosFrom = 100
 )
 
 type run struct {
@@ -44,7 +39,7 @@ type run struct {
 // Run is `hack/chaos`.
 func Run(ctx context.Context, flags *flag.FlagSet, args []string) (err error) {
 	seed := flags.Uint64("seed", 1, "chooses the faults and the writers' requests")
-	count := flags.Uint("faults", 200, "how many faults to inflict")
+	count := flags.Uint("faults", 1100, "how many faults to inflict")
 	plant := flags.String("plant", "", fmt.Sprint("falsify what clients see, to test the checker: one of ", plantable))
 	r, err := rig.Open(flags, args)
 	if err != nil {
@@ -53,9 +48,12 @@ func Run(ctx context.Context, flags *flag.FlagSet, args []string) (err error) {
 	if *plant != "" && !slices.Contains(plantable, history.Rule(*plant)) {
 		return fmt.Errorf("--plant must be one of %v", plantable)
 	}
-	// The informers would log every failure that is inflicted on them.
-	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
-	features.ReplaceFeatureGates(streamingLists{features.FeatureGates()})
+	prepareInformers()
+	if *count >= scenariosFrom {
+		if err := runScenarios(ctx, r); err != nil {
+			return err
+		}
+	}
 	run := run{Rig: r, seed: *seed, plant: history.Rule(*plant)}
 	if run.projects, err = createProjects(ctx, r); err != nil {
 		return err
@@ -68,12 +66,14 @@ func Run(ctx context.Context, flags *flag.FlagSet, args []string) (err error) {
 			return err
 		}
 		defer func() { err = errors.Join(err, service.Close()) }()
-		if err := missedDeletion(ctx, r, service, run.projects[0]); err != nil {
-			return fmt.Errorf("a failover after a missed deletion: %w", err)
+		if _, _, err := awaitRoles(ctx, r, service); err != nil {
+			return err
 		}
-		fmt.Println("ok a deleted object stays deleted after a failover")
 		faults = schedule(catalogue(r, service), int(*count), rand.New(rand.NewPCG(*seed, 0)))
-		addresses = []string{service.Replicas[0].Address, service.Replicas[1].Address}
+		addresses = nil
+		for _, replica := range service.Replicas {
+			addresses = append(addresses, replica.Address)
+		}
 	}
 	run.record = &recording{began: time.Now()}
 	if err := run.exercise(ctx, faults, addresses); err != nil {
@@ -102,11 +102,16 @@ func (r *run) exercise(ctx context.Context, faults []fault, addresses []string) 
 		routes[address] = dynamic.NewForConfigOrDie(r.Direct(address)).Resource(fleet.ControlPlanes)
 		order = append(order, address)
 	}
+	lease := &leaseWatch{record: r.record, leases: serverLeases(r.Rig)}
+	if err := lease.list(ctx); err != nil {
+		return err
+	}
 	observing, stopObserving := context.WithCancel(ctx)
 	defer stopObserving()
 	writing, stopWriting := context.WithCancel(ctx)
 	defer stopWriting()
-	var observers, writersGroup errgroup.Group
+	var observers, clients errgroup.Group
+	observers.Go(func() error { lease.run(observing); return nil })
 	for _, route := range order {
 		for _, streaming := range []bool{false, true} {
 			seen := &history.Informer{Name: fmt.Sprintf("the informer on %s (streaming=%t)", route, streaming)}
@@ -116,23 +121,33 @@ func (r *run) exercise(ctx context.Context, faults []fault, addresses []string) 
 		}
 	}
 	objects := &pool{projects: r.projects}
+	start := func(route string, work func(client, context.Context, *rand.Rand), number int) {
+		client := client{r.record, objects, routes[route], r.plant}
+		random := rand.New(rand.NewPCG(r.seed, uint64(number+1)))
+		clients.Go(func() error { work(client, writing, random); return nil })
+	}
 	for number := range writers {
-		writer := writer{r.record, objects, routes[order[number%len(order)]], r.plant}
-		writersGroup.Go(func() error {
-			writer.run(writing, number, rand.New(rand.NewPCG(r.seed, uint64(number+1))))
-			return nil
-		})
+		write := func(c client, ctx context.Context, random *rand.Rand) { c.write(ctx, number, random) }
+		start(order[number%len(order)], write, number)
+	}
+	for number, route := range order {
+		start(route, client.read, writers+2*number)
+		start(route, client.resume, writers+2*number+1)
 	}
 	err := inflict(ctx, faults, r.record.now)
 	if err == nil {
 		err = errors.Join(r.AwaitMembers(ctx), r.awaitProgress(ctx))
 	}
 	stopWriting()
-	if err = errors.Join(err, writersGroup.Wait()); err == nil {
+	if err = errors.Join(err, clients.Wait()); err == nil {
 		err = r.awaitConvergence(ctx)
 	}
 	stopObserving()
-	return errors.Join(err, observers.Wait())
+	if err = errors.Join(err, observers.Wait()); err != nil {
+		return err
+	}
+	// Its watch may have lagged.
+	return lease.list(ctx)
 }
 
 func (r *run) selector() string { return runLabel + "=" + r.projects[0] }
@@ -142,16 +157,16 @@ func (r *run) awaitProgress(ctx context.Context) error {
 		r.record.Lock()
 		defer r.record.Unlock()
 		for _, request := range r.record.Requests {
-			if request.Outcome == history.Succeeded {
+			if request.IsAcknowledgedWrite() {
 				count++
 			}
 		}
 		return count
 	}
-	goal := served() + calmRequests
+	goal := served() + calmWrites
 	return fleet.Await(ctx, rig.Timeout, "the writers to get on", func() error {
 		if missing := goal - served(); missing > 0 {
-			return fmt.Errorf("%d requests to go", missing)
+			return fmt.Errorf("%d writes to go", missing)
 		}
 		return nil
 	})
@@ -196,37 +211,4 @@ func (r *run) stored(ctx context.Context) (map[string][]string, error) {
 		}
 	}
 	return stored, nil
-}
-
-func (r *run) judge(faults []fault) error {
-	kinds, outcomes, events, streams := map[string]int{}, map[string]int{}, 0, 0
-	for _, fault := range faults {
-		kinds[fault.kind]++
-	}
-	for _, request := range r.record.Requests {
-		outcomes[fmt.Sprint(request.Verb, " ", request.Outcome)]++
-	}
-	for _, informer := range r.record.Informers {
-		for _, stream := range informer.Streams {
-			streams, events = streams+1, events+len(stream.Events)
-		}
-	}
-	violations := history.Check(&r.record.History)
-	fmt.Printf("seed %d, %.0f s\nfaults: %d %v\nrequests: %d %v\ninformers: %d, with %d events in %d watches\nviolations: %d\n",
-		r.seed, r.record.now().Seconds(), len(faults), kinds, len(r.record.Requests), outcomes, len(r.record.Informers), events, streams, len(violations))
-	if len(violations) == 0 {
-		return nil
-	}
-	shown := map[history.Rule]int{}
-	for _, violation := range violations {
-		if shown[violation.Rule]++; shown[violation.Rule] <= violationsShown {
-			fmt.Printf("%s: %s\n", violation.Rule, violation.Detail)
-		}
-	}
-	path := filepath.Join(r.Dir, "logs", "history.json")
-	text, err := json.Marshal(r.record.History)
-	if err == nil {
-		err = os.WriteFile(path, text, 0o600)
-	}
-	return errors.Join(fmt.Errorf("violations %v; the history is in %s", shown, path), err)
 }

@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,30 +26,13 @@ const (
 	requestTimeout = 5 * time.Second
 )
 
-// recording is the history of a run in progress.
-type recording struct {
-	sync.Mutex
-	history.History
-	began time.Time
-}
-
-func (r *recording) now() time.Duration { return time.Since(r.began) }
-
-func versionOf(object *unstructured.Unstructured) history.Version {
-	version := history.Version{Marks: strings.Fields(object.GetAnnotations()[marksAnnotation])}
-	// One that does not parse counts as 0, which the checker reports as out of order.
-	version.ResourceVersion, _ = strconv.ParseInt(object.GetResourceVersion(), 10, 64)
-	if object.GetName() != "" {
-		version.Key = object.GetNamespace() + "/" + object.GetName()
-	}
-	return version
-}
-
 // pool holds the objects that the writers share.
 type pool struct {
 	projects []string
 	lock     sync.Mutex
 	live     []*unstructured.Unstructured
+	// latest is the object of the last acknowledged write, which a replica that lags is likeliest to lack.
+	latest atomic.Pointer[unstructured.Unstructured]
 }
 
 func (p *pool) add(plane *unstructured.Unstructured) {
@@ -76,51 +58,54 @@ func (p *pool) choose(random *rand.Rand, name string) (history.Verb, *unstructur
 	return history.Delete, plane
 }
 
-// writer creates, updates and deletes control planes.
-type writer struct {
+// client makes and records requests by one route.
+type client struct {
 	record  *recording
 	objects *pool
 	planes  dynamic.NamespaceableResourceInterface
 	plant   history.Rule
 }
 
-func (w writer) run(ctx context.Context, number int, random *rand.Rand) {
+// write creates, updates and deletes control planes.
+func (c client) write(ctx context.Context, number int, random *rand.Rand) {
 	for turn := 0; fleet.Pause(ctx, 150*time.Millisecond); turn++ {
 		mark := fmt.Sprintf("w%d-%d", number, turn)
-		switch verb, plane := w.objects.choose(random, mark); verb {
+		switch verb, plane := c.objects.choose(random, mark); verb {
 		case history.Create:
-			if w.call(history.Create, plane, "") != nil {
-				w.objects.add(plane)
+			if c.call(history.Create, plane, "") != nil {
+				c.objects.add(plane)
 			}
 		case history.Delete:
-			w.call(history.Delete, plane, "")
+			c.call(history.Delete, plane, "")
 		default:
-			if current := w.call(history.Get, plane, ""); current != nil {
+			if current := c.call(history.Get, plane, ""); current != nil {
 				fleet.Annotate(current, marksAnnotation, current.GetAnnotations()[marksAnnotation]+" "+mark)
-				w.call(history.Append, current, mark)
+				c.call(history.Append, current, mark)
 			}
 		}
 	}
 }
 
 // call makes and records one request, and returns the object that it was answered with, if any.
-func (w writer) call(verb history.Verb, plane *unstructured.Unstructured, mark string) (answer *unstructured.Unstructured) {
+func (c client) call(verb history.Verb, plane *unstructured.Unstructured, mark string) (answer *unstructured.Unstructured) {
 	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
 	defer cancel()
-	planes := w.planes.Namespace(plane.GetNamespace())
-	request := history.Request{Verb: verb, Key: versionOf(plane).Key, Mark: mark, Start: w.record.now(), Outcome: history.Failed}
+	planes := c.planes.Namespace(plane.GetNamespace())
+	request := history.Request{Verb: verb, Key: versionOf(plane).Key, Mark: mark, Start: c.record.now(), Outcome: history.Failed}
 	var err error
 	switch verb {
 	case history.Create:
 		answer, err = planes.Create(ctx, plane, metav1.CreateOptions{})
 	case history.Get:
 		answer, err = planes.Get(ctx, plane.GetName(), metav1.GetOptions{})
+	case history.List:
+		answer, err = findInList(ctx, planes, plane.GetName())
 	case history.Append:
-		answer, err = planes.Update(ctx, plane, plantInUpdate(w.plant))
+		answer, err = planes.Update(ctx, plane, plantInUpdate(c.plant))
 	case history.Delete:
 		err = planes.Delete(ctx, plane.GetName(), metav1.DeleteOptions{})
 	}
-	request.End = w.record.now()
+	request.End = c.record.now()
 	switch {
 	case err == nil:
 		request.Outcome = history.Succeeded
@@ -131,9 +116,13 @@ func (w writer) call(verb history.Verb, plane *unstructured.Unstructured, mark s
 	if answer != nil {
 		request.Answer = new(history.Version)
 		*request.Answer = versionOf(answer)
+		plantInAnswer(c.plant, request)
 	}
-	w.record.Lock()
-	defer w.record.Unlock()
-	w.record.Requests = append(w.record.Requests, request)
+	if request.IsAcknowledgedWrite() {
+		c.objects.latest.Store(plane)
+	}
+	c.record.Lock()
+	defer c.record.Unlock()
+	c.record.Requests = append(c.record.Requests, request)
 	return answer
 }

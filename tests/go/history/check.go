@@ -11,12 +11,14 @@ import (
 type Rule string
 
 const (
-	LostWrite     Rule = "lost-write"
-	StaleRead     Rule = "stale-read"
-	Gap           Rule = "gap"
-	Reorder       Rule = "reorder"
-	FalseDeletion Rule = "false-deletion"
-	Divergence    Rule = "divergence"
+	LostWrite      Rule = "lost-write"
+	StaleRead      Rule = "stale-read"
+	Gap            Rule = "gap"
+	Reorder        Rule = "reorder"
+	FalseDeletion  Rule = "false-deletion"
+	Divergence     Rule = "divergence"
+	ChangedVersion Rule = "changed-version"
+	FalseExpiry    Rule = "false-expiry"
 )
 
 // Violation is one broken promise.
@@ -27,26 +29,34 @@ type Violation struct {
 
 type checker struct {
 	*History
-	byKey map[string][]Request
-	found []Violation
+	// writes are by key, and acknowledged ones also by the version of their answer.
+	writes       map[string][]Request
+	acknowledged map[int64]Request
+	found        []Violation
 }
 
 // Check returns every violation in a history.
 func Check(history *History) []Violation {
-	c := checker{History: history, byKey: map[string][]Request{}}
+	c := checker{History: history, writes: map[string][]Request{}, acknowledged: map[int64]Request{}}
 	for _, request := range history.Requests {
-		c.byKey[request.Key] = append(c.byKey[request.Key], request)
+		if request.Verb == Delete || request.IsAcknowledgedWrite() {
+			c.writes[request.Key] = append(c.writes[request.Key], request)
+		}
+		if request.IsAcknowledgedWrite() && request.Answer != nil {
+			c.acknowledged[request.Answer.ResourceVersion] = request
+		}
 	}
 	for _, request := range history.Requests {
 		c.kept(request)
 		c.current(request)
 	}
 	timeline := c.timeline()
-	versions := slices.Sorted(maps.Keys(timeline))
+	for client, stream := range history.Streams {
+		c.exact(client, stream, timeline)
+		c.resumable(client, stream)
+	}
+	c.stable()
 	for _, informer := range history.Informers {
-		for _, stream := range informer.Streams {
-			c.exact(informer.Name, stream, timeline, versions)
-		}
 		c.notified(informer)
 	}
 	return c.found
@@ -58,12 +68,12 @@ func (c *checker) report(rule Rule, format string, args ...any) {
 
 // doomed tells whether anybody had begun to delete the object by then.
 func (c *checker) doomed(key string, by time.Duration) bool {
-	return slices.ContainsFunc(c.byKey[key], func(request Request) bool { return request.Verb == Delete && request.Start <= by })
+	return slices.ContainsFunc(c.writes[key], func(request Request) bool { return request.Verb == Delete && request.Start <= by })
 }
 
 // kept checks that an acknowledged write is on the member.
 func (c *checker) kept(write Request) {
-	if write.Outcome != Succeeded || write.Verb == Get {
+	if !write.IsAcknowledgedWrite() {
 		return
 	}
 	marks, exists := c.Stored[write.Key]
@@ -79,7 +89,7 @@ func (c *checker) kept(write Request) {
 
 // current checks that an answer shows every write that was acknowledged before it was asked for.
 func (c *checker) current(read Request) {
-	for _, write := range c.byKey[read.Key] {
+	for _, write := range c.writes[read.Key] {
 		if write.Outcome != Succeeded || write.End >= read.Start {
 			continue
 		}
@@ -88,52 +98,8 @@ func (c *checker) current(read Request) {
 			c.report(FalseDeletion, "%s was not found at %v", read.Key, read.End)
 		case write.Verb == Append && read.Answer != nil && !slices.Contains(read.Answer.Marks, write.Mark):
 			c.report(StaleRead, "%s lacked %s at %v, acknowledged at %v", read.Key, write.Mark, read.End, write.End)
-		}
-	}
-}
-
-// timeline gathers every change that anybody heard of, by resourceVersion.
-func (c *checker) timeline() map[int64]Version {
-	timeline := map[int64]Version{}
-	add := func(version Version) {
-		known, exists := timeline[version.ResourceVersion]
-		if exists && (known.Key != version.Key || !slices.Equal(known.Marks, version.Marks)) {
-			c.report(Reorder, "one resourceVersion stands for both %v and %v", known, version)
-		}
-		timeline[version.ResourceVersion] = version
-	}
-	for _, request := range c.Requests {
-		if request.Answer != nil {
-			add(*request.Answer)
-		}
-	}
-	for _, informer := range c.Informers {
-		for _, stream := range informer.Streams {
-			for _, event := range stream.Events {
-				if event.Key != "" {
-					add(event.Version)
-				}
-			}
-		}
-	}
-	return timeline
-}
-
-// exact checks that a stream holds the timeline from its start to its last event, once and in order.
-func (c *checker) exact(informer string, stream *Stream, timeline map[int64]Version, versions []int64) {
-	reached, received := stream.From, map[int64]bool{}
-	for _, event := range stream.Events {
-		if event.ResourceVersion < reached || event.ResourceVersion == reached && event.Key != "" {
-			c.report(Reorder, "%s received %v after %d", informer, event, reached)
-		}
-		reached = max(reached, event.ResourceVersion)
-		received[event.ResourceVersion] = received[event.ResourceVersion] || event.Key != ""
-	}
-	first, _ := slices.BinarySearch(versions, stream.From+1)
-	end, _ := slices.BinarySearch(versions, reached+1)
-	for _, version := range versions[first:end] {
-		if !received[version] {
-			c.report(Gap, "%s watched from %d to %d and missed %v", informer, stream.From, reached, timeline[version])
+		case write.Verb == Delete && read.Answer != nil && !read.Answer.Deleting:
+			c.report(StaleRead, "%s lacked its deletion at %v, acknowledged at %v", read.Key, read.End, write.End)
 		}
 	}
 }

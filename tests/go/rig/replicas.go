@@ -15,8 +15,6 @@ import (
 	"syscall"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/discovery"
 
 	"airfield.dev/tests/fleet"
@@ -39,7 +37,7 @@ type Replica struct {
 	ready         atomic.Bool
 }
 
-// Replicate replaces the fleet's server with two replicas. Close puts it back.
+// Replicate replaces the fleet's server with three replicas. Close puts it back.
 func (r *Rig) Replicate(ctx context.Context) (*Service, error) {
 	if err := r.Dev(ctx, "stop", "server"); err != nil {
 		return nil, err
@@ -48,8 +46,10 @@ func (r *Rig) Replicate(ctx context.Context) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	service := &Service{rig: r, listener: listener, Replicas: []*Replica{{Name: "replica-1", rig: r}, {Name: "replica-2", rig: r}}}
-	for _, replica := range service.Replicas {
+	service := &Service{rig: r, listener: listener}
+	for number := range 3 {
+		replica := &Replica{Name: fmt.Sprint("replica-", number+1), rig: r}
+		service.Replicas = append(service.Replicas, replica)
 		if replica.Address, err = freeAddress(); err == nil {
 			err = replica.Start(ctx)
 		}
@@ -82,25 +82,6 @@ func (s *Service) Close() error {
 		replica.Stop(syscall.SIGTERM)
 	}
 	return errors.Join(err, s.rig.Dev(context.Background(), "start", "server"))
-}
-
-// Roles returns the replica that holds the Lease, and the other.
-func (s *Service) Roles(ctx context.Context) (holder, standby *Replica, err error) {
-	err = fleet.Await(ctx, Timeout, "a holder", func() error {
-		lease, err := s.rig.Client("hub").Resource(fleet.Leases).Namespace("airfield-system").Get(ctx, "airfield-server", metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		identity, _, _ := unstructured.NestedString(lease.Object, "spec", "holderIdentity")
-		for index, replica := range s.Replicas {
-			if replica.identity() == identity {
-				holder, standby = replica, s.Replicas[1-index]
-				return nil
-			}
-		}
-		return fmt.Errorf("the Lease is held by %q", identity)
-	})
-	return holder, standby, err
 }
 
 func (s *Service) accept() {
@@ -139,8 +120,11 @@ func (s *Service) pass(client net.Conn) {
 	}
 }
 
-// Like a new Pod, each start has a new identity.
-func (r *Replica) identity() string { return fmt.Sprint(r.Name, "-", r.starts) }
+// IsUp tells whether the replica has started, and is neither stopped nor frozen.
+func (r *Replica) IsUp() bool { return r.ready.Load() }
+
+// Identity is new at each start, like a Pod's name.
+func (r *Replica) Identity() string { return fmt.Sprint(r.Name, "-", r.starts) }
 
 // Start returns once the replica is ready and gets connections.
 func (r *Replica) Start(ctx context.Context) error {
@@ -153,7 +137,7 @@ func (r *Replica) Start(ctx context.Context) error {
 	process := exec.Command(r.rig.Binary, "serve",
 		"--kubeconfig", filepath.Join(r.rig.Dir, "credentials", "server.kubeconfig"),
 		"--tls-cert-file", r.rig.PKI("hub", "airfield-server.crt"), "--tls-private-key-file", r.rig.PKI("hub", "airfield-server.key"),
-		"--listen", r.Address, "--advertise-address", r.Address, "--identity", r.identity())
+		"--listen", r.Address, "--advertise-address", r.Address, "--identity", r.Identity())
 	process.Stdout, process.Stderr = log, log
 	process.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := process.Start(); err != nil {
