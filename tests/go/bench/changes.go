@@ -7,16 +7,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"airfield.dev/tests/fleet"
 	"airfield.dev/tests/rig"
 )
 
-const revisionField = `"example.com/revision":"`
+const revisionField = `"` + revisionKey + `":"`
 
 // revisionIn finds the annotation that numbers the benchmark's changes. It returns nil for an object without one.
 func revisionIn(object []byte) []byte {
@@ -55,19 +54,18 @@ func (e endpoint) watch(ctx context.Context, path string) (func(events int, each
 	}, nil
 }
 
-// change rewrites the first control plane in the etcd of its member or the peer, 100 times a second.
+// change rewrites the typical control plane in the etcd of its member or the peer, 100 times a second.
 // Going past the API keeps the cost of the write itself out of what is measured.
 func (b *bench) change(ctx context.Context, cluster string, times int, sent func(number int)) error {
 	ticker := time.NewTicker(10 * time.Millisecond)
 	defer ticker.Stop()
+	object := b.makePlane(b.typical).object()
 	for number := range times {
-		put, onPeer := b.puts(0, strconv.Itoa(number))
-		if cluster == peerName {
-			put = onPeer
-		}
+		b.changes++
+		request := put(cluster, merged(object, tree{"metadata": tree{"annotations": tree{revisionKey: fmt.Sprint("c", b.changes)}}}))
 		<-ticker.C
 		sent(number)
-		if err := b.Etcd(ctx, cluster, "kv/put", put["requestPut"], nil); err != nil {
+		if err := b.Etcd(ctx, cluster, "kv/put", request, nil); err != nil {
 			return err
 		}
 	}
@@ -131,7 +129,8 @@ func (b *bench) fanOut(ctx context.Context) error {
 	const changes = 20
 	ctx, stop := context.WithTimeout(ctx, 2*rig.Timeout)
 	defer stop()
-	path := strings.TrimSuffix(b.planePath(0), "/"+planeName(0))
+	path := planesOf(b.projectOf(b.typical))
+	var byHub []float64
 	side := func(name string, server endpoint, process, cluster string) contender {
 		var readers []func(int, func([]byte)) error
 		return contender{name, func(ctx context.Context) (float64, error) {
@@ -142,7 +141,7 @@ func (b *bench) fanOut(ctx context.Context) error {
 				}
 				readers = append(readers, read)
 			}
-			used, err := b.cpuDuring(process, func() error {
+			deliver := func() error {
 				// Each event reaches every watcher before the next is made, so that none are sent together.
 				for range changes {
 					var group errgroup.Group
@@ -157,41 +156,60 @@ func (b *bench) fanOut(ctx context.Context) error {
 					}
 				}
 				return nil
+			}
+			var used time.Duration
+			hub, err := b.cpuDuring("hub", func() (err error) {
+				used, err = b.cpuDuring(process, deliver)
+				return err
 			})
+			if cluster != peerName {
+				byHub = append(byHub, milliseconds(hub)/changes)
+			}
 			return milliseconds(used) / changes, err
 		}}
 	}
 	note("watchers", float64(b.watchers), "")
-	used, err := b.race(ctx, "ms", side("airfield", b.direct, "server", b.Members[0]), side("peer", b.peer, peerName, peerName))
-	if err == nil {
-		atLeast("peer / airfield", used["peer"]/used["airfield"], 5, "×")
+	used, err := b.race(ctx, "ms", side("airfield", b.hub, "server", b.Members[0]), side("peer", b.peer, peerName, peerName))
+	if err != nil {
+		return err
 	}
-	return err
+	// The first round does not count.
+	hub := summarize("the hub, to pass them on", "ms", byHub[1:])
+	atLeast("peer / airfield", used["peer"]/used["airfield"], 5, "×")
+	note("peer / (airfield + hub)", used["peer"]/(used["airfield"]+hub), "×")
+	return nil
 }
 
+// update has every side change the same object, because the cost depends on its size.
 func (b *bench) update(ctx context.Context) error {
-	changes := 0
+	path := b.planePath(b.typical)
+	object, err := b.members[0].read(ctx, http.MethodGet, onMember(path), nil)
+	if err != nil {
+		return err
+	}
 	updating := func(name string, server endpoint, path string) contender {
 		server = server.with("Content-Type", "application/json")
-		var object []byte
 		put := timing(name, 25, func(ctx context.Context) (err error) {
-			changes++
+			b.changes++
 			old := append([]byte(revisionField), revisionIn(object)...)
-			object, err = server.read(ctx, http.MethodPut, path, bytes.Replace(object, old, fmt.Append(nil, revisionField, "u", changes), 1))
+			object, err = server.read(ctx, http.MethodPut, path, bytes.Replace(object, old, fmt.Append(nil, revisionField, "u", b.changes), 1))
 			return err
 		})
-		return contender{name, func(ctx context.Context) (_ float64, err error) {
-			if object, err = server.read(ctx, http.MethodGet, path, nil); err != nil {
+		return contender{name, func(ctx context.Context) (float64, error) {
+			written := revisionIn(object)
+			if err := fleet.Await(ctx, rig.Timeout, "the last side's write", func() (err error) {
+				if object, err = server.read(ctx, http.MethodGet, path, nil); err == nil && !bytes.Equal(revisionIn(object), written) {
+					return fmt.Errorf("the revision is %s, not %s", revisionIn(object), written)
+				}
+				return err
+			}); err != nil {
 				return 0, err
 			}
 			return put.sample(ctx)
 		}}
 	}
-	// Three objects on the same member, so that no side reads while another's write is on its way.
 	took, err := b.race(ctx, "ms",
-		updating("hub", b.hub, b.planePath(0)),
-		updating("straight to Airfield", b.direct, b.planePath(2*len(b.Members))),
-		updating("member", b.members[0], onMember(b.planePath(len(b.Members)))))
+		updating("hub", b.hub, path), updating("straight to Airfield", b.direct, path), updating("member", b.members[0], onMember(path)))
 	if err == nil {
 		atMost("hub - member", took["hub"]-took["member"], 3, "ms")
 	}

@@ -19,10 +19,10 @@ type endpoint struct {
 	headers http.Header
 }
 
-func newEndpoint(config *rest.Config, http2 bool) (endpoint, error) {
+func newEndpoint(config *rest.Config, offerHTTP2 bool) (endpoint, error) {
 	tls, err := rest.TLSConfigFor(config)
 	transport := &http.Transport{
-		TLSClientConfig: tls, ForceAttemptHTTP2: http2, DisableCompression: true, MaxIdleConnsPerHost: 64, ReadBufferSize: 64 << 10,
+		TLSClientConfig: tls, ForceAttemptHTTP2: offerHTTP2, DisableCompression: true, MaxIdleConnsPerHost: 64, ReadBufferSize: 64 << 10,
 	}
 	return endpoint{config.Host, &http.Client{Transport: transport}, http.Header{"Accept": {"application/json"}}}, err
 }

@@ -21,16 +21,12 @@ import (
 	"airfield.dev/tests/rig"
 )
 
-const (
-	floorService = "v1.floor.example.com"
-	floorAPI     = "/apis/floor.example.com/v1"
-	floorFile    = floorAPI + "/files"
-)
-
 var apiServices = schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
 
-// serve starts an HTTP/1.1 server on loopback, with the certificate of the fleet's server.
-func (b *bench) serve(handler http.Handler) (*httptest.Server, error) {
+func floorName(over protocol) string { return "floor, " + string(over) }
+
+// serve starts a server on loopback, with the certificate of the fleet's server.
+func (b *bench) serve(handler http.Handler, over protocol) (*httptest.Server, error) {
 	certificate, err := tls.LoadX509KeyPair(b.PKI("hub", "airfield-server.crt"), b.PKI("hub", "airfield-server.key"))
 	if err != nil {
 		return nil, err
@@ -38,18 +34,18 @@ func (b *bench) serve(handler http.Handler) (*httptest.Server, error) {
 	server := httptest.NewUnstartedServer(handler)
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.EnableHTTP2 = over == http2
 	server.StartTLS()
 	return server, nil
 }
 
-// withFloor serves body from memory, also as an API of the hub, while work runs. work gets the server's own URL.
-func (b *bench) withFloor(ctx context.Context, body []byte, encoding string, work func(url string) error) (err error) {
-	routes := http.NewServeMux()
-	routes.HandleFunc(floorAPI, func(out http.ResponseWriter, _ *http.Request) {
-		out.Header().Set("Content-Type", "application/json")
-		fmt.Fprint(out, `{"kind":"APIResourceList","apiVersion":"v1","groupVersion":"floor.example.com/v1","resources":[]}`)
-	})
-	routes.HandleFunc(floorFile, func(out http.ResponseWriter, _ *http.Request) {
+// static answers every request with body. It refuses another protocol, so that no figure gets the wrong name.
+func static(body []byte, encoding string, over protocol) http.HandlerFunc {
+	return func(out http.ResponseWriter, request *http.Request) {
+		if protocol(request.Proto) != over {
+			http.Error(out, "the floor was asked over "+request.Proto, http.StatusHTTPVersionNotSupported)
+			return
+		}
 		out.Header().Set("Content-Type", "application/json")
 		out.Header().Set("Content-Length", strconv.Itoa(len(body)))
 		if encoding != "" {
@@ -57,8 +53,21 @@ func (b *bench) withFloor(ctx context.Context, body []byte, encoding string, wor
 		}
 		// The client reports a short body.
 		_, _ = out.Write(body)
+	}
+}
+
+// withFloor serves body from memory, also as an API of the hub, while work runs. work gets the server's own URL, and
+// the path of the body.
+func (b *bench) withFloor(ctx context.Context, body []byte, encoding string, over protocol, work func(url, path string) error) (err error) {
+	group := map[protocol]string{http1: "http1", http2: "http2"}[over] + ".floor.example.com"
+	floorService, floorAPI := "v1."+group, "/apis/"+group+"/v1"
+	routes := http.NewServeMux()
+	routes.HandleFunc(floorAPI, func(out http.ResponseWriter, _ *http.Request) {
+		out.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(out, `{"kind":"APIResourceList","apiVersion":"v1","groupVersion":"%s/v1","resources":[]}`, group)
 	})
-	server, err := b.serve(routes)
+	routes.Handle(floorAPI+"/files", static(body, encoding, over))
+	server, err := b.serve(routes, over)
 	if err != nil {
 		return err
 	}
@@ -72,7 +81,7 @@ func (b *bench) withFloor(ctx context.Context, body []byte, encoding string, wor
 		"kind":       "APIService",
 		"metadata":   map[string]any{"name": floorService},
 		"spec": map[string]any{
-			"group": "floor.example.com", "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 1, "caBundle": authority,
+			"group": group, "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 1, "caBundle": authority,
 			"service": map[string]any{"namespace": "airfield-system", "name": "airfield-server", "port": server.Listener.Addr().(*net.TCPAddr).Port},
 		},
 	}}
@@ -86,5 +95,5 @@ func (b *bench) withFloor(ctx context.Context, body []byte, encoding string, wor
 	if err := fleet.Await(ctx, rig.Timeout, "the floor", func() error { _, err := b.hub.drain(ctx, floorAPI); return err }); err != nil {
 		return err
 	}
-	return work(server.URL)
+	return work(server.URL, floorAPI+"/files")
 }

@@ -17,16 +17,17 @@ import (
 	"airfield.dev/tests/rig"
 )
 
-// restart stops the server, and returns how long it then takes to start and to hold every control plane.
+// restart stops the server, and returns how long it then takes to be ready and to hold every control plane. That
+// includes taking the Lease and listing the members.
 func (b *bench) restart(ctx context.Context, planes int) (time.Duration, error) {
 	if err := b.Dev(ctx, "stop", "server"); err != nil {
 		return 0, err
 	}
 	began := time.Now()
 	// This returns later than the server is ready, because it also waits for the hub.
-	var starting errgroup.Group
+	starting, unfailed := errgroup.WithContext(ctx)
 	starting.Go(func() error { return b.Dev(ctx, "start", "server") })
-	for fleet.Pause(ctx, 10*time.Millisecond) && time.Since(began) < rig.Timeout {
+	for fleet.Pause(unfailed, 10*time.Millisecond) && time.Since(began) < rig.Timeout {
 		if _, err := b.direct.drain(ctx, "/readyz"); err != nil {
 			continue
 		}
@@ -80,23 +81,39 @@ func (b *bench) footprint(ctx context.Context, planes int) (json, resident float
 	return json, resident, err
 }
 
+// residents is the memory of both sides at one moment, in MiB.
+type residents struct{ airfield, peer float64 }
+
+func (b *bench) residents() (*residents, error) {
+	airfield, err := b.resident("server")
+	peer, peerErr := b.resident(peerName)
+	return &residents{airfield, peer}, errors.Join(err, peerErr)
+}
+
+func (r *residents) judge(when string) {
+	fmt.Println(" ", when)
+	note("airfield", r.airfield, "MiB")
+	note("peer", r.peer, "MiB")
+	under("airfield / peer", r.airfield/r.peer, 0.1, "×")
+}
+
 func (b *bench) memory(ctx context.Context) error {
-	used, err := b.resident("server")
+	if b.afterStoring != nil {
+		b.afterStoring.judge("after the objects were written and listed")
+	}
+	now, err := b.residents()
 	if err != nil {
 		return err
 	}
+	now.judge("after the rows above (gzip restarts Airfield, and nothing the peer)")
 	json, loaded, err := b.footprint(ctx, b.planes)
 	if err != nil {
 		return err
 	}
-	peer, err := b.resident(peerName)
-	if err != nil {
-		return err
-	}
-	note("the objects as JSON", json, "MiB")
-	note("peer, after the rows above", peer, "MiB")
-	note("airfield, after those rows", used, "MiB")
-	atMost("airfield", loaded, 30+1.5*json, "MiB")
+	fmt.Println("  after a start and a list")
+	note("the objects as JSON", json, "MiB, with the projects")
+	note("airfield", loaded, "MiB")
+	under("airfield / JSON", loaded/json, 2, "×")
 	lists, listing := errgroup.WithContext(ctx)
 	for range 20 {
 		lists.Go(func() error { _, err := b.direct.drain(listing, allPlanes); return err })
@@ -147,7 +164,7 @@ func (b *bench) idleness(ctx context.Context) (err error) {
 	if err := b.setManagers(ctx, "start"); err != nil {
 		return err
 	}
-	// The managers rewrite every control plane, so the copies are stored again.
+	// A manager may write to a control plane, so they are stored again.
 	defer func() { err = errors.Join(err, b.setManagers(ctx, "stop"), b.store(ctx, 0, b.planes, false)) }()
 	var before map[string]float64
 	if err := fleet.Await(ctx, 3*rig.Timeout, "the managers to settle", func() (err error) {

@@ -48,8 +48,9 @@ func Gateway(ctx context.Context, flags *flag.FlagSet, args []string) (err error
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	if min(g.rounds, g.streams, g.connections) < 1 || g.duration < 10*tick {
-		return fmt.Errorf("--rounds, --streams and --connections must be at least 1, and --duration at least %v", 10*tick)
+	const shortest = 100 * time.Millisecond
+	if min(g.rounds, g.streams, g.connections) < 1 || g.duration < shortest {
+		return fmt.Errorf("--rounds, --streams and --connections must be at least 1, and --duration at least %v", shortest)
 	}
 	var files syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil {

@@ -10,8 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -32,7 +30,7 @@ type listRace struct {
 }
 
 func (b *bench) listThroughHub(ctx context.Context) error {
-	return b.list(ctx, listRace{merge: true, times: 1, faster: 8, nearFloor: 1.25})
+	return b.list(ctx, listRace{merge: true, times: 1, faster: 8, nearFloor: 1.1})
 }
 
 func (b *bench) listDirect(ctx context.Context) error {
@@ -55,17 +53,17 @@ func (b *bench) listGzip(ctx context.Context) error {
 	}}
 	took, err := b.race(ctx, "ms", first, getting("peer", b.peer))
 	if err == nil {
-		atLeast("peer / airfield", took["peer"]/took["airfield"], 5, "×")
+		atLeast("peer / airfield", took["peer"]/took["airfield"], 8, "×")
 	}
 	return err
 }
 
 func (b *bench) listTable(ctx context.Context) error {
-	return b.list(ctx, listRace{header: "Accept", value: asTable, times: 1, faster: 6})
+	return b.list(ctx, listRace{header: "Accept", value: asTable, times: 1, faster: 14})
 }
 
 func (b *bench) listSelected(ctx context.Context) error {
-	return b.list(ctx, listRace{query: "&labelSelector=shard=0", merge: true, times: 9, faster: 4})
+	return b.list(ctx, listRace{query: "&" + onePercent, merge: true, times: 9, faster: 7})
 }
 
 func (b *bench) list(ctx context.Context, race listRace) error {
@@ -90,31 +88,47 @@ func (b *bench) list(ctx context.Context, race listRace) error {
 		return err
 	}
 	note("size", float64(len(body))/1e6, fmt.Sprintf("MB  (the peer's: %.3f)", float64(peerSize)/1e6))
-	return b.withFloor(ctx, body, response.Header.Get("Content-Encoding"), func(url string) error {
-		floor := airfield
-		if race.direct {
-			floor.base = url
-		}
-		contenders := []contender{
-			airfield.getting("airfield", path, race.times), peer.getting("peer", path, race.times), floor.getting("floor", floorFile, race.times),
-		}
-		if race.merge {
-			contenders = append(contenders, timing("merge", race.times, func(ctx context.Context) error { return b.merge(ctx, onMember(path)) }))
-		}
+	contenders := []contender{airfield.getting("airfield", path, race.times), peer.getting("peer", path, race.times)}
+	if race.merge {
+		contenders = append(contenders, timing("merge", race.times, func(ctx context.Context) error { return b.merge(ctx, onMember(path)) }))
+	}
+	withFloor := func(over protocol, next func() error) error {
+		return b.withFloor(ctx, body, response.Header.Get("Content-Encoding"), over, func(url, file string) error {
+			floor := airfield
+			if race.direct {
+				floor.base = url
+			}
+			contenders = append(contenders, floor.getting(floorName(over), file, race.times))
+			return next()
+		})
+	}
+	run := func() error {
 		took, err := b.race(ctx, "ms", contenders...)
-		if err != nil {
-			return err
+		if err == nil {
+			race.judge(took)
 		}
-		atLeast("peer / airfield", took["peer"]/took["airfield"], race.faster, "×")
-		if race.nearFloor > 0 {
-			atMost("airfield / floor", took["airfield"]/took["floor"], race.nearFloor, "×")
-		}
-		note("peer / floor", took["peer"]/took["floor"], "×")
-		if race.merge {
-			note("merge / airfield", took["merge"]/took["airfield"], "×")
-		}
-		return nil
-	})
+		return err
+	}
+	if b.protocolTo(race.direct) == http2 {
+		return withFloor(http1, func() error { return withFloor(http2, run) })
+	}
+	return withFloor(http1, run)
+}
+
+// judge holds Airfield to the HTTP/1.1 floor whatever it speaks, so that a slower protocol cannot move the target.
+func (race listRace) judge(took medians) {
+	atLeast("peer / airfield", took["peer"]/took["airfield"], race.faster, "×")
+	reference := floorName(http1)
+	if race.nearFloor > 0 {
+		atMost("airfield / "+reference, took["airfield"]/took[reference], race.nearFloor, "×")
+	}
+	if floor, raced := took[floorName(http2)]; raced {
+		note("airfield / "+floorName(http2), took["airfield"]/floor, "×")
+	}
+	note("peer / "+reference, took["peer"]/took[reference], "×")
+	if race.merge {
+		note("merge / airfield", took["merge"]/took["airfield"], "×")
+	}
 }
 
 // merge asks every member at once and joins their items, without decoding any.
@@ -155,39 +169,6 @@ func (b *bench) listWithKubectl(ctx context.Context) error {
 	took, err := b.race(ctx, "ms", kubectl("airfield", "hub"), kubectl("peer", peerName))
 	if err == nil {
 		note("peer / airfield", took["peer"]/took["airfield"], "×")
-	}
-	return err
-}
-
-func (b *bench) gets(ctx context.Context) error {
-	const clients = 16
-	rate := func(name string, server endpoint, plane func(turn int) int) contender {
-		return contender{name, func(ctx context.Context) (float64, error) {
-			var group errgroup.Group
-			var asked atomic.Int64
-			began := time.Now()
-			for range clients {
-				group.Go(func() (err error) {
-					for err == nil && time.Since(began) < time.Second {
-						_, err = server.drain(ctx, b.planePath(plane(int(asked.Add(1))))+"?"+fromCache)
-					}
-					return err
-				})
-			}
-			err := group.Wait()
-			return float64(asked.Load()) / time.Since(began).Seconds(), err
-		}}
-	}
-	tenant, err := b.asFrontProxy(tenantOf(0))
-	if err != nil {
-		return err
-	}
-	every := func(turn int) int { return turn % b.planes }
-	itsOwn := func(turn int) int { return turn * b.projects % b.planes / b.projects * b.projects }
-	rates, err := b.race(ctx, "/s", rate("airfield", b.direct, every), rate("airfield, as a tenant", tenant, itsOwn), rate("peer", b.peer, every))
-	if err == nil {
-		atLeast("airfield / peer", rates["airfield"]/rates["peer"], 5, "×")
-		atLeast("as a tenant / peer", rates["airfield, as a tenant"]/rates["peer"], 5, "×")
 	}
 	return err
 }

@@ -1,17 +1,13 @@
 package bench
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
-	_ "embed"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -24,12 +20,7 @@ import (
 	"airfield.dev/tests/rig"
 )
 
-var (
-	//go:embed plane.yaml
-	planeManifest []byte
-
-	crds = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
-)
+var crds = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 
 const (
 	memberPrefix = "/registry/core.airfield.dev/localcontrolplanes/"
@@ -44,17 +35,21 @@ func projectName(number int) string { return fmt.Sprintf("project-%05d", number)
 func planeName(number int) string   { return fmt.Sprintf("plane-%06d", number) }
 
 // projectOf spreads the control planes evenly. Those added for the row "objects" leave the first project as it is.
-func (b *bench) projectOf(plane int) int {
-	if plane >= b.planes {
-		return 1 + plane%(b.projects-1)
+func (o *options) projectOf(plane int) int {
+	if plane >= o.planes {
+		return 1 + plane%(o.projects-1)
 	}
-	return plane % b.projects
+	return plane % o.projects
 }
 
 func (b *bench) memberOf(project int) string { return b.Members[project%len(b.Members)] }
 
+func planesOf(project int) string {
+	return fleetAPI + "/namespaces/" + projectName(project) + "/controlplanes"
+}
+
 func (b *bench) planePath(plane int) string {
-	return fmt.Sprintf("%s/namespaces/%s/controlplanes/%s", fleetAPI, projectName(b.projectOf(plane)), planeName(plane))
+	return planesOf(b.projectOf(plane)) + "/" + planeName(plane)
 }
 
 // onMember turns a path of the fleet API into that of the backing object.
@@ -64,10 +59,11 @@ func onMember(path string) string {
 
 // load makes whatever is missing, and leaves the managers stopped.
 func (b *bench) load(ctx context.Context) error {
-	if err := errors.Join(b.installOnPeer(ctx), b.ensureProjects(ctx, b.projects), b.awaitNamespaces(ctx)); err != nil {
+	if err := b.claimFolder(ctx); err != nil {
 		return err
 	}
-	if err := b.makeTemplate(ctx); err != nil {
+	b.typical = b.findTypical()
+	if err := errors.Join(b.installOnPeer(ctx), b.ensureProjects(ctx, b.projects), b.awaitNamespaces(ctx)); err != nil {
 		return err
 	}
 	held, err := count(ctx, b.direct, allPlanes)
@@ -75,17 +71,27 @@ func (b *bench) load(ctx context.Context) error {
 		return err
 	}
 	if held > b.planes {
-		return fmt.Errorf("this fleet has %d control planes; use another --dir for fewer", held)
+		return fmt.Errorf("this fleet has %d control planes, as after the row objects; use another --dir", held)
 	}
 	if onPeer, err := count(ctx, b.peer, allPlanes); err == nil && held == b.planes && onPeer == b.planes {
 		return b.awaitPeersCache(ctx)
+	}
+	if err := b.checkGenerator(ctx); err != nil {
+		return err
 	}
 	progress("storing %d control planes on the members and on the peer", b.planes)
 	if err := b.store(ctx, 0, b.planes, true); err != nil {
 		return err
 	}
-	cached := b.awaitPeersCache(ctx)
-	return errors.Join(awaitCount(ctx, b.direct, allPlanes, b.planes), cached)
+	if err := errors.Join(b.awaitPeersCache(ctx), awaitCount(ctx, b.direct, allPlanes, b.planes)); err != nil {
+		return err
+	}
+	// The peer has sent a list by now, too.
+	if _, err := b.direct.drain(ctx, allPlanes); err != nil {
+		return err
+	}
+	b.afterStoring, err = b.residents()
+	return err
 }
 
 // A count comes from etcd, and the peer's cache is well behind it. After a start, it refuses lists until it is filled.
@@ -187,74 +193,6 @@ func (b *bench) awaitNamespaces(ctx context.Context) error {
 		return err
 	})
 	return errors.Join(err, b.setManagers(ctx, "stop"))
-}
-
-// makeTemplate writes one control plane through the API, so that its defaults and managedFields are real.
-func (b *bench) makeTemplate(ctx context.Context) error {
-	path := onMember(fmt.Sprintf("%s/namespaces/%s/controlplanes/template", fleetAPI, projectName(0)))
-	applying := b.members[0].with("Content-Type", "application/apply-patch+yaml")
-	for _, write := range []string{"?fieldManager=kubectl", "/status?fieldManager=airfield-template"} {
-		if _, err := applying.read(ctx, http.MethodPatch, path+write, planeManifest); err != nil {
-			return err
-		}
-	}
-	var stored struct{ Kvs []struct{ Value []byte } }
-	if err := b.Etcd(ctx, b.Members[0], "kv/range", map[string]any{"key": []byte(memberPrefix + projectName(0) + "/template")}, &stored); err != nil {
-		return err
-	}
-	if len(stored.Kvs) != 1 {
-		return errors.New("the template is not where etcd should have it")
-	}
-	b.template = stored.Kvs[0].Value
-	if _, err := b.members[0].read(ctx, http.MethodDelete, path, nil); err != nil {
-		return err
-	}
-	return awaitCount(ctx, b.direct, allPlanes+"?fieldSelector=metadata.name=template", 0)
-}
-
-// operation is a part of an etcd transaction.
-type operation map[string]map[string][]byte
-
-// uidOf never changes, so that storing a control plane again is an update.
-func uidOf(name string) string {
-	sum := sha256.Sum256([]byte(name))
-	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
-}
-
-// puts returns what stores a copy of the template on its member, and on the peer.
-func (b *bench) puts(plane int, revision string) (onMember, onPeer operation) {
-	project, name := projectName(b.projectOf(plane)), planeName(plane)
-	_, rest, _ := bytes.Cut(b.template, []byte(`"uid":"`))
-	uid, _, _ := bytes.Cut(rest, []byte(`"`))
-	value := strings.NewReplacer(
-		projectName(0), project, "template", name, string(uid), uidOf(name), "SHARD", strconv.Itoa(plane%100), "REVISION", revision,
-	).Replace(string(b.template))
-	renamed := strings.NewReplacer(fleet.Core.Group, fleet.API.Group, "LocalControlPlane", "ControlPlane").Replace(value)
-	put := func(prefix, value string) operation {
-		return operation{"requestPut": {"key": []byte(prefix + project + "/" + name), "value": []byte(value)}}
-	}
-	return put(memberPrefix, value), put(peerPrefix, renamed)
-}
-
-// store writes control planes straight to etcd, which is far faster than the API.
-func (b *bench) store(ctx context.Context, from, to int, alsoOnPeer bool) error {
-	for ; from < to; from += batchSize {
-		batches := map[string][]operation{}
-		for plane := from; plane < min(to, from+batchSize); plane++ {
-			member := b.memberOf(b.projectOf(plane))
-			onMember, onPeer := b.puts(plane, "0")
-			batches[member] = append(batches[member], onMember)
-			if alsoOnPeer {
-				batches[peerName] = append(batches[peerName], onPeer)
-			}
-		}
-		for cluster, batch := range batches {
-			if err := b.Etcd(ctx, cluster, "kv/txn", map[string]any{"success": batch}, nil); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 // count asks for the size of a list that is unfiltered, or has at most one item.

@@ -5,14 +5,12 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
+	"unsafe"
 )
 
-const (
-	mebibyte = 1 << 20
-	// The unit of /proc/PID/stat on every Linux.
-	tick = 10 * time.Millisecond
-)
+const mebibyte = 1 << 20
 
 func procFields(pid int, file string) ([]string, error) {
 	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
@@ -48,13 +46,13 @@ func (b *bench) cpuDuring(process string, work func() error) (time.Duration, err
 
 func cpuDuring(pid int, work func() error) (time.Duration, error) {
 	used := func() (time.Duration, error) {
-		fields, err := procFields(pid, "stat")
-		if err != nil {
-			return 0, err
+		// This is clock_getcpuclockid(3). /proc counts in steps of 10 ms, which is more than some events take.
+		clock := ^pid<<3 | 2
+		var spent syscall.Timespec
+		if _, _, failure := syscall.Syscall(syscall.SYS_CLOCK_GETTIME, uintptr(clock), uintptr(unsafe.Pointer(&spent)), 0); failure != 0 {
+			return 0, fmt.Errorf("the CPU time of process %d: %w", pid, failure)
 		}
-		var user, system time.Duration
-		_, err = fmt.Sscan(fields[11]+" "+fields[12], &user, &system)
-		return (user + system) * tick, err
+		return time.Duration(spent.Nano()), nil
 	}
 	before, err := used()
 	if err == nil {

@@ -8,7 +8,9 @@ import (
 	"flag"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -29,14 +31,21 @@ type bench struct {
 	options
 	hub, direct, peer endpoint
 	members           []endpoint
-	// template is a control plane as a member's etcd holds it.
-	template []byte
+	// served is what the server speaks with the hub.
+	served protocol
+	// typical is the control plane that the rows change, and changes how often they have.
+	typical, changes int
+	// afterStoring is the memory once the objects were written, if this run wrote them.
+	afterStoring *residents
 }
 
 type options struct {
 	planes, projects, rounds, watchers, factor, manyMembers, manyProjects int
 	idle                                                                  time.Duration
 	http2                                                                 bool
+	seed                                                                  uint64
+	// serveHTTP2 is nil for the server's default.
+	serveHTTP2 *bool
 }
 
 type row struct {
@@ -52,8 +61,11 @@ var table = []row{
 	{"kubectl", "kubectl get controlplanes -A", (*bench).listWithKubectl},
 	{"selector", "List with a selector that matches 1%, through the hub", (*bench).listSelected},
 	{"gets", "Gets per second, straight from Airfield", (*bench).gets},
+	{"client-list", "Full list with client-go, decoded, through the hub", (*bench).clientList},
+	{"informer", "Until a client-go informer has synced, through the hub", (*bench).clientInformer},
+	{"client-gets", "Gets per second with client-go, decoded, through the hub", (*bench).clientGets},
 	{"delay", "From a write on a member to a watcher, at 100 changes/s", (*bench).delay},
-	{"fanout", "Server CPU per event with many watchers", (*bench).fanOut},
+	{"fanout", "Server CPU per event with many watchers through the hub", (*bench).fanOut},
 	{"update", "An update", (*bench).update},
 	{"memory", "Memory", (*bench).memory},
 	{"start", "Cold start to ready", (*bench).coldStart},
@@ -95,7 +107,13 @@ func Run(ctx context.Context, flags *flag.FlagSet, args []string) (err error) {
 		flags.IntVar(size.value, size.name, size.usual, size.usage)
 	}
 	flags.DurationVar(&b.idle, "idle", 70*time.Second, "how long the row idle looks on")
+	flags.Uint64Var(&b.seed, "seed", 1, "decides what the control planes look like")
 	flags.BoolVar(&b.http2, "http2", false, "offer HTTP/2 to every server")
+	flags.BoolFunc("serve-http2", "restart the server with http2: true or false (default: as it is)", func(text string) error {
+		on, err := strconv.ParseBool(text)
+		b.serveHTTP2 = &on
+		return err
+	})
 	if b.Rig, err = rig.Open(flags, args); err != nil {
 		return err
 	}
@@ -113,21 +131,44 @@ func Run(ctx context.Context, flags *flag.FlagSet, args []string) (err error) {
 	if err := b.connect(ctx); err != nil {
 		return err
 	}
+	if b.serveHTTP2 != nil {
+		restore, failure := b.setHTTP2(ctx, *b.serveHTTP2)
+		if failure != nil {
+			return fmt.Errorf("--serve-http2: %w", failure)
+		}
+		defer func() { err = errors.Join(err, restore()) }()
+	}
+	if err := b.findProtocol(ctx); err != nil {
+		return err
+	}
 	if err := b.load(ctx); err != nil {
 		return fmt.Errorf("loading: %w", err)
 	}
-	fmt.Printf("%d control planes in %d projects on %d members; %d cores; medians of %d rounds, with their range\n",
-		b.planes, b.projects, len(b.Members), runtime.NumCPU(), b.rounds)
+	fmt.Printf("%d control planes of seed %d in %d projects on %d members; %d cores; medians of %d rounds, with their range\n",
+		b.planes, b.seed, b.projects, len(b.Members), runtime.NumCPU(), b.rounds)
+	fmt.Printf("Airfield speaks %s with the hub, and %s with this client\n", b.protocolTo(false), b.protocolTo(true))
+	if isUnoptimized() {
+		fmt.Println("NOT FOR PUBLISHING: GOFLAGS turned optimization off, which slows this client and the floor")
+	}
 	for _, row := range rows {
 		if slices.Contains(wanted, row.name) && ctx.Err() == nil {
 			fmt.Printf("\n%s [%s]\n", row.title, row.name)
+			began := time.Now()
 			if failure := row.run(b, ctx); failure != nil {
 				fmt.Println("  FAILED:", failure)
 				err = errors.Join(err, fmt.Errorf("%s: %w", row.name, failure))
 			}
+			progress("%s took %s", row.name, time.Since(began).Round(time.Second))
 		}
 	}
 	return errors.Join(err, ctx.Err())
+}
+
+func isUnoptimized() bool {
+	build, ok := debug.ReadBuildInfo()
+	return ok && slices.ContainsFunc(build.Settings, func(setting debug.BuildSetting) bool {
+		return setting.Key == "-gcflags" && strings.Contains(setting.Value, "-N")
+	})
 }
 
 func (b *bench) connect(ctx context.Context) error {

@@ -35,7 +35,10 @@ func (b *bench) manyObjects(ctx context.Context) error {
 		took, err := b.race(ctx, "ms",
 			b.direct.getting("full list", allPlanes, 1),
 			b.direct.getting("get", b.planePath(0), 200),
-			b.direct.getting("one project's list", strings.TrimSuffix(b.planePath(0), "/"+planeName(0)), 200))
+			b.direct.getting("one project's list", planesOf(0), 200),
+			b.direct.getting("selector, same matches", allPlanes+"?"+onePercent, 50),
+			b.direct.getting("selector, no matches", allPlanes+"?labelSelector=shard=none", 50),
+			b.direct.getting("selector, 1% of all", allPlanes+"?labelSelector=shard=1", 50))
 		if err == nil {
 			took["memory"] = resident
 			note("memory", resident, "MiB")
@@ -57,7 +60,9 @@ func (b *bench) manyObjects(ctx context.Context) error {
 	for _, name := range []string{"full list", "memory"} {
 		atMost(name+" per object", many[name]/few[name]/float64(b.factor), 1.3, "×")
 	}
-	for _, name := range []string{"get", "one project's list"} {
+	// A selector that looked at every object would grow with them, and most where it has nothing to send.
+	atMost("selector, same matches", many["selector, same matches"]/few["selector, same matches"], 1.3, "×")
+	for _, name := range []string{"selector, no matches", "selector, 1% of all", "get", "one project's list"} {
 		note(name, many[name]/few[name], "×")
 	}
 	return nil
@@ -99,7 +104,7 @@ func (b *bench) memberCost(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	server, err := b.serve(handler)
+	server, err := b.serve(handler, http1)
 	if err != nil {
 		return err
 	}
