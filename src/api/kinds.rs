@@ -2,10 +2,11 @@
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSONSchemaProps};
 use kube::CustomResourceExt;
+use serde::{Deserialize, Serialize};
 
 use super::{backup, bootstrap, control_plane, member, names, project};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Kind {
     Project,
     ControlPlane,
@@ -58,8 +59,7 @@ impl Subresource {
 
 impl Kind {
     pub const ALL: [Kind; 5] = [Self::Project, Self::ControlPlane, Self::BootstrapConfig, Self::Backup, Self::Member];
-    /// The kinds that members store. A new one goes last, here and before `Member` in the enum: replicas of different
-    /// builds exchange arrays in this order.
+    /// The kinds that members store. A new one goes last, here and before `Member` in the enum.
     pub const STORED: [Kind; 4] = [Self::Project, Self::ControlPlane, Self::BootstrapConfig, Self::Backup];
     /// A member is ready only with the first this many of them. One that lacks a later kind has an older manager.
     pub const REQUIRED: usize = 3;

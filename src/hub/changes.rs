@@ -21,7 +21,7 @@ pub async fn of_objects(view: &View, kind: Kind, mut each: impl FnMut(Option<&Ob
                 Ok(events) => events
                     .map(|it| (it.previous.clone(), (it.change != Change::Deleted).then(|| it.object.clone())))
                     .collect(),
-                // A term starts here too, because no event of an earlier one is kept.
+                // The first round starts here too, because version 0 has always expired.
                 Err(_) => (Query::everything(kind, None).select(&store.snapshot(kind), None))
                     .map(|object| (None, Some(object.clone())))
                     .collect(),

@@ -29,6 +29,7 @@ pub mod router;
 mod secrets;
 mod settings;
 mod state;
+mod term;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -51,7 +52,6 @@ use self::retry::retry_forever;
 pub use self::settings::ArgoCdSettings;
 pub use self::state::Hub;
 use crate::api::names::SERVER_ACCOUNT;
-use crate::leader::Running;
 use crate::multicluster::Clusters;
 use crate::reconcile::EventRecorder;
 use crate::view::{Fleet, View};
@@ -60,8 +60,7 @@ use crate::view::{Fleet, View};
 const COMPACT_EVERY: Duration = Duration::from_secs(300);
 
 impl Hub {
-    /// Returns once the hub has been read; it waits for no member.
-    /// The view is kept current for as long as the returned tasks run.
+    /// Returns once the hub has been read. What every replica needs of it is kept current while the returned tasks run.
     pub async fn start(
         client: Client,
         namespace: &str,
@@ -80,6 +79,7 @@ impl Hub {
             events: EventRecorder::new(client.clone(), SERVER_ACCOUNT),
             namespaces: Default::default(),
             argo_cd,
+            clusters,
             client,
             namespace: namespace.to_owned(),
             members: Arc::new(Members::new(view.clone(), adapters)),
@@ -94,37 +94,13 @@ impl Hub {
             copying: NameLocks::default(),
             arrivals: Default::default(),
         });
-        let (mut tasks, names_read, cordons_read) =
-            (JoinSet::new(), CancellationToken::new(), CancellationToken::new());
+        let (mut tasks, cordons_read) = (JoinSet::new(), CancellationToken::new());
         tasks.spawn(cordons::follow(hub.clone(), cordons_read.clone()));
-        tasks.spawn(claims::follow_namespaces(hub.clone(), names_read.clone()));
         tasks.spawn(hub.rbac.clone().follow(hub.client.clone()));
         tasks.spawn(hub.admission.clone().follow());
         tasks.spawn(compact(hub.view.clone()));
-        // Claims come first: they decide the name under which each object is shown.
-        let (known, (), ()) = tokio::join!(roster::read(&hub), names_read.cancelled(), cordons_read.cancelled());
-        let known = known.unwrap_or_else(|| members::roster::Roster::of_claims(&hub.view));
-        tasks.spawn(hub.members.clone().supervise(clusters, known));
-        tokio::join!(hub.rbac.synced(), hub.admission.synced(), hub.resource_quotas.synced());
+        tokio::join!(cordons_read.cancelled(), hub.rbac.synced(), hub.admission.synced(), hub.resource_quotas.synced());
         (hub, tasks)
-    }
-
-    /// The work of the one replica that holds the Lease. It never returns.
-    pub async fn lead(&self) {
-        let _running = Running::mark("claims", "airfield-server");
-        tokio::join!(
-            self.reconcile_projects(),
-            self.reconcile_records(),
-            roster::keep(self),
-            cordons::keep(self),
-            events::mirror(self),
-            self.resource_quotas.keep_usage(),
-            Box::pin(self.fulfil_requests()),
-            Box::pin(moves::keep(self)),
-            Box::pin(copies::keep(self)),
-            Box::pin(baselines::keep(self)),
-            Box::pin(connections::keep(self)),
-        );
     }
 }
 

@@ -44,6 +44,10 @@ impl Namespaces {
         };
     }
 
+    pub fn clear(&self) {
+        self.all.write().clear();
+    }
+
     pub fn announce(&self) {
         self.changed.send_replace(());
     }

@@ -85,7 +85,7 @@ impl Hub {
                 let push = |name: &str| self.queue.push(name);
                 match fleet.store().events_after(Kind::Project, cursor) {
                     Ok(events) => events.for_each(|event| push(event.object.origin.name())),
-                    // A term starts here too, because no event of an earlier one is kept.
+                    // The first round starts here too, because version 0 has always expired.
                     Err(_) => fleet
                         .names()
                         .claims()

@@ -13,6 +13,7 @@ use super::placement;
 use super::rbac::Rbac;
 use super::resource_quotas::ResourceQuotas;
 use super::settings::ArgoCdSettings;
+use crate::multicluster::Clusters;
 use crate::reconcile::EventRecorder;
 use crate::view::View;
 
@@ -32,6 +33,7 @@ pub struct Hub {
     pub view: Arc<View>,
     pub members: Arc<Members>,
     pub rbac: Arc<Rbac>,
+    pub(super) clusters: Clusters,
     pub(super) admission: Arc<Admission>,
     pub(super) resource_quotas: ResourceQuotas,
     pub(super) namespaces: Namespaces,

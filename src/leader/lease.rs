@@ -32,11 +32,12 @@ const RETRY: Duration = Duration::from_millis(250);
 
 pub type Annotations = BTreeMap<String, String>;
 type Annotate = Arc<dyn Fn(&mut Annotations, bool) + Send + Sync>;
+type Defer = Arc<dyn Fn(&Annotations) -> Option<Duration> + Send + Sync>;
 
-/// Who holds a Lease, as last seen.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Holder {
-    pub identity: String,
+/// A Lease as last seen.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Observed {
+    pub holder: Option<String>,
     pub annotations: Annotations,
 }
 
@@ -47,8 +48,8 @@ pub struct Elector {
     name: String,
     identity: String,
     annotate: Annotate,
-    holder: watch::Sender<Option<Holder>>,
-    observed: CancellationToken,
+    defer: Defer,
+    observed: watch::Sender<Observed>,
 }
 
 impl Elector {
@@ -59,8 +60,8 @@ impl Elector {
             name: name.to_owned(),
             identity: identity.to_owned(),
             annotate: Arc::new(|_, _| {}),
-            holder: watch::Sender::new(None),
-            observed: CancellationToken::new(),
+            defer: Arc::new(|_| None),
+            observed: watch::Sender::default(),
         }
     }
 
@@ -70,24 +71,27 @@ impl Elector {
         self
     }
 
-    /// The holder, kept current while [`Self::follow`] runs.
-    pub fn holder(&self) -> watch::Receiver<Option<Holder>> {
-        self.holder.subscribe()
+    /// Leaves a free Lease to other candidates for as long as `defer` says, given its annotations.
+    pub fn deferring(mut self, defer: impl Fn(&Annotations) -> Option<Duration> + Send + Sync + 'static) -> Self {
+        self.defer = Arc::new(defer);
+        self
     }
 
-    /// Waits until [`Self::follow`] has looked once.
-    pub async fn observed(&self) {
-        self.observed.cancelled().await;
+    /// Kept current while [`Self::follow`] runs.
+    pub fn subscribe(&self) -> watch::Receiver<Observed> {
+        self.observed.subscribe()
     }
 
     /// Never returns.
     pub async fn follow(&self) {
         let named = watcher::Config::default().fields(&format!("metadata.name={}", self.name));
         follow_changes(self.api.clone(), named, |seen| match seen {
-            Seen::Present(lease) => drop(self.holder.send_replace(holder_of(&lease))),
-            Seen::Synced => self.observed.cancel(),
-            // Its holder may still be acting.
-            Seen::Gone(_) => {}
+            Seen::Present(lease) => {
+                let holder = holder_of(&lease).map(str::to_owned);
+                self.observed.send_replace(Observed { holder, annotations: lease.annotations().clone() });
+            }
+            // The holder of a deleted Lease may still be acting.
+            Seen::Gone(_) | Seen::Synced => {}
         })
         .await;
     }
@@ -98,10 +102,18 @@ impl Elector {
         // The Lease as last seen (None inside: it does not exist), and when it last changed.
         let mut seen: Option<(Option<Lease>, Instant)> = None;
         loop {
-            let free_at = seen.as_ref().map(|(lease, since)| match lease.as_ref().and_then(holder_of) {
-                Some(holder) if holder.identity != self.identity => *since + DURATION,
-                _ => *since,
-            });
+            let lease = seen.as_ref().and_then(|(lease, _)| lease.as_ref());
+            let deferral = lease.and_then(|lease| (self.defer)(lease.annotations()));
+            let wait = match lease.and_then(holder_of) {
+                Some(holder) if holder != self.identity => DURATION,
+                // The process before this one held it, so the others need not wait for it to expire.
+                Some(_) if deferral.is_some() => {
+                    let _ = timeout(RENEW_EVERY, self.give_up()).await;
+                    DURATION
+                }
+                _ => Duration::ZERO,
+            };
+            let free_at = seen.as_ref().map(|(_, since)| *since + wait + deferral.unwrap_or_default());
             tokio::select! {
                 biased;
                 change = changes.next() => match change {
@@ -154,9 +166,11 @@ impl Elector {
         tracing::info!(lease = self.name, identity = self.identity, "took the lease");
         let (ended, release) = (CancellationToken::new(), CancellationToken::new());
         let validity = Validity { until: Arc::new(Mutex::new(sent + VALID_FOR)), ended };
+        let renewals = Arc::<Renewals>::default();
         Ok(Term {
             previous,
-            renewer: tokio::spawn(self.clone().hold(held, validity.clone(), release.clone())),
+            renewer: tokio::spawn(self.clone().hold(held, validity.clone(), renewals.clone(), release.clone())),
+            renewals,
             validity,
             release: release.drop_guard(),
         })
@@ -171,8 +185,8 @@ impl Elector {
         self.api.replace(&self.name, &PostParams::default(), lease).await
     }
 
-    async fn hold(self, mut lease: Lease, validity: Validity, release: CancellationToken) {
-        let kept = release.run_until_cancelled(self.renew(&mut lease, &validity)).await.is_none();
+    async fn hold(self, mut lease: Lease, validity: Validity, renewals: Arc<Renewals>, release: CancellationToken) {
+        let kept = release.run_until_cancelled(self.renew(&mut lease, &validity, &renewals)).await.is_none();
         validity.ended.cancel();
         if !kept {
             tracing::warn!(lease = self.name, identity = self.identity, "lost the lease");
@@ -182,12 +196,16 @@ impl Elector {
     }
 
     /// Returns when the Lease is lost.
-    async fn renew(&self, lease: &mut Lease, validity: &Validity) {
-        let mut pause = RENEW_EVERY;
+    async fn renew(&self, lease: &mut Lease, validity: &Validity, renewals: &Renewals) {
+        let (mut pause, mut asked) = (RENEW_EVERY, renewals.asked.subscribe());
+        // One may have been asked for before this task ran.
+        if *asked.borrow() > 0 {
+            asked.mark_changed();
+        }
         loop {
             let until = *validity.until.lock();
-            sleep_until(until.min(Instant::now() + pause)).await;
-            let sent = Instant::now();
+            let _ = timeout_at(until.min(Instant::now() + pause), asked.changed()).await;
+            let (sent, answers) = (Instant::now(), *asked.borrow_and_update());
             if sent >= until {
                 return;
             }
@@ -199,6 +217,7 @@ impl Elector {
                 Ok(Ok(renewed)) => {
                     (*lease, pause) = (renewed, RENEW_EVERY);
                     *validity.until.lock() = sent + VALID_FOR;
+                    renewals.done.send_replace(answers);
                 }
                 // A renewal whose reply was lost also shows up as a conflict.
                 Ok(Err(kube::Error::Api(status))) if status.code == 409 => {
@@ -230,13 +249,19 @@ impl Elector {
     }
 
     fn holds(&self, lease: &Lease) -> bool {
-        holder_of(lease).is_some_and(|holder| holder.identity == self.identity)
+        holder_of(lease) == Some(&self.identity)
     }
 }
 
-fn holder_of(lease: &Lease) -> Option<Holder> {
-    let identity = lease.spec.as_ref()?.holder_identity.clone().filter(|identity| !identity.is_empty())?;
-    Some(Holder { identity, annotations: lease.annotations().clone() })
+fn holder_of(lease: &Lease) -> Option<&str> {
+    lease.spec.as_ref()?.holder_identity.as_deref().filter(|identity| !identity.is_empty())
+}
+
+/// Counts the calls of [`Term::renew_now`].
+#[derive(Default)]
+struct Renewals {
+    asked: watch::Sender<u64>,
+    done: watch::Sender<u64>,
 }
 
 /// Tells whether a term still runs.
@@ -272,11 +297,19 @@ pub struct Term {
     /// The Lease's annotations as the last holder left them.
     pub previous: Annotations,
     pub validity: Validity,
+    renewals: Arc<Renewals>,
     release: DropGuard,
     renewer: JoinHandle<()>,
 }
 
 impl Term {
+    /// Returns once the Lease holds annotations that were made after this call. Run it under the term's validity.
+    pub async fn renew_now(&self) {
+        let mut number = 0;
+        self.renewals.asked.send_modify(|asked| (*asked, number) = (*asked + 1, *asked + 1));
+        let _ = self.renewals.done.subscribe().wait_for(|done| *done >= number).await;
+    }
+
     /// Ends the term and waits until others can take the Lease.
     pub async fn release(self) {
         drop(self.release);

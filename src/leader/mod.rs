@@ -6,6 +6,6 @@ mod migration;
 mod status;
 
 pub use controllers::{Campaign, ControllerStopped, Running};
-pub use lease::{Annotations, Elector, Holder, Term, Validity};
+pub use lease::{Annotations, Elector, Observed, Term, Validity};
 pub use migration::{Migration, Plan};
 pub use status::LeaseStatus;

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::authz::Attributes;
-use super::replicas::Serving;
+use super::replicas::{Serving, stopped_serving};
 use super::request::{MAX_NAME, Params, Target, Verb};
 use super::respond;
 use super::state::Server;
@@ -18,7 +18,6 @@ use crate::api::error::ApiError;
 use crate::api::kinds::Subresource;
 use crate::fairness::Flow;
 use crate::hub::router::WriteReport;
-use crate::leader::Validity;
 use crate::view::Object;
 use crate::view::selector::Selector;
 
@@ -45,7 +44,7 @@ pub struct Audited {
     pub hung_up: CancellationToken,
 }
 
-/// An authenticated request for a resource, on the replica that serves.
+/// An authenticated request for a resource, on the replica that answers it.
 pub struct Call {
     pub server: Arc<Server>,
     pub user: Arc<User>,
@@ -54,23 +53,28 @@ pub struct Call {
     pub target: Arc<Target>,
     pub params: Params,
     pub head: Parts,
-    /// Nothing may be served once this has ended.
-    pub term: Validity,
+    pub serving: Serving,
     /// What the handler tells the audit log.
     pub report: Arc<WriteReport>,
     hung_up: Option<CancellationToken>,
 }
 
 impl Call {
-    /// Takes what the layers have added. [`Serving`] stays in `head`, because it delays a handover until the write ends.
+    /// Takes what the layers have added.
     pub fn new(mut head: Parts) -> Option<Self> {
         let extensions = &mut head.extensions;
         let (Authenticated { server, user, via }, Parsed(target, params)) =
             (extensions.remove()?, extensions.remove()?);
-        let (flow, term) = (extensions.remove()?, extensions.get::<Serving>()?.term.clone());
+        let (flow, serving) = (extensions.remove()?, extensions.remove()?);
         let (report, hung_up) = extensions.remove::<Audited>().map(|it| (it.report, it.hung_up)).unzip();
         let (target, report) = (target.ok()?, report.unwrap_or_default());
-        Some(Self { server, user, via, flow, target, params, head, term, report, hung_up })
+        Some(Self { server, user, via, flow, target, params, head, serving, report, hung_up })
+    }
+
+    /// A new holder may not have reached the member yet.
+    pub async fn until_member_reached(&self) -> Result<(), ApiError> {
+        let reached = self.serving.term()?.validity.run(self.server.hub.members.until_reached(self.target.project()));
+        self.while_connected(reached).await?.ok_or_else(stopped_serving)
     }
 
     pub fn is_upgrade(&self) -> bool {

@@ -2,12 +2,11 @@
 
 use super::request::Target;
 use super::user::User;
-use crate::api::kinds::Kind;
 use crate::fairness::{Flow, Party};
 use crate::hub::Hub;
 
 pub fn flow(hub: &Hub, user: &User, target: &Target) -> Flow {
-    let project = if target.kind == Kind::Project { &target.name } else { &target.namespace };
+    let project = target.project();
     let mut parties = caller_parties(hub, user, project);
     if !target.verb.reads()
         && !target.connects()

@@ -32,7 +32,13 @@ pub static CERTIFICATE_EXPIRY: LazyLock<Gauge> = LazyLock::new(|| {
 });
 static WATCHERS: LazyLock<Family<Labels<1>, Gauge>> =
     LazyLock::new(|| register("airfield_watchers", "Open watches", Family::default()));
-pub static SERVING: LazyLock<Gauge> =
+pub static IN_SYNC: LazyLock<Gauge> = LazyLock::new(|| {
+    register("airfield_server_in_sync", "1 while the Lease names this replica as in sync", Gauge::default())
+});
+pub static FORWARDED: LazyLock<Counter> = LazyLock::new(|| {
+    register("airfield_forwarded_requests", "Requests passed to the replica that holds the Lease", Counter::default())
+});
+pub static LEADING: LazyLock<Gauge> =
     LazyLock::new(|| register("airfield_server_leading", "1 while this replica holds the Lease", Gauge::default()));
 
 pub fn observe(target: &Target, code: u16, took: Duration) {

@@ -12,6 +12,7 @@ mod encode;
 mod flow;
 #[cfg(test)]
 mod fuzz;
+mod http2;
 mod layers;
 mod limits;
 mod listener;
@@ -101,7 +102,7 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
     let (cell, closing) = (ServerCell::default(), CancellationToken::new());
     let listening = tokio::spawn(listener::serve(
         socket,
-        certificates.server_config()?,
+        certificates.server_config(settings.http2)?,
         routes::router(cell.clone()),
         closing.clone(),
     ));
@@ -117,12 +118,13 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
     let Some(((hub, mut tasks), ())) = shutdown.run_until_cancelled(start).await else { return Ok(()) };
     tasks.spawn(async { reload.await.expect("the serving certificate is no longer renewed") });
     let advertise = options.advertise.clone().unwrap_or_else(|| address.to_string());
+    let replicas = Arc::new(Replicas::new(hub.clone(), certificates, &options.identity, advertise));
     let server = Arc::new(Server {
-        authorizer: Arc::new(Authorizer::new(hub.clone())),
+        authorizer: Arc::new(Authorizer::new(hub.clone(), replicas.clone())),
         connector: Connector::default(),
         limits: Limits::new(&settings.limits),
         quotas: Quotas::new(settings.quotas.clone()),
-        replicas: Replicas::new(hub.clone(), certificates, &options.identity, advertise),
+        replicas,
         authenticator,
         hub,
     });

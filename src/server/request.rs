@@ -136,6 +136,11 @@ impl Target {
         Some(self.namespace.as_str()).filter(|namespace| !namespace.is_empty())
     }
 
+    /// Empty where the path names none.
+    pub fn project(&self) -> &str {
+        if self.kind == Kind::Project { &self.name } else { &self.namespace }
+    }
+
     /// Whether it goes to a control plane, and may last or stream.
     pub fn connects(&self) -> bool {
         matches!(self.subresource, Some(Subresource::Kubeconfig | Subresource::Proxy | Subresource::Log))

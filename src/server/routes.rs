@@ -13,16 +13,19 @@ use tower_http::ServiceBuilderExt;
 use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::trace::TraceLayer;
 
-use super::authz::Attributes;
+use super::authz::{Attributes, RIGHTS_PATH};
 use super::call::{Authenticated, Call};
 use super::layers::{self, AUDIT_ID, RandomId};
+use super::replicas::LOG_PATH;
 use super::request::{Params, Verb, method_not_allowed};
-use super::respond::{self, Request, Response, TEXT};
+use super::respond::{self, JSON, Request, Response, TEXT};
 use super::state::ServerCell;
 use super::user::Via;
-use super::{connect, meta, read, replicas, write};
+use super::{connect, meta, read, write};
 use crate::api::error::ApiError;
+use crate::api::kinds::Kind;
 use crate::api::names::FLEET_API_VERSION;
+use crate::reconcile::manifest::to_json;
 use crate::telemetry;
 
 pub fn router(server: ServerCell) -> Router {
@@ -47,7 +50,8 @@ pub fn router(server: ServerCell) -> Router {
         });
     let documents = Router::new()
         .route("/metrics", any(metrics))
-        .route(replicas::LAST_KNOWN_PATH, any(last_known))
+        .route(LOG_PATH, any(log))
+        .route(RIGHTS_PATH, any(rights))
         .fallback(document)
         .layer(ServiceBuilder::new().layer(authenticate).layer(from_fn(only_get)));
     Router::new()
@@ -95,11 +99,21 @@ async fn metrics(Extension(caller): Extension<Authenticated>) -> Result<Response
     Ok(respond::with(200, telemetry::metrics::CONTENT_TYPE, telemetry::metrics::render()))
 }
 
-async fn last_known(Extension(caller): Extension<Authenticated>, request: Request) -> Result<Response, ApiError> {
-    match caller.via {
-        Via::Replica => replicas::last_known(&caller.server.hub, &Params::parse(request.uri().query())),
-        Via::Hub | Via::Direct => Err(ApiError::NoSuchPath),
-    }
+/// The query of a request that only another replica may make.
+fn of_replica(caller: &Authenticated, request: &Request) -> Result<Params, ApiError> {
+    (caller.via == Via::Replica).then(|| Params::parse(request.uri().query())).ok_or(ApiError::NoSuchPath)
+}
+
+async fn log(Extension(caller): Extension<Authenticated>, request: Request) -> Result<Response, ApiError> {
+    caller.server.replicas.serve_log(&caller.user.name, &of_replica(&caller, &request)?, request)
+}
+
+async fn rights(Extension(caller): Extension<Authenticated>, request: Request) -> Result<Response, ApiError> {
+    let params = of_replica(&caller, &request)?;
+    let kind = Kind::from_plural(params.text("resource")).filter(|_| caller.server.replicas.is_leading());
+    let kind = kind.ok_or(ApiError::NoSuchPath)?;
+    let recorded = caller.server.authorizer.recorded(&caller.user, kind, params.get("namespace")).await?;
+    Ok(respond::with(200, JSON, to_json(&recorded).to_string()))
 }
 
 /// Discovery and OpenAPI. They need no authorization, because the aggregator asks under identities that have no rights.

@@ -19,7 +19,7 @@ pub struct Server {
     pub connector: Connector,
     pub limits: Limits,
     pub quotas: Quotas,
-    pub replicas: Replicas,
+    pub replicas: Arc<Replicas>,
 }
 
 /// Empty until the hub has been read. Health checks are answered before that.

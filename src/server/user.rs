@@ -26,6 +26,11 @@ impl User {
         Self { name, groups, ..Self::default() }
     }
 
+    /// No authorizer is asked about these users: they may do everything.
+    pub fn is_master(&self) -> bool {
+        self.groups.iter().any(|group| group == "system:masters")
+    }
+
     pub fn subjects(&self) -> Vec<Subject> {
         self.groups.iter().cloned().map(Subject::Group).chain([Subject::User(self.name.clone())]).collect()
     }

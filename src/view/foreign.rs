@@ -4,21 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
+use super::entry::Foreign;
 use super::store::Store;
 use super::{Draft, Key, Object, Presentation};
 use crate::api::kinds::Kind;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Foreign {
-    /// As kubectl takes it: `plural.group`.
-    pub resource: String,
-    /// The real object's `namespace/name`.
-    pub original: String,
-    /// The object in the fleet's terms.
-    pub json: String,
-}
 
 /// By kind, and by key before it is qualified.
 pub type ForeignObjects = BTreeMap<(Kind, Key), Foreign>;
@@ -27,28 +17,24 @@ pub type ForeignObjects = BTreeMap<(Kind, Key), Foreign>;
 #[derive(Default)]
 pub struct ForeignState {
     pub known: ForeignObjects,
-    /// The kinds of which a client may have seen objects that this process has not been able to list.
+    /// The kinds of which a client may have seen objects that have not been listed since a cold start.
     pub unsynced: Vec<Kind>,
-    /// The resources that could not be listed, and since when. `None` until all have been tried.
-    unlisted: Option<BTreeMap<String, Timestamp>>,
-    shown: BTreeMap<(Kind, Key), Key>,
+    /// The resources that could not be listed, and since when.
+    pub unlisted: BTreeMap<String, Timestamp>,
+    pub shown: BTreeMap<(Kind, Key), Key>,
 }
 
 impl ForeignState {
     /// The resource of the object at `place`, and since when it is stale, if that resource cannot be listed.
     pub fn staleness(&self, place: &(Kind, Key)) -> Option<(&String, &Timestamp)> {
-        self.unlisted.as_ref()?.get_key_value(&self.known.get(place)?.resource)
-    }
-
-    pub fn has_unlisted(&self) -> bool {
-        self.unlisted.as_ref().is_some_and(|unlisted| !unlisted.is_empty())
+        self.unlisted.get_key_value(&self.known.get(place)?.resource)
     }
 
     /// The objects of the `unread` resources stay. Returns the places that must be shown again.
     pub fn replace(&mut self, mut objects: ForeignObjects, unread: &[String], now: Timestamp) -> BTreeSet<(Kind, Key)> {
-        let was_stale = self.unlisted.take().unwrap_or_default();
+        let was_stale = std::mem::take(&mut self.unlisted);
         let since = |resource: &String| (resource.clone(), was_stale.get(resource).copied().unwrap_or(now));
-        self.unlisted = Some(unread.iter().map(since).collect());
+        self.unlisted = unread.iter().map(since).collect();
         let known = &self.known;
         let kept = known.iter().filter(|(_, foreign)| unread.contains(&foreign.resource));
         objects.extend(kept.map(|(place, foreign)| (place.clone(), foreign.clone())));
@@ -60,14 +46,12 @@ impl ForeignState {
         changed
     }
 
-    /// Adds those of `objects` that this process has not been able to list. Returns their places.
-    pub fn fill_in(&mut self, mut objects: ForeignObjects) -> Vec<(Kind, Key)> {
-        let is_unread =
-            |resource: &String| self.unlisted.as_ref().is_none_or(|unlisted| unlisted.contains_key(resource));
-        objects.retain(|place, foreign| !self.known.contains_key(place) && is_unread(&foreign.resource));
-        let places = objects.keys().cloned().collect();
-        self.known.extend(objects);
-        places
+    /// Takes another replica's word for what is known at `place`, and under which key it is served.
+    pub fn set(&mut self, place: (Kind, Key), (known, shown): (Option<Foreign>, Option<Key>)) {
+        self.known.remove(&place);
+        self.known.extend(known.map(|known| (place.clone(), known)));
+        self.shown.remove(&place);
+        self.shown.extend(shown.map(|shown| (place, shown)));
     }
 
     pub fn hide(&mut self, store: &mut Store, place: &(Kind, Key)) {
@@ -178,24 +162,5 @@ mod tests {
         fleet.mark_foreign_synced("uid", &[]);
         fleet.mark_foreign_synced("uid", &[Kind::ControlPlane]);
         assert_eq!(missing(&fleet), [false; 5]);
-    }
-
-    #[test]
-    fn another_replica_fills_in_only_what_is_unread_here_and_was_synced_there() {
-        let theirs = fleet().member("uid").foreign().clone();
-        let taken = |unread: Option<&str>, unsynced_there: &[Kind]| {
-            let mut fleet = Fleet::default();
-            fleet.join("uid", "m");
-            fleet.mark_foreign_unsynced("uid");
-            unread
-                .iter()
-                .for_each(|resource| fleet.set_foreign("uid", ForeignObjects::new(), &[resource.to_string()], NOW));
-            fleet.take_over_foreign("uid", theirs.clone(), unsynced_there);
-            (shown(&fleet).len(), fleet.member("uid").unsynced_foreign().to_vec())
-        };
-        assert_eq!(taken(None, &[]), (1, vec![]));
-        assert_eq!(taken(Some("things.io"), &[]), (1, vec![]));
-        assert_eq!(taken(Some("others.io"), &[]), (0, vec![]));
-        assert_eq!(taken(None, &[Kind::Project]), (1, vec![Kind::Project]));
     }
 }

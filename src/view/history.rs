@@ -6,6 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::event::Event;
 
 const MAX_RECENT_BYTES: usize = 32 << 20;
@@ -42,9 +44,24 @@ struct OlderEvents {
     dropped: u64,
 }
 
+/// Which events a history no longer has.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Losses {
+    compacted: u64,
+    complete_after: u64,
+    /// By project, the version of the last event that it lost.
+    dropped: Vec<(Arc<str>, u64)>,
+}
+
 impl History {
-    pub fn starting_after(version: u64) -> Self {
-        Self { compacted: version, complete_after: version, ..Self::default() }
+    pub fn lacking(Losses { compacted, complete_after, dropped }: Losses) -> Self {
+        let older = |(project, dropped)| (project, OlderEvents { dropped, ..OlderEvents::default() });
+        Self { compacted, complete_after, projects: dropped.into_iter().map(older).collect(), ..Self::default() }
+    }
+
+    pub fn losses(&self) -> Losses {
+        let dropped = self.projects.iter().map(|(project, older)| (project.clone(), older.dropped)).collect();
+        Losses { compacted: self.compacted, complete_after: self.complete_after, dropped }
     }
 
     pub fn latest(&self) -> u64 {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 const END: char = '\n';
 
 /// Each key and each value, ended by [`END`].
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Labels(Box<str>);
 
 impl Labels {
@@ -28,17 +28,16 @@ impl Labels {
         self.iter().find(|(name, _)| *name == key).map(|(_, value)| value)
     }
 
-    /// A Bloom filter: it holds the [`mark`] of each label.
-    pub fn marks(&self) -> u64 {
-        self.iter().fold(0, |marks, (key, value)| marks | mark(key, value))
+    pub fn hashes(&self) -> impl Iterator<Item = u32> {
+        self.iter().map(|(key, value)| hash(key, value))
     }
 }
 
-pub fn mark(key: &str, value: &str) -> u64 {
+/// Stands for one label in the index. Two that share it only cost a look at each other's objects.
+pub fn hash(key: &str, value: &str) -> u32 {
     let mut hasher = crc32fast::Hasher::new_with_initial(crc32fast::hash(key.as_bytes()));
     hasher.update(value.as_bytes());
-    let hash = hasher.finalize();
-    1 << (hash % 64) | 1 << (hash / 64 % 64)
+    hasher.finalize()
 }
 
 #[cfg(test)]
@@ -50,6 +49,6 @@ mod tests {
         let labels = [("a", "x\nb\ny"), ("c\nd", "e"), ("f", ""), ("g", "h")];
         let labels = Labels::new(&labels.map(|(key, value)| (key.into(), value.into())).into());
         assert_eq!(["a", "b", "c", "f", "g"].map(|key| labels.get(key)), [Some(" "), None, None, Some(""), Some("h")]);
-        assert_eq!(labels.marks() & mark("g", "h"), mark("g", "h"));
+        assert_eq!(labels.hashes().last(), Some(hash("g", "h")));
     }
 }

@@ -2,18 +2,22 @@
 
 pub mod columns;
 mod draft;
+mod entry;
 mod event;
 mod field_sets;
 mod fleet;
 mod foreign;
+mod freshness;
 mod history;
 mod json;
 mod key;
 mod labels;
+mod log;
 #[cfg(test)]
 mod model;
 mod names;
 mod object;
+mod objects;
 pub mod query;
 pub mod selector;
 mod store;
@@ -21,11 +25,14 @@ mod store;
 use std::sync::Arc;
 
 pub use draft::Draft;
+pub use entry::{Cursor, Entry, Foreign, KnownRights};
 pub use event::Change;
-pub use fleet::{Cursor, Fleet, Freshness, Gap};
-pub use foreign::{Foreign, ForeignObjects};
+pub use fleet::{Fleet, Succession};
+pub use foreign::ForeignObjects;
+pub use freshness::{Freshness, Gap};
 pub use json::push_json;
 pub use key::Key;
+pub use log::{Batch, Position};
 pub use names::{Contender, Outcome};
 pub use object::{Object, Presentation, escaping_overhead};
 use parking_lot::{RwLock, RwLockReadGuard};
@@ -50,9 +57,11 @@ impl View {
         self.fleet.read()
     }
 
+    /// What `change` does becomes one batch of the log.
     pub fn write<T>(&self, change: impl FnOnce(&mut Fleet) -> T) -> T {
         let mut fleet = self.fleet.write();
         let result = change(&mut fleet);
+        fleet.commit();
         let latest = Kind::ALL.map(|kind| fleet.store().latest(kind));
         drop(fleet);
         for (signal, latest) in self.logged.iter().zip(latest) {
@@ -60,6 +69,16 @@ impl View {
         }
         self.changed.send_replace(());
         result
+    }
+
+    /// Replaces everything with the holder's snapshot.
+    pub fn restore(&self, snapshot: Batch) {
+        let empty = self.read().emptied();
+        let restored = empty.restored(snapshot);
+        // The old view is freed outside the lock.
+        drop(self.write(|fleet| std::mem::replace(fleet, restored)));
+        // A watcher may be at a version that the snapshot lacks.
+        self.logged.iter().for_each(|signal| signal.send_modify(|_| {}));
     }
 
     /// The objects of `kind` in one project, in key order.

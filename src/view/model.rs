@@ -8,15 +8,17 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
 
+use super::entry::Entry;
 use super::query::{Query, Visible};
 use super::selector::Selector;
-use super::{Change, Draft, Fleet, Key, Snapshot};
+use super::{Batch, Change, Draft, Fleet, Foreign, Key, Object, Snapshot, Succession};
 use crate::api::claim::{Claim, HubName};
 use crate::api::kinds::Kind;
 
 const MEMBERS: [&str; 3] = ["m0", "m1", "m2"];
 /// "a-b/x" sorts before "a/x", though "a" sorts before "a-b".
 const PROJECTS: [&str; 3] = ["a", "a-b", "kube-x"];
+const FOREIGN: &str = "foreign";
 const KINDS: [Kind; 2] = [Kind::Project, Kind::ControlPlane];
 
 #[derive(Clone, Debug)]
@@ -43,8 +45,17 @@ enum Step {
         member: Option<usize>,
     },
     Compact,
+    /// Another tool makes or deletes a control plane.
+    Foreign {
+        member: usize,
+        exists: bool,
+    },
+    /// The standby takes up to this many batches.
+    Replicate(usize),
+    /// The standby takes over, with what it has or with the whole log.
     NewTerm {
         floor: u64,
+        handover: bool,
     },
     Poll {
         informer: usize,
@@ -64,7 +75,9 @@ fn step() -> impl Strategy<Value = Step> {
         1 => (0..3usize).prop_map(Step::Leave),
         2 => (0..3usize, prop::option::of(0..3usize)).prop_map(|(project, member)| Step::Claim { project, member }),
         1 => Just(Step::Compact),
-        1 => (0..2000u64).prop_map(|floor| Step::NewTerm { floor }),
+        1 => (0..3usize, any::<bool>()).prop_map(|(member, exists)| Step::Foreign { member, exists }),
+        6 => (1..8usize).prop_map(Step::Replicate),
+        2 => (0..2000u64, any::<bool>()).prop_map(|(floor, handover)| Step::NewTerm { floor, handover }),
         8 => (0..4usize, 1..6usize).prop_map(|(informer, events)| Step::Poll { informer, events }),
     ]
 }
@@ -122,10 +135,17 @@ impl Informer {
 
 struct World {
     fleet: Fleet,
+    standby: Fleet,
+    /// The state that each version has named, on either replica.
+    named: BTreeMap<u64, String>,
     members: [Member; 3],
     claims: BTreeMap<&'static str, &'static str>,
     informers: Vec<Informer>,
     uids: u64,
+}
+
+fn served(fleet: &Fleet) -> Vec<Arc<Object>> {
+    KINDS.map(|kind| fleet.store().snapshot(kind)).iter().flat_map(|it| it.objects.values()).cloned().collect()
 }
 
 fn place(project: usize, plane: Option<u8>) -> (Kind, Key) {
@@ -146,7 +166,64 @@ impl World {
             planes,
         ];
         let informers = queries.map(|query| Informer { query, cache: Listed::new(), version: 0 }).into();
-        Self { fleet: Fleet::default(), members: Default::default(), claims: BTreeMap::new(), informers, uids: 0 }
+        let (fleet, standby, named, members, claims) = Default::default();
+        Self { fleet, standby, named, members, claims, informers, uids: 0 }
+    }
+
+    fn replicate(&mut self, most: usize) {
+        let sent = |batch: &Batch| {
+            let entries = serde_json::from_slice(&serde_json::to_vec(&batch.entries).unwrap()).unwrap();
+            Batch { position: batch.position, entries }
+        };
+        match self.fleet.log().after(self.standby.log().end()) {
+            Some(batches) => batches.take(most).for_each(|batch| self.standby.follow(sent(batch))),
+            None => self.standby = self.standby.emptied().restored(sent(&self.fleet.snapshot())),
+        }
+        if self.standby.log().end() == self.fleet.log().end() {
+            let latest = self.fleet.store().version();
+            let everything = |fleet: &Fleet| {
+                let mut fleet = fleet.emptied().restored(fleet.snapshot());
+                fleet.compact(latest);
+                let entries = fleet.snapshot().entries.into_iter().filter(|it| !matches!(it, Entry::History(..)));
+                entries.map(|entry| serde_json::to_string(&entry).unwrap()).collect::<BTreeSet<_>>()
+            };
+            assert_eq!(everything(&self.standby), everything(&self.fleet));
+        }
+    }
+
+    fn hand_over(&mut self, floor: u64, handover: bool) {
+        if handover {
+            self.replicate(usize::MAX);
+        }
+        let (last, kept) = (self.fleet.store().version(), self.standby.store().version());
+        let is_behind = self.standby.log().end() != self.fleet.log().end();
+        let watchable = |fleet: &Fleet| {
+            let watchable = |version: &u64| fleet.store().events_after(Kind::ControlPlane, *version).is_ok();
+            (last.saturating_sub(50).max(1)..=last).filter(watchable).collect::<BTreeSet<_>>()
+        };
+        let before = watchable(&self.fleet);
+        // One that has not heard of the last term is not in sync.
+        let succession = match self.standby.log().end().term == self.fleet.log().end().term {
+            true if handover => Succession::Handover,
+            true => Succession::Failover,
+            false => Succession::ColdStart,
+        };
+        self.fleet.end_term();
+        std::mem::swap(&mut self.fleet, &mut self.standby);
+        let claim = |member: &str| HubName::Claimed(Claim { member_uid: member.into(), ..Claim::default() });
+        let claims = self.claims.iter().map(|(name, member)| (name.to_string(), claim(member)));
+        self.fleet.begin_term(succession, last + floor, claims.collect());
+
+        let after = watchable(&self.fleet);
+        assert!(after.iter().all(|version| *version <= kept), "a watch goes on from a version that was lost");
+        if succession == Succession::Handover {
+            assert!(after.is_superset(&before), "a handover has expired a version");
+            assert_eq!(KINDS.map(|kind| self.fleet.store().latest(kind) <= last), [true; 2], "a handover made events");
+        } else if is_behind {
+            let known: Vec<_> = self.fleet.member_uids().map(str::to_owned).collect();
+            known.iter().for_each(|uid| self.fleet.leave(uid));
+            self.members.iter_mut().for_each(|member| (member.connected, member.told) = Default::default());
+        }
     }
 
     fn take(&mut self, step: Step) {
@@ -195,25 +272,23 @@ impl World {
                 self.claims.extend(member.map(|member| (PROJECTS[project], MEMBERS[member])));
             }
             Step::Compact => self.fleet.compact(self.fleet.store().version().saturating_sub(3)),
-            Step::NewTerm { floor } => {
-                let last = self.fleet.store().version();
-                self.fleet.begin_term(floor);
-                for kind in KINDS {
-                    assert!(self.fleet.store().events_after(kind, last).is_err());
-                    assert!(
-                        self.fleet
-                            .store()
-                            .snapshot(kind)
-                            .objects
-                            .values()
-                            .all(|object| object.version > last.max(floor))
-                    );
-                }
+            Step::Foreign { member, exists } => {
+                let (kind, key) = place(0, Some(0));
+                let json = json!({"metadata": {"namespace": key.namespace(), "name": key.name(), "uid": FOREIGN}});
+                let foreign = Foreign { resource: "things".into(), original: key.to_string(), json: json.to_string() };
+                let objects = exists.then_some(((kind, key), foreign)).into_iter().collect();
+                self.fleet.set_foreign(MEMBERS[member], objects, &[], Timestamp::UNIX_EPOCH);
             }
+            Step::Replicate(most) => self.replicate(most),
+            Step::NewTerm { floor, handover } => self.hand_over(floor, handover),
             Step::Poll { informer, events } => self.informers[informer].poll(&self.fleet, events),
         }
         for member in self.members.iter_mut().filter(|member| member.connected) {
             member.told = member.truth.clone();
+        }
+        self.fleet.commit();
+        for object in [&self.fleet, &self.standby].into_iter().flat_map(served) {
+            assert_eq!(*self.named.entry(object.version).or_insert(object.json()), object.json(), "two states");
         }
     }
 
@@ -233,10 +308,9 @@ impl World {
 
     /// Everything that the view was told is served exactly once, under the name that its claim gives.
     fn check(&self) {
+        let own = served(&self.fleet).into_iter().filter(|object| *object.uid != *FOREIGN);
         let mut served = BTreeSet::new();
-        for object in
-            KINDS.into_iter().flat_map(|kind| self.fleet.store().snapshot(kind).objects).map(|(_, object)| object)
-        {
+        for object in own {
             let (project, plain) = (object.origin.project(), object.key == object.origin);
             assert!(plain || object.key.project() == format!("{project}.{}", object.member()));
             match self.claims.get(project) {

@@ -5,6 +5,7 @@ use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::columns::Cells;
@@ -24,7 +25,7 @@ pub fn escaping_overhead(text: &str) -> usize {
 }
 
 /// What the view adds to an object.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Presentation {
     pub member: Arc<str>,
     /// Why the object is shown under a qualified name.
@@ -50,8 +51,6 @@ impl Presentation {
 #[derive(Clone, Debug)]
 pub struct Object {
     pub version: u64,
-    /// Here rather than in the state, so that a selector passes over most objects without following a pointer.
-    pub(super) label_marks: u64,
     state: Arc<State>,
 }
 
@@ -73,7 +72,7 @@ pub struct State {
     pub owner_references: Option<Box<str>>,
     pub(super) checksum: u32,
     pub(super) labels: Labels,
-    /// Without the resourceVersion, which belongs at `version_at`. So a new term copies no object.
+    /// Without the resourceVersion, which belongs at `version_at`. So a deletion copies no object.
     text: Box<str>,
     /// They belong into `text`, all before the version.
     field_sets: FieldSets,
@@ -153,7 +152,7 @@ impl Object {
             metadata_at,
             version_at,
         };
-        Self { version, label_marks: state.labels.marks(), state: Arc::new(state) }
+        Self { version, state: Arc::new(state) }
     }
 
     /// The object without what the view added.
@@ -183,6 +182,10 @@ impl Object {
 
     pub fn json_len(&self) -> usize {
         self.length + self.version.checked_ilog10().map_or(0, |log| VERSION_FIELD.len() + log as usize + 2)
+    }
+
+    pub fn metadata_len(&self) -> usize {
+        self.json_len() - self.text.len() + self.metadata_at.len()
     }
 
     pub fn write_json(&self, out: &mut String) {
@@ -271,7 +274,7 @@ mod tests {
         for version in [0, 9, 10, 123_456, u64::MAX] {
             let (object, mut metadata) = (served(None).at_version(version), String::new());
             object.write_metadata(&mut metadata);
-            assert_eq!(object.json().len(), object.json_len());
+            assert_eq!((object.json().len(), metadata.len()), (object.json_len(), object.metadata_len()));
             let metadata: Value = serde_json::from_str(&metadata).unwrap();
             assert_eq!(metadata, object.value()["metadata"]);
             assert_eq!(metadata["resourceVersion"], json!((version > 0).then(|| version.to_string())));

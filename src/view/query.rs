@@ -4,8 +4,11 @@ use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::event::{Change, Event};
-use super::fleet::{Fleet, Gap};
+use super::fleet::Fleet;
+use super::freshness::Gap;
 use super::key::Key;
 use super::object::Object;
 use super::selector::Selector;
@@ -13,7 +16,7 @@ use super::store::{Expired, Snapshot, Store};
 use crate::api::kinds::Kind;
 
 /// The objects of one kind that a caller may get.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Visible {
     pub all: bool,
     pub namespaces: BTreeSet<String>,
@@ -54,6 +57,8 @@ pub struct Query {
 
 type Span = (Bound<Key>, Bound<Key>);
 
+const EVERY_KEY: Span = (Bound::Unbounded, Bound::Unbounded);
+
 impl Query {
     pub fn everything(kind: Kind, namespace: Option<&str>) -> Self {
         let namespace = namespace.map(str::to_owned);
@@ -82,7 +87,7 @@ impl Query {
 
     /// The key ranges worth scanning, in order, so that a small answer is cheap in a large fleet.
     fn spans(&self) -> Vec<Span> {
-        let Some(projects) = self.projects() else { return vec![(Bound::Unbounded, Bound::Unbounded)] };
+        let Some(projects) = self.projects() else { return vec![EVERY_KEY] };
         let only = |key: Key| (key.clone(), Bound::Included(key));
         let mut spans: Vec<(Key, Bound<Key>)> = (projects.into_iter())
             .map(|project| match (self.kind.info().namespaced, self.selector.name()) {
@@ -110,9 +115,13 @@ impl Query {
             (Some(after), _, _) => Some((Bound::Excluded(after.clone()), end)),
             (None, _, _) => Some((start, end)),
         };
-        let scanned =
-            self.spans().into_iter().filter_map(remaining).flat_map(|span| snapshot.objects.range::<_, Key>(span));
-        scanned.map(|(_, object)| object).filter(|object| self.matches(object))
+        let (objects, mut spans) = (&snapshot.objects, self.spans());
+        let is_fleet_wide = spans == [EVERY_KEY];
+        let label = objects.rarest(self.selector.required_labels().filter(|_| is_fleet_wide));
+        spans.retain(|_| label.is_none());
+        let labelled = label.into_iter().flat_map(move |label| objects.labelled(label, after));
+        let scanned = spans.into_iter().filter_map(remaining).flat_map(|span| objects.range(span));
+        labelled.chain(scanned).filter(|object| self.matches(object))
     }
 
     /// The events after `version`. Those of projects that this query cannot see may be missing.
@@ -127,12 +136,7 @@ impl Query {
     /// An earlier snapshot, made by undoing the events since. It is right only for what this query can see.
     pub fn snapshot_at(&self, store: &Store, version: u64) -> Result<Snapshot, Expired> {
         let mut objects = store.snapshot(self.kind).objects;
-        for event in self.events_after(store, version)?.rev() {
-            match &event.previous {
-                Some(previous) => objects.insert(previous.key.clone(), previous.clone()),
-                None => objects.remove(&event.object.key),
-            };
-        }
+        self.events_after(store, version)?.rev().for_each(|event| objects.undo(event));
         Ok(Snapshot { version, objects })
     }
 
@@ -154,6 +158,15 @@ impl Query {
         let gained = next.select(snapshot, None).filter(|object| !self.matches(object));
         let lost = lost.map(|object| (Change::Deleted, object.clone()));
         lost.chain(gained.map(|object| (Change::Added, object.clone()))).collect()
+    }
+
+    /// A member of which the view may show less than a client has seen at `version`, because that was lost in a failover.
+    pub fn unconfirmed_member<'a>(&self, fleet: &'a Fleet, version: u64) -> Option<&'a str> {
+        let is_affected = self.kind != Kind::Member && fleet.store().skipped(version).is_some();
+        let uids = fleet.member_uids().filter(|uid| is_affected && fleet.member(uid).cursor(self.kind).unconfirmed);
+        let holds = |uid: &str, project: &&str| fleet.member_of(project).is_some_and(|holder| **holder == *uid);
+        let mut covered = uids.filter(|uid| self.projects().is_none_or(|all| all.iter().any(|it| holds(uid, it))));
+        covered.next().map(|uid| fleet.member(uid).name())
     }
 
     /// The stale or unsynced members on which the answer depends. It names none that the caller has nothing on.

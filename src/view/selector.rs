@@ -1,6 +1,6 @@
 //! Label and field selectors, in the grammar of the query string.
 
-use super::labels::mark;
+use super::labels;
 use super::object::Object;
 use crate::api::kinds::Kind;
 use crate::api::label_query::{self, Test};
@@ -24,8 +24,6 @@ pub enum SelectorError {
 pub struct Selector {
     labels: Vec<(String, Test)>,
     fields: Vec<FieldTerm>,
-    /// The marks that the labels of every match have.
-    marks: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,12 +43,7 @@ enum Field {
 
 impl Selector {
     pub fn parse(kind: Kind, labels: &str, fields: &str) -> Result<Self, SelectorError> {
-        let labels = label_query::parse(labels)?;
-        let marks = labels.iter().fold(0, |marks, (key, test)| match test {
-            Test::In(values) if values.len() == 1 => marks | mark(key, &values[0]),
-            _ => marks,
-        });
-        let selector = Self { labels, fields: parse_fields(kind, fields)?, marks };
+        let selector = Self { labels: label_query::parse(labels)?, fields: parse_fields(kind, fields)? };
         if selector.labels.len() + selector.fields.len() > MAX_TERMS {
             Err(SelectorError::TooLong)
         } else {
@@ -81,9 +74,16 @@ impl Selector {
         self.fields.iter().find(|term| term.field == field && term.equal).map(|term| term.value.as_str())
     }
 
+    /// The hashes of the labels that every match has.
+    pub(super) fn required_labels(&self) -> impl Iterator<Item = u32> {
+        self.labels.iter().filter_map(|(key, test)| match test {
+            Test::In(values) if values.len() == 1 => Some(labels::hash(key, &values[0])),
+            _ => None,
+        })
+    }
+
     pub fn matches(&self, object: &Object) -> bool {
-        object.label_marks & self.marks == self.marks
-            && self.labels.iter().all(|(key, test)| test.passes(object.labels.get(key)))
+        self.labels.iter().all(|(key, test)| test.passes(object.labels.get(key)))
             && self.fields.iter().all(|term| (term.field.of(object) == term.value) == term.equal)
     }
 }

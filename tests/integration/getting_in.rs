@@ -12,7 +12,6 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::StreamExt;
 use hyper_util::rt::TokioIo;
 use jiff::Timestamp;
-use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio_tungstenite::WebSocketStream;
@@ -150,7 +149,7 @@ impl<'a> Scene<'a> {
     }
 
     async fn a_standby_passes_everything_on(&self) {
-        let (mut standby, plane) = (self.fleet.extra_server(&[]).await, &self.plane);
+        let (standby, plane) = (self.fleet.extra_server(&[]).await, &self.plane);
         let mut config = self.fleet.direct_config(standby.port, &self.fleet.front_proxy());
         config.headers.push(("x-remote-user".parse().unwrap(), "editor".parse().unwrap()));
         let http = Http::new(config.clone());
@@ -164,8 +163,7 @@ impl<'a> Scene<'a> {
         assert!(http.get(&format!("{plane}/log")).await.text.contains("Serving securely"));
         assert_eq!(http.send("POST", &format!("{plane}/kubeconfig"), None).await.code, 201);
         assert_first_event(self.upgrade(config).await).await;
-        standby.process.signal(Signal::TERM);
-        standby.process.wait().await;
+        standby.stop().await;
     }
 
     async fn an_upgrade_needs_create(&self) {

@@ -155,8 +155,7 @@ mod tests {
             "object.metadata.?annotations.orValue({}).all(key, !key.startsWith('internal.example.com/'))",
         ]
         .map(|it| Policy::deserialize(json!({"validations": [{"expression": it}]})).unwrap());
-        let mut object: serde_json::Value =
-            serde_saphyr::from_str(include_str!("../../../tests/go/bench/plane.yaml")).unwrap();
+        let mut object: serde_json::Value = serde_saphyr::from_str(include_str!("bench-plane.yaml")).unwrap();
         let labels = json!({"team": "shop", "env": "staging"});
         json_patch::merge(&mut object, &json!({"metadata": {"labels": labels}}));
         crate::api::schema::apply_defaults(&Kind::ControlPlane.schema(), &mut object);

@@ -2,13 +2,12 @@
 
 pub mod superseded;
 
-use std::sync::Arc;
+use std::collections::HashMap;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{DeleteParams, ObjectMeta, PartialObjectMeta, PostParams, Preconditions};
 use kube::{Api, ResourceExt};
-use tokio_util::sync::CancellationToken;
 
 use super::members::Link;
 use super::state::Hub;
@@ -16,18 +15,24 @@ use crate::api::claim::{CLAIM_LABEL, Claim, ClaimChange, HubName};
 use crate::reconcile::manifest::{named, string_map};
 use crate::reconcile::{MetadataPatch, Seen, follow_changes};
 
-pub async fn follow_namespaces(hub: Arc<Hub>, synced: CancellationToken) {
+/// The first list goes to `listed` as a whole, and later changes to the view.
+pub async fn follow_namespaces(hub: &Hub, listed: impl FnOnce(HashMap<String, HubName>)) {
+    let mut first = Some((HashMap::new(), listed));
     let hub_uid = hub.view.read().names().hub_uid().to_owned();
     let api = Api::<PartialObjectMeta<Namespace>>::all(hub.client.clone());
     follow_changes(api, Default::default(), |seen| {
         let (name, namespace) = match seen {
             Seen::Present(namespace) => (namespace.name_any(), Some(namespace)),
             Seen::Gone(key) => (key.name, None),
-            Seen::Synced => return synced.cancel(),
+            Seen::Synced => return first.take().into_iter().for_each(|(names, listed)| listed(names)),
         };
         let state = namespace.as_ref().map(|namespace| HubName::of(namespace, &hub_uid));
         // First, so that whoever finds a claim in the view finds its labels too.
         hub.namespaces.set(&name, namespace.map(|namespace| namespace.metadata));
+        if let Some((names, _)) = &mut first {
+            names.remove(&name);
+            return names.extend(state.map(|state| (name, state)));
+        }
         hub.view.write(|fleet| fleet.set_hub_name(&name, state));
         [&hub.queue, &hub.requests, &hub.connections].into_iter().for_each(|queue| queue.push(&name));
         hub.namespaces.announce();

@@ -4,14 +4,14 @@ use aws_lc_rs::digest::{SHA256, digest};
 use jiff::Timestamp;
 
 use super::manager::ManagerState;
-use super::metrics::{LAG, LAST_CONTACT, READINESS};
+use super::metrics::{self, LAST_CONTACT, READINESS};
 use super::registry::Members;
 use super::source::{Source, Sources};
 use crate::api::conditions::{Condition, READY, whole_seconds};
 use crate::api::kinds::Kind;
 use crate::api::member::{Member, MemberSpec, MemberStatus};
 use crate::api::reason::Reason;
-use crate::view::{Draft, Fleet};
+use crate::view::{Draft, Fleet, Key};
 
 /// A healthy member's last contact is shown in steps, so that its watchers are not woken by every probe.
 const CONTACT_STEP_SECONDS: i64 = 15;
@@ -22,6 +22,10 @@ const OUTDATED_RBAC: &str = "the hub may not check its manager or store cordons 
 impl Members {
     pub(super) fn describe(&self, sources: &Sources, name: &str) {
         let source = sources.get(name).filter(|source| !source.duplicate);
+        // A change of holder is no change of the member.
+        if source.is_some_and(|source| source.inherited) {
+            return;
+        }
         self.view.write(|fleet| {
             let json = source.and_then(|source| serde_json::to_string(&member(source, sources, fleet)).ok());
             fleet.describe_member(name, json.and_then(|json| Draft::parse(Kind::Member, &json).ok()));
@@ -31,11 +35,14 @@ impl Members {
             READINESS.get_or_create(&labels).set(source.failure().is_none().into());
             LAST_CONTACT.get_or_create(&labels).set(source.last_contact.map_or(0, Timestamp::as_second));
         } else {
-            READINESS.remove(&labels);
-            LAST_CONTACT.remove(&labels);
-            LAG.remove(&labels);
+            metrics::forget(name);
         }
     }
+}
+
+/// The status that the view has for the Member of this name.
+pub(super) fn shown(fleet: &Fleet, name: &str) -> Option<MemberStatus> {
+    serde_json::from_str::<Member>(&fleet.store().get(Kind::Member, &Key::new("", name))?.json()).ok()?.status
 }
 
 fn member(source: &Source, sources: &Sources, fleet: &Fleet) -> Member {
@@ -52,11 +59,12 @@ fn member(source: &Source, sources: &Sources, fleet: &Fleet) -> Member {
         (None, _) => Condition::new(READY, true, Reason::Connected, ""),
     };
     let since = source.manager_since.filter(|_| source.link().is_ok()).unwrap_or_default().max(source.health_since);
+    let ready = ready.following(&shown(fleet, cluster.name()).unwrap_or_default().conditions, None, since);
     let last_contact = match source.link() {
         Ok(_) => {
             let stepped = source.last_contact.map(|at| at.as_second() / CONTACT_STEP_SECONDS * CONTACT_STEP_SECONDS);
             let stepped = stepped.and_then(|second| Timestamp::from_second(second).ok());
-            stepped.max(Some(source.health_since))
+            stepped.max(ready.last_transition_time.as_ref().map(|time| time.0))
         }
         Err(_) => source.last_contact,
     };
@@ -72,7 +80,7 @@ fn member(source: &Source, sources: &Sources, fleet: &Fleet) -> Member {
         projects: count(Kind::Project),
         control_planes: count(Kind::ControlPlane),
         last_contact_time: last_contact.map(whole_seconds),
-        conditions: vec![ready.following(&[], None, since)],
+        conditions: vec![ready],
         ..source.offered.status()
     });
     member

@@ -17,14 +17,13 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use tokio_util::io::StreamReader;
-use tokio_util::sync::CancellationToken;
 
 use super::Failure;
 use crate::api::kinds::Kind;
 use crate::api::names::CORE_API_VERSION;
 use crate::multicluster::Connection;
 use crate::telemetry::chain;
-use crate::view::{Cursor, Draft, Fleet, View};
+use crate::view::{Cursor, Draft, View};
 
 pub const READ_TIMEOUT: Duration = Duration::from_secs(5);
 /// Above the size of any ConfigMap.
@@ -120,8 +119,6 @@ pub struct Feed<'a> {
     pub uid: &'a str,
     pub connection: &'a Connection,
     pub kind: Kind,
-    /// Cancelled when the member must be listed again.
-    pub relist: &'a CancellationToken,
 }
 
 impl Feed<'_> {
@@ -129,6 +126,7 @@ impl Feed<'_> {
     pub async fn list(&self) -> Result<(), Failure> {
         let action = format!("list {}", self.kind.info().plural);
         let (mut listed, mut token) = (HashSet::new(), String::new());
+        self.interrupt();
         loop {
             let encoded: String = form_urlencoded::byte_serialize(token.as_bytes()).collect();
             let path = format!("{}?limit={PAGE_SIZE}&continue={encoded}", collection(self.kind));
@@ -140,28 +138,27 @@ impl Feed<'_> {
                 let drafts: Vec<Draft> = items.iter().filter_map(|item| self.parse(item)).collect();
                 listed.extend(drafts.iter().map(|draft| draft.origin.clone()));
                 self.check_count(listed.len())?;
-                self.write(|fleet| drafts.into_iter().for_each(|draft| fleet.upsert(self.uid, draft)));
+                self.view.write(|fleet| drafts.into_iter().for_each(|draft| fleet.upsert(self.uid, draft)));
                 tokio::task::yield_now().await;
             }
             token = page.metadata["continue"].as_str().unwrap_or_default().to_owned();
             if token.is_empty() {
-                self.write(|fleet| {
+                self.view.write(|fleet| {
                     fleet.retain(self.uid, self.kind, &listed);
-                    // A list does not say when the last deletion was, only that it was no later than this.
-                    let (position, last_change) = (version_of(&page.metadata), version_of(&page.metadata));
-                    fleet.update_cursor(self.uid, self.kind, |cursor| *cursor = Cursor { position, last_change });
+                    let listed = Cursor { position: version_of(&page.metadata), resumable: true, unconfirmed: false };
+                    fleet.update_cursor(self.uid, self.kind, |cursor| *cursor = listed);
                 });
                 return Ok(());
             }
         }
     }
 
-    /// Applies events from where the list ended. Returns when it is time to list again.
+    /// Applies events from the cursor on. Returns when it is time to list again.
     pub async fn watch(&self, accepted: impl Fn(), recount: impl Fn()) -> Result<(), Failure> {
         let action = format!("watch {}", self.kind.info().plural);
         let mut repeat_from = None;
         loop {
-            let (seen, seconds) = (self.position(), WATCH_FOR.as_secs());
+            let (seen, seconds) = (self.cursor().position, WATCH_FOR.as_secs());
             let from = repeat_from.take().unwrap_or(seen);
             let query = format!("watch=true&allowWatchBookmarks=true&resourceVersion={from}&timeoutSeconds={seconds}");
             let (path, due) = (format!("{}?{query}", collection(self.kind)), Instant::now() + WATCH_FOR);
@@ -170,7 +167,7 @@ impl Feed<'_> {
                 accepted();
                 let apply = |event: &WatchEvent| {
                     if event.change != "BOOKMARK" && Instant::now() + REPEATED >= due {
-                        repeat_from.get_or_insert_with(|| self.position());
+                        repeat_from.get_or_insert_with(|| self.cursor().position);
                     }
                     self.apply(event, from + 1..=seen)?;
                     if matches!(event.change, "ADDED" | "DELETED") {
@@ -187,8 +184,13 @@ impl Feed<'_> {
         }
     }
 
-    fn position(&self) -> u64 {
-        self.view.read().member(self.uid).cursor(self.kind).position
+    pub fn cursor(&self) -> Cursor {
+        self.view.read().member(self.uid).cursor(self.kind)
+    }
+
+    /// Notes that only a list can follow, whichever replica goes on.
+    pub fn interrupt(&self) {
+        self.view.write(|fleet| fleet.update_cursor(self.uid, self.kind, |cursor| cursor.resumable = false));
     }
 
     /// The watch before this one has already delivered the versions that are `repeated`.
@@ -198,13 +200,8 @@ impl Feed<'_> {
             Some(draft) => draft.member_version,
             None => version_of(&serde_json::from_str::<Value>(event.object.get()).unwrap_or_default()["metadata"]),
         };
-        self.write(|fleet| {
-            fleet.update_cursor(self.uid, self.kind, |cursor| {
-                cursor.position = cursor.position.max(version);
-                if draft.is_some() {
-                    cursor.last_change = cursor.last_change.max(version);
-                }
-            });
+        self.view.write(|fleet| {
+            fleet.update_cursor(self.uid, self.kind, |cursor| cursor.position = cursor.position.max(version));
             match draft {
                 Some(draft) if repeated.contains(&version) => fleet.correct(self.uid, draft),
                 Some(draft) if event.change == "DELETED" => fleet.remove(self.uid, self.kind, &draft.origin),
@@ -213,16 +210,6 @@ impl Feed<'_> {
             }
         });
         self.check_count(self.view.read().member(self.uid).count(self.kind))
-    }
-
-    /// A cancelled session runs until its next await. Its writes are dropped, or a kind that was just cleared would count
-    /// as listed.
-    pub fn write(&self, change: impl FnOnce(&mut Fleet)) {
-        self.view.write(|fleet| {
-            if !self.relist.is_cancelled() {
-                change(fleet);
-            }
-        });
     }
 
     fn check_count(&self, count: usize) -> Result<(), Failure> {

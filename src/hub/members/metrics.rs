@@ -27,3 +27,10 @@ pub type Lag = Gauge<f64, AtomicU64>;
 pub(super) fn lag_of(member: &str) -> Lag {
     LAG.get_or_create(&[("member", member.to_owned())]).clone()
 }
+
+pub(super) fn forget(member: &str) {
+    let labels = [("member", member.to_owned())];
+    READINESS.remove(&labels);
+    LAST_CONTACT.remove(&labels);
+    LAG.remove(&labels);
+}

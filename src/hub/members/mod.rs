@@ -15,6 +15,7 @@ mod session;
 mod source;
 mod supervise;
 mod versions;
+mod warm;
 mod write_limit;
 
 pub use self::failure::Failure;

@@ -1,22 +1,21 @@
 //! All sources, and which of them names each member.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::failure::Failure;
 use super::link::{Home, Link};
 use super::manager::ManagerState;
 use super::record::Record;
-use super::roster::Roster;
 use super::source::{Cordons, Health, Source, Sources};
 use super::versions::Offered;
-use super::{metrics, write_limit};
+use super::{describe, metrics, write_limit};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::api::reason::Reason;
@@ -25,12 +24,7 @@ use crate::hub::foreign::Adapters;
 use crate::multicluster::{Cluster, Connection};
 use crate::view::{Freshness, View};
 
-/// How long a cold start waits for members that have not answered, and for those that are being listed.
-pub(super) const CONNECT_GRACE: Duration = Duration::from_secs(2);
-pub(super) const LIST_GRACE: Duration = Duration::from_secs(30);
-/// How long a cold start waits for a provider that cannot read its sources.
-pub(super) const DISCOVERY_GRACE: Duration = Duration::from_secs(10);
-/// Its lock is taken before the view's, never after.
+/// Only the holder has sources. Their lock is taken before the view's, never after.
 pub struct Members {
     pub(super) view: Arc<View>,
     pub(super) adapters: Adapters,
@@ -38,6 +32,9 @@ pub struct Members {
     /// Signals a change of any source's identity, health or cordon. True once discovery is complete.
     pub(super) changed: watch::Sender<bool>,
     pub(super) cordons: watch::Sender<Cordons>,
+    pub(super) sessions: TaskTracker,
+    /// Whether the start of the term is over.
+    pub(super) warmed: watch::Sender<bool>,
 }
 
 impl Members {
@@ -48,6 +45,8 @@ impl Members {
             sources: Mutex::default(),
             changed: watch::Sender::new(false),
             cordons: Default::default(),
+            sessions: TaskTracker::new(),
+            warmed: watch::Sender::new(false),
         }
     }
 
@@ -93,76 +92,34 @@ impl Members {
         self.changed.send_modify(|_| {});
     }
 
-    /// Changes the view unless the member is ready. It cannot become ready meanwhile.
-    pub fn unless_ready(&self, uid: &str, change: impl FnOnce(&mut crate::view::Fleet)) {
-        let sources = self.sources.lock();
-        if !sources.values().any(|source| source.is_member(uid) && source.link().is_ok()) {
-            self.view.write(change);
-        }
-    }
-
-    /// Serves nothing of `kind` until it has been listed again. A link that was just cut still looks ready.
-    pub fn set_behind(&self, uid: &str, kind: Kind) {
-        let sources = self.sources.lock();
-        sources.values().filter(|source| source.is_member(uid)).for_each(|source| source.relist.cancel());
-        self.view.write(|fleet| fleet.mark_unsynced(uid, kind));
-    }
-
-    /// Waits until the first answers are worth giving.
-    pub async fn warm(&self) {
-        let mut changed = self.subscribe();
-        let _ = timeout_at(Instant::now() + DISCOVERY_GRACE, changed.wait_for(|complete| *complete)).await;
-        let started = Instant::now();
-        loop {
-            let grace = |source: &Source| match source.health {
-                Health::Connecting if !source.duplicate => Some(CONNECT_GRACE),
-                Health::Listing => Some(LIST_GRACE),
-                _ => None,
-            };
-            let Some(grace) = self.sources.lock().values().filter_map(grace).max() else { return };
-            if timeout_at(started + grace, changed.changed()).await.is_err() {
-                return;
-            }
-        }
-    }
-
-    pub(super) fn forget_unfound(&self, known: &Roster) {
-        let sources = self.sources.lock();
-        for (_, uid) in known.entries() {
-            if !sources.values().any(|source| source.is_member(uid)) {
-                self.view.write(|fleet| fleet.leave(uid));
-            }
-        }
-    }
-
     pub(super) fn admit(&self, cluster: &Arc<Cluster>, known_uid: Option<String>) {
         let (name, mut sources) = (cluster.name(), self.sources.lock());
         match sources.get_mut(name) {
             Some(source) if Arc::ptr_eq(&source.cluster, cluster) => return,
             Some(source) => source.cluster = cluster.clone(),
             None => {
+                let shown = describe::shown(&self.view.read(), name);
+                let (inherited, shown) = (shown.is_some(), shown.unwrap_or_default());
                 let source = Source {
+                    inherited,
+                    offered: Offered::shown_in(&shown),
                     cluster: cluster.clone(),
                     uid: None,
                     duplicate: false,
                     health: Health::Connecting,
                     health_since: Timestamp::now(),
-                    last_contact: None,
-                    version: None,
-                    offered: Offered::default(),
+                    last_contact: shown.last_contact_time.map(|time| time.0),
+                    version: shown.version,
                     manager: ManagerState::default(),
                     manager_since: None,
                     record: Arc::default(),
                     cordons: self.cordons.subscribe(),
-                    relist: CancellationToken::new(),
                 };
                 sources.insert(name.to_owned(), source);
             }
         }
-        if let Some(uid) = known_uid
-            && self.bind(&mut sources, name, &uid)
-        {
-            self.view.write(|fleet| fleet.update_freshness(&uid, Freshness::unsynced));
+        if let Some(uid) = known_uid.filter(|uid| self.view.read().has_member(uid)) {
+            self.bind(&mut sources, name, &uid);
         }
         self.describe(&sources, name);
         self.changed.send_modify(|_| {});
@@ -220,19 +177,23 @@ impl Members {
         }
     }
 
-    pub(super) fn report_listing(&self, name: &str, relist: &CancellationToken) {
+    /// Returns whether the member is being taken over from the last holder.
+    pub(super) fn report_listing(&self, name: &str) -> bool {
+        let mut inherited = false;
         self.update(name, |source| {
-            source.relist = relist.clone();
+            inherited = source.inherited;
             if matches!(source.health, Health::Connecting) {
                 source.set_health(Health::Listing);
                 self.changed.send_modify(|_| {});
             }
         });
+        inherited
     }
 
-    pub(super) fn report_ready(&self, name: &str, uid: &str, connection: &Connection) {
+    /// `relist` ends the session's attempt.
+    pub(super) fn report_ready(&self, name: &str, uid: &str, connection: &Connection, relist: &CancellationToken) {
         self.update(name, |source| {
-            if source.link().is_ok() || source.relist.is_cancelled() {
+            if source.link().is_ok() || relist.is_cancelled() {
                 return;
             }
             tracing::info!(member = name, "member ready");
@@ -243,7 +204,7 @@ impl Members {
                 connection: connection.clone(),
                 since: Instant::now(),
                 broken: CancellationToken::new(),
-                relist: source.relist.clone(),
+                relist: relist.clone(),
                 writes: write_limit::write_limit(name),
                 lag: metrics::lag_of(name),
             }));
@@ -319,6 +280,7 @@ mod tests {
     /// Sources that all lead to the cluster `uid`.
     fn leading_to_one_cluster(names: &[&str]) -> Members {
         let view = Arc::new(View::new(Fleet::new("hub".into(), Default::default())));
+        view.write(|fleet| fleet.join("uid", names[0]));
         let members = Members::new(view, Adapters::new(&[]));
         names.iter().for_each(|name| members.admit(&Cluster::example(name), Some("uid".into())));
         members

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::view::View;
+use crate::view::{Fleet, Freshness};
 
 /// Cluster UIDs by member name.
 #[derive(Default, PartialEq)]
@@ -12,9 +12,9 @@ pub struct Roster(pub BTreeMap<String, String>);
 
 impl Roster {
     /// For a hub without a roster. A removed member's claims stay, so they say less than a roster does.
-    pub fn of_claims(view: &View) -> Self {
+    pub fn of_claims(fleet: &Fleet) -> Self {
         let mut members = BTreeMap::new();
-        for (_, claim) in view.read().names().claims() {
+        for (_, claim) in fleet.names().claims() {
             if !members.contains_key(&claim.member) && !members.values().any(|uid| *uid == claim.member_uid) {
                 members.insert(claim.member.clone(), claim.member_uid.clone());
             }
@@ -22,9 +22,17 @@ impl Roster {
         Self(members)
     }
 
-    /// Each member's name and UID.
-    pub(super) fn entries(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.0.iter()
+    pub(super) fn of_view(fleet: &Fleet) -> Self {
+        Self(fleet.member_uids().map(|uid| (fleet.member(uid).name().to_owned(), uid.to_owned())).collect())
+    }
+
+    /// Until it has been read, each of these members is unsynced, not absent.
+    pub fn expect_in(&self, fleet: &mut Fleet) {
+        for (name, uid) in &self.0 {
+            fleet.join(uid, name);
+            fleet.update_freshness(uid, Freshness::unsynced);
+            fleet.mark_foreign_unsynced(uid);
+        }
     }
 
     pub(super) fn take(&mut self, name: &str) -> Option<String> {

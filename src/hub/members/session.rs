@@ -61,7 +61,7 @@ async fn attempt(members: &Members, name: &str, connection: &Connection) -> Resu
         let _ = changed.changed().await;
     }
     let (kinds, projects_read, foreign_read, relist) = Default::default();
-    members.report_listing(name, &relist);
+    let resumes = members.report_listing(name) && members.view.read().gap(uid).is_none();
     // These decide what a ready member may take, and who gets access to its projects.
     let record = Record::read(connection).await?.unwrap_or_default();
     let mut renewals = Renewals::default();
@@ -72,7 +72,7 @@ async fn attempt(members: &Members, name: &str, connection: &Connection) -> Resu
         source.set_manager(manager);
     });
     let session = Session { members, name, uid, connection, kinds, projects_read, foreign_read, relist: &relist };
-    let feeds = try_join_all(Kind::STORED.map(|kind| session.follow(kind)));
+    let feeds = try_join_all(Kind::STORED.map(|kind| session.follow(kind, resumes)));
     let foreign = members.adapters.follow(connection.client(), &members.view, uid, &session.foreign_read);
     let foreign = foreign.instrument(tracing::info_span!("member", name)).map(Ok);
     tokio::select! {
@@ -95,7 +95,8 @@ struct Session<'a> {
 }
 
 impl Session<'_> {
-    async fn follow(&self, kind: Kind) -> Result<Infallible, Failure> {
+    /// If it `resumes`, it goes on with the watch of a holder that has handed over.
+    async fn follow(&self, kind: Kind, mut resumes: bool) -> Result<Infallible, Failure> {
         // A kind is not synced without other tools' objects, and projects name their contents.
         if kind == Kind::Project {
             let _ = timeout(READ_TIMEOUT, self.foreign_read.cancelled()).await;
@@ -106,10 +107,14 @@ impl Session<'_> {
         let mut retries = Retries::default();
         loop {
             let followed = async {
-                feed.list().await?;
+                if !(std::mem::take(&mut resumes) && feed.cursor().resumable) {
+                    feed.list().await?;
+                }
                 feed.watch(|| self.report(kind, Ok(())), || self.members.update(self.name, |_| {})).await
             };
-            match followed.await {
+            let followed = followed.await;
+            feed.interrupt();
+            match followed {
                 Ok(()) => {}
                 Err(failure) if failure.spares_other_kinds() => self.report(kind, Err(failure)),
                 Err(failure) => return Err(failure),
@@ -119,8 +124,8 @@ impl Session<'_> {
     }
 
     fn feed(&self, kind: Kind) -> Feed<'_> {
-        let Self { members, name, uid, connection, relist, .. } = *self;
-        Feed { view: &members.view, member: name, uid, connection, kind, relist }
+        let Self { members, name, uid, connection, .. } = *self;
+        Feed { view: &members.view, member: name, uid, connection, kind }
     }
 
     fn report(&self, kind: Kind, outcome: Result<(), Failure>) {
@@ -129,11 +134,11 @@ impl Session<'_> {
         kinds[kind as usize] = Some(outcome);
         let Some(Assessment { is_complete, failure }) = assess(&*kinds) else { return };
         if is_complete {
-            self.feed(kind).write(|fleet| fleet.update_freshness(self.uid, Freshness::synced));
+            self.members.view.write(|fleet| fleet.update_freshness(self.uid, Freshness::synced));
         }
         match failure {
             Some(failure) => self.members.report_failure(self.name, failure),
-            None => self.members.report_ready(self.name, self.uid, self.connection),
+            None => self.members.report_ready(self.name, self.uid, self.connection, self.relist),
         }
         self.members.update(self.name, |_| {});
     }

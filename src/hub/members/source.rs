@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
 
 use super::failure::Failure;
 use super::link::Link;
@@ -41,8 +40,8 @@ pub struct Source {
     pub(super) manager_since: Option<Timestamp>,
     pub(super) record: Arc<Record>,
     pub(super) cordons: watch::Receiver<Cordons>,
-    /// Ends the session's current attempt.
-    pub(super) relist: CancellationToken,
+    /// The last holder showed it, and this one has yet to learn how it is.
+    pub(super) inherited: bool,
 }
 
 impl Source {
@@ -78,6 +77,7 @@ impl Source {
         if self.link().is_ok() != matches!(health, Health::Ready(_)) {
             self.health_since = Timestamp::now();
         }
+        self.inherited &= matches!(health, Health::Connecting | Health::Listing);
         self.health = health;
     }
 }

@@ -8,25 +8,19 @@ use tokio_util::task::AbortOnDropHandle;
 use super::failure::Failure;
 use super::registry::Members;
 use super::roster::Roster;
-use super::session;
 use super::source::Health;
+use super::{metrics, session};
+use crate::api::kinds::Kind;
 use crate::api::reason::Reason;
+use crate::leader::Validity;
 use crate::multicluster::{Clusters, Connection};
-use crate::view::Freshness;
+use crate::view::query::Query;
 
 impl Members {
-    /// Keeps one session running for each engaged cluster. `known` are the members from before this start.
-    pub async fn supervise(self: Arc<Self>, clusters: Clusters, mut known: Roster) {
-        let mut inventories = clusters.subscribe();
+    /// Keeps one session running for each engaged cluster, while the term lasts.
+    pub async fn supervise(self: &Arc<Self>, clusters: &Clusters, term: &Validity) {
+        let (mut inventories, mut known) = (clusters.subscribe(), Roster::of_view(&self.view.read()));
         let mut sessions: BTreeMap<String, (Connection, AbortOnDropHandle<()>)> = BTreeMap::new();
-        // Until its provider has been read, a known member is unsynced from, not absent.
-        self.view.write(|fleet| {
-            for (name, uid) in known.entries() {
-                fleet.join(uid, name);
-                fleet.update_freshness(uid, Freshness::unsynced);
-                fleet.mark_foreign_unsynced(uid);
-            }
-        });
         loop {
             let inventory = inventories.borrow_and_update().clone();
             let connection = |name: &str| inventory.get(name).and_then(|cluster| cluster.connection().ok());
@@ -46,7 +40,10 @@ impl Members {
                 match cluster.connection() {
                     Ok(_) if sessions.contains_key(name) => {}
                     Ok(connection) => {
-                        let session = tokio::spawn(session::run(self.clone(), name.to_owned(), connection.clone()));
+                        let (session, term) =
+                            (session::run(self.clone(), name.to_owned(), connection.clone()), term.clone());
+                        // So a holder that wakes from a freeze numbers no more events.
+                        let session = self.sessions.spawn(async move { term.run(session).await.unwrap_or_default() });
                         sessions.insert(name.to_owned(), (connection.clone(), AbortOnDropHandle::new(session)));
                     }
                     Err(cause) if Reason::from(cause.reason()) == Reason::Connecting => {}
@@ -54,12 +51,41 @@ impl Members {
                 }
             }
             if inventory.is_complete() {
-                self.forget_unfound(&std::mem::take(&mut known));
+                if !*self.changed.borrow() {
+                    known = Roster::default();
+                    self.forget_unfound();
+                }
                 self.changed.send_replace(true);
             }
             if inventories.changed().await.is_err() {
                 return;
             }
         }
+    }
+
+    /// Once [`Self::supervise`] has been dropped, forgets every source. The view stays as it is, for the next holder.
+    pub async fn stop(&self) {
+        self.sessions.close();
+        self.sessions.wait().await;
+        self.sessions.reopen();
+        for (name, mut source) in std::mem::take(&mut *self.sources.lock()) {
+            source.set_health(Health::Connecting);
+            metrics::forget(&name);
+        }
+        self.warmed.send_replace(false);
+        self.changed.send_replace(false);
+    }
+
+    /// Removes what the view has of members that no provider has found.
+    fn forget_unfound(&self) {
+        let (sources, fleet) = (self.sources.lock(), self.view.read());
+        let is_unfound = |uid: &&str| !sources.values().any(|source| source.is_member(uid));
+        let unfound: Vec<_> = fleet.member_uids().filter(is_unfound).map(str::to_owned).collect();
+        let shown = fleet.store().snapshot(Kind::Member);
+        drop(fleet);
+        unfound.iter().for_each(|uid| self.view.write(|fleet| fleet.leave(uid)));
+        Query::everything(Kind::Member, None)
+            .select(&shown, None)
+            .for_each(|it| self.describe(&sources, it.key.name()));
     }
 }

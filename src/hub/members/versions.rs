@@ -55,6 +55,12 @@ impl Offered {
         }
     }
 
+    /// What [`Self::status`] has put there.
+    pub(super) fn shown_in(status: &MemberStatus) -> Self {
+        let (versions, minor_versions) = (status.offered_versions.clone(), status.offered_minor_versions.clone());
+        Self { versions, minor_versions, ..Self::default() }
+    }
+
     /// A status with nothing but these versions.
     pub(super) fn status(&self) -> MemberStatus {
         let Self { versions, minor_versions, .. } = self.clone();

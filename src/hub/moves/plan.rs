@@ -98,7 +98,8 @@ impl<'a> Facts<'a> {
 
     /// Whether what the view lacks of a member is known to be absent.
     fn is_current(&self, member_uid: &str) -> bool {
-        self.fleet.gap(member_uid).is_none() && self.fleet.member(member_uid).cursor(Kind::Project).position > 0
+        let cursor = self.fleet.member(member_uid).cursor(Kind::Project);
+        self.fleet.gap(member_uid).is_none() && cursor.position > 0 && !cursor.unconfirmed
     }
 
     /// `None` while the view lacks some that are sure to come.

@@ -30,7 +30,9 @@ const RBAC_KINDS: usize = 4;
 /// The last change that may have touched a caller's rights.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Stamp {
-    /// Its place on the view's timeline.
+    /// Counts the changes that this replica has seen.
+    pub number: u64,
+    /// The view's first version after it.
     pub version: u64,
     pub at: Instant,
 }
@@ -38,6 +40,7 @@ pub struct Stamp {
 #[derive(Default)]
 struct State {
     index: Index,
+    changes: u64,
     stamps: HashMap<usize, Stamp>,
     /// What the objects that Airfield manages hold now.
     managed: HashMap<(String, RbacObject), Digest>,
@@ -135,7 +138,9 @@ impl Rbac {
             }
             let affected = apply(&mut state.index, key, object.as_ref());
             if !affected.is_empty() {
-                let stamp = Stamp { version: self.view.write(|fleet| fleet.tick()), at: Instant::now() };
+                state.changes += 1;
+                let version = self.view.read().store().version() + 1;
+                let stamp = Stamp { number: state.changes, version, at: Instant::now() };
                 state.stamps.extend(affected.iter().map(|subject| (self.stamp_of(subject), stamp)));
             }
             drop(state);

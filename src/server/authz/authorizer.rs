@@ -10,13 +10,13 @@ use moka::future::Cache;
 use tokio::time::Instant;
 
 use super::attributes::Attributes;
-use super::history::RightsHistory;
 use super::rechecks::Rechecks;
 use crate::api::error::ApiError;
 use crate::fairness::{Flow, Limit, Shares};
 use crate::hub::Hub;
 use crate::hub::rbac::Stamp;
 use crate::server::flow::caller_parties;
+use crate::server::replicas::Replicas;
 use crate::server::review::ask_hub;
 use crate::server::user::{User, Via};
 
@@ -38,28 +38,28 @@ impl Epoch {
     pub(super) fn at(stamp: Option<Stamp>, now: Instant) -> Self {
         stamp.map_or_else(Self::default, |stamp| {
             let mut ends = SETTLING_MILLIS.into_iter().map(|millis| stamp.at + Duration::from_millis(millis));
-            Self { last_change: stamp.version, ends: ends.find(|end| *end > now) }
+            Self { last_change: stamp.number, ends: ends.find(|end| *end > now) }
         })
     }
 }
 
 pub struct Authorizer {
     pub(super) hub: Arc<Hub>,
+    pub(super) replicas: Arc<Replicas>,
     pub(super) decisions: Cache<(Arc<User>, Attributes, Epoch), bool>,
     /// Grants that the authorizer has confirmed. They count only while the index still shows them.
     pub(super) confirmed: Cache<(Arc<User>, Attributes), ()>,
-    pub(super) history: RightsHistory,
     pub(super) reviewing: Limit,
     pub(super) rechecks: Rechecks,
 }
 
 impl Authorizer {
-    pub fn new(hub: Arc<Hub>) -> Self {
+    pub fn new(hub: Arc<Hub>, replicas: Arc<Replicas>) -> Self {
         Self {
             hub,
+            replicas,
             decisions: Cache::builder().max_capacity(MAX_DECISIONS).time_to_live(DECISION_TTL).build(),
             confirmed: Cache::builder().max_capacity(MAX_DECISIONS).time_to_live(DECISION_TTL).build(),
-            history: RightsHistory::default(),
             reviewing: Limit::new("access reviews", MAX_REVIEWS, Shares::DEFAULT),
             rechecks: Rechecks::default(),
         }
@@ -67,8 +67,8 @@ impl Authorizer {
 
     pub async fn require(&self, user: &Arc<User>, attributes: Attributes, via: Via) -> Result<(), ApiError> {
         let epoch = self.epoch(user);
-        // No authorizer is asked about this group, so its answer is the same for every object.
-        if user.groups.iter().any(|group| group == "system:masters")
+        // Their answer is the same for every object.
+        if user.is_master()
             && let Some(any) = attributes.for_any_object()
             && self.decide(user, &any, epoch).await?
         {

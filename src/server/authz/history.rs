@@ -1,53 +1,91 @@
-//! When each caller's rights last changed.
+//! Places each change of a caller's rights on the timeline, so that a watch that resumes across one can be told.
+//!
+//! Only the holder can. A standby that finds other rights than the log has takes the holder's word for them.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
-use parking_lot::Mutex;
+use aws_lc_rs::digest::{SHA256, digest};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep, timeout};
 
+use super::authorizer::Authorizer;
+use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
-use crate::view::View;
+use crate::server::replicas::HOLDER_TIMEOUT;
+use crate::server::user::User;
 use crate::view::query::Visible;
+use crate::view::{KnownRights, Position};
 
-/// Beyond this all are forgotten, and watches that resume from before then get 410.
-pub(super) const MAX_SCOPES: usize = 50_000;
-/// The user's name alone is the key, so that a change of groups counts as a change of rights.
-pub(super) type Scope = (String, Kind, Option<String>);
+pub const RIGHTS_PATH: &str = "/replicas/rights";
+const ASK_TIMEOUT: Duration = Duration::from_secs(3);
+const RETRY: Duration = Duration::from_millis(50);
 
-#[derive(Default)]
-pub struct RightsHistory(Mutex<Remembered>);
-
-#[derive(Default)]
-struct Remembered {
-    pub(super) by_scope: HashMap<Scope, (Arc<Visible>, Arc<AtomicU64>)>,
-    pub(super) forgotten_at: u64,
+/// What a caller may get of one collection.
+pub(super) struct Scope<'a> {
+    pub user: &'a User,
+    pub kind: Kind,
+    pub namespace: Option<&'a str>,
 }
 
-impl RightsHistory {
-    /// `first_since` counts if nothing is remembered of the scope.
-    pub(super) fn record(
+impl Scope<'_> {
+    /// The user's name alone is in it, so that a change of groups counts as a change of rights.
+    pub fn id(&self) -> u64 {
+        hash(&(&self.user.name, self.kind, self.namespace))
+    }
+}
+
+/// The holder's answer to a standby.
+#[derive(Serialize, Deserialize)]
+pub struct Recorded {
+    pub(super) visible: Visible,
+    pub(super) known: KnownRights,
+    /// From here on the log has them.
+    pub(super) position: Position,
+}
+
+/// The same on every replica.
+fn hash(value: &impl Serialize) -> u64 {
+    let hash = digest(&SHA256, &serde_json::to_vec(value).unwrap_or_default());
+    u64::from_le_bytes(hash.as_ref().first_chunk().copied().unwrap_or_default())
+}
+
+impl Authorizer {
+    /// Returns the rights to use, and the view's note of them. With no holder, a scope that has no note gets none.
+    pub(super) async fn record(
         &self,
-        view: &View,
-        scope: Scope,
+        scope: &Scope<'_>,
         visible: Visible,
-        first_since: u64,
-    ) -> (Arc<Visible>, u64, Arc<AtomicU64>) {
-        let mut remembered = self.0.lock();
-        if remembered.by_scope.len() >= MAX_SCOPES {
-            view.write(|fleet| {
-                let now = fleet.tick();
-                remembered.by_scope.drain().for_each(|(_, (_, since))| since.store(now, Ordering::SeqCst));
-                remembered.forgotten_at = now;
-            });
+        changed_at: u64,
+    ) -> Result<(Visible, Option<KnownRights>), ApiError> {
+        let (view, id, digest, started) = (&self.hub.view, scope.id(), hash(&visible), Instant::now());
+        while started.elapsed() < HOLDER_TIMEOUT {
+            let known = view.read().known_rights(id);
+            let same = known.filter(|known| known.digest == digest);
+            if let Some(noted) = same.or_else(|| view.write(|fleet| fleet.record_rights(id, digest, changed_at))) {
+                return Ok((visible, Some(noted)));
+            }
+            if self.replicas.is_in_sync()
+                && let Ok(Some(recorded)) = timeout(ASK_TIMEOUT, Box::pin(self.ask_holder(scope))).await
+            {
+                return Ok((recorded.visible, Some(recorded.known)));
+            }
+            if known.is_none() {
+                return Ok((visible, None));
+            }
+            sleep(RETRY).await;
         }
-        let (visible, first_since) = (Arc::new(visible), first_since.max(remembered.forgotten_at));
-        let (known, since) =
-            remembered.by_scope.entry(scope).or_insert_with(|| (visible.clone(), Arc::new(first_since.into())));
-        if *known != visible {
-            *known = visible;
-            view.write(|fleet| since.store(fleet.tick(), Ordering::SeqCst));
-        }
-        (known.clone(), since.load(Ordering::SeqCst), since.clone())
+        Err(ApiError::Unavailable(
+            "the caller's rights have changed, and no replica of the server holds its Lease".into(),
+        ))
+    }
+
+    async fn ask_holder(&self, scope: &Scope<'_>) -> Option<Recorded> {
+        let query = form_urlencoded::Serializer::new(String::new())
+            .append_pair("resource", scope.kind.info().plural)
+            .extend_pairs(scope.namespace.map(|namespace| ("namespace", namespace)))
+            .finish();
+        let recorded: Recorded = self.replicas.ask_holder(scope.user, &format!("{RIGHTS_PATH}?{query}")).await?;
+        self.hub.view.until(|fleet| (fleet.log().end() >= recorded.position).then_some(())).await;
+        Some(recorded)
     }
 }

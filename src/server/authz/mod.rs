@@ -9,5 +9,6 @@ mod rights;
 
 pub use self::attributes::Attributes;
 pub use self::authorizer::Authorizer;
+pub use self::history::RIGHTS_PATH;
 pub use self::rights::Rights;
 pub use super::authz::rechecks::Revocation;

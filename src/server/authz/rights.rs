@@ -1,22 +1,21 @@
 //! What a caller may get, and since when.
-//!
-//! Each change of that is placed on the view's timeline, so that a watch that resumes across one can be told.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures::{StreamExt, TryStreamExt};
 use tokio::time::Instant;
 
 use super::Attributes;
 use super::authorizer::{Authorizer, DECISION_TTL, Epoch};
+use super::history::{Recorded, Scope};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::hub::rbac::Subject;
 use crate::server::request::Verb;
 use crate::server::user::User;
 use crate::view::query::Visible;
+use crate::view::{Fleet, KnownRights};
 
 /// No object has this name, so only a rule without names allows it. The empty name would match `resourceNames: [""]`.
 const ANY_NAME: &str = "%any";
@@ -30,21 +29,23 @@ pub struct Rights {
     pub expires: Instant,
     subjects: Vec<Subject>,
     last_change: u64,
-    /// Moves on when a later look finds other rights.
-    latest: Arc<AtomicU64>,
+    scope: u64,
+    known: Option<KnownRights>,
 }
 
 impl Rights {
-    /// Read the view's version first: if this is false, these rights may be used up to that version.
-    pub fn is_superseded(&self) -> bool {
-        self.latest.load(Ordering::SeqCst) != self.since
+    /// Whether a later look has found other rights. If not, these may be used up to the version of `fleet`.
+    pub fn is_superseded(&self, fleet: &Fleet) -> bool {
+        fleet.known_rights(self.scope) != self.known
     }
 }
 
 impl Authorizer {
     /// What `user` may get of `kind`, within `namespace` if one is given.
     pub async fn rights(&self, user: &Arc<User>, kind: Kind, namespace: Option<&str>) -> Result<Rights, ApiError> {
-        let (subjects, epoch) = (user.subjects(), self.epoch(user));
+        let subjects = user.subjects();
+        let stamp = self.hub.rbac.last_change(&subjects);
+        let epoch = Epoch::at(stamp, Instant::now());
         let get = |namespace: &str, name: &str| Attributes::new(Verb::Get, kind, namespace, name);
         // The index cannot know of this one: it also covers system:masters and other authorizers.
         let visible = if self.decide(user, &get(namespace.unwrap_or_default(), ANY_NAME), epoch).await? {
@@ -58,16 +59,30 @@ impl Authorizer {
                 keys: self.confirm(user, epoch, found.keys, |key| get(key.namespace(), key.name())).await?,
             }
         };
-        let first_since = if visible.all { 0 } else { epoch.last_change };
-        let scope = (user.name.clone(), kind, namespace.map(str::to_owned));
-        let (visible, since, latest) = self.history.record(&self.hub.view, scope, visible, first_since);
-        let expires = epoch.ends.unwrap_or_else(|| Instant::now() + DECISION_TTL);
-        Ok(Rights { visible, since, expires, subjects, last_change: epoch.last_change, latest })
+        let changed_at = stamp.filter(|_| !user.is_master()).map_or(0, |stamp| stamp.version);
+        let scope = Scope { user, kind, namespace };
+        let (visible, known) = self.record(&scope, visible, changed_at).await?;
+        Ok(Rights {
+            visible: Arc::new(visible),
+            since: known.map_or_else(|| self.hub.view.read().unknown_rights_since(changed_at), |known| known.since),
+            expires: epoch.ends.unwrap_or_else(|| Instant::now() + DECISION_TTL),
+            subjects,
+            last_change: epoch.last_change,
+            scope: scope.id(),
+            known,
+        })
+    }
+
+    /// The same, for a standby.
+    pub async fn recorded(&self, user: &Arc<User>, kind: Kind, namespace: Option<&str>) -> Result<Recorded, ApiError> {
+        let Rights { visible, known, .. } = self.rights(user, kind, namespace).await?;
+        let known = known.ok_or_else(|| ApiError::Unavailable("this replica does not hold the Lease".to_owned()))?;
+        Ok(Recorded { visible: Arc::unwrap_or_clone(visible), known, position: self.hub.view.read().log().end() })
     }
 
     /// Whether RBAC has changed for the caller since `rights` were found.
     pub fn has_changed(&self, rights: &Rights) -> bool {
-        self.hub.rbac.last_change(&rights.subjects).is_some_and(|stamp| stamp.version != rights.last_change)
+        self.hub.rbac.last_change(&rights.subjects).is_some_and(|stamp| stamp.number != rights.last_change)
     }
 
     async fn confirm<T: Ord>(

@@ -30,6 +30,7 @@ pub async fn handle(mut call: Call, body: Body) -> Result<Response, ApiError> {
     // A proxied request's dryRun is not noted, because exec ignores it.
     *call.report.dry_run.lock() =
         call.target.subresource == Some(Subresource::Kubeconfig) && call.params.get("dryRun").is_some();
+    call.until_member_reached().await?;
     let plane = find(&call)?;
     *call.report.member.lock() = Some(plane.member.name.clone());
     enter(&mut call, &plane, body).await

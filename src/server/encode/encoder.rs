@@ -4,7 +4,7 @@ use http::header::ACCEPT;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 
-use super::partial::write_metadata;
+use super::partial::{self, write_metadata};
 use super::table::Table;
 use super::{accept, table};
 use crate::api::error::ApiError;
@@ -106,6 +106,16 @@ impl Encoder {
             Form::Full => object.write_json(out),
             Form::Metadata(version) => write_metadata(out, version, |out| object.write_metadata(out)),
             Form::Table(table) => table.write_row(out, object),
+        }
+    }
+
+    /// The length of what [`Self::write_item`] writes, without copying the object.
+    pub(super) fn item_len(&self, object: &Object, scratch: &mut String) -> usize {
+        scratch.clear();
+        match &self.form {
+            Form::Full => object.json_len(),
+            Form::Metadata(version) => partial::len(version, object),
+            Form::Table(table) => table.row_len(object, scratch),
         }
     }
 

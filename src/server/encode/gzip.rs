@@ -11,7 +11,7 @@ use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 
 /// Deflate, with no name and no time.
-pub const HEADER: &[u8] = &[0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
+const HEADER: &[u8] = &[0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 /// An empty stored block that is marked as the last.
 const LAST_BLOCK: &[u8] = &[1, 0, 0, 0xff, 0xff];
 const MAX_KEPT_BYTES: u64 = 32 << 20;
@@ -20,7 +20,7 @@ const MAX_KEPT_BYTES: u64 = 32 << 20;
 pub type RunId = (&'static str, Vec<u64>);
 
 #[derive(Clone)]
-struct Piece {
+pub struct Piece {
     deflated: Bytes,
     checksum: Hasher,
     length: usize,
@@ -34,6 +34,14 @@ static KEPT: LazyLock<Cache<RunId, Piece>> = LazyLock::new(|| {
 });
 
 impl Piece {
+    /// `text` is not called if the run is known.
+    pub fn of(id: Option<RunId>, text: impl FnOnce() -> String) -> Self {
+        match id {
+            Some(id) => KEPT.get_with(id, || Self::new(&text(), Compression::new(2))),
+            None => Self::new(&text(), Compression::fast()),
+        }
+    }
+
     /// Flushing ends the piece on a byte boundary, and it refers to nothing before it.
     fn new(text: &str, level: Compression) -> Self {
         let mut encoder = DeflateEncoder::new(Vec::new(), level);
@@ -45,33 +53,24 @@ impl Piece {
     }
 }
 
+#[derive(Default)]
 pub struct Gzip {
     checksum: Hasher,
     length: usize,
+    started: bool,
 }
 
 impl Gzip {
-    pub fn new() -> Self {
-        Self { checksum: Hasher::new(), length: 0 }
-    }
-
-    /// The next bytes of the stream. `text` is not called if the run is known.
-    pub fn piece(&mut self, id: Option<RunId>, text: impl FnOnce() -> String) -> Bytes {
-        let piece = match id {
-            Some(id) => KEPT.get_with(id, || Piece::new(&text(), Compression::new(2))),
-            None => Piece::new(&text(), Compression::fast()),
+    /// The next bytes of the stream. `None` ends it.
+    pub fn next(&mut self, piece: Option<Piece>) -> Bytes {
+        let Some(Piece { deflated, checksum, length }) = piece else {
+            // The format keeps the length modulo 2^32.
+            let (checksum, length) = (self.checksum.clone().finalize(), self.length as u32);
+            return [LAST_BLOCK, &checksum.to_le_bytes(), &length.to_le_bytes()].concat().into();
         };
-        self.checksum.combine(&piece.checksum);
-        self.length += piece.length;
-        piece.deflated
-    }
-
-    pub fn finish(mut self, tail: &str) -> Bytes {
-        let tail = self.piece(None, || tail.to_owned());
-        // The format keeps the length modulo 2^32.
-        [&tail, LAST_BLOCK, &self.checksum.finalize().to_le_bytes(), &(self.length as u32).to_le_bytes()]
-            .concat()
-            .into()
+        self.checksum.combine(&checksum);
+        self.length += length;
+        if std::mem::replace(&mut self.started, true) { deflated } else { [HEADER, &deflated].concat().into() }
     }
 }
 
@@ -81,14 +80,16 @@ mod tests {
 
     #[test]
     fn kept_and_fresh_pieces_make_one_valid_stream() {
-        let (mut gzip, id) = (Gzip::new(), Some(("test", vec![1, 2])));
+        let (mut gzip, id) = (Gzip::default(), Some(("test", vec![1, 2])));
         let run = "abc".repeat(50_000);
         let pieces = [
-            gzip.piece(None, || "[".into()),
-            gzip.piece(id.clone(), || run.clone()),
-            gzip.piece(id, || unreachable!()),
+            Some(Piece::of(None, || "[".into())),
+            Some(Piece::of(id.clone(), || run.clone())),
+            Some(Piece::of(id, || unreachable!())),
+            Some(Piece::of(None, || "]".into())),
+            None,
         ];
-        let stream = [HEADER, &pieces.concat(), &gzip.finish("]")].concat();
+        let stream = pieces.map(|piece| gzip.next(piece)).concat();
         assert_eq!(
             std::io::read_to_string(flate2::read::GzDecoder::new(&stream[..])).unwrap(),
             format!("[{run}{run}]")

@@ -1,17 +1,20 @@
 //! Streams a list in runs of objects.
 
 use std::convert::Infallible;
+use std::ops::Range;
 use std::sync::Arc;
 
 use axum::body::Body;
 use bytes::Bytes;
+use futures::{Stream, StreamExt, stream};
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, VARY};
 use http::{HeaderMap, HeaderValue};
 use k8s_openapi::apimachinery::pkg::apis::meta;
+use tokio::task::JoinError;
 
 use super::accept;
 use super::encoder::{Encoder, Form, YAML, to_yaml};
-use super::gzip::{self, Gzip, RunId};
+use super::gzip::{Gzip, Piece, RunId};
 use crate::api::names::FLEET_API_VERSION;
 use crate::reconcile::manifest::to_json;
 use crate::server::call::Call;
@@ -26,6 +29,8 @@ const MAX_RUN_BYTES: usize = 128 << 10;
 const RUN_OBJECTS: u64 = 64;
 /// Spreads consecutive versions evenly: 2^64 divided by the golden ratio.
 const SCATTER: u64 = 0x9e37_79b9_7f4a_7c15;
+/// How many runs of one list are compressed at once.
+const COMPRESSING: usize = 4;
 const TAIL: &str = "]}\n";
 
 pub struct ListMeta {
@@ -40,13 +45,19 @@ fn respond(encoder: Encoder, headers: &HeaderMap, metadata: &ListMeta, items: Ve
     let compress = bytes >= GZIP_FROM && takes_gzip();
     let content_type = if encoder.yaml { YAML } else { JSON };
     let head = head(&encoder, metadata, items.first());
+    let (tail, list) = (if encoder.yaml { "" } else { TAIL }, Arc::new(List { encoder, items }));
     // Without a length, the hub flushes each piece that it reads, as it would for a watch.
-    let length = (matches!(encoder.form, Form::Full) && !encoder.yaml && !compress)
-        .then(|| head.len() + items.first().map_or(0, |first| bytes - first.json_len() + items.len() - 1) + TAIL.len());
-    let pieces = Pieces { encoder, head: Some(head), items, next: 1, gzip: compress.then(Gzip::new), ended: false };
-    let body = match bytes < GZIP_FROM {
-        true => Body::from(pieces.collect::<Vec<_>>().concat()),
-        false => Body::from_stream(futures::stream::iter(pieces.map(Ok::<_, Infallible>))),
+    let is_plain_stream = bytes >= GZIP_FROM && !compress && !list.encoder.yaml;
+    let length = is_plain_stream.then(|| head.len() + list.runs_len() + tail.len());
+    let body = if compress {
+        Body::from_stream(list.compressed(head, tail))
+    } else {
+        let runs = list.clone().runs().map(move |run| list.text(run));
+        let texts = [head].into_iter().chain(runs).chain([tail.to_owned()]);
+        match bytes < GZIP_FROM {
+            true => Body::from(texts.collect::<String>()),
+            false => Body::from_stream(stream::iter(texts.map(Ok::<_, Infallible>))),
+        }
     };
     let mut response = respond::with(200, content_type, body);
     response.headers_mut().extend(length.map(|length| (CONTENT_LENGTH, length.into())));
@@ -99,53 +110,48 @@ fn write_entry(encoder: &Encoder, out: &mut String, separator: &str, object: &Ob
     }
 }
 
-struct Pieces {
+/// Its runs hold every item but the first.
+struct List {
     encoder: Encoder,
-    head: Option<String>,
     items: Vec<Arc<Object>>,
-    next: usize,
-    gzip: Option<Gzip>,
-    ended: bool,
 }
 
-impl Iterator for Pieces {
-    type Item = Bytes;
-
-    fn next(&mut self) -> Option<Bytes> {
-        if let Some(head) = self.head.take() {
-            return Some(match &mut self.gzip {
-                Some(gzip) => [gzip::HEADER, &gzip.piece(None, || head)].concat().into(),
-                None => head.into(),
+impl List {
+    fn runs(self: Arc<Self>) -> impl Iterator<Item = Range<usize>> {
+        let mut start = 1;
+        std::iter::from_fn(move || {
+            let (rest, mut bytes) = (self.items.get(start..).filter(|rest| !rest.is_empty())?, 0);
+            let last = rest.iter().position(|object| {
+                bytes += object.json_len() + 1;
+                bytes >= MAX_RUN_BYTES || object.version.wrapping_mul(SCATTER) < u64::MAX / RUN_OBJECTS
             });
-        }
-        let (run, bytes) = first_run(self.items.get(self.next..).unwrap_or_default());
-        self.next += run.len();
-        if run.is_empty() {
-            let tail = if self.encoder.yaml { "" } else { TAIL };
-            return (!std::mem::replace(&mut self.ended, true)).then(|| match self.gzip.take() {
-                Some(gzip) => gzip.finish(tail),
-                None => Bytes::from_static(tail.as_bytes()),
-            });
-        }
-        let text = || {
-            let mut out = String::with_capacity(bytes);
-            run.iter().for_each(|object| write_entry(&self.encoder, &mut out, ",", object));
-            out
-        };
-        Some(match &mut self.gzip {
-            Some(gzip) => gzip.piece(run_id(&self.encoder, run), text),
-            None => text().into(),
+            let end = start + last.map_or(rest.len(), |last| last + 1);
+            Some(std::mem::replace(&mut start, end)..end)
         })
     }
-}
 
-fn first_run(items: &[Arc<Object>]) -> (&[Arc<Object>], usize) {
-    let mut bytes = 0;
-    let last = items.iter().position(|object| {
-        bytes += object.json_len() + 1;
-        bytes >= MAX_RUN_BYTES || object.version.wrapping_mul(SCATTER) < u64::MAX / RUN_OBJECTS
-    });
-    (last.map_or(items, |last| &items[..=last]), bytes)
+    /// Of all runs as JSON.
+    fn runs_len(&self) -> usize {
+        let mut scratch = String::new();
+        self.items.iter().skip(1).map(|object| 1 + self.encoder.item_len(object, &mut scratch)).sum()
+    }
+
+    fn text(&self, run: Range<usize>) -> String {
+        let mut out = String::with_capacity(self.items[run.clone()].iter().map(|object| object.json_len() + 1).sum());
+        self.items[run].iter().for_each(|object| write_entry(&self.encoder, &mut out, ",", object));
+        out
+    }
+
+    fn compressed(self: Arc<Self>, head: String, tail: &str) -> impl Stream<Item = Result<Bytes, JoinError>> + use<> {
+        let runs = stream::iter(self.clone().runs()).map(move |run| {
+            let list = self.clone();
+            tokio::spawn(async move { Piece::of(run_id(&list.encoder, &list.items[run.clone()]), || list.text(run)) })
+        });
+        let [head, tail] = [head, tail.to_owned()].map(|text| stream::iter([Ok(Piece::of(None, || text))]));
+        let pieces = head.chain(runs.buffered(COMPRESSING)).chain(tail).map(|piece| piece.map(Some));
+        let mut gzip = Gzip::default();
+        pieces.chain(stream::iter([Ok(None)])).map(move |piece| piece.map(|piece| gzip.next(piece)))
+    }
 }
 
 /// A version stands for one state of one object. Tables also depend on the time, so they have no id.

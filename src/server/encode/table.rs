@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use serde_json::Value;
 
-use super::partial::write_metadata;
+use super::partial::{self, write_metadata};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::reconcile::manifest::to_json;
@@ -87,6 +87,28 @@ impl Table {
     }
 
     pub fn write_row(&self, out: &mut String, object: &Object) {
+        self.write_cells(out, object);
+        match self.include {
+            Include::None => out.push_str("null"),
+            Include::Metadata => write_metadata(out, self.api_version, |out| object.write_metadata(out)),
+            Include::Object => object.write_json(out),
+        }
+        out.push('}');
+    }
+
+    /// `scratch` must be empty.
+    pub fn row_len(&self, object: &Object, scratch: &mut String) -> usize {
+        self.write_cells(scratch, object);
+        let included = match self.include {
+            Include::None => "null".len(),
+            Include::Metadata => partial::len(self.api_version, object),
+            Include::Object => object.json_len(),
+        };
+        scratch.len() + included + 1
+    }
+
+    /// A row up to its object.
+    fn write_cells(&self, out: &mut String, object: &Object) {
         out.push_str(r#"{"cells":["#);
         push_json(out, object.key.name());
         if object.kind != Kind::Member {
@@ -103,12 +125,6 @@ impl Table {
             out.replace_range(first..first + length, r#""Suspended""#);
         }
         out.push_str(r#"],"object":"#);
-        match self.include {
-            Include::None => out.push_str("null"),
-            Include::Metadata => write_metadata(out, self.api_version, |out| object.write_metadata(out)),
-            Include::Object => object.write_json(out),
-        }
-        out.push('}');
     }
 
     pub fn write_bookmark(&self, out: &mut String, kind: Kind, version: u64, metadata: &Value) {

@@ -37,7 +37,7 @@ pub async fn limit(mut request: Request, next: Next) -> Result<Response, ApiErro
     let (server, flow) = (&caller.server, flow::flow(&caller.server.hub, &caller.user, target));
     let _permit = server.limits.requests.try_acquire(&flow)?;
     // A standby holds the body of a write before anyone has authorized it.
-    let holds_body = !target.verb.reads() && !is_proxied(&request) && !server.replicas.is_serving();
+    let holds_body = !target.verb.reads() && !is_proxied(&request) && !server.replicas.is_leading();
     let _forwarding = holds_body.then(|| server.limits.forwarded_writes.try_acquire(&flow)).transpose()?;
     request.extensions_mut().insert(flow);
     Ok(next.run(request).await)

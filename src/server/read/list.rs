@@ -38,7 +38,7 @@ impl Reading {
                 ..Query::everything(target.kind, target.scope())
             };
             let fleet = server.hub.view.read();
-            if !rights.is_superseded() {
+            if !rights.is_superseded(&fleet) {
                 let gaps = query.gaps(&fleet);
                 return Ok(Self { snapshot: take(&fleet, &query, &gaps)?, query, rights, gaps });
             }
@@ -47,25 +47,28 @@ impl Reading {
 }
 
 /// The present state, for a client that has seen `seen`. One that has seen any would take missing objects for deleted.
-pub fn present(call: &Call, fleet: &Fleet, gaps: &[Gap], seen: u64) -> Result<Snapshot, ApiError> {
+pub fn present(fleet: &Fleet, query: &Query, gaps: &[Gap], seen: u64) -> Result<Snapshot, ApiError> {
     let current = fleet.store().version();
+    if let Some(member) = query.unconfirmed_member(fleet, seen).filter(|_| seen > 0) {
+        return Err(ApiError::Unavailable(format!("member {member} has not been read since a server replica failed")));
+    }
     match gaps.iter().find(|gap| gap.freshness.is_unsynced() && seen > 0) {
         Some(gap) => Err(unsynced(&gap.member)),
         None if seen > current => Err(ApiError::VersionTooLarge { asked: seen, current }),
-        None => Ok(fleet.store().snapshot(call.target.kind)),
+        None => Ok(fleet.store().snapshot(query.kind)),
     }
 }
 
-fn snapshot(call: &Call, fleet: &Fleet, query: &Query, gaps: &[Gap], at: &At) -> Result<Snapshot, ApiError> {
+fn snapshot(fleet: &Fleet, query: &Query, gaps: &[Gap], at: &At) -> Result<Snapshot, ApiError> {
     let earlier = |version| query.snapshot_at(fleet.store(), version);
     match at {
-        At::NotOlderThan(version) => present(call, fleet, gaps, *version),
+        At::NotOlderThan(version) => present(fleet, query, gaps, *version),
         // 503 comes before 410, after which an informer would list as if for the first time.
-        At::Exactly(version) => present(call, fleet, gaps, *version)
+        At::Exactly(version) => present(fleet, query, gaps, *version)
             .and_then(|_| earlier(*version).map_err(|expired| ApiError::Expired(expired.to_string()))),
-        At::Continuing(Token { version: None, .. }) => present(call, fleet, gaps, 0),
+        At::Continuing(Token { version: None, .. }) => present(fleet, query, gaps, 0),
         At::Continuing(token @ Token { version: Some(version), .. }) => earlier(*version).map_err(|_| {
-            if let Err(unsynced) = present(call, fleet, gaps, 1) {
+            if let Err(unsynced) = present(fleet, query, gaps, (*version).max(1)) {
                 return unsynced;
             }
             let problem = "The provided continue parameter is too old to display a consistent list result. Start a new \
@@ -80,7 +83,7 @@ fn snapshot(call: &Call, fleet: &Fleet, query: &Query, gaps: &[Gap], at: &At) ->
 pub async fn list(call: &Call) -> Result<Response, ApiError> {
     let encoder = Encoder::negotiate(call, Payload::List)?;
     let options = ListOptions::parse(&call.params)?;
-    let reading = Reading::new(call, |fleet, query, gaps| snapshot(call, fleet, query, gaps, &options.at)).await?;
+    let reading = Reading::new(call, |fleet, query, gaps| snapshot(fleet, query, gaps, &options.at)).await?;
     let (items, metadata) = page(&reading.query, &reading.snapshot, options);
     let mut response = encoder.list(call, &metadata, items);
     warn_of(&mut response, &reading.gaps);
@@ -92,7 +95,7 @@ pub async fn select(call: &Call) -> Result<(Vec<Arc<Object>>, ListMeta, Query), 
     let options = ListOptions::parse(&call.params)?;
     let everything = Query::everything(call.target.kind, call.target.scope());
     let Reading { query, snapshot, .. } =
-        Reading::new(call, |fleet, _, _| snapshot(call, fleet, &everything, &[], &options.at)).await?;
+        Reading::new(call, |fleet, _, _| snapshot(fleet, &everything, &[], &options.at)).await?;
     let unfiltered = Query { selector: query.selector.clone(), ..everything };
     if let Some(gap) = unfiltered.gaps(&call.server.hub.view.read()).iter().find(|gap| gap.freshness.is_unsynced()) {
         return Err(unsynced(&gap.member));

@@ -1,12 +1,14 @@
 //! get, list and watch. All are answered from memory.
 
 mod list;
+mod need;
 pub(super) mod options;
 pub(super) mod token;
 mod warnings;
 mod watch;
 
 pub use self::list::{list, select};
+pub use self::need::need;
 use self::warnings::warn_of;
 pub use self::watch::watch;
 use super::call::Call;

@@ -10,13 +10,13 @@ use axum::body::Body;
 use bytes::Bytes;
 use tokio::sync::watch;
 use tokio::time::{Instant, Sleep, sleep_until};
+use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use super::list::{Reading, present};
 use super::options::WatchOptions;
 use super::warnings::warn_of;
 use crate::api::error::ApiError;
 use crate::fairness::Permit;
-use crate::leader::Validity;
 use crate::server::authz::Rights;
 use crate::server::call::Call;
 use crate::server::encode::{Encoder, Payload};
@@ -47,7 +47,7 @@ pub async fn watch(call: Call) -> Result<Response, ApiError> {
     let (logged, rbac_changed) = (hub.view.subscribe(call.target.kind), hub.rbac.subscribe());
     let seen = if options.initial_events { options.from } else { 0 };
     let Reading { query, rights, snapshot, gaps } =
-        Reading::new(&call, |fleet, _, gaps| present(&call, fleet, gaps, seen)).await?;
+        Reading::new(&call, |fleet, query, gaps| present(fleet, query, gaps, seen)).await?;
 
     let cursor = if options.initial_events || options.from == 0 { snapshot.version } else { options.from };
     let mut pending = VecDeque::new();
@@ -62,13 +62,9 @@ pub async fn watch(call: Call) -> Result<Response, ApiError> {
     let timeout = options.timeout.unwrap_or_else(|| DEFAULT_TIMEOUT.mul_f64(rand::random_range(1.0..2.0)));
     let watcher = Watcher {
         _counted: (permit, OpenWatch::new(query.kind)),
-        term_ended: Box::pin({
-            let term = call.term.clone();
-            async move { term.ended().await }
-        }),
+        outdated: Box::pin(call.serving.outdated.clone().cancelled_owned()),
         server: call.server,
         user: call.user,
-        term: call.term,
         alarm: Box::pin(sleep_until(now)),
         deadline: now + timeout.min(MAX_TIMEOUT),
         next_bookmark: options.bookmarks.then(|| now + BOOKMARK_EVERY),
@@ -97,7 +93,6 @@ fn expired(expired: &Expired) -> Frame {
 struct Watcher {
     server: Arc<Server>,
     user: Arc<User>,
-    term: Validity,
     encoder: Encoder,
     query: Query,
     rights: Rights,
@@ -108,7 +103,7 @@ struct Watcher {
     rbac_changed: watch::Receiver<usize>,
     // These two outlive each wait, so that an event costs no timer and no shared lock.
     alarm: Pin<Box<Sleep>>,
-    term_ended: Pin<Box<dyn Future<Output = ()> + Send>>,
+    outdated: Pin<Box<WaitForCancellationFutureOwned>>,
     deadline: Instant,
     next_bookmark: Option<Instant>,
     columns_sent: bool,
@@ -118,16 +113,19 @@ struct Watcher {
 
 impl Watcher {
     async fn next(&mut self) -> Option<Bytes> {
-        while self.term.holds() {
+        loop {
             if !self.pending.is_empty() {
                 return Some(self.encode());
             } else if self.ending {
                 return None;
             }
             let now = Instant::now();
-            // Rights are checked after the version is read, so that none passes under rights that had changed by then.
-            let horizon = self.server.hub.view.read().store().version();
-            if now >= self.rights.expires || self.rights.is_superseded() || self.rbac_touched_caller() {
+            // Both at once, so that no event passes under rights that had changed by then.
+            let (horizon, is_superseded) = {
+                let fleet = self.server.hub.view.read();
+                (fleet.store().version(), self.rights.is_superseded(&fleet))
+            };
+            if now >= self.rights.expires || is_superseded || self.rbac_touched_caller() {
                 Box::pin(self.review_rights()).await;
             }
             let caught_up = self.pull(horizon);
@@ -138,31 +136,29 @@ impl Watcher {
             }
             match caught_up {
                 _ if self.ending || !self.pending.is_empty() => {}
-                true => self.wait().await?,
+                true => self.wait().await,
                 false => tokio::task::yield_now().await,
             }
         }
-        None
     }
 
     fn rbac_touched_caller(&mut self) -> bool {
         self.rbac_changed.borrow_and_update().has_changed() && self.server.authorizer.has_changed(&self.rights)
     }
 
-    /// None once the term is over.
-    async fn wait(&mut self) -> Option<()> {
+    async fn wait(&mut self) {
         let due = self.deadline.min(self.rights.expires).min(self.next_bookmark.unwrap_or(self.deadline));
         if self.alarm.deadline() != due {
             self.alarm.as_mut().reset(due);
         }
         tokio::select! {
             biased;
+            // It ends as if it had timed out. Without a last bookmark, client-go would take a short watch for a failure.
+            () = &mut self.outdated => self.deadline = Instant::now(),
             _ = self.logged.changed() => {}
             _ = self.rbac_changed.changed() => self.rbac_changed.mark_changed(),
             () = &mut self.alarm => {}
-            () = &mut self.term_ended => return None,
         }
-        Some(())
     }
 
     /// A grant becomes ADDED and a revocation DELETED. Without an answer from the hub, the watch ends.

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use axum::body::Body;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::{self, Client};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
@@ -20,7 +20,9 @@ use tower::BoxError;
 use crate::hub::Hub;
 use crate::pki::{Authority, Leaf};
 use crate::reconcile::{Seen, follow_changes};
+use crate::server::respond::{Request, Response};
 use crate::server::tls::{self, Certificates, REPLICA_NAME, Trust};
+use crate::server::user::User;
 use crate::telemetry::chain;
 
 /// Deleting it makes the replicas agree on a new CA.
@@ -29,9 +31,19 @@ const SECRET: &str = "airfield-server-replicas";
 const LIFETIME: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("the replicas' CA or the holder's address is not known")]
+    NoLink,
+    #[error("cannot connect")]
+    NotSent(#[source] legacy::Error),
+    #[error("no answer")]
+    Unanswered(#[source] legacy::Error),
+}
+
 pub struct Link {
     pub trust: Trust,
-    pub client: Client<HttpsConnector<HttpConnector>, Body>,
+    client: Client<HttpsConnector<HttpConnector>, Body>,
 }
 
 pub struct Links {
@@ -48,8 +60,18 @@ impl Links {
         self.current.borrow().clone()
     }
 
-    pub async fn made(&self) {
-        let _ = self.current.subscribe().wait_for(Option::is_some).await;
+    /// Sends a request to the replica at `address`, in the name of `user`.
+    pub async fn send(&self, address: &str, user: &User, mut request: Request) -> Result<Response, Failure> {
+        let link = self.current().ok_or(Failure::NoLink)?;
+        let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
+        *request.uri_mut() = format!("https://{address}{path}").parse().map_err(|_| Failure::NoLink)?;
+        *request.version_mut() = http::Version::HTTP_11;
+        user.write_header(request.headers_mut());
+        match link.client.request(request).await {
+            Ok(response) => Ok(response.map(Body::new)),
+            Err(error) if error.is_connect() => Err(Failure::NotSent(error)),
+            Err(error) => Err(Failure::Unanswered(error)),
+        }
     }
 
     /// Follows the Secret, and makes it when there is none. It never returns.

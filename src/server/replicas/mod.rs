@@ -1,11 +1,16 @@
-//! One replica holds the Lease and serves the resources. The others keep warm views and forward to it.
+//! One replica holds the Lease, numbers the events and writes. The others follow its log, and serve reads from it.
 
 mod election;
+mod follow;
 mod forward;
-mod last_known;
+mod frames;
+mod in_sync;
 mod link;
-mod progress;
+mod send;
+mod standbys;
+mod state;
 mod timeline;
 
-pub use self::election::{Replicas, Routed, Serving};
-pub use self::last_known::{PATH as LAST_KNOWN_PATH, respond as last_known};
+pub use self::forward::{HOLDER_TIMEOUT, Routed};
+pub use self::frames::PATH as LOG_PATH;
+pub use self::state::{Need, Replicas, Serving, stopped_serving};

@@ -7,13 +7,13 @@ use jiff::Timestamp;
 
 use crate::leader::Annotations;
 
-const CEILING: &str = "fleet.airfield.dev/version-ceiling";
+pub const CEILING: &str = "fleet.airfield.dev/version-ceiling";
 /// More versions than a replica can hand out between two renewals.
 const HEADROOM: u64 = 20_000_000;
 /// A ceiling beyond this is not one that a server wrote, and would leave no room in 63 bits.
 const MAX_CEILING: u64 = 1 << 62;
 
-fn ceiling(annotations: &Annotations) -> u64 {
+pub fn ceiling(annotations: &Annotations) -> u64 {
     annotations.get(CEILING).and_then(|text| text.parse().ok()).filter(|it| *it < MAX_CEILING).unwrap_or(0)
 }
 

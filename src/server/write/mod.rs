@@ -16,6 +16,7 @@ use super::body::read_body;
 use super::call::Call;
 use super::encode::{Encoder, Payload, accept};
 use super::read;
+use super::replicas::stopped_serving;
 use super::request::{Params, Verb};
 use super::respond::{self, Response};
 use crate::api::error::ApiError;
@@ -31,11 +32,19 @@ const PATCH_TYPES: &str = "application/json-patch+json, application/merge-patch+
 const ACCESS_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub async fn handle(call: Call, body: Body) -> Result<Response, ApiError> {
-    let stopped = |consequence: &str| ApiError::Unavailable(format!("this replica stopped serving{consequence}"));
-    let turn = call.term.run(call.server.limits.writes.acquire(&call.flow, MAX_QUEUE_WAIT));
-    let _permit = call.while_connected(turn).await?.ok_or_else(|| stopped(""))??;
-    let outcome = call.term.run(perform(&call, body)).await;
-    let outcome = outcome.unwrap_or_else(|| Err(stopped("; the write may or may not have been applied")));
+    let term = call.serving.term()?;
+    call.until_member_reached().await?;
+    let turn = term.validity.run(call.server.limits.writes.acquire(&call.flow, MAX_QUEUE_WAIT));
+    let _permit = call.while_connected(turn).await?.ok_or_else(stopped_serving)??;
+    let replicated = async {
+        let outcome = perform(&call, body).await;
+        // A refusal waits too, so that the retry reads what caused it on any replica.
+        let end = call.server.hub.view.read().log().end();
+        term.standbys.until_applied(end).await;
+        outcome
+    };
+    let unknown = "this replica stopped serving; the write may or may not have been applied";
+    let outcome = term.validity.run(replicated).await.unwrap_or_else(|| Err(ApiError::Unavailable(unknown.into())));
     let mut response = outcome.unwrap_or_else(|error| respond::failure(&error));
     call.report.warnings.lock().iter().for_each(|warning| respond::warn(&mut response, warning));
     Ok(response)

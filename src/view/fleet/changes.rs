@@ -4,20 +4,19 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 
-use super::freshness::Freshness;
-use super::member::Cursor;
 use super::state::Fleet;
 use crate::api::claim::HubName;
 use crate::api::kinds::Kind;
+use crate::view::entry::{Entry, Summary};
 use crate::view::names::Contender;
-use crate::view::{Draft, ForeignObjects, Key, Object, Presentation};
+use crate::view::{Cursor, Draft, ForeignObjects, Freshness, Key, Object, Presentation};
 
 impl Fleet {
     /// Adds a member, or gives it a new name.
     pub fn join(&mut self, member_uid: &str, name: &str) {
-        let member = self.members.entry(member_uid.into()).or_default();
-        if *member.name != *name {
-            member.name = name.into();
+        if !self.has_member(member_uid) || self.member(member_uid).name() != name {
+            let summary = Summary { name: name.into(), ..self.member(member_uid).summary() };
+            self.change(Entry::Member(member_uid.into(), Some(summary.into())));
             self.refresh_member(member_uid, &Kind::STORED);
         }
     }
@@ -28,33 +27,28 @@ impl Fleet {
         for kind in Kind::STORED.into_iter().rev() {
             self.retain(member_uid, kind, &HashSet::new());
         }
-        self.members.remove(member_uid);
+        self.change(Entry::Member(member_uid.into(), None));
     }
 
     pub fn update_freshness(&mut self, member_uid: &str, change: impl FnOnce(Freshness) -> Freshness) {
-        let Some(member) = self.members.get_mut(member_uid) else { return };
-        let before = member.freshness;
-        member.freshness = change(before);
-        if member.freshness.stale_since() != before.stale_since() {
+        let before = self.member(member_uid).freshness;
+        self.change_member(member_uid, |member| member.freshness = change(before));
+        if self.member(member_uid).freshness.stale_since() != before.stale_since() {
             self.refresh_member(member_uid, &[Kind::Project]);
         }
     }
 
     pub fn update_cursor(&mut self, member_uid: &str, kind: Kind, change: impl FnOnce(&mut Cursor)) {
-        if let Some(member) = self.members.get_mut(member_uid) {
-            change(member.cursor_mut(kind));
+        let mut cursor = self.member(member_uid).cursor(kind);
+        change(&mut cursor);
+        if cursor != self.member(member_uid).cursor(kind) {
+            self.change(Entry::Cursor(member_uid.into(), kind, cursor));
         }
-    }
-
-    /// Forgets what is known of `kind`, as after a cold start. Only for a replica that serves no watch.
-    pub fn mark_unsynced(&mut self, member_uid: &str, kind: Kind) {
-        self.retain(member_uid, kind, &HashSet::new());
-        self.update_cursor(member_uid, kind, |cursor| *cursor = Cursor::default());
-        self.update_freshness(member_uid, Freshness::unsynced);
     }
 
     pub fn set_hub_name(&mut self, name: &str, state: Option<HubName>) {
         self.names.set_hub_name(name, state);
+        self.decide_name(name);
         self.refresh_name(name);
     }
 
@@ -96,17 +90,6 @@ impl Fleet {
         }
     }
 
-    /// Fills in an unsynced member from what another replica knows. What the member itself has said since takes precedence.
-    pub fn take_over(&mut self, member_uid: &str, drafts: Vec<Draft>) {
-        for draft in drafts {
-            let member = self.member(member_uid);
-            if member.is_unsynced(draft.kind) && member.get(draft.kind, &draft.origin).is_none() {
-                self.upsert(member_uid, draft);
-            }
-        }
-        self.update_freshness(member_uid, Freshness::synced);
-    }
-
     /// Shows or hides the Member object of this name.
     pub fn describe_member(&mut self, name: &str, draft: Option<Draft>) {
         let key = Key::new("", name);
@@ -121,7 +104,15 @@ impl Fleet {
 
     fn set_contender(&mut self, member_uid: &str, name: &str, contender: Option<Contender>) {
         if self.names.set_contender(member_uid, name, contender) {
+            self.decide_name(name);
             self.refresh_name(name);
+        }
+    }
+
+    pub(super) fn decide_name(&mut self, name: &str) {
+        let holder = self.names.decide(name);
+        if holder.as_ref() != self.names.holder(name) {
+            self.change(Entry::Holder(name.to_owned(), holder));
         }
     }
 }

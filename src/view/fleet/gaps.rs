@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::freshness::{Freshness, Gap};
 use super::member::Member;
 use super::state::Fleet;
 use crate::api::kinds::Kind;
+use crate::view::freshness::{Freshness, Gap};
 use crate::view::key::Key;
 use crate::view::object::Object;
 
@@ -28,7 +28,7 @@ impl Fleet {
 
     /// For each member, a resource that cannot be listed and has an object of `kind` whose served key is `wanted`.
     pub fn unlisted_gaps(&self, kind: Kind, wanted: impl Fn(&Key) -> bool) -> Vec<Gap> {
-        let affected = self.members.iter().filter(|(_, member)| member.foreign.has_unlisted());
+        let affected = self.members.iter().filter(|(_, member)| !member.foreign.unlisted.is_empty());
         let gaps = affected.filter_map(|(uid, member)| {
             let is_stale = |place: &&(Kind, Key)| place.0 == kind && member.foreign.staleness(place).is_some();
             let mut places = member.foreign.known.keys().filter(is_stale);

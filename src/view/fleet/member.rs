@@ -3,28 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::freshness::Freshness;
 use crate::api::kinds::Kind;
+use crate::view::entry::{Cursor, Summary};
 use crate::view::foreign::{ForeignObjects, ForeignState};
+use crate::view::freshness::Freshness;
 use crate::view::key::Key;
 use crate::view::object::Object;
-
-/// How far one kind of one member has been followed, in the member's own versions.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Cursor {
-    /// The version up to which the kind has been applied. 0 until it has been listed.
-    pub position: u64,
-    /// The version of the last event or list. Unlike the position, no bookmark moves it.
-    pub last_change: u64,
-}
 
 #[derive(Default)]
 struct Followed {
     /// By their keys on the member.
     objects: BTreeMap<Key, Arc<Object>>,
     cursor: Cursor,
-    /// The sum of [`version_hash`] over the objects.
-    digest: u32,
 }
 
 #[derive(Default)]
@@ -36,6 +26,10 @@ pub struct Member {
 }
 
 impl Member {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     pub fn freshness(&self) -> Freshness {
         self.freshness
     }
@@ -49,11 +43,6 @@ impl Member {
         self.freshness.is_unsynced() && self.kinds.get(kind as usize).is_some_and(|it| it.cursor.position == 0)
     }
 
-    /// The same on every replica that has the same versions of the objects of `kind`.
-    pub fn digest(&self, kind: Kind) -> u32 {
-        self.kinds[kind as usize].digest
-    }
-
     pub fn objects(&self, kind: Kind) -> impl Iterator<Item = &Arc<Object>> {
         self.kinds[kind as usize].objects.values()
     }
@@ -65,11 +54,6 @@ impl Member {
     /// Other tools' objects.
     pub fn foreign(&self) -> &ForeignObjects {
         &self.foreign.known
-    }
-
-    /// The kinds of which the view may lack other tools' objects.
-    pub fn unsynced_foreign(&self) -> &[Kind] {
-        &self.foreign.unsynced
     }
 
     /// Whether it has any object of `kind`, its own or another tool's.
@@ -93,22 +77,25 @@ impl Member {
         self.kinds[kind as usize].objects.get(origin)
     }
 
-    pub(super) fn objects_mut(&mut self) -> impl Iterator<Item = &mut Arc<Object>> {
-        self.kinds.iter_mut().flat_map(|kind| kind.objects.values_mut())
-    }
-
     pub(super) fn insert(&mut self, object: Arc<Object>) {
-        let (kind, added) = (&mut self.kinds[object.kind as usize], version_hash(&object));
-        let removed = kind.objects.insert(object.origin.clone(), object).map_or(0, |object| version_hash(&object));
-        kind.digest = kind.digest.wrapping_add(added).wrapping_sub(removed);
+        self.kinds[object.kind as usize].objects.insert(object.origin.clone(), object);
     }
 
-    pub(super) fn remove(&mut self, kind: Kind, origin: &Key) -> Option<Arc<Object>> {
-        let kind = &mut self.kinds[kind as usize];
-        kind.objects.remove(origin).inspect(|object| kind.digest = kind.digest.wrapping_sub(version_hash(object)))
+    pub(super) fn remove(&mut self, kind: Kind, origin: &Key) {
+        self.kinds[kind as usize].objects.remove(origin);
     }
-}
 
-fn version_hash(object: &Object) -> u32 {
-    crc32fast::hash(&object.member_version.to_le_bytes())
+    pub(super) fn summary(&self) -> Summary {
+        Summary {
+            name: self.name.clone(),
+            freshness: self.freshness,
+            unsynced_foreign: self.foreign.unsynced.clone(),
+            unlisted_foreign: self.foreign.unlisted.clone(),
+        }
+    }
+
+    pub(super) fn set_summary(&mut self, summary: Summary) {
+        (self.name, self.freshness) = (summary.name, summary.freshness);
+        (self.foreign.unsynced, self.foreign.unlisted) = (summary.unsynced_foreign, summary.unlisted_foreign);
+    }
 }

@@ -2,13 +2,14 @@
 
 mod changes;
 mod foreign_changes;
-mod freshness;
 mod gaps;
 mod member;
 mod name_table;
 mod present;
+mod replication;
+mod rights;
 mod state;
+mod term;
 
-pub use freshness::{Freshness, Gap};
-pub use member::Cursor;
 pub use state::Fleet;
+pub use term::Succession;

@@ -25,6 +25,10 @@ impl Names {
         Self { hub_uid, reserved, ..Self::default() }
     }
 
+    pub(super) fn emptied(&self) -> Self {
+        Self::new(self.hub_uid.clone(), self.reserved.clone())
+    }
+
     pub fn hub_uid(&self) -> &str {
         &self.hub_uid
     }
@@ -100,7 +104,17 @@ impl Names {
             Some(state) => self.hub_names.insert(name.to_owned(), state),
             None => self.hub_names.remove(name),
         };
-        self.decide(name);
+    }
+
+    /// Keeps only the holders. Returns the names that must be decided again.
+    pub(super) fn replace(
+        &mut self,
+        hub_names: HashMap<String, HubName>,
+        contenders: Vec<(String, Contender)>,
+    ) -> BTreeSet<String> {
+        *self = Self { hub_names, holders: std::mem::take(&mut self.holders), ..self.emptied() };
+        contenders.into_iter().for_each(|(name, contender)| self.contenders.entry(name).or_default().push(contender));
+        self.hub_names.keys().chain(self.contenders.keys()).chain(self.holders.keys()).cloned().collect()
     }
 
     /// Returns whether anything changed.
@@ -114,11 +128,11 @@ impl Names {
         if !contenders.is_empty() {
             self.contenders.insert(name.to_owned(), contenders);
         }
-        self.decide(name);
         true
     }
 
-    fn decide(&mut self, name: &str) {
+    /// Returns the member that should hold the name.
+    pub(super) fn decide(&mut self, name: &str) -> Option<Arc<str>> {
         if self.claim(name).is_some_and(|claim| claim.other_member_uid.is_some())
             || self.contenders(name).iter().any(|copy| copy.moving.is_some() || copy.replaced_by.is_some())
         {
@@ -126,7 +140,15 @@ impl Names {
         } else {
             self.in_transit.remove(name);
         }
-        match self.contest(name).holder() {
+        self.contest(name).holder()
+    }
+
+    pub(super) fn holders(&self) -> impl Iterator<Item = (&String, &Arc<str>)> {
+        self.holders.iter()
+    }
+
+    pub(super) fn set_holder(&mut self, name: &str, holder: Option<Arc<str>>) {
+        match holder {
             Some(holder) => self.holders.insert(name.to_owned(), holder),
             None => self.holders.remove(name),
         };

@@ -3,8 +3,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::replication;
 use super::state::Fleet;
 use crate::api::kinds::Kind;
+use crate::view::entry::Entry;
 use crate::view::{Draft, Key, Object, Presentation};
 
 impl Fleet {
@@ -37,9 +39,9 @@ impl Fleet {
         for (member_uid, _, object) in changed.iter().filter(|(_, key, object)| key.as_ref() != Some(&object.key)) {
             if !taken.contains(&(object.kind, &object.key, &*object.uid)) {
                 self.hide(member_uid, object.kind, &object.origin);
-            } else if let Some(member) = self.members.get_mut(member_uid) {
+            } else {
                 // It has moved. Its counterpart replaces it in the store, which is a modification.
-                member.remove(object.kind, &object.origin);
+                self.change(Entry::Gone(member_uid.clone(), object.kind, object.origin.clone()));
             }
         }
         for (member_uid, _, object) in changed {
@@ -62,34 +64,36 @@ impl Fleet {
         }
     }
 
-    pub(super) fn present(&mut self, member_uid: &str, draft: Draft) {
-        let presentation = self.presentation(member_uid, draft.kind, &draft.origin);
-        if let Some(member) = self.members.get_mut(member_uid) {
-            if presentation.hidden {
-                return member.insert(Arc::new(Object::new(draft, presentation, 0)));
+    pub(super) fn present(&mut self, member_uid: &Arc<str>, draft: Draft) {
+        let (presentation, place) =
+            (self.presentation(member_uid, draft.kind, &draft.origin), (draft.kind, draft.origin.clone()));
+        let Some(member) = self.members.get_mut(member_uid) else { return };
+        let object = if presentation.hidden {
+            Arc::new(Object::new(draft, presentation, 0))
+        } else {
+            if presentation.read_only.is_some() && member.foreign.shown.contains_key(&place) {
+                member.foreign.hide(&mut self.store, &place);
+                self.store.journal.push(replication::foreign(member_uid.clone(), member, &place));
             }
-            if presentation.read_only.is_some() {
-                member.foreign.hide(&mut self.store, &(draft.kind, draft.origin.clone()));
-            }
-            member.insert(self.store.put(|version| Object::new(draft, presentation, version)));
-        }
+            self.store.put(|version| Object::new(draft, presentation, version))
+        };
+        self.change(replication::holding(member_uid.clone(), &object));
     }
 
     /// One of Airfield's own objects that has the same qualified name goes first.
     pub(super) fn present_foreign(&mut self, member_uid: &str, place: &(Kind, Key)) {
-        if let Some(member) = self.members.get_mut(member_uid)
-            && member
-                .get(place.0, &place.1)
-                .is_none_or(|own| own.presentation.read_only.is_none() || own.presentation.hidden)
-        {
+        let Some(member) = self.members.get_mut(member_uid) else { return };
+        let own = member.get(place.0, &place.1);
+        if own.is_none_or(|own| own.presentation.read_only.is_none() || own.presentation.hidden) {
             member.foreign.show(&mut self.store, place, &member.name, member.freshness.stale_since());
         }
+        self.store.journal.push(replication::foreign(member_uid.into(), member, place));
     }
 
     pub(super) fn hide(&mut self, member_uid: &str, kind: Kind, origin: &Key) {
-        if let Some(member) = self.members.get_mut(member_uid)
-            && let Some(object) = member.remove(kind, origin).filter(|object| !object.presentation.hidden)
-        {
+        let Some(object) = self.member(member_uid).get(kind, origin).cloned() else { return };
+        self.change(Entry::Gone(member_uid.into(), kind, origin.clone()));
+        if !object.presentation.hidden {
             self.store.remove(kind, &object.key);
             self.present_foreign(member_uid, &(kind, origin.clone()));
         }

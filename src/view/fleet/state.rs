@@ -1,10 +1,12 @@
-//! The three parts of the view: the members, the names and the store.
+//! The parts of the view.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, LazyLock};
 
 use super::member::Member;
 use super::name_table::Names;
+use crate::view::entry::KnownRights;
+use crate::view::log::Log;
 use crate::view::store::Store;
 
 /// Members are keyed by the UID of their `kube-system` namespace. A change to an unknown one does nothing.
@@ -13,6 +15,12 @@ pub struct Fleet {
     pub(super) store: Store,
     pub(super) names: Names,
     pub(super) members: BTreeMap<Arc<str>, Member>,
+    /// By the hash of a caller and a collection.
+    pub(super) rights: HashMap<u64, KnownRights>,
+    pub(super) rights_forgotten_at: u64,
+    pub(super) log: Log,
+    /// While this replica numbers the events, the first version of its term.
+    pub(super) term: Option<u64>,
 }
 
 impl Fleet {
@@ -22,6 +30,10 @@ impl Fleet {
 
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    pub fn log(&self) -> &Log {
+        &self.log
     }
 
     pub fn names(&self) -> &Names {
@@ -50,22 +62,8 @@ impl Fleet {
         }
     }
 
-    /// Takes a version that no event has, to place something else on the timeline.
-    pub fn tick(&mut self) -> u64 {
-        self.store.tick()
-    }
-
     pub fn compact(&mut self, version: u64) {
         self.store.compact(version);
-    }
-
-    /// Starts a term: all versions are above `floor`, and all earlier ones have expired.
-    pub fn begin_term(&mut self, floor: u64) {
-        self.store.restart_above(floor);
-        for object in self.members.values_mut().flat_map(Member::objects_mut).filter(|it| !it.presentation.hidden) {
-            if let Some(renumbered) = self.store.get(object.kind, &object.key) {
-                *object = renumbered.clone();
-            }
-        }
+        self.log.compact(version);
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::go_clients::{Informer, key};
 use super::objects::*;
 use super::relay::{Mode, Relay};
-use crate::harness::{Fleet, Http, eventually, unique};
+use crate::harness::{Fleet, Http, unique};
 
 const API_SERVICE: &str = "/apis/apiregistration.k8s.io/v1/apiservices/v1alpha1.fleet.airfield.dev";
 
@@ -148,29 +148,38 @@ async fn a_silent_member_keeps_its_objects_and_holds_nothing_up() {
 }
 
 #[tokio::test]
-async fn a_standby_whose_watch_has_stalled_takes_back_no_write() {
+async fn a_new_holder_whose_watch_has_stalled_takes_back_no_write_and_lists_again() {
     let fleet = Fleet::exclusive().await;
     let hub = fleet.hub.http().await;
     let home = new_project(&hub, 1).await;
-    let relay = Relay::insert(&fleet, 1).await;
+    let (relay, standby) = (Relay::insert(&fleet, 1).await, fleet.extra_server(&[]).await);
+    let made = new_plane(&hub, &home, "early", json!({})).await;
     relay.set(Mode::StallingWatches);
-    let standby = fleet.extra_server(&[]).await;
-    relay.until_holding(3).await;
-    relay.set(Mode::Open);
-    let made = new_plane(&hub, &home, "late", json!({})).await;
-
     fleet.stop("server").await;
-    let (direct, path) = (fleet.direct_admin(standby.port), format!("{}/late", planes(&home)));
-    eventually("the new holder to list again", async || {
-        let answer = direct.get(&path).await;
-        assert!([200, 503].contains(&answer.code), "{answer:?}");
-        anyhow::ensure!(uid(&answer.json) == uid(&made), answer.text);
-        Ok(())
-    })
-    .await;
+    relay.until_holding(4).await;
+    relay.set(Mode::Open);
+
+    let direct = fleet.direct_admin(standby.port);
+    assert_eq!(uid(&direct.get(&format!("{}/early", planes(&home))).await.ok()), uid(&made));
+    direct.post(&planes(&home), &plane(&home, "late")).await.refused(504);
+    until(&direct, &format!("{}/late", planes(&home)), |_| true).await;
     assert!(standby.process.log().contains("Lagging"));
-    standby.process.signal(Signal::TERM);
     fleet.start("server").await;
+    standby.stop().await;
+}
+
+#[tokio::test]
+async fn a_restarted_holder_leaves_the_lease_to_a_standby_that_has_the_timeline() {
+    let fleet = Fleet::exclusive().await;
+    let hub = fleet.hub.http().await;
+    let (home, standby) = (new_project(&hub, 1).await, fleet.extra_server(&[]).await);
+    let before = hub.get(&planes(&home)).await.ok();
+    let made = new_plane(&hub, &home, "a", json!({})).await;
+    fleet.signal("server", Signal::KILL);
+    fleet.start("server").await;
+    let mut resumed = hub.watch(&format!("{}?resourceVersion={}", planes(&home), version(&before))).await;
+    assert_eq!(resumed.next().await.unwrap()["object"], made);
+    standby.stop().await;
 }
 
 #[tokio::test]

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use http_body_util::BodyExt;
 use tokio::task::JoinSet;
 
+use rustix::process::Signal;
+
 use super::*;
 use crate::harness::{Cmd, Process, scratch_file};
 

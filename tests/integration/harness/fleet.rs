@@ -251,3 +251,11 @@ pub struct Server {
     pub port: u16,
     pub process: Process,
 }
+
+impl Server {
+    /// Returns once it has handed over.
+    pub async fn stop(mut self) {
+        self.process.signal(Signal::TERM);
+        self.process.wait().await;
+    }
+}

@@ -57,6 +57,37 @@ async fn a_watch_resumes_unless_its_callers_rights_changed_meanwhile() {
 }
 
 #[tokio::test]
+async fn every_replica_knows_when_a_callers_rights_changed() {
+    let fleet = Fleet::exclusive().await;
+    let (hub, user) = (fleet.hub.http().await, unique("user"));
+    let (on_holder, standby) = (past_hub(&fleet, &user), fleet.extra_server(&[]).await);
+    let on_standby = Http::new(fleet.direct_config(standby.port, &fleet.front_proxy()));
+    let on_standby = on_standby.header("x-remote-user", &user).header("x-remote-group", "system:authenticated");
+    let from = |list: &Value| format!("{ALL_PLANES}?resourceVersion={}", version(list));
+    let own = shared_project(&hub, 1, json!([grant(&user, "view")])).await;
+    let other = shared_project(&hub, 2, json!([])).await;
+
+    // Only the standby has a request of this caller when the grant comes.
+    let before = until_lists(&on_holder, ALL_PLANES, &[&format!("{own}/a")]).await;
+    let mut open = on_standby.watch(&from(&before)).await;
+    bind(&hub, &other, "airfield-project-view", &user).await;
+    assert_eq!(next_change(&mut open).await, ("ADDED".to_owned(), format!("{other}/a")));
+    for replica in [&on_holder, &on_standby] {
+        assert_eq!(replica.watch(&from(&before)).await.failure().await, 410);
+    }
+
+    let after = until(&on_standby, ALL_PLANES, |list| names(list).len() == 2).await;
+    fleet.stop("server").await;
+    new_plane(&fleet.direct_admin(standby.port), &own, "b", json!({})).await;
+    fleet.start("server").await;
+    for mut watch in [open, on_holder.watch(&from(&after)).await] {
+        assert_eq!(next_change(&mut watch).await, ("ADDED".to_owned(), format!("{own}/b")));
+    }
+    assert_eq!(on_holder.watch(&from(&before)).await.failure().await, 410);
+    standby.stop().await;
+}
+
+#[tokio::test]
 async fn counts_tokens_and_warnings_tell_nothing_of_other_projects() {
     let fleet = Fleet::exclusive().await;
     let (hub, user) = (fleet.hub.http().await, unique("user"));

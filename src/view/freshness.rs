@@ -4,14 +4,15 @@ use std::fmt;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Freshness {
     #[default]
     Current,
     /// The view has its objects as they were at `since`.
     Stale { since: Timestamp },
-    /// It is known from before this process started, and has not been read in full since. Objects may be missing.
+    /// It is known from before a cold start, and has not been read in full since. Objects may be missing.
     Unsynced { stale_since: Option<Timestamp> },
 }
 
