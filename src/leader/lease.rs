@@ -113,7 +113,7 @@ impl Elector {
                 }
                 _ => Duration::ZERO,
             };
-            let free_at = seen.as_ref().map(|(_, since)| *since + wait + deferral.unwrap_or_default());
+            let free_at = seen.as_ref().map(|(_, since)| *since + wait);
             tokio::select! {
                 biased;
                 change = changes.next() => match change {
@@ -126,7 +126,15 @@ impl Elector {
                 },
                 () = sleep_until(free_at.unwrap_or_else(Instant::now)), if free_at.is_some() => {
                     let lease = seen.as_ref().and_then(|(lease, _)| lease.clone());
-                    match timeout(VALID_FOR, self.take(lease)).await {
+                    let take = async {
+                        if let Some(deferral) = deferral {
+                            // It counts from when the others could take the Lease too, which after an outage is now.
+                            self.api.get(&self.name).await?;
+                            sleep(deferral).await;
+                        }
+                        self.take(lease).await
+                    };
+                    match timeout(VALID_FOR, take).await {
                         Ok(Ok(term)) => return term,
                         Ok(Err(error)) => tracing::debug!(lease = self.name, error = chain(&error), "lease not taken"),
                         Err(_) => tracing::warn!(lease = self.name, "timed out taking the lease"),
@@ -274,7 +282,12 @@ pub struct Validity {
 impl Validity {
     /// Reads the clock, so a process that was frozen learns the truth before it acts.
     pub fn holds(&self) -> bool {
-        !self.ended.is_cancelled() && Instant::now() < *self.until.lock()
+        self.lasts(Duration::ZERO)
+    }
+
+    /// Whether it will hold for this long even if no renewal succeeds.
+    pub fn lasts(&self, time: Duration) -> bool {
+        !self.ended.is_cancelled() && Instant::now() + time < *self.until.lock()
     }
 
     pub async fn ended(&self) {

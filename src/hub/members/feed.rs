@@ -190,7 +190,11 @@ impl Feed<'_> {
 
     /// Notes that only a list can follow, whichever replica goes on.
     pub fn interrupt(&self) {
-        self.view.write(|fleet| fleet.update_cursor(self.uid, self.kind, |cursor| cursor.resumable = false));
+        self.update_cursor(|cursor| cursor.resumable = false);
+    }
+
+    pub fn update_cursor(&self, change: impl FnOnce(&mut Cursor)) {
+        self.view.write(|fleet| fleet.update_cursor(self.uid, self.kind, change));
     }
 
     /// The watch before this one has already delivered the versions that are `repeated`.

@@ -14,6 +14,7 @@ pub(super) mod roster;
 mod session;
 mod source;
 mod supervise;
+mod unfound;
 mod versions;
 mod warm;
 mod write_limit;

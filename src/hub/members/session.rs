@@ -116,7 +116,12 @@ impl Session<'_> {
             feed.interrupt();
             match followed {
                 Ok(()) => {}
-                Err(failure) if failure.spares_other_kinds() => self.report(kind, Err(failure)),
+                Err(failure) if failure.spares_other_kinds() => {
+                    if failure.is_missing_crd() || (failure.is_forbidden() && feed.cursor().position == 0) {
+                        feed.update_cursor(|cursor| cursor.unconfirmed = false);
+                    }
+                    self.report(kind, Err(failure));
+                }
                 Err(failure) => return Err(failure),
             }
             retries.pause().await;

@@ -10,11 +10,9 @@ use super::registry::Members;
 use super::roster::Roster;
 use super::source::Health;
 use super::{metrics, session};
-use crate::api::kinds::Kind;
 use crate::api::reason::Reason;
 use crate::leader::Validity;
 use crate::multicluster::{Clusters, Connection};
-use crate::view::query::Query;
 
 impl Members {
     /// Keeps one session running for each engaged cluster, while the term lasts.
@@ -51,8 +49,8 @@ impl Members {
                 }
             }
             if inventory.is_complete() {
-                if !*self.changed.borrow() {
-                    known = Roster::default();
+                known = Roster::default();
+                if !*self.changed.borrow() && *self.warmed.borrow() {
                     self.forget_unfound();
                 }
                 self.changed.send_replace(true);
@@ -74,18 +72,5 @@ impl Members {
         }
         self.warmed.send_replace(false);
         self.changed.send_replace(false);
-    }
-
-    /// Removes what the view has of members that no provider has found.
-    fn forget_unfound(&self) {
-        let (sources, fleet) = (self.sources.lock(), self.view.read());
-        let is_unfound = |uid: &&str| !sources.values().any(|source| source.is_member(uid));
-        let unfound: Vec<_> = fleet.member_uids().filter(is_unfound).map(str::to_owned).collect();
-        let shown = fleet.store().snapshot(Kind::Member);
-        drop(fleet);
-        unfound.iter().for_each(|uid| self.view.write(|fleet| fleet.leave(uid)));
-        Query::everything(Kind::Member, None)
-            .select(&shown, None)
-            .for_each(|it| self.describe(&sources, it.key.name()));
     }
 }

@@ -23,6 +23,12 @@ impl Members {
         while let Some(grace) = longest()
             && timeout_at(started + grace, changed.changed()).await.is_ok()
         {}
+        // Only now, because a source of another name may have turned out to lead to such a member.
+        if *self.changed.borrow() {
+            self.forget_unfound()
+        } else {
+            self.doubt_unfound()
+        }
         self.warmed.send_replace(true);
         self.changed.send_modify(|_| {});
     }

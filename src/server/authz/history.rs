@@ -50,27 +50,28 @@ fn hash(value: &impl Serialize) -> u64 {
 }
 
 impl Authorizer {
-    /// Returns the rights to use, and the view's note of them. With no holder, a scope that has no note gets none.
+    /// Returns the view's note of the rights, and the rights as the holder sees them if it was asked.
+    /// With no holder, a scope that has no note gets none.
     pub(super) async fn record(
         &self,
         scope: &Scope<'_>,
-        visible: Visible,
+        visible: &Visible,
         changed_at: u64,
-    ) -> Result<(Visible, Option<KnownRights>), ApiError> {
-        let (view, id, digest, started) = (&self.hub.view, scope.id(), hash(&visible), Instant::now());
+    ) -> Result<(Option<KnownRights>, Option<Visible>), ApiError> {
+        let (view, id, digest, started) = (&self.hub.view, scope.id(), hash(visible), Instant::now());
         while started.elapsed() < HOLDER_TIMEOUT {
             let known = view.read().known_rights(id);
             let same = known.filter(|known| known.digest == digest);
             if let Some(noted) = same.or_else(|| view.write(|fleet| fleet.record_rights(id, digest, changed_at))) {
-                return Ok((visible, Some(noted)));
+                return Ok((Some(noted), None));
             }
             if self.replicas.is_in_sync()
                 && let Ok(Some(recorded)) = timeout(ASK_TIMEOUT, Box::pin(self.ask_holder(scope))).await
             {
-                return Ok((recorded.visible, Some(recorded.known)));
+                return Ok((Some(recorded.known), Some(recorded.visible)));
             }
             if known.is_none() {
-                return Ok((visible, None));
+                return Ok((None, None));
             }
             sleep(RETRY).await;
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use tokio::time::Instant;
@@ -20,6 +21,8 @@ use crate::view::{Fleet, KnownRights};
 /// No object has this name, so only a rule without names allows it. The empty name would match `resourceNames: [""]`.
 const ANY_NAME: &str = "%any";
 const REVIEWS_AT_ONCE: usize = 16;
+/// How soon a standby asks again when the holder sees other rights than it does. One of them is behind.
+const DISAGREEMENT_TTL: Duration = Duration::from_millis(250);
 
 pub struct Rights {
     pub visible: Arc<Visible>,
@@ -61,11 +64,13 @@ impl Authorizer {
         };
         let changed_at = stamp.filter(|_| !user.is_master()).map_or(0, |stamp| stamp.version);
         let scope = Scope { user, kind, namespace };
-        let (visible, known) = self.record(&scope, visible, changed_at).await?;
+        let (known, holders) = self.record(&scope, &visible, changed_at).await?;
+        let holders = holders.filter(|holders| *holders != visible);
+        let lasts = if holders.is_some() { DISAGREEMENT_TTL } else { DECISION_TTL };
         Ok(Rights {
-            visible: Arc::new(visible),
+            visible: Arc::new(holders.unwrap_or(visible)),
             since: known.map_or_else(|| self.hub.view.read().unknown_rights_since(changed_at), |known| known.since),
-            expires: epoch.ends.unwrap_or_else(|| Instant::now() + DECISION_TTL),
+            expires: epoch.ends.unwrap_or_else(|| Instant::now() + lasts),
             subjects,
             last_change: epoch.last_change,
             scope: scope.id(),

@@ -105,7 +105,9 @@ impl Replicas {
     }
 
     fn set_named(&self, is_named: bool) {
-        self.named.store(is_named, Ordering::SeqCst);
+        if self.named.swap(is_named, Ordering::SeqCst) && !is_named {
+            *self.grant.lock() = None;
+        }
         IN_SYNC.set(is_named.into());
         if !self.has_view() {
             std::mem::take(&mut *self.outdated.lock()).cancel();
@@ -121,7 +123,8 @@ impl Replicas {
         let serve = async {
             serving.cancelled().await;
             let standbys = Standbys::new(previous.taken_by(&self.id).standbys);
-            let own = Arc::new(OwnTerm { validity: term.validity.clone(), standbys, handed_over: false.into() });
+            let (ending, handed_over) = Default::default();
+            let own = Arc::new(OwnTerm { validity: term.validity.clone(), standbys, ending, handed_over });
             self.term.send_replace(Some(own.clone()));
             LEADING.set(1);
             self.become_ready();
@@ -148,6 +151,8 @@ impl Replicas {
         });
         let no_writes = no_writes.await;
         self.hub.stand_down().await;
+        // The next holder does not know of a grant from before this term.
+        *self.grant.lock() = None;
         term.release().await;
         self.term.send_replace(None);
         LEADING.set(0);
@@ -156,8 +161,9 @@ impl Replicas {
 
     /// Ends the log, and waits until the standbys have all of it.
     async fn hand_over(&self) {
+        let term = self.own_term().inspect(|term| term.ending.store(true, Ordering::SeqCst));
         self.hub.stand_down().await;
-        if let Some(term) = self.own_term() {
+        if let Some(term) = term {
             let end = self.hub.view.read().log().end();
             term.standbys.until_applied(end).await;
             term.handed_over.store(true, Ordering::SeqCst);

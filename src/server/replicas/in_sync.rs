@@ -11,12 +11,12 @@ use crate::reconcile::manifest::to_json;
 use crate::view::Succession;
 
 const ANNOTATION: &str = "fleet.airfield.dev/in-sync";
-/// How long a replica outside the set leaves a free Lease to those inside. It also outlasts their grants.
+/// How long a replica outside the set leaves a free Lease to those inside. It also outlasts their grants after a handover.
 const DEFERRAL: Duration = Duration::from_secs(3);
 /// After a longer pause a member's etcd may have been restored, which only a list would show.
 const MAX_HANDOVER: Duration = Duration::from_secs(3);
 
-/// Replicas are named by their process, because one that restarts has lost its memory.
+/// Replicas are named `<identity>/<process>`, because one that restarts has lost its memory.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct InSync {
     /// `None` once it has handed over.
@@ -49,7 +49,10 @@ impl InSync {
     }
 
     pub fn deferral(&self, id: &str) -> Option<Duration> {
-        (!self.contains(id) && !self.standbys.is_empty()).then_some(DEFERRAL)
+        // An earlier process of the same replica has ended.
+        let replica = |id: &str| id.rsplit_once('/').map_or(id, |(identity, _)| identity).to_owned();
+        let has_others = self.holder.iter().chain(&self.standbys).any(|other| replica(other) != replica(id));
+        (has_others && !self.contains(id)).then_some(DEFERRAL)
     }
 
     /// For `id`, whose last grant ran out `silence` ago.
@@ -90,7 +93,7 @@ mod tests {
         assert_eq!(crashed.clone().taken_by("b"), set(Some("b"), &["c"]));
         assert_eq!(["a", "b", "x"].map(|id| crashed.deferral(id)), [None, None, Some(DEFERRAL)]);
         assert_eq!(crashed.taken_by("x").succession("x", Duration::ZERO), Succession::ColdStart);
-        assert_eq!(set(Some("a"), &[]).deferral("x"), None);
+        assert_eq!(["a/2", "x/1"].map(|id| set(Some("a/1"), &[]).deferral(id)), [None, Some(DEFERRAL)]);
     }
 
     #[test]

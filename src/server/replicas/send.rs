@@ -10,8 +10,8 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::frames::{self, FromHolder, FromStandby, PROTOCOL, Reader, Writer};
-use super::standbys::Standbys;
-use super::state::{Replicas, stopped_serving};
+use super::standbys::GRANT;
+use super::state::{OwnTerm, Replicas, stopped_serving};
 use crate::api::error::ApiError;
 use crate::server::request::Params;
 use crate::server::respond::{self, Request, Response};
@@ -33,7 +33,7 @@ impl Replicas {
                 let (reader, writer) = frames::split(hyper::upgrade::on(request).await.map_err(io::Error::other)?);
                 let (grants, pongs) = mpsc::channel(1);
                 tokio::select! {
-                    ended = listen(reader, &view, &term.standbys, &id, grants) => ended,
+                    ended = listen(reader, &view, &term, &id, grants) => ended,
                     ended = speak(writer, &view, from, pongs) => ended,
                 }
             };
@@ -52,11 +52,11 @@ impl Replicas {
 async fn listen(
     mut reader: Reader,
     view: &View,
-    standbys: &Standbys,
+    term: &OwnTerm,
     id: &str,
     grants: mpsc::Sender<bool>,
 ) -> io::Result<()> {
-    let mut last_ping = None;
+    let (standbys, mut last_ping) = (&term.standbys, None);
     loop {
         match reader.next().await? {
             FromStandby::Applied(position) => standbys.applied(id, position),
@@ -68,7 +68,8 @@ async fn listen(
                     standbys.ping(id, is_prompt.then(|| fleet.log().end()))
                 };
                 standbys.applied(id, position);
-                grants.send(granted).await.map_err(io::Error::other)?;
+                // So no grant is left when a term lapses, whatever has become of the Lease.
+                grants.send(granted && term.validity.lasts(GRANT)).await.map_err(io::Error::other)?;
             }
             FromStandby::Leave => {
                 standbys.leave(id);

@@ -34,6 +34,8 @@ pub enum Need {
 pub struct OwnTerm {
     pub validity: Validity,
     pub standbys: Standbys,
+    /// The members have been let go.
+    pub(super) ending: AtomicBool,
     /// The standbys have the whole log, and nothing more is added.
     pub(super) handed_over: AtomicBool,
 }
@@ -127,8 +129,8 @@ impl Replicas {
         let guard = if need == Need::Write { Some(self.writing.clone().try_read_owned().ok()?) } else { None };
         let term = self.own_term();
         let can_answer = match need {
+            Need::Write | Need::Members => term.as_ref().is_some_and(|term| !term.ending.load(Ordering::SeqCst)),
             _ if term.is_some() => true,
-            Need::Write | Need::Members => false,
             Need::Latest => self.is_in_sync(),
             Need::Version(version) => self.has_view() && self.hub.view.read().store().version() >= version,
         };

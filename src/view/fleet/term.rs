@@ -30,8 +30,12 @@ impl Fleet {
         self.term = Some(self.store.version());
         let uids: Vec<Arc<str>> = self.members.keys().cloned().collect();
         for uid in uids.iter().filter(|_| succession == Succession::Failover) {
+            let has_answered = self.member(uid).freshness().stale_since().is_none();
             for kind in Kind::STORED {
-                self.update_cursor(uid, kind, |it| (it.resumable, it.unconfirmed) = (false, it.position > 0));
+                self.update_cursor(uid, kind, |cursor| {
+                    cursor.resumable = false;
+                    cursor.unconfirmed |= has_answered || cursor.position > 0;
+                });
             }
         }
         // A standby knows only who holds each name. The reasons are worked out anew.

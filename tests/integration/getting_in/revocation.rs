@@ -4,9 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use http_body_util::BodyExt;
-use tokio::task::JoinSet;
-
 use rustix::process::Signal;
+use tokio::task::JoinSet;
 
 use super::*;
 use crate::harness::{Cmd, Process, scratch_file};
