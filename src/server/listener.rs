@@ -1,4 +1,4 @@
-//! Accepts TLS connections and speaks HTTP on them.
+//! Accepts TLS connections and speaks HTTP/1.1 on them.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -20,8 +20,6 @@ use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
 use super::authn::Peer;
-use super::http2;
-use super::tls::HTTP2;
 use crate::fairness::{Flow, Limit, Party, Shares};
 
 const MAX_CONNECTIONS: usize = 30_000;
@@ -75,7 +73,6 @@ async fn serve_connection(stream: TcpStream, flow: Flow, tls: TlsAcceptor, route
     }
     let Ok(Ok(stream)) = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await else { return };
     let peer = Arc::new(Peer::new(stream.get_ref().1.peer_certificates().unwrap_or_default(), flow));
-    let is_http2 = stream.get_ref().1.alpn_protocol() == Some(HTTP2);
     let service = service_fn(move |mut request: http::Request<hyper::body::Incoming>| {
         let (router, has_body) = (router.clone(), !http_body::Body::is_end_stream(request.body()));
         request.extensions_mut().insert(peer.clone());
@@ -83,15 +80,12 @@ async fn serve_connection(stream: TcpStream, flow: Flow, tls: TlsAcceptor, route
         Box::pin(async move {
             let mut response = router.oneshot(request).await?;
             // An unread body can end the connection. Unless it is told, the hub reuses it for another user's request.
-            if has_body && !is_http2 && response.status().as_u16() >= 400 {
+            if has_body && response.status().as_u16() >= 400 {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
             Ok::<_, Infallible>(response)
         })
     });
-    if is_http2 {
-        return Box::pin(http2::serve(stream, service, closing)).await;
-    }
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_BUFFER).max_headers(MAX_HEADERS);
     let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(stream), service).with_upgrades());

@@ -12,7 +12,6 @@ mod encode;
 mod flow;
 #[cfg(test)]
 mod fuzz;
-mod http2;
 mod layers;
 mod limits;
 mod listener;
@@ -102,7 +101,7 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
     let (cell, closing) = (ServerCell::default(), CancellationToken::new());
     let listening = tokio::spawn(listener::serve(
         socket,
-        certificates.server_config(settings.http2)?,
+        certificates.server_config()?,
         routes::router(cell.clone()),
         closing.clone(),
     ));

@@ -24,8 +24,6 @@ pub struct Settings {
     /// Issuers whose tokens are verified here, without asking the hub.
     pub oidc: Vec<IssuerSettings>,
     pub limits: LimitSettings,
-    /// Whether HTTP/2 is offered.
-    pub http2: bool,
     /// What each project may store and write.
     pub quotas: QuotaSettings,
     /// Which control planes to register with Argo CD.

@@ -65,7 +65,6 @@ impl Links {
         let link = self.current().ok_or(Failure::NoLink)?;
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
         *request.uri_mut() = format!("https://{address}{path}").parse().map_err(|_| Failure::NoLink)?;
-        *request.version_mut() = http::Version::HTTP_11;
         user.write_header(request.headers_mut());
         match link.client.request(request).await {
             Ok(response) => Ok(response.map(Body::new)),

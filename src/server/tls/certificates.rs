@@ -16,9 +16,6 @@ use crate::server::metrics::CERTIFICATE_EXPIRY;
 
 /// The name for which one replica asks another.
 pub const REPLICA_NAME: &str = "replica.airfield.internal";
-/// Its name in ALPN.
-pub const HTTP2: &[u8] = b"h2";
-
 #[derive(Debug, Default)]
 pub struct Certificates {
     serving: RwLock<Option<Arc<CertifiedKey>>>,
@@ -36,12 +33,12 @@ impl Certificates {
         *self.replica.write() = Some(key);
     }
 
-    pub fn server_config(self: &Arc<Self>, http2: bool) -> Result<Arc<ServerConfig>, TlsError> {
+    pub fn server_config(self: &Arc<Self>) -> Result<Arc<ServerConfig>, TlsError> {
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(Arc::new(ProofOfKey(provider())))
             .with_cert_resolver(self.clone());
-        config.alpn_protocols = http2.then_some(HTTP2).into_iter().chain([&b"http/1.1"[..]]).map(Vec::from).collect();
+        config.alpn_protocols = vec![b"http/1.1".to_vec()];
         Ok(Arc::new(config))
     }
 }

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 
-pub use self::certificates::{Certificates, HTTP2, REPLICA_NAME};
+pub use self::certificates::{Certificates, REPLICA_NAME};
 pub use self::pem::{TlsError, certified_key, provider, roots};
 pub use self::trust::Trust;
 use crate::telemetry::chain;

@@ -23,10 +23,8 @@ import (
 
 var apiServices = schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
 
-func floorName(over protocol) string { return "floor, " + string(over) }
-
 // serve starts a server on loopback, with the certificate of the fleet's server.
-func (b *bench) serve(handler http.Handler, over protocol) (*httptest.Server, error) {
+func (b *bench) serve(handler http.Handler) (*httptest.Server, error) {
 	certificate, err := tls.LoadX509KeyPair(b.PKI("hub", "airfield-server.crt"), b.PKI("hub", "airfield-server.key"))
 	if err != nil {
 		return nil, err
@@ -34,18 +32,13 @@ func (b *bench) serve(handler http.Handler, over protocol) (*httptest.Server, er
 	server := httptest.NewUnstartedServer(handler)
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
-	server.EnableHTTP2 = over == http2
 	server.StartTLS()
 	return server, nil
 }
 
-// static answers every request with body. It refuses another protocol, so that no figure gets the wrong name.
-func static(body []byte, encoding string, over protocol) http.HandlerFunc {
-	return func(out http.ResponseWriter, request *http.Request) {
-		if protocol(request.Proto) != over {
-			http.Error(out, "the floor was asked over "+request.Proto, http.StatusHTTPVersionNotSupported)
-			return
-		}
+// static answers every request with body.
+func static(body []byte, encoding string) http.HandlerFunc {
+	return func(out http.ResponseWriter, _ *http.Request) {
 		out.Header().Set("Content-Type", "application/json")
 		out.Header().Set("Content-Length", strconv.Itoa(len(body)))
 		if encoding != "" {
@@ -58,16 +51,16 @@ func static(body []byte, encoding string, over protocol) http.HandlerFunc {
 
 // withFloor serves body from memory, also as an API of the hub, while work runs. work gets the server's own URL, and
 // the path of the body.
-func (b *bench) withFloor(ctx context.Context, body []byte, encoding string, over protocol, work func(url, path string) error) (err error) {
-	group := map[protocol]string{http1: "http1", http2: "http2"}[over] + ".floor.example.com"
+func (b *bench) withFloor(ctx context.Context, body []byte, encoding string, work func(url, path string) error) (err error) {
+	const group = "floor.example.com"
 	floorService, floorAPI := "v1."+group, "/apis/"+group+"/v1"
 	routes := http.NewServeMux()
 	routes.HandleFunc(floorAPI, func(out http.ResponseWriter, _ *http.Request) {
 		out.Header().Set("Content-Type", "application/json")
 		fmt.Fprintf(out, `{"kind":"APIResourceList","apiVersion":"v1","groupVersion":"%s/v1","resources":[]}`, group)
 	})
-	routes.Handle(floorAPI+"/files", static(body, encoding, over))
-	server, err := b.serve(routes, over)
+	routes.Handle(floorAPI+"/files", static(body, encoding))
+	server, err := b.serve(routes)
 	if err != nil {
 		return err
 	}

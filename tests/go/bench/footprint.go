@@ -114,6 +114,11 @@ func (b *bench) memory(ctx context.Context) error {
 	note("the objects as JSON", json, "MiB, with the projects")
 	note("airfield", loaded, "MiB")
 	under("airfield / JSON", loaded/json, 2, "×")
+	mapped, err := b.mapped("server")
+	if err != nil {
+		return err
+	}
+	note("of that, pages of the binary", mapped, "MiB")
 	lists, listing := errgroup.WithContext(ctx)
 	for range 20 {
 		lists.Go(func() error { _, err := b.direct.drain(listing, allPlanes); return err })

@@ -43,8 +43,7 @@ func (b *bench) gets(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	over := b.protocolTo(true)
-	server, err := b.serve(static(object, "", over), over)
+	server, err := b.serve(static(object, ""))
 	if err != nil {
 		return err
 	}
@@ -54,11 +53,11 @@ func (b *bench) gets(ctx context.Context) error {
 	every := func(turn int) int { return turn % b.planes }
 	itsOwn := func(turn int) int { return turn * b.projects % b.planes / b.projects * b.projects }
 	rates, err := b.race(ctx, "/s", getting("airfield", b.direct, every), getting("airfield, as a tenant", tenant, itsOwn),
-		getting("peer", b.peer, every), getting(floorName(over), floor, every))
+		getting("peer", b.peer, every), getting("floor", floor, every))
 	if err == nil {
 		atLeast("airfield / peer", rates["airfield"]/rates["peer"], 10, "×")
 		atLeast("as a tenant / peer", rates["airfield, as a tenant"]/rates["peer"], 5, "×")
-		note("floor / peer", rates[floorName(over)]/rates["peer"], "×  (this client and a Go server that only sends one object)")
+		note("floor / peer", rates["floor"]/rates["peer"], "×  (this client and a Go server that only sends one object)")
 	}
 	return err
 }

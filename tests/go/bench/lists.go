@@ -92,40 +92,25 @@ func (b *bench) list(ctx context.Context, race listRace) error {
 	if race.merge {
 		contenders = append(contenders, timing("merge", race.times, func(ctx context.Context) error { return b.merge(ctx, onMember(path)) }))
 	}
-	withFloor := func(over protocol, next func() error) error {
-		return b.withFloor(ctx, body, response.Header.Get("Content-Encoding"), over, func(url, file string) error {
-			floor := airfield
-			if race.direct {
-				floor.base = url
-			}
-			contenders = append(contenders, floor.getting(floorName(over), file, race.times))
-			return next()
-		})
-	}
-	run := func() error {
-		took, err := b.race(ctx, "ms", contenders...)
+	return b.withFloor(ctx, body, response.Header.Get("Content-Encoding"), func(url, file string) error {
+		floor := airfield
+		if race.direct {
+			floor.base = url
+		}
+		took, err := b.race(ctx, "ms", append(contenders, floor.getting("floor", file, race.times))...)
 		if err == nil {
 			race.judge(took)
 		}
 		return err
-	}
-	if b.protocolTo(race.direct) == http2 {
-		return withFloor(http1, func() error { return withFloor(http2, run) })
-	}
-	return withFloor(http1, run)
+	})
 }
 
-// judge holds Airfield to the HTTP/1.1 floor whatever it speaks, so that a slower protocol cannot move the target.
 func (race listRace) judge(took medians) {
 	atLeast("peer / airfield", took["peer"]/took["airfield"], race.faster, "×")
-	reference := floorName(http1)
 	if race.nearFloor > 0 {
-		atMost("airfield / "+reference, took["airfield"]/took[reference], race.nearFloor, "×")
+		atMost("airfield / floor", took["airfield"]/took["floor"], race.nearFloor, "×")
 	}
-	if floor, raced := took[floorName(http2)]; raced {
-		note("airfield / "+floorName(http2), took["airfield"]/floor, "×")
-	}
-	note("peer / "+reference, took["peer"]/took[reference], "×")
+	note("peer / floor", took["peer"]/took["floor"], "×")
 	if race.merge {
 		note("merge / airfield", took["merge"]/took["airfield"], "×")
 	}

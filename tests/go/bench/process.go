@@ -26,12 +26,23 @@ func (b *bench) resident(process string) (float64, error) {
 	return resident(pid)
 }
 
-func resident(pid int) (float64, error) {
+func resident(pid int) (float64, error) { return statm(pid, 1) }
+
+// mapped returns the part of the resident memory that is pages of files, such as the binary.
+func (b *bench) mapped(process string) (float64, error) {
+	pid, err := b.Pid(process)
+	if err != nil {
+		return 0, err
+	}
+	return statm(pid, 2)
+}
+
+func statm(pid, field int) (float64, error) {
 	fields, err := procFields(pid, "statm")
 	if err != nil {
 		return 0, err
 	}
-	pages, err := strconv.ParseFloat(fields[1], 64)
+	pages, err := strconv.ParseFloat(fields[field], 64)
 	return pages * float64(os.Getpagesize()) / mebibyte, err
 }
 

@@ -10,7 +10,6 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -31,8 +30,6 @@ type bench struct {
 	options
 	hub, direct, peer endpoint
 	members           []endpoint
-	// served is what the server speaks with the hub.
-	served protocol
 	// typical is the control plane that the rows change, and changes how often they have.
 	typical, changes int
 	// afterStoring is the memory once the objects were written, if this run wrote them.
@@ -44,8 +41,6 @@ type options struct {
 	idle                                                                  time.Duration
 	http2                                                                 bool
 	seed                                                                  uint64
-	// serveHTTP2 is nil for the server's default.
-	serveHTTP2 *bool
 }
 
 type row struct {
@@ -109,11 +104,6 @@ func Run(ctx context.Context, flags *flag.FlagSet, args []string) (err error) {
 	flags.DurationVar(&b.idle, "idle", 70*time.Second, "how long the row idle looks on")
 	flags.Uint64Var(&b.seed, "seed", 1, "decides what the control planes look like")
 	flags.BoolVar(&b.http2, "http2", false, "offer HTTP/2 to every server")
-	flags.BoolFunc("serve-http2", "restart the server with http2: true or false (default: as it is)", func(text string) error {
-		on, err := strconv.ParseBool(text)
-		b.serveHTTP2 = &on
-		return err
-	})
 	if b.Rig, err = rig.Open(flags, args); err != nil {
 		return err
 	}
@@ -131,22 +121,11 @@ func Run(ctx context.Context, flags *flag.FlagSet, args []string) (err error) {
 	if err := b.connect(ctx); err != nil {
 		return err
 	}
-	if b.serveHTTP2 != nil {
-		restore, failure := b.setHTTP2(ctx, *b.serveHTTP2)
-		if failure != nil {
-			return fmt.Errorf("--serve-http2: %w", failure)
-		}
-		defer func() { err = errors.Join(err, restore()) }()
-	}
-	if err := b.findProtocol(ctx); err != nil {
-		return err
-	}
 	if err := b.load(ctx); err != nil {
 		return fmt.Errorf("loading: %w", err)
 	}
 	fmt.Printf("%d control planes of seed %d in %d projects on %d members; %d cores; medians of %d rounds, with their range\n",
 		b.planes, b.seed, b.projects, len(b.Members), runtime.NumCPU(), b.rounds)
-	fmt.Printf("Airfield speaks %s with the hub, and %s with this client\n", b.protocolTo(false), b.protocolTo(true))
 	if isUnoptimized() {
 		fmt.Println("NOT FOR PUBLISHING: GOFLAGS turned optimization off, which slows this client and the floor")
 	}

@@ -104,7 +104,7 @@ func (b *bench) memberCost(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	server, err := b.serve(handler, http1)
+	server, err := b.serve(handler)
 	if err != nil {
 		return err
 	}
