@@ -6,12 +6,12 @@ use jiff::Timestamp;
 use super::manager::ManagerState;
 use super::metrics::{self, LAST_CONTACT, READINESS};
 use super::registry::Members;
-use super::source::{Source, Sources};
+use super::source::{Source, Sources, shown_status};
 use crate::api::conditions::{Condition, READY, whole_seconds};
 use crate::api::kinds::Kind;
 use crate::api::member::{Member, MemberSpec, MemberStatus};
 use crate::api::reason::Reason;
-use crate::view::{Draft, Fleet, Key};
+use crate::view::{Draft, Fleet};
 
 /// A healthy member's last contact is shown in steps, so that its watchers are not woken by every probe.
 const CONTACT_STEP_SECONDS: i64 = 15;
@@ -40,11 +40,6 @@ impl Members {
     }
 }
 
-/// The status that the view has for the Member of this name.
-pub(super) fn shown(fleet: &Fleet, name: &str) -> Option<MemberStatus> {
-    serde_json::from_str::<Member>(&fleet.store().get(Kind::Member, &Key::new("", name))?.json()).ok()?.status
-}
-
 fn member(source: &Source, sources: &Sources, fleet: &Fleet) -> Member {
     let cluster = &source.cluster;
     let twins = sources.values().filter(|other| other.duplicate && other.uid == source.uid);
@@ -59,7 +54,7 @@ fn member(source: &Source, sources: &Sources, fleet: &Fleet) -> Member {
         (None, _) => Condition::new(READY, true, Reason::Connected, ""),
     };
     let since = source.manager_since.filter(|_| source.link().is_ok()).unwrap_or_default().max(source.health_since);
-    let ready = ready.following(&shown(fleet, cluster.name()).unwrap_or_default().conditions, None, since);
+    let ready = ready.following(&shown_status(fleet, cluster.name()).unwrap_or_default().conditions, None, since);
     let last_contact = match source.link() {
         Ok(_) => {
             let stepped = source.last_contact.map(|at| at.as_second() / CONTACT_STEP_SECONDS * CONTACT_STEP_SECONDS);

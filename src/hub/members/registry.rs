@@ -13,9 +13,9 @@ use super::failure::Failure;
 use super::link::{Home, Link};
 use super::manager::ManagerState;
 use super::record::Record;
-use super::source::{Cordons, Health, Source, Sources};
+use super::source::{Cordons, Health, Source, Sources, shown_status};
 use super::versions::Offered;
-use super::{describe, metrics, write_limit};
+use super::{metrics, write_limit};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::api::reason::Reason;
@@ -98,7 +98,7 @@ impl Members {
             Some(source) if Arc::ptr_eq(&source.cluster, cluster) => return,
             Some(source) => source.cluster = cluster.clone(),
             None => {
-                let shown = describe::shown(&self.view.read(), name);
+                let shown = shown_status(&self.view.read(), name);
                 let (inherited, shown) = (shown.is_some(), shown.unwrap_or_default());
                 let source = Source {
                     inherited,

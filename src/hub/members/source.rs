@@ -11,8 +11,11 @@ use super::link::Link;
 use super::manager::ManagerState;
 use super::record::Record;
 use super::versions::Offered;
+use crate::api::kinds::Kind;
+use crate::api::member::{Member, MemberStatus};
 use crate::api::reason::Reason;
 use crate::multicluster::Cluster;
+use crate::view::{Fleet, Key};
 
 #[derive(Clone)]
 pub(super) enum Health {
@@ -80,6 +83,11 @@ impl Source {
         self.inherited &= matches!(health, Health::Connecting | Health::Listing);
         self.health = health;
     }
+}
+
+/// The status that the view has for the Member of this name.
+pub(super) fn shown_status(fleet: &Fleet, name: &str) -> Option<MemberStatus> {
+    serde_json::from_str::<Member>(&fleet.store().get(Kind::Member, &Key::new("", name))?.json()).ok()?.status
 }
 
 pub(super) type Sources = BTreeMap<String, Source>;

@@ -55,7 +55,8 @@ impl Members {
 mod tests {
     use super::*;
     use crate::hub::foreign::Adapters;
-    use crate::hub::members::{Failure, describe};
+    use crate::hub::members::Failure;
+    use crate::hub::members::source::shown_status;
     use crate::multicluster::Cluster;
     use crate::view::View;
 
@@ -71,8 +72,8 @@ mod tests {
 
         members.doubt_unfound();
         assert!(view.read().gap("uid").is_some());
-        assert_eq!(describe::shown(&view.read(), "a").unwrap().conditions[0].reason, Reason::Connecting);
+        assert_eq!(shown_status(&view.read(), "a").unwrap().conditions[0].reason, Reason::Connecting);
         members.forget_unfound();
-        assert!(!view.read().has_member("uid") && describe::shown(&view.read(), "a").is_none());
+        assert!(!view.read().has_member("uid") && shown_status(&view.read(), "a").is_none());
     }
 }

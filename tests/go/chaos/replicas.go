@@ -47,6 +47,12 @@ func Replicas(ctx context.Context, flags *flag.FlagSet, args []string) error {
 
 func runScenarios(ctx context.Context, r *rig.Rig) (err error) {
 	t := &trio{Rig: r}
+	// The garbage collector starts to watch a new kind at a time of its own, which would spoil the count of watches.
+	controllers := r.Members[0] + "-controller-manager"
+	if err := r.Dev(ctx, "stop", controllers); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, r.Dev(context.WithoutCancel(ctx), "start", controllers)) }()
 	if err := t.prepare(ctx); err != nil {
 		return err
 	}

@@ -178,7 +178,7 @@ async fn a_restarted_holder_leaves_the_lease_to_a_standby_that_has_the_timeline(
     fleet.signal("server", Signal::KILL);
     fleet.start("server").await;
     let mut resumed = hub.watch(&format!("{}?resourceVersion={}", planes(&home), version(&before))).await;
-    assert_eq!(resumed.next().await.unwrap()["object"], made);
+    assert_eq!(resumed.through(|event| event["object"] == made).await[0]["type"], "ADDED");
     standby.stop().await;
 }
 
