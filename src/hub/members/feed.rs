@@ -3,7 +3,7 @@
 //! It never asks for a streaming list: members may be too old, and some refuse only inside an HTTP 200.
 
 use std::collections::HashSet;
-use std::ops::Range;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -169,7 +169,7 @@ impl Feed<'_> {
                     if event.change != "BOOKMARK" && Instant::now() + REPEATED >= due {
                         repeat_from.get_or_insert_with(|| self.cursor().position);
                     }
-                    self.apply(event, from + 1..seen)?;
+                    self.apply(event, from + 1..=seen)?;
                     if matches!(event.change, "ADDED" | "DELETED") {
                         recount();
                     }
@@ -197,9 +197,8 @@ impl Feed<'_> {
         self.view.write(|fleet| fleet.update_cursor(self.uid, self.kind, change));
     }
 
-    /// The watch before this one has already delivered the versions that are `repeated`. Its last one is not among them: one
-    /// etcd transaction can give several objects that version, and the watch may have ended between them.
-    fn apply(&self, event: &WatchEvent, repeated: Range<u64>) -> Result<(), Failure> {
+    /// The watch before this one has already delivered the versions that are `repeated`.
+    fn apply(&self, event: &WatchEvent, repeated: RangeInclusive<u64>) -> Result<(), Failure> {
         let draft = if event.change == "BOOKMARK" { None } else { self.parse(event.object) };
         let version = match &draft {
             Some(draft) => draft.member_version,

@@ -170,7 +170,7 @@ func (b *bench) idleness(ctx context.Context) (err error) {
 		return err
 	}
 	// A manager may write to a control plane, so they are stored again.
-	defer func() { err = errors.Join(err, b.setManagers(ctx, "stop"), b.store(ctx, 0, b.planes, false)) }()
+	defer func() { err = errors.Join(err, b.setManagers(ctx, "stop"), b.store(ctx, 0, b.planes, 1, false)) }()
 	var before map[string]float64
 	if err := fleet.Await(ctx, 3*rig.Timeout, "the managers to settle", func() (err error) {
 		earlier := before

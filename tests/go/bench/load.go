@@ -80,7 +80,7 @@ func (b *bench) load(ctx context.Context) error {
 		return err
 	}
 	progress("storing %d control planes on the members and on the peer", b.planes)
-	if err := b.store(ctx, 0, b.planes, true); err != nil {
+	if err := b.store(ctx, 0, b.planes, 1, true); err != nil {
 		return err
 	}
 	if err := errors.Join(b.awaitPeersCache(ctx), awaitCount(ctx, b.direct, allPlanes, b.planes)); err != nil {

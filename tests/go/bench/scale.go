@@ -50,7 +50,7 @@ func (b *bench) manyObjects(ctx context.Context) error {
 		return err
 	}
 	total := b.planes * b.factor
-	if err := errors.Join(b.store(ctx, b.planes, total, false), awaitCount(ctx, b.direct, allPlanes, total)); err != nil {
+	if err := b.store(ctx, b.planes, total, batchSize, false); err != nil {
 		return err
 	}
 	many, err := measure(total)

@@ -22,7 +22,10 @@ func put(cluster string, object tree) tree {
 }
 
 // store writes control planes straight to etcd, which is far faster than the API.
-func (b *bench) store(ctx context.Context, from, to int, alsoOnPeer bool) error {
+//
+// Objects of one batch share a version, which the API never allows: a watch that opens in the middle of one misses the
+// rest. So only a server that starts afterwards is sure to have all of a batch above 1.
+func (b *bench) store(ctx context.Context, from, to, batchSize int, alsoOnPeer bool) error {
 	for ; from < to; from += batchSize {
 		batches := map[string][]tree{}
 		for plane := from; plane < min(to, from+batchSize); plane++ {
