@@ -76,8 +76,9 @@ func (t *trio) awaitTakeover(ctx context.Context) error {
 
 // wakesCurrent freezes a replica for a while. It must show the last write to a get that it finds waiting, and rejoin.
 func (t *trio) wakesCurrent(ctx context.Context, replica *rig.Replica, meanwhile func() error) error {
-	// This opens the connection on which the get will wait.
-	if err := t.showsLastWrite(ctx, t.at(replica)); err != nil {
+	// This opens the connection on which the get will wait. client-go closes it once no client is left to use it.
+	planes := t.at(replica)
+	if err := t.showsLastWrite(ctx, planes); err != nil {
 		return err
 	}
 	if err := replica.Freeze(); err != nil {
@@ -86,7 +87,7 @@ func (t *trio) wakesCurrent(ctx context.Context, replica *rig.Replica, meanwhile
 	thaw := sync.OnceValue(replica.Thaw)
 	err := meanwhile()
 	if err == nil {
-		err = t.showsLastWrite(onceSent(ctx, func() { _ = thaw() }), t.at(replica))
+		err = t.showsLastWrite(onceSent(ctx, func() { _ = thaw() }), planes)
 	}
 	if err = errors.Join(err, thaw()); err == nil {
 		_, _, err = t.roles(ctx)
