@@ -14,7 +14,7 @@ use super::rechecks::Rechecks;
 use crate::api::error::ApiError;
 use crate::fairness::{Flow, Limit, Shares};
 use crate::hub::Hub;
-use crate::hub::rbac::Stamp;
+use crate::hub::rbac::{Stamp, Subject};
 use crate::server::flow::caller_parties;
 use crate::server::replicas::Replicas;
 use crate::server::review::ask_hub;
@@ -41,6 +41,11 @@ impl Epoch {
             Self { last_change: stamp.number, ends: ends.find(|end| *end > now) }
         })
     }
+}
+
+/// The subjects through which a change of RBAC can reach `user`. None reaches `system:masters`.
+pub(super) fn rbac_subjects(user: &User) -> Vec<Subject> {
+    if user.is_master() { Vec::new() } else { user.subjects() }
 }
 
 pub struct Authorizer {
@@ -89,7 +94,7 @@ impl Authorizer {
     }
 
     pub(super) fn epoch(&self, user: &User) -> Epoch {
-        Epoch::at(self.hub.rbac.last_change(&user.subjects()), Instant::now())
+        Epoch::at(self.hub.rbac.last_change(&rbac_subjects(user)), Instant::now())
     }
 
     pub(super) async fn decide(

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::Attributes;
-use super::authorizer::Authorizer;
+use super::authorizer::{Authorizer, rbac_subjects};
 use super::rechecks::{Key, Revocation};
 use crate::server::user::User;
 
@@ -63,7 +63,7 @@ impl Authorizer {
         loop {
             sleep_until(asked + RECHECK_EVERY).await;
             asked = Instant::now();
-            let last_change = self.hub.rbac.last_change(&user.subjects());
+            let last_change = self.hub.rbac.last_change(&rbac_subjects(user));
             let has_rbac_changed = last_change.is_some_and(|change| change.at + SETTLING > confirmed);
             let keys = self.rechecks.keys.lock().get(user).copied().unwrap_or(1);
             if asked < confirmed + interval(keys, has_rbac_changed) {

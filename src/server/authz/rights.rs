@@ -8,11 +8,12 @@ use futures::{StreamExt, TryStreamExt};
 use tokio::time::Instant;
 
 use super::Attributes;
-use super::authorizer::{Authorizer, DECISION_TTL, Epoch};
+use super::authorizer::{Authorizer, DECISION_TTL, Epoch, rbac_subjects};
 use super::history::{Recorded, Scope};
 use crate::api::error::ApiError;
 use crate::api::kinds::Kind;
 use crate::hub::rbac::Subject;
+use crate::server::replicas::stopped_serving;
 use crate::server::request::Verb;
 use crate::server::user::User;
 use crate::view::query::Visible;
@@ -46,7 +47,7 @@ impl Rights {
 impl Authorizer {
     /// What `user` may get of `kind`, within `namespace` if one is given.
     pub async fn rights(&self, user: &Arc<User>, kind: Kind, namespace: Option<&str>) -> Result<Rights, ApiError> {
-        let subjects = user.subjects();
+        let subjects = rbac_subjects(user);
         let stamp = self.hub.rbac.last_change(&subjects);
         let epoch = Epoch::at(stamp, Instant::now());
         let get = |namespace: &str, name: &str| Attributes::new(Verb::Get, kind, namespace, name);
@@ -62,7 +63,7 @@ impl Authorizer {
                 keys: self.confirm(user, epoch, found.keys, |key| get(key.namespace(), key.name())).await?,
             }
         };
-        let changed_at = stamp.filter(|_| !user.is_master()).map_or(0, |stamp| stamp.version);
+        let changed_at = stamp.map_or(0, |stamp| stamp.version);
         let scope = Scope { user, kind, namespace };
         let (known, holders) = self.record(&scope, &visible, changed_at).await?;
         let holders = holders.filter(|holders| *holders != visible);
@@ -81,7 +82,7 @@ impl Authorizer {
     /// The same, for a standby.
     pub async fn recorded(&self, user: &Arc<User>, kind: Kind, namespace: Option<&str>) -> Result<Recorded, ApiError> {
         let Rights { visible, known, .. } = self.rights(user, kind, namespace).await?;
-        let known = known.ok_or_else(|| ApiError::Unavailable("this replica does not hold the Lease".to_owned()))?;
+        let known = known.ok_or_else(stopped_serving)?;
         Ok(Recorded { visible: Arc::unwrap_or_clone(visible), known, position: self.hub.view.read().log().end() })
     }
 

@@ -103,6 +103,11 @@ async fn without_the_hubs_authorizer_only_cached_decisions_pass() {
     // First with only reviews out of reach, so that the server keeps its Lease.
     let cached = fleet.direct(&certificate(&fleet, Some("ca"), &unique("user"), "system:masters", 1));
     cached.get(&path).await.ok();
+    // This change of RBAC touches every caller, but cannot outdate a decision about `system:masters`.
+    let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "system:discovery"});
+    let everyone = json!([{"kind": "Group", "name": "system:authenticated"}]);
+    let binding = json!({"metadata": {"name": unique("all")}, "roleRef": role, "subjects": everyone});
+    hub.post(&rbac_path("", "rolebindings"), &binding).await.ok();
     hub.delete(&format!("{RBAC}/clusterrolebindings/airfield-server-auth-delegator")).await.ok();
     eventually("reviews to fail", async || {
         let response = past_hub(&fleet, &unique("user")).get(&path).await;
