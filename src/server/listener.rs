@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use http::HeaderValue;
 use http::header::CONNECTION;
+use http::{HeaderValue, StatusCode};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -34,12 +34,21 @@ const MAX_BUFFER: usize = 128 << 10;
 const MAX_HEADERS: usize = 1024;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub async fn serve(socket: TcpListener, tls: Arc<rustls::ServerConfig>, router: Router, closing: CancellationToken) {
+/// The two steps of a shutdown.
+#[derive(Clone)]
+pub struct Drain {
+    /// From here on, each answer ends its connection. Clients then leave before `closing` can race their next request.
+    pub begun: CancellationToken,
+    /// No connection is accepted any more, and idle ones are closed.
+    pub closing: CancellationToken,
+}
+
+pub async fn serve(socket: TcpListener, tls: Arc<rustls::ServerConfig>, router: Router, drain: Drain) {
     // Each watch is a connection, and the usual soft limit is 1024. Where this fails, that limit stays.
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let (limit, connections) = (Limit::new("connections", MAX_CONNECTIONS, Shares::DEFAULT), TaskTracker::new());
-    while let Some(accepted) = closing.run_until_cancelled(socket.accept()).await {
+    while let Some(accepted) = drain.closing.run_until_cancelled(socket.accept()).await {
         match accepted {
             Ok((stream, address)) => {
                 let flow = Flow::from([Party::Address(address.ip())]);
@@ -52,7 +61,7 @@ pub async fn serve(socket: TcpListener, tls: Arc<rustls::ServerConfig>, router: 
                     flow,
                     TlsAcceptor::from(tls.clone()),
                     router.clone(),
-                    closing.child_token(),
+                    Drain { begun: drain.begun.child_token(), closing: drain.closing.child_token() },
                 );
                 connections.spawn(async move { (connection.await, permit).0 });
             }
@@ -67,20 +76,23 @@ pub async fn serve(socket: TcpListener, tls: Arc<rustls::ServerConfig>, router: 
     let _ = timeout(DRAIN_TIMEOUT, connections.wait()).await;
 }
 
-async fn serve_connection(stream: TcpStream, flow: Flow, tls: TlsAcceptor, router: Router, closing: CancellationToken) {
+async fn serve_connection(stream: TcpStream, flow: Flow, tls: TlsAcceptor, router: Router, drain: Drain) {
+    let Drain { begun, closing } = drain;
     if let Err(error) = tune(&stream) {
         tracing::debug!(%error, "cannot set socket options");
     }
     let Ok(Ok(stream)) = timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await else { return };
     let peer = Arc::new(Peer::new(stream.get_ref().1.peer_certificates().unwrap_or_default(), flow));
     let service = service_fn(move |mut request: http::Request<hyper::body::Incoming>| {
-        let (router, has_body) = (router.clone(), !http_body::Body::is_end_stream(request.body()));
+        let (router, begun, has_body) =
+            (router.clone(), begun.clone(), !http_body::Body::is_end_stream(request.body()));
         request.extensions_mut().insert(peer.clone());
         // Boxed, so that an idle or watching connection does not hold room for the largest request.
         Box::pin(async move {
             let mut response = router.oneshot(request).await?;
             // An unread body can end the connection. Unless it is told, the hub reuses it for another user's request.
-            if has_body && response.status().as_u16() >= 400 {
+            let may_be_unread = has_body && response.status().as_u16() >= 400;
+            if may_be_unread || (begun.is_cancelled() && response.status() != StatusCode::SWITCHING_PROTOCOLS) {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
             Ok::<_, Infallible>(response)

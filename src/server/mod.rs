@@ -103,7 +103,7 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
         socket,
         certificates.server_config()?,
         routes::router(cell.clone()),
-        closing.clone(),
+        listener::Drain { begun: shutdown.clone(), closing: closing.clone() },
     ));
     let reserved = settings.projects.reserved_names.iter().cloned().collect();
     let start = async {

@@ -137,7 +137,9 @@ func (r *Replica) Start(ctx context.Context) error {
 	process := exec.Command(r.rig.Binary, "serve",
 		"--kubeconfig", filepath.Join(r.rig.Dir, "credentials", "server.kubeconfig"),
 		"--tls-cert-file", r.rig.PKI("hub", "airfield-server.crt"), "--tls-private-key-file", r.rig.PKI("hub", "airfield-server.key"),
-		"--listen", r.Address, "--advertise-address", r.Address, "--identity", r.Identity())
+		"--listen", r.Address, "--advertise-address", r.Address, "--identity", r.Identity(),
+		// As in the manifests, clients need time to leave their connections.
+		"--shutdown-delay=1")
 	process.Stdout, process.Stderr = log, log
 	process.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := process.Start(); err != nil {
